@@ -1,0 +1,65 @@
+"""Errors that a user can act on. Each message names the file, the cause and the remedy.
+
+The library raises, an experiment records the scan as refused or failed, and only the command line
+exits, with the codes of the BIDS execution specification.
+"""
+
+
+class BidsgateError(Exception):
+    """A fault in the input or the environment, as opposed to a bug."""
+
+    exit_code = 65
+
+
+class InvalidDatasetError(BidsgateError):
+    """The input is not a valid BIDS dataset."""
+
+    exit_code = 16
+
+
+class UnknownLevelError(BidsgateError):
+    """The analysis level is not one of ours."""
+
+    exit_code = 17
+
+
+class NothingSelectedError(BidsgateError):
+    """The labels and filters match no scan."""
+
+    exit_code = 18
+
+
+class MixedInvocationError(BidsgateError):
+    """Arguments were given together with an invocation file."""
+
+    exit_code = 19
+
+
+class UsageError(BidsgateError, ValueError):
+    """The options make no sense, whatever the data."""
+
+    exit_code = 64
+
+
+class DataError(BidsgateError, ValueError):
+    """A file or an array cannot be used as it is."""
+
+    exit_code = 65
+
+
+class MissingInputError(BidsgateError):
+    """A file, a folder or a program is not there."""
+
+    exit_code = 66
+
+
+class CannotCreateError(BidsgateError):
+    """The output may not, or cannot, be written there."""
+
+    exit_code = 73
+
+
+class StorageError(BidsgateError):
+    """Writing failed part-way, as on a full disk."""
+
+    exit_code = 74

@@ -1,0 +1,90 @@
+"""Images, and the scan that a set of them makes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bidsgate.imaging.grid import Array, Box, Grid
+
+MODALITIES = ("T1w", "FLAIR", "T2w", "PDw")
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """A 3D array on its grid. The array is never written to, and is usually in Fortran order.
+
+    `header` is the header of the file whose voxels these are. Only storage looks inside: it writes
+    the image with that file's geometry, even if `grid` was corrected by registration.
+    """
+
+    data: Array
+    grid: Grid
+    header: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.data.shape != self.grid.shape:
+            raise ValueError(f"an array of {self.data.shape} on a grid of {self.grid.shape}")
+
+    def with_data(self, data: Array) -> Image:
+        """Other values in the same voxels."""
+        return Image(data, self.grid, self.header)
+
+    def moved(self, matrix: Array) -> Image:
+        """The same voxels and header, placed elsewhere by a 4×4 world transform."""
+        return Image(self.data, self.grid.moved(matrix), self.header)
+
+    def crop(self, box: Box) -> Image:
+        """A view of some voxels; the slices may have steps."""
+        return Image(self.data[box], self.grid.crop(box))
+
+    def canonical(self) -> Image:
+        """A view with the axes nearest to RAS. `reordered_like` leads back."""
+        return self._pointing(np.eye(3))
+
+    def reordered_like(self, grid: Grid) -> Image:
+        """A view with the axis order and directions of another grid; nothing is interpolated."""
+        return self._pointing(grid.affine[:3, :3] / grid.spacing_mm)
+
+    def _pointing(self, directions: Array) -> Image:
+        order, flips = self.grid.reordering(directions)
+        return Image(self.data.transpose(order), self.grid.transpose(order)).crop(flips)
+
+    def at(self, points_mm: ArrayLike) -> Array:
+        """The nearest voxel's value at world positions (…×3); zero outside the image."""
+        voxels = np.rint(self.grid.to_voxels(points_mm)).astype(np.intp)
+        kept = np.clip(voxels, 0, np.array(self.grid.shape) - 1)
+        return self.data[tuple(np.moveaxis(kept, -1, 0))] * (kept == voxels).all(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One visit's images by BIDS suffix, in one world space and each on its own grid."""
+
+    images: Mapping[str, Image]
+
+    @property
+    def primary_modality(self) -> str:
+        """The image that carries the truth, and whose world the others are aligned to."""
+        return "FLAIR" if "FLAIR" in self.images else "T1w"
+
+    @property
+    def structural_modality(self) -> str:
+        """The image that anatomy is estimated from."""
+        return "T1w" if "T1w" in self.images else "FLAIR"
+
+    @property
+    def primary(self) -> Image:
+        return self.images[self.primary_modality]
+
+    @property
+    def structural(self) -> Image:
+        return self.images[self.structural_modality]
+
+    def map(self, change: Callable[[str, Image], Image]) -> Scan:
+        """The scan with `change(modality, image)` in place of each image."""
+        return Scan({name: change(name, image) for name, image in self.images.items()})

@@ -1,0 +1,84 @@
+"""Interpolation from one grid to another."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from bidsgate.imaging.grid import Array, Grid
+from bidsgate.imaging.image import Image
+
+Order = Literal["nearest", "linear", "cubic"]
+
+
+def to_itk(data: Array, grid: Grid) -> Any:
+    """A SimpleITK image in our world (RAS). A fourth, last axis makes it a vector image."""
+    import SimpleITK as sitk
+
+    stored = data.view(np.uint8) if data.dtype == bool else data
+    image = sitk.GetImageFromArray(stored.swapaxes(0, 2), isVector=data.ndim == 4)
+    image.SetOrigin(grid.affine[:3, 3].tolist())
+    image.SetSpacing(grid.spacing_mm.tolist())
+    image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist())
+    return image
+
+
+def itk_affine(matrix: Array) -> Any:
+    """A 4×4 world transform as SimpleITK's."""
+    import SimpleITK as sitk
+
+    return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
+
+
+def resample(
+    image: Image,
+    grid: Grid,
+    order: Order = "linear",
+    *,
+    pull: Any = None,
+    fill: float | None = 0.0,
+) -> Image:
+    """The image's values at the voxel centres of a grid.
+
+    Parameters
+    ----------
+    order
+        `nearest` keeps the data type; the others give float32.
+    pull
+        Where each world point of `grid` takes its value from: a 4×4 matrix or a SimpleITK
+        transform. By default, from the same point.
+    fill
+        The value outside the image; `None` repeats the nearest edge voxel.
+    """
+    import SimpleITK as sitk
+
+    interpolator = {
+        "nearest": sitk.sitkNearestNeighbor,
+        "linear": sitk.sitkLinear,
+        "cubic": sitk.sitkBSpline,
+    }[order]
+    source = to_itk(image.data, image.grid)
+    pull = np.eye(4) if pull is None else pull
+    result = sitk.Resample(
+        source,
+        grid.shape,
+        itk_affine(pull) if isinstance(pull, np.ndarray) else pull,
+        interpolator,
+        grid.affine[:3, 3].tolist(),
+        grid.spacing_mm.tolist(),
+        (grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist(),
+        0.0 if fill is None else float(fill),
+        source.GetPixelID() if order == "nearest" else sitk.sitkFloat32,
+        fill is None,
+    )
+    data = sitk.GetArrayFromImage(result).T
+    return Image(data.view(image.data.dtype) if order == "nearest" else data, grid)
+
+
+def onto(image: Image, grid: Grid, order: Order = "nearest") -> Image:
+    """The image on a grid: reordered if it has the same voxels, else interpolated."""
+    reordered = image.reordered_like(grid)
+    if grid.matches(reordered.grid):
+        return Image(reordered.data, grid)
+    return resample(image, grid, order)

@@ -1,0 +1,1 @@
+"""BIDS, NIfTI, JSON and tables: the only code that knows file names."""

@@ -1,0 +1,226 @@
+"""Reading NIfTI and MGZ, and writing NIfTI."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.freesurfer.mghformat import MGHError, MGHHeader
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+
+from bidsgate.errors import DataError
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.limits import MAX_VOXELS
+from bidsgate.storage.files import require_file, write_chunks
+
+EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
+_CHUNK_BYTES = 2**21
+# Labels saved as scaled integers miss by up to half a step: 1 reads 1.0039 from eight bits.
+_LABEL_TOLERANCE = 0.01
+_UNREADABLE = (
+    EOFError,
+    OSError,
+    KeyError,
+    ValueError,
+    zlib.error,
+    isal_zlib.error,
+    HeaderDataError,
+    MGHError,
+    WrapStructError,
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a file says about its voxels. `fields` is nibabel's header."""
+
+    grid: Grid
+    fields: Any
+    slope: float
+    intercept: float
+
+    @property
+    def scaled(self) -> bool:
+        return (self.slope, self.intercept) != (1.0, 0.0)
+
+
+def strip_extension(name: str) -> str | None:
+    """A file name less its image extension; `None` if it is not an image's."""
+    return next((name[: -len(e)] for e in EXTENSIONS if name.lower().endswith(e)), None)
+
+
+def read_grid(path: Path) -> Grid:
+    """The grid, from the header alone."""
+    with _opened(path) as file:
+        return _read_header(file, path).grid
+
+
+def read_image(path: Path) -> Image:
+    """Intensities as float32 (float64 where that would lose digits); non-finite ones become 0."""
+    raw, header = _read(path)
+    wide = raw.dtype.itemsize == 8 or (raw.dtype.itemsize == 4 and raw.dtype.kind != "f")
+    data = raw.astype(np.float32, copy=False)
+    if wide and not np.array_equal(data, raw):
+        data = raw.astype(np.float64, copy=False)
+    if header.scaled:
+        data *= header.slope
+        data += header.intercept
+    return Image(data, header.grid, header)
+
+
+def read_values(path: Path) -> Image:
+    """A mask, a label map or probabilities: of an integer type if all values are whole."""
+    data, header = _read(path)
+    if header.scaled or data.dtype.kind == "f":
+        flat = data.ravel(order="F")
+        where = np.flatnonzero(flat != 0) if not header.intercept else slice(None)
+        values = flat[where] * np.float64(header.slope) + header.intercept
+        whole = np.rint(values)
+        quantised = header.scaled and data.dtype.kind != "f"
+        tolerance = np.clip(quantised * abs(header.slope) * 0.51, _LABEL_TOLERANCE, 0.25)
+        low, high = whole.min(initial=0), whole.max(initial=0)
+        if np.abs(values - whole).max(initial=0) <= tolerance and max(-low, high) < 2**31:
+            values = whole.astype(np.uint8 if low >= 0 and high < 256 else np.int32)
+        else:
+            values = values.astype(np.float32)
+        data = np.zeros(data.shape, values.dtype, order="F")
+        data.ravel(order="F")[where] = values
+    return Image(data, header.grid, header)
+
+
+def write_image(path: Path, image: Image) -> str:
+    """Write intensities in their source's geometry and scaling, and return the file's SHA-256."""
+    data, source = image.data, image.header
+    if source is None or not source.scaled:
+        return write_values(path, image)
+    # Back in stored units, a voxel that was left alone is its own whole number again, so it reads
+    # exactly as in the source.
+    stored = (data - source.intercept) / source.slope
+    whole = np.rint(stored)
+    np.copyto(stored, whole, where=np.abs(stored - whole) < 0.02)
+    return _write(path, image.with_data(stored), source.slope, source.intercept)
+
+
+def write_values(path: Path, image: Image) -> str:
+    """Write an array unscaled, in its source's geometry, and return the file's SHA-256."""
+    return _write(path, image, 1.0, 0.0)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if strip_extension(require_file(path).name) is None:
+        raise DataError(f"{path}: not NIfTI or MGZ; convert it to one of {', '.join(EXTENSIONS)}")
+    compressed = path.suffix.lower() in (".gz", ".mgz")
+    try:
+        with igzip.open(path) if compressed else path.open("rb") as file:
+            yield file
+    except DataError:
+        raise
+    except _UNREADABLE as error:
+        raise DataError(
+            f"{path}: cut off, damaged or not what its name says ({error}); copy or write it again"
+        ) from error
+
+
+def _read_header(file: Any, path: Path) -> Header:
+    fields: Any
+    if path.suffix.lower() in (".mgz", ".mgh"):
+        # nibabel would seek past the voxels for a footer that we do not need.
+        fields = MGHHeader(file.read(MGHHeader._hdrdtype.itemsize))
+        affine, slope, intercept = fields.get_affine(), None, None
+    else:
+        start = file.read(nib.Nifti2Header.sizeof_hdr)
+        second = nib.Nifti2Header.may_contain_header(start)
+        kind = nib.Nifti2Header if second else nib.Nifti1Header
+        if not kind.may_contain_header(start):
+            raise HeaderDataError("no NIfTI header")
+        fields = kind(start[: kind.sizeof_hdr])
+        if not (fields["sform_code"] or fields["qform_code"]):
+            raise DataError(
+                f"{path}: has no orientation (its qform and sform codes are 0), so left and right "
+                "are unknown; convert it again, or copy the geometry of the image it came from"
+            )
+        affine = fields.get_best_affine()
+        affine[:3] *= _MM_PER_UNIT.get(int(fields["xyzt_units"]) & 7, 1.0)
+        slope, intercept = fields.get_slope_inter()
+    shape = tuple(int(n) for n in fields.get_data_shape())
+    size = "×".join(map(str, shape))
+    if len(shape) < 3 or min(shape) < 1 or any(n != 1 for n in shape[3:]):
+        raise DataError(f"{path}: its shape is {size}; give a single 3D volume")
+    if shape[0] * shape[1] * shape[2] > MAX_VOXELS:
+        raise DataError(
+            f"{path}: its header claims {size} voxels, above the limit of {MAX_VOXELS:,}; "
+            "check the file, or crop the image"
+        )
+    if fields.get_data_dtype().kind not in "iuf":
+        raise DataError(f"{path}: holds colour or complex voxels; give the magnitude image")
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
+        raise DataError(f"{path}: its affine gives the voxels no size; mend the header")
+    return Header(Grid(shape[:3], affine), fields, slope or 1.0, intercept or 0.0)
+
+
+def _read(path: Path) -> tuple[Array, Header]:
+    """The voxels as stored, in native byte order and all finite."""
+    with _opened(path) as file:
+        header = _read_header(file, path)
+        file.seek(header.fields.get_data_offset())
+        flat = np.empty(header.grid.size, header.fields.get_data_dtype())
+        buffer = flat.view(np.uint8)
+        for start in range(0, buffer.size, _CHUNK_BYTES):
+            chunk = buffer[start : start + _CHUNK_BYTES]
+            if file.readinto(chunk) != chunk.size:
+                raise EOFError("fewer voxels than its header states")
+        file.read(_CHUNK_BYTES)  # gzip checks its CRC only at the end
+    flat = flat.astype(flat.dtype.newbyteorder("="), copy=False)
+    if flat.dtype.kind == "f" and not (finite := np.isfinite(flat)).all():
+        flat[~finite] = 0
+    return flat.reshape(header.grid.shape, order="F"), header
+
+
+def _write(path: Path, image: Image, slope: float, intercept: float) -> str:
+    data = image.data.view(np.uint8) if image.data.dtype == bool else image.data
+    header = _geometry(image)
+    header.set_data_dtype(data.dtype)
+    header.set_slope_inter(slope, intercept)
+    start = io.BytesIO()
+    header.write_to(start)
+
+    def chunks() -> Iterator[bytes]:
+        # Wrapped as gzip with no name or time in it, so the same image is the same bytes.
+        packer = isal_zlib.compressobj(1, wbits=31)
+        yield packer.compress(start.getvalue().ljust(header.get_data_offset(), b"\0"))
+        step = max(1, _CHUNK_BYTES // data[..., 0].nbytes)
+        for first in range(0, data.shape[2], step):
+            yield packer.compress(data[..., first : first + step].ravel(order="F").data)
+        yield packer.flush()
+
+    return write_chunks(path, chunks())
+
+
+def _geometry(image: Image) -> Any:
+    """A new header with the source's forms and units, and none of its free text."""
+    source = getattr(image.header, "fields", None)
+    header = type(source)() if isinstance(source, nib.Nifti1Header) else nib.Nifti1Header()
+    header.set_data_shape(image.grid.shape)
+    if isinstance(source, nib.Nifti1Header):
+        for name in source:
+            if name.startswith(
+                ("qform", "sform", "quatern", "qoffset", "srow", "pixdim", "xyzt", "dim_info")
+            ):
+                header[name] = source[name]
+    else:
+        affine = (image.header or image).grid.affine
+        header.set_qform(affine, code="scanner")
+        header.set_sform(affine, code="scanner")
+        header.set_xyzt_units("mm")
+    return header
