@@ -1,1 +1,1 @@
-"""."""
+"""Versioned records: everything that is saved as JSON. Nothing here computes."""

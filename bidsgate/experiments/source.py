@@ -1,0 +1,111 @@
+"""A source scan as `prepare` sees it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.imaging import Image, Scan
+from bidsgate.results.cases import Offset
+from bidsgate.storage.images import read_image, read_values
+from bidsgate.storage.layout import ScanFiles
+
+if TYPE_CHECKING:
+    from bidsgate.imaging.anatomy import Anatomy
+
+
+def scan_seed(base: str, seed: int) -> int:
+    """A scan's own seed, so that no other scan and no order of work can change its draws."""
+    return int.from_bytes(hashlib.sha256(f"{seed}:{base}".encode()).digest()[:6])
+
+
+@dataclass
+class Source:
+    """One scan. What is read or estimated is kept, since all experiments share it."""
+
+    files: ScanFiles
+    seed: int = 0
+    """The scan's own seed."""
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    """The files that the current experiment's options name for this scan, by option."""
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    """SHA-256 of those, and of the images by modality."""
+    offsets: dict[str, Offset] = field(default_factory=dict)
+    _anatomies: dict[tuple[Path | None, ...], Anatomy] = field(default_factory=dict)
+
+    def rng(self, *purpose: str | int) -> np.random.Generator:
+        """An independent stream for each purpose, such as `rng("rescan", 2)`."""
+        return np.random.default_rng(scan_seed("/".join(map(str, purpose)), self.seed))
+
+    @cached_property
+    def unaligned(self) -> Scan:
+        """The images where their headers put them: enough for changes that are not spatial."""
+        return Scan({modality: read_image(path) for modality, path in self.files.paths.items()})
+
+    @cached_property
+    def scan(self) -> Scan:
+        """The images, aligned to the one that carries the truth."""
+        from bidsgate.imaging.align import align
+
+        scan, offsets = align(self.unaligned)
+        for modality, offset in offsets.items():
+            self.offsets[modality] = Offset(
+                matrix=offset.matrix.tolist(),
+                shift_mm=round(offset.shift_mm, 3),
+                rotation_deg=round(offset.rotation_deg, 3),
+            )
+        return scan
+
+    @property
+    def anatomy(self) -> Anatomy:
+        """The estimate, with `--mask`, `--wm-mask` and `--dseg` in its place where given."""
+        from bidsgate.imaging.anatomy import estimate_anatomy
+
+        key = tuple(map(self.inputs.get, ("mask", "wm_mask", "dseg")))
+        if key not in self._anatomies:
+            self._anatomies[key] = estimate_anatomy(
+                self.scan,
+                mask=self.mask("mask"),
+                wm_mask=self.mask("wm_mask"),
+                dseg=self.labels("dseg"),
+            )
+        return self._anatomies[key]
+
+    def labels(self, option: str) -> Image | None:
+        """The label map that an option names, in the scan's world; `None` if it was not given."""
+        image = self._values(option)
+        if image is not None and image.data.dtype.kind == "f":
+            raise DataError(
+                f"{self.inputs[option]}: holds fractions, not labels; resample label maps by "
+                "nearest neighbour"
+            )
+        return image
+
+    def mask(self, option: str) -> Image | None:
+        """As `labels`, but true wherever a label is set or a probability is at least 0.5."""
+        image = self._values(option)
+        return image and image.with_data(image.data >= 0.5)
+
+    def _values(self, option: str) -> Image | None:
+        if option not in self.inputs:
+            return None
+        image = read_values(self.inputs[option])
+        # A mask on the voxels of one image was drawn on that image, and moves with it. Where
+        # images share a grid, anatomy was drawn on the T1w, and lesions on the FLAIR.
+        scan = self.scan
+        lesions = option in ("lesion_mask", "reference")
+        for modality in (
+            scan.primary_modality if lesions else scan.structural_modality,
+            *scan.images,
+        ):
+            stated = self.unaligned.images[modality].grid
+            if stated.matches((reordered := image.reordered_like(stated)).grid):
+                return scan.images[modality].with_data(reordered.data)
+        return image

@@ -1,0 +1,100 @@
+"""What all records share."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Point = tuple[float, float, float]
+Matrix = list[list[float]]
+
+
+class Record(BaseModel):
+    """Frozen, and never NaN or infinite. Unknown keys are ignored, since keys may be added."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
+    )
+
+
+class Document(Record):
+    """A record that is a whole JSON file."""
+
+    format_version: Literal[1] = 1
+
+
+class Figures(Record):
+    """Numbers, of which some may be null."""
+
+    undefined: dict[str, str] = {}
+    """Why each null figure is null, by its name."""
+
+
+class Interval(Record):
+    """A 95 % confidence interval."""
+
+    low: float
+    high: float
+    over: Literal["subjects", "lesions"]
+    """An interval over lesions holds for these scans only."""
+
+
+class Evidence(Figures):
+    """An experiment's figures, pooled over scans. `--require` can bound any number in it."""
+
+    scans: int
+    subjects: int
+    intervals: dict[str, Interval] = {}
+    """By the figure's name."""
+
+
+class Picture(Record):
+    """An image for a page, cropped to the brain."""
+
+    source: str = Field(pattern=r"^data:image/(png|jpeg|webp);base64,[A-Za-z0-9+/=]*$")
+    caption: str = ""
+
+
+class Failure(Record):
+    """A scan that was refused, or a case that could not be scored."""
+
+    subject: str
+    scan: str
+    experiment: str
+    stage: Literal["prepare", "run", "score"]
+    reason: str
+    exit_code: int = 65
+
+
+S = TypeVar("S", bound=Record)
+E = TypeVar("E", bound=Evidence)
+
+
+class ScanResult(Record, Generic[S]):
+    """One scan's score, and what it was measured on."""
+
+    subject: str
+    """The source's subject, as sub-01."""
+    session: str | None = None
+    scan: str
+    """The source scan's base name."""
+    cases_digest: str
+    """Equal for two results exactly when they were scored on the same cases."""
+    seed: int
+    inputs: dict[str, str] = {}
+    """SHA-256 of the source's images by modality, and of other input files by option."""
+    score: S
+
+
+class Scores(Document, Generic[S, E]):
+    """One experiment's results for one tool."""
+
+    pipeline: str
+    experiment: str
+    bidsgate_version: str
+    settings: dict[str, Any] = {}
+    """How the cases were made."""
+    scoring: dict[str, Any] = {}
+    failures: list[Failure] = []
+    summary: E | None = None
+    """Null when no scan could be scored."""
+    results: list[ScanResult[S]] = []

@@ -1,0 +1,116 @@
+"""The record of what one experiment made from one scan."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from bidsgate.results.base import Document, Matrix, Picture, Record
+
+CLEAN = "clean"
+
+
+def digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+class StoredFile(Record):
+    path: str
+    """Relative to the root of the truth dataset."""
+    sha256: str
+
+
+class StoredImage(StoredFile):
+    """An image of a case, with the grid that its header states."""
+
+    shape: tuple[int, ...]
+    affine: Matrix
+    sidecar: StoredFile
+
+
+class Name(Record):
+    """What patterns know of a scan or a case."""
+
+    subject: str
+    """As sub-01."""
+    session: str | None = None
+    """As ses-1."""
+    base: str
+    """The T1w's file name, or else the FLAIR's, less suffix and extension."""
+    other_bases: tuple[str, ...] = ()
+    """The same for its other images, where they differ."""
+
+
+class Case(Name):
+    """A copy of a scan with a known change in it."""
+
+    condition: str
+    images: dict[str, StoredImage]
+    time_years: float | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest(
+            f"{name}:{image.sha256}:{image.sidecar.sha256}"
+            for name, image in sorted(self.images.items())
+        )
+
+
+class VisitSet(Name):
+    """Cases that a tool which compares visits gets together, earliest first."""
+
+    kind: Literal["pair", "series"]
+    condition: str
+    cases: list[Case]
+
+    @property
+    def digest(self) -> str:
+        return digest(f"{case.digest}:{case.time_years}" for case in self.cases)
+
+
+class Offset(Record):
+    """How far an image lay from the one that carries the truth."""
+
+    matrix: Matrix
+    """What was applied: from the image's world to the truth's."""
+    shift_mm: float
+    rotation_deg: float
+
+
+class Preparation(Name, Document):
+    """One experiment's cases from one source scan. It is written last, so `ready` means whole."""
+
+    experiment: str
+    status: Literal["started", "ready", "refused"]
+    reason: str | None = None
+    exit_code: int = 0
+    bidsgate_version: str
+    generator_version: int
+    settings: dict[str, Any]
+    seed: int
+    """This scan's own seed, from its name and `--seed`."""
+    inputs: dict[str, str] = {}
+    """SHA-256 of the source's images by modality, and of other input files by option."""
+    offsets: dict[str, Offset] = {}
+    cases: list[Case] = []
+    visit_sets: list[VisitSet] = []
+    truth: dict[str, StoredFile] = {}
+    """By the end of the file's name, as desc-lesions_dseg.nii.gz."""
+    discarded: bool = False
+    """Whether the changed cases were deleted after the tool had run on them."""
+    notes: list[str] = []
+    """What a reader should know, such as a shortfall of lesions."""
+
+    @property
+    def files(self) -> list[StoredFile]:
+        images = [image for case in self.cases for image in case.images.values()]
+        return [*images, *(image.sidecar for image in images), *self.truth.values()]
+
+    @property
+    def digest(self) -> str:
+        return digest(case.digest for case in self.cases)
+
+
+class Gallery(Document):
+    """Pictures of what was done to a scan, for its subject's page."""
+
+    pictures: list[Picture]

@@ -1,0 +1,102 @@
+"""Scores of the `lesions` experiment."""
+
+from typing import Literal
+
+from bidsgate.results.base import Evidence, Figures, Interval, Picture, Point, Record, Scores
+
+Outcome = Literal["recovered", "untouched", "too little covered", "swamped", "marked on the twin"]
+
+SIZE_BINS = ("<100", "100-500", ">500")
+HEIGHT_BINS = ("lower", "middle", "upper")
+
+
+class LesionOutcome(Record):
+    """What became of one injected lesion."""
+
+    index: int
+    centre_mm: Point
+    nominal_volume_mm3: float
+    volume_mm3: float
+    """Of its label on the grid that was scored."""
+    contrast: float
+    """On the image that carries the truth."""
+    size: str
+    """Its bin, by nominal volume."""
+    height: str
+    location: str
+    region: str | None = None
+    detected: bool
+    recovered: bool
+    outcome: Outcome
+    covered_fraction: float
+    picture: Picture | None = None
+    """Before, after, and the outlines; for lesions that were not recovered."""
+
+
+class Tally(Figures):
+    """Counts for a group of lesions."""
+
+    lesions: int
+    detected: int
+    recovered: int
+    sensitivity: float | None
+    recovered_fraction: float | None
+    intervals: dict[str, Interval] = {}
+
+
+class LesionScore(Figures):
+    """One case's score."""
+
+    twin: bool
+    """Whether a prediction on the clean twin was used."""
+    grid: str
+    """The modality whose grid was scored on."""
+    requested: int
+    lesions: int
+    detected: int
+    recovered: int
+    sensitivity: float | None
+    recovered_fraction: float | None
+    dice: float | None
+    volume_ratio: float | None
+    false_positive_components: int
+    false_positive_volume_mm3: float
+    induced_fp_components: int | None
+    induced_fp_volume_mm3: float | None
+    preexisting_fp_components: int | None
+    preexisting_fp_volume_mm3: float | None
+    by_size: dict[str, Tally]
+    by_height: dict[str, Tally]
+    by_location: dict[str, Tally]
+    by_region: dict[str, Tally]
+    per_lesion: list[LesionOutcome]
+
+
+class InjectionEvidence(Evidence):
+    """`evidence.injection` of a segcard."""
+
+    twin: bool
+    requested: int
+    injected: int
+    detected: int
+    recovered: int
+    sensitivity: float | None
+    recovered_fraction: float | None
+    dice_injected_mean: float | None
+    volume_ratio_mean: float | None
+    fp_components_per_scan: float
+    fp_volume_mm3_per_scan: float
+    induced_fp_components_per_scan: float | None
+    induced_fp_volume_mm3_per_scan: float | None
+    outcomes: dict[str, int]
+    """How many lesions ended each way."""
+    by_size: dict[str, Tally]
+    by_height: dict[str, Tally]
+    by_location: dict[str, Tally]
+    by_location_and_size: dict[str, dict[str, Tally]]
+    """Large lesions fit in few places, so locations are compared within a size bin."""
+    by_region: dict[str, Tally]
+
+
+class LesionScores(Scores[LesionScore, InjectionEvidence]):
+    """`scores_lesions.json`."""

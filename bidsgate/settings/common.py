@@ -1,0 +1,165 @@
+"""Options that several experiments and commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bidsgate.errors import UsageError
+from bidsgate.settings.base import Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Settings):
+    """Which scans to use"""
+
+    participant_label: tuple[str, ...] = option(
+        (),
+        "subjects, with or without sub-, or one file that lists them (default: all)",
+        metavar="LABEL",
+        aliases=("--subject", "--subject-label"),
+    )
+    session_label: tuple[str, ...] = option(
+        (),
+        "visits, with or without ses- (default: all)",
+        metavar="LABEL",
+        aliases=("--session-id",),
+    )
+    bids_filter_file: Path | None = option(
+        None, "JSON that picks images by their entities, under the keys t1w, flair, t2w and pdw"
+    )
+    skip_bids_validator: bool = option(
+        False, "do not validate the input dataset", aliases=("--skip-bids-validation",)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources(Settings):
+    """Resources"""
+
+    nprocs: int | None = option(
+        None,
+        "CPUs to use (default: all that the quota allows)",
+        low=1,
+        aliases=("--nthreads", "--n-cpus"),
+    )
+    omp_nthreads: int | None = option(
+        None, "threads for each launch of the tool (default: its share of --nprocs)", low=1
+    )
+    mem: str | None = option(
+        None,
+        "memory to stay within, in MB or with a unit, as 8G (default: what is free)",
+        metavar="SIZE",
+        aliases=("--mem-mb",),
+    )
+    work_dir: Path | None = option(
+        None, "where the tool's private inputs are put (default: TMPDIR)", aliases=("-w",)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.mem_bytes()
+
+    def mem_bytes(self) -> int | None:
+        if self.mem is None:
+            return None
+        text = self.mem.strip().upper().removesuffix("B").removesuffix("I")
+        number = text.rstrip("KMGT")
+        power = {"K": 10, "M": 20, "": 20, "G": 30, "T": 40}.get(text[len(number) :])
+        if power is None or not number.strip().replace(".", "", 1).isdecimal() or not float(number):
+            raise UsageError(f"--mem is {self.mem!r}; give megabytes, or a size such as 8G")
+        return int(min(float(number), 2**40) * 2**power)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writing(Settings):
+    """Writing cases"""
+
+    overwrite: bool = option(False, "replace cases that were made from other inputs or settings")
+    discard_cases: bool = option(
+        False, "delete each corrupted case once bidsgate has run the tool on it"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseSettings(Settings):
+    """Making cases"""
+
+    seed: int = option(
+        0, "with each scan's name, decides every random draw", low=0, aliases=("--random-seed",)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnatomySettings(CaseSettings):
+    """Anatomy"""
+
+    mask: str | None = option(None, "brain masks, in place of the estimate", names="source")
+    wm_mask: str | None = option(
+        None, "white-matter masks, in place of the estimate", names="source"
+    )
+    dseg: str | None = option(
+        None, "FreeSurfer-style segmentations, in place of all estimates", names="source"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacementSettings(AnatomySettings):
+    """Placing lesions"""
+
+    lesion_mask: str | None = option(
+        None, "masks of the scans' own lesions (default: avoid FLAIR-bright tissue)", names="source"
+    )
+    place_in: str | None = option(None, "masks that confine injected lesions", names="source")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(Settings):
+    """The tool under test"""
+
+    pipeline: str | None = option(
+        None, "the tool's name in file names and on cards", metavar="NAME"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionSettings(Settings):
+    """Reading predictions"""
+
+    pred: str | None = option(
+        None, "the tool's output for each case (default: that of bidsgate's launches)", names="case"
+    )
+    pred_label: tuple[int, ...] = option((), "the label, or labels, to take from a label map")
+    threshold: float | None = option(
+        None, "a voxel counts from this value up (default: 0.5 for values from 0 to 1)"
+    )
+    resample_pred: bool = option(False, "accept predictions on grids other than the case's")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pred_label and self.threshold is not None:
+            raise UsageError("--pred-label and --threshold exclude each other; give one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecoveryScoring(PredictionSettings):
+    """Scoring injected lesions"""
+
+    fp_margin: float = option(
+        2.0,
+        "a prediction farther than this from every injected lesion is false",
+        metavar="MM",
+        low=0,
+        high=50,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LesionScoring(RecoveryScoring):
+    """Scoring injected lesions"""
+
+    regions: str | None = option(None, "label maps to report lesions by", names="source")
+    region_names: Path | None = option(None, "a table of the regions' index and name")
+    baseline: str | None = option(
+        None,
+        "the tool's output on the source scans, in place of that on the clean twins",
+        names="source",
+    )

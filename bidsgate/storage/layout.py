@@ -1,0 +1,119 @@
+"""Where cases, truth, predictions and cards lie, and what they are called."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bidsgate.results.cases import Name
+from bidsgate.storage.files import file_stem, writing
+
+
+@dataclass(frozen=True)
+class ScanFiles:
+    """A source scan: its images and their inherited metadata, by modality.
+
+    `problem` says why a visit that was found cannot be used.
+    """
+
+    name: Name
+    paths: Mapping[str, Path]
+    bases: Mapping[str, str]
+    metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    problem: Exception | None = None
+
+    @classmethod
+    def loose(cls, paths: Mapping[str, Path], subject: str = "sub-01") -> ScanFiles:
+        """Images that are not in a BIDS dataset."""
+        return cls(Name(subject=subject, base=subject), paths, dict.fromkeys(paths, subject))
+
+
+def folder_of(name: Name) -> Path:
+    return Path(name.subject, name.session or "", "anat")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """An output folder. `root` is the derivative dataset with the truth; `cases` is raw BIDS."""
+
+    top: Path
+    root: Path
+    cases: Path
+    main_condition: str | None = None
+    """The condition that keeps the source's names. Such a layout holds no clean twin."""
+
+    @classmethod
+    def app(cls, output: Path) -> Layout:
+        """The BIDS App's output."""
+        return cls(output, output, output / "sourcedata" / "cases")
+
+    @classmethod
+    def injected(cls, output: Path, main_condition: str | None = None) -> Layout:
+        """The output of `inject-lesions` and `inject-atrophy`."""
+        return cls(output, output / "derivatives" / "bidsgate", output, main_condition)
+
+    @classmethod
+    def existing(cls, output: Path) -> Layout:
+        """Whichever of the two a folder holds."""
+        injected = cls.injected(output)
+        return (
+            injected
+            if injected.root.is_dir() and not cls.app(output).cases.is_dir()
+            else cls.app(output)
+        )
+
+    @property
+    def private(self) -> Path:
+        """Locks, half-written cases and kept scores. It may be deleted when no job runs."""
+        return self.root / ".bidsgate"
+
+    def pipeline(self, name: str) -> Path:
+        """The predictions and logs of a tool that bidsgate runs."""
+        return self.top / "derivatives" / file_stem(name)
+
+    def truth_file(self, name: Name, ending: str) -> Path:
+        return self.root / folder_of(name) / f"{name.base}_{ending}"
+
+    def record(self, name: Name, experiment: str) -> Path:
+        return self.truth_file(name, f"desc-{experiment}_cases.json")
+
+    def records(self, subject: str = "sub-*", base: str = "*") -> list[Path]:
+        ending = f"anat/{base}_desc-*_cases.json"
+        found = (self.root.glob(f"{subject}/{visit}{ending}") for visit in ("", "ses-*/"))
+        return sorted(path for paths in found for path in paths)
+
+    def subject_page(self, subject: str) -> Path:
+        return self.root / f"{subject}.html"
+
+    def result(self, pipeline: str, ending: str) -> Path:
+        """A group-level file, such as `segcard.html`."""
+        return self.root / f"{file_stem(pipeline)}_{ending}"
+
+    def case_base(self, source_base: str, condition: str, visit: str | None = None) -> str:
+        """A source's base name in a case. With a visit, the source's own moves into the subject."""
+        subject, session, rest = re.findall(r"^(sub-[^_]+)(?:_ses-([^_]+))?(.*)$", source_base)[0]
+        if visit is not None:
+            moved = f"ses{session}" if session else ""
+            return f"{subject}{moved}x{condition}_ses-{visit}{rest}"
+        if condition == self.main_condition:
+            return source_base
+        return f"{subject}x{condition}{source_base[len(subject) :]}"
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """Wait until no other job or thread works on the thing of this name."""
+        from filelock import FileLock
+
+        path = self.private / "locks" / file_stem(name)
+        lock = FileLock(path)
+        with writing(self.root):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()

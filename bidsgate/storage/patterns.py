@@ -1,0 +1,187 @@
+"""Finding one file for each scan, from a pattern or in a folder."""
+
+from __future__ import annotations
+
+import difflib
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from bidsgate.errors import DataError, MissingInputError, UsageError
+from bidsgate.results.cases import Name
+from bidsgate.settings.base import flag
+from bidsgate.storage.images import strip_extension
+
+PLACEHOLDERS = ("subject", "session", "base")
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_ENTITY = re.compile(r"(?:^|[_/])([a-z]+)-([a-zA-Z0-9+]+)")
+_NOT_OUTPUT = ("sourcedata", "code")
+
+# What a file of each kind is usually called, for folders that hold several kinds.
+_LESION = r"label-(l|lesions?|wmh)_|desc-(lesions?|wmh)_"
+_USUAL = {
+    "mask": (r"(desc|label)-brain_mask",),
+    "wm_mask": (r"(desc|label)-wm_",),
+    "dseg": (r"_dseg$",),
+    "regions": (r"_dseg$",),
+    "region": (r"_dseg$",),
+    "place_in": (),
+}
+# A brain mask, or a copy of the scan, would be scored without complaint, and wrongly.
+_NEVER = {"lesion_mask": r"(desc|label)-brain_mask", "wm_mask": r"(desc|label)-brain_mask"}
+_SCAN = r"_(t1w|flair|t2w|pdw)$"
+
+
+def entities(name: str) -> dict[str, str]:
+    """The BIDS entities in a name or a relative path; the last of a key counts."""
+    found = dict(_ENTITY.findall(name))
+    if "run" in found and found["run"].isdecimal():
+        found["run"] = found["run"].lstrip("0") or "0"
+    return found
+
+
+def images_below(folder: Path) -> Iterator[Path]:
+    """Every image in a folder and below it, in order, leaving out hidden ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _NOT_OUTPUT)
+        for name in sorted(names):
+            if not name.startswith(".") and strip_extension(name) is not None:
+                yield Path(parent, name)
+
+
+def choose(candidates: list[Path], option: str, wanted: str) -> Path:
+    """The one image of the kind that an option takes; if that is unclear, they are named."""
+
+    def named(expression: str) -> Callable[[Path], bool]:
+        return lambda p: bool(re.search(expression, (strip_extension(p.name) or "").lower()))
+
+    left = candidates
+    for keep in (lambda p: not named(_SCAN)(p), *map(named, _USUAL.get(option, (_LESION,)))):
+        left = list(filter(keep, left)) or left
+    if len(left) > 1:
+        listed = ", ".join(map(str, left[:6])) + (", …" if len(left) > 6 else "")
+        raise DataError(
+            f"{len(left)} files could be the {flag(option)} of {wanted}: {listed}; "
+            "give a pattern that names one"
+        )
+    return left[0]
+
+
+def image_in(path: Path, option: str, wanted: str) -> Path:
+    """The path itself or, if it is a folder, the one image in it that the option takes."""
+    if not path.is_dir():
+        return path
+    if candidates := list(images_below(path)):
+        return choose(candidates, option, wanted)
+    raise MissingInputError(f"no {flag(option)} for {wanted}: {path} holds no image")
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A path with `{subject}`, `{session}`, `{base}` and `*`; or a folder, or a plain file."""
+
+    text: str
+    option: str
+
+    def __post_init__(self) -> None:
+        if "\0" in self.text:
+            raise UsageError(f"{flag(self.option)} holds a NUL character; remove it")
+        if os.path.lexists(self.text):
+            return
+        for name in _PLACEHOLDER.findall(self.text):
+            if name not in PLACEHOLDERS:
+                known = ", ".join(f"{{{each}}}" for each in PLACEHOLDERS)
+                raise UsageError(f"{flag(self.option)} has {{{name}}}; patterns know {known}")
+        if set("{}") & set(_PLACEHOLDER.sub("", self.text)):
+            raise UsageError(f"{flag(self.option)} has an unpaired brace: {self.text}")
+
+    @cached_property
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.text)  # noqa: PTH112 (Path.is_dir raises on over-long names)
+
+    def find(self, name: Name) -> Path:
+        """The file (or, from a pattern, the folder) for one scan or case."""
+        if self.is_folder:
+            return self._in_folder(Path(self.text), name)
+        path = self._filled(name)
+        if os.path.lexists(path):
+            return Path(path)
+        if matches := _glob(path):
+            return choose(matches, self.option, name.base)
+        raise MissingInputError(
+            f"no {flag(self.option)} for {name.base}: {path} does not exist{_near_match(path)}"
+        )
+
+    def all_files(self) -> list[Path]:
+        """Every image that matches, whatever the scan."""
+        found = images_below(Path(self.text)) if self.is_folder else None
+        if files := list(found or _glob(_PLACEHOLDER.sub("*", self.text))):
+            return files
+        raise MissingInputError(f"{flag(self.option)}: no image matches {self.text}")
+
+    def _filled(self, name: Name) -> str:
+        if os.path.lexists(self.text):
+            return self.text
+        # Without visits, {session} goes together with the separator that it would have needed.
+        text = (
+            self.text if name.session else re.sub(r"_\{session\}|\{session\}[_/]?", "", self.text)
+        )
+        return _PLACEHOLDER.sub(lambda match: getattr(name, match[1]), text)
+
+    @cached_property
+    def _by_subject(self) -> dict[str, list[tuple[Path, dict[str, str]]]]:
+        return self._index(Path(self.text))
+
+    def _index(self, below: Path) -> dict[str, list[tuple[Path, dict[str, str]]]]:
+        index: dict[str, list[tuple[Path, dict[str, str]]]] = {}
+        for path in images_below(below):
+            found = entities(path.relative_to(self.text).as_posix())
+            index.setdefault(found.get("sub", ""), []).append((path, found))
+        return index
+
+    def _in_folder(self, folder: Path, name: Name) -> Path:
+        wanted = entities(name.base)
+        own = folder / name.subject  # spares a walk through every other subject
+        index = self._index(own) if own.is_dir() and not own.is_symlink() else self._by_subject
+        never = _NEVER.get(self.option)
+        same_visit = [
+            (path, found)
+            for path, found in index.get(wanted.get("sub", ""), [])
+            if found.get("ses") == wanted.get("ses") and not (never and re.search(never, path.name))
+        ]
+        # A mask may be named after the FLAIR, whose acq- or run- need not be the T1w's.
+        for names in (name.base, *name.other_bases):
+            wanted = entities(names)
+            if fitting := [
+                path
+                for path, found in same_visit
+                if all(found.get(key, value) == value for key, value in wanted.items())
+            ]:
+                return choose(fitting, self.option, name.base)
+        raise MissingInputError(
+            f"no {flag(self.option)} for {name.base}: no image in {folder} has its entities; "
+            "name the files after the scan, or give a pattern"
+        )
+
+
+def _glob(path: str) -> list[Path]:
+    if "*" not in path:
+        return []
+    escaped = "*".join(map(glob.escape, path.split("*")))
+    return sorted(map(Path, glob.glob(escaped, recursive=True)))  # noqa: PTH207 (may be absolute)
+
+
+def _near_match(path: str) -> str:
+    folder, name = os.path.split(path)
+    try:
+        present = {entry.lower(): entry for entry in os.listdir(folder or ".")}  # noqa: PTH208
+    except OSError:
+        present = {}
+    subject = entities(name).get("sub", "").lower()
+    same = [entry for entry in present if entities(entry).get("sub", subject) == subject]
+    near = difflib.get_close_matches(name.lower(), same if subject else present, n=1, cutoff=0.7)
+    return f"; is it {present[near[0]]}?" if near else "; check the pattern"
