@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bidsgate.imaging.phantom import LABEL_NAMES, Phantom
 from bidsgate.storage.files import write_text
 from bidsgate.storage.images import write_values
+from bidsgate.storage.records import write_json
+from bidsgate.storage.tables import write_table
 
 DATASET_NAME = "bidsgate phantoms"
 TRUTH = Path("derivatives/phantom")
@@ -24,16 +24,16 @@ Centre, Montreal Neurological Institute). They show no person, and are for testi
 def describe_phantoms(root: Path, *, truth: bool) -> None:
     """Write the files at the root of the dataset, and of its truth."""
     description = {"Name": DATASET_NAME, "BIDSVersion": "1.10.0", "DatasetType": "raw"}
-    _write_json(root / "dataset_description.json", description)
+    write_json(root / "dataset_description.json", description)
     write_text(root / "README", _README)
     if truth:
         description |= {"Name": f"Truth of the {DATASET_NAME}", "DatasetType": "derivative"}
-        _write_json(
+        write_json(
             root / TRUTH / "dataset_description.json",
             {**description, "GeneratedBy": [{"Name": "bidsgate"}]},
         )
-        rows = "".join(f"{index}\t{name}\n" for index, name in sorted(LABEL_NAMES.items()))
-        write_text(root / TRUTH / "desc-aseg_dseg.tsv", f"index\tname\n{rows}")
+        rows = [{"index": index, "name": name} for index, name in sorted(LABEL_NAMES.items())]
+        write_table(root / TRUTH / "desc-aseg_dseg.tsv", ("index", "name"), rows)
 
 
 def write_phantom(
@@ -46,7 +46,7 @@ def write_phantom(
         whole = image.with_data(image.data.astype(np.int16))
         write_values(root / f"{stem}_{modality}.nii.gz", whole)
         thick = image.grid.spacing_mm.max() > 1.01 * image.grid.spacing_mm.min()
-        _write_json(
+        write_json(
             root / f"{stem}_{modality}.json",
             {"MagneticFieldStrength": 3, "MRAcquisitionType": "2D" if thick else "3D"},
         )
@@ -58,7 +58,3 @@ def write_phantom(
             "desc-aseg_dseg": phantom.dseg,
         }.items():
             write_values(root / TRUTH / f"{stem}_{name}.nii.gz", image)
-
-
-def _write_json(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2) + "\n")
