@@ -5,6 +5,8 @@ that is undefined is `None`. Distances are in millimetres.
 """
 
 from bidsgate.metrics.components import OverlapTable, label, largest, overlap_table, remove_small
+from bidsgate.metrics.lesion_scores import LesionRow, LesionScores, lesionwise
+from bidsgate.metrics.measures import Region
 from bidsgate.metrics.overlap import (
     Confusion,
     confusion,
@@ -16,11 +18,19 @@ from bidsgate.metrics.overlap import (
     specificity,
     volume_difference,
 )
-from bidsgate.metrics.surface import hausdorff, hd95
+from bidsgate.metrics.protocols import PROTOCOLS, brats_labels, score_protocol
+from bidsgate.metrics.surface import CONVENTIONS, assd, hausdorff, hd95, nsd
 
 __all__ = [
+    "CONVENTIONS",
+    "PROTOCOLS",
     "Confusion",
+    "LesionRow",
+    "LesionScores",
     "OverlapTable",
+    "Region",
+    "assd",
+    "brats_labels",
     "confusion",
     "dice",
     "hausdorff",
@@ -28,10 +38,13 @@ __all__ = [
     "iou",
     "label",
     "largest",
+    "lesionwise",
     "normalised_dice",
+    "nsd",
     "overlap_table",
     "precision",
     "remove_small",
+    "score_protocol",
     "sensitivity",
     "specificity",
     "volume_difference",

@@ -137,18 +137,29 @@ def tabulate(first: Runs, second: Runs) -> OverlapTable:
 
 def find_components(frame: Frame, mask: Runs, connectivity: int) -> tuple[Runs, int]:
     """The runs with their component's number as value, and the number of components."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    found, count = connect(frame, mask, connectivity)
+    return mask.with_values(in_array_order(frame, mask, found, count)), count
 
+
+def connect(frame: Frame, mask: Runs, connectivity: int) -> tuple[Array, int]:
+    """Each run's component, from 0 and in no set order, and the number of components."""
     links = [
         mask.meeting(mask.start + (offset - reach), mask.stop + (offset + reach))
         for offset, reach in frame.neighbours(connectivity).items()
         if offset > 0
     ]
     ends = np.concatenate([np.empty((2, 0), np.intp), *links], axis=1)
-    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(mask), len(mask)))
+    return clusters(ends[0], ends[1], len(mask))
+
+
+def clusters(first: Array, second: Array, nodes: int) -> tuple[Array, int]:
+    """Each node's connected part of a graph with the given edges, and the number of parts."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(nodes, nodes))
     count, found = connected_components(graph, directed=False)
-    return mask.with_values(in_array_order(frame, mask, found, count)), int(count)
+    return found, int(count)
 
 
 def in_array_order(frame: Frame, mask: Runs, found: Array, count: int) -> Array:

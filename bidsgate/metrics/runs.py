@@ -19,6 +19,7 @@ from bidsgate.imaging.grid import Array
 
 # Unused keys on either side of each axis: no neighbour or dilation wraps into the next row.
 MARGIN_VOXELS = 64
+_KIND_BITS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,12 @@ class Runs:
     start: Array
     stop: Array
     value: Array
+
+    @classmethod
+    def chain(cls, parts: Sequence[Runs]) -> Runs:
+        """Several sets of runs, end to end."""
+        columns = zip(*((part.start, part.stop, part.value) for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
         return len(self.start)
@@ -53,6 +60,9 @@ class Runs:
 
     def with_values(self, value: Array) -> Runs:
         return Runs(self.start, self.stop, value)
+
+    def shifted(self, offset: Array | int) -> Runs:
+        return Runs(self.start + offset, self.stop + offset, self.value)
 
     def joined(self) -> Runs:
         """The same voxels in the fewest runs, without their values."""
@@ -85,15 +95,18 @@ def ranges(first: Array, counts: Array) -> Array:
 
 
 def add_up(terms: Sequence[tuple[Array, Array, int]]) -> Runs:
-    """The sum of up to eight sets of ranges (start, stop, weight), as runs, zeros included."""
+    """The sum of up to 16 sets of ranges (start, stop, weight), as runs, zeros included."""
     steps = np.array([sign * weight for *_, weight in terms for sign in (1, -1)], np.int16)
     # Each edge carries its kind in its low bits, since sorting values is much faster than argsort.
     edges = np.concatenate(
-        [keys << 4 | kind for kind, keys in enumerate(k for term in terms for k in term[:2])]
+        [
+            keys << _KIND_BITS | kind
+            for kind, keys in enumerate(k for term in terms for k in term[:2])
+        ]
     )
     edges.sort()
-    total = np.cumsum(steps.take(edges & 15), dtype=np.int16)
-    edges >>= 4
+    total = np.cumsum(steps.take(edges & (1 << _KIND_BITS) - 1), dtype=np.int16)
+    edges >>= _KIND_BITS
     kept = np.flatnonzero(edges[1:] != edges[:-1])
     return Runs(edges[kept], edges[kept + 1], total[kept])
 
@@ -132,6 +145,7 @@ class Frame:
             self.shifts[axis] = self.layer_shift
             self.layer_shift += self.bits[axis]
         self.steps = [1 << shift for shift in self.shifts]
+        self.max_layers = 1 << 63 - _KIND_BITS - self.layer_shift
 
     def read(self, array: Array) -> Runs:
         """The runs of equal, non-zero values."""

@@ -2,39 +2,229 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Callable
+from math import inf
+from typing import Literal
+
 from numpy.typing import ArrayLike
 
-from bidsgate.metrics.runs import add_up, read_masks
+from bidsgate.errors import UsageError
+from bidsgate.imaging.grid import Array
+from bidsgate.metrics.distances import Distances
+from bidsgate.metrics.outlines import border_voxels, surfels
+from bidsgate.metrics.runs import Frame, Runs, read_masks
+
+Convention = Literal["directed", "pooled", "surfel", "foreground", "in-plane"]
+
+CONVENTIONS: dict[str, str] = {
+    "directed": "the larger of the two directions' percentiles, over surface voxels (MONAI)",
+    "pooled": "the percentile of both directions together, over surface voxels (MedPy)",
+    "surfel": "the larger of the two directions' percentiles, by surface area (DeepMind)",
+    "foreground": "the percentile of both directions together, over all foreground voxels",
+    "in-plane": "as directed, with the surface taken within each axial slice (WMH 2017)",
+}
 
 
 def hausdorff(
-    prediction: ArrayLike, reference: ArrayLike, spacing_mm: ArrayLike, percentile: float = 100
+    prediction: ArrayLike,
+    reference: ArrayLike,
+    spacing_mm: ArrayLike,
+    percentile: float = 100,
+    convention: Convention = "directed",
 ) -> float | None:
-    """Directed Hausdorff distance in mm; infinite if one mask is empty, `None` if both are."""
-    from scipy.spatial import cKDTree
+    """Hausdorff distance, or a percentile of the distances between two surfaces.
 
+    A surface is a mask less its 6-neighbour erosion. Each of its voxels has a distance to the
+    nearest voxel of the other surface. Libraries combine these differently, so name the
+    convention beside the number.
+
+    Parameters
+    ----------
+    prediction, reference
+        Masks of one shape; non-zero voxels are foreground.
+    spacing_mm
+        The voxel size along each axis of the arrays, or one size for all.
+    percentile
+        0 to 100, interpolated linearly except under `surfel`.
+    convention
+        - `directed`: the larger of the two directions' percentiles, as in MONAI and exacta.
+        - `pooled`: the percentile of both directions together, as in MedPy and panoptica.
+        - `surfel`: as `directed`, over the mixed 2×2×2 blocks, each weighted by its marching-cubes
+          area, as in DeepMind's surface-distance and BraTS 2023.
+        - `foreground`: as `pooled`, over all foreground voxels and not only the surface.
+        - `in-plane`: as `directed`, with a 3×3 erosion in the first two axes, as in WMH 2017.
+
+    Returns
+    -------
+    float or None
+        Millimetres; lower is better. Infinite if one mask is empty, and `None` if both are.
+
+    Examples
+    --------
+    >>> hausdorff([1, 1, 0, 0, 0], [1, 1, 0, 0, 1], spacing_mm=2)
+    6.0
+    """
     frame, masks = read_masks(prediction, reference)
-    if not all(masks):
-        return np.inf if any(masks) else None
-    points = []
-    for mask in masks:
-        rows = frame.neighbours(1)
-        count = add_up(
-            [
-                (mask.start + (o + r), mask.stop + (o - r), 1)
-                if not r
-                else (mask.start + 1, np.maximum(mask.stop - 1, mask.start + 1), 1)
-                for o, r in rows.items()
-            ]
-        )
-        keys = mask.without(count[count.value == len(rows)]).keys()
-        points.append(np.stack(frame.indices(keys), 1) * frame.spacing(spacing_mm))
-    return max(
-        float(np.percentile(cKDTree(b).query(a)[0], percentile)) for a, b in (points, points[::-1])
+    return hausdorff_of(frame, masks, frame.spacing(spacing_mm), percentile, convention)
+
+
+def hd95(
+    prediction: ArrayLike,
+    reference: ArrayLike,
+    spacing_mm: ArrayLike,
+    convention: Convention = "directed",
+) -> float | None:
+    """The 95th percentile of the distances between two surfaces.
+
+    Parameters
+    ----------
+    prediction, reference, spacing_mm, convention
+        As in `hausdorff`, which defines the conventions and names their sources.
+
+    Returns
+    -------
+    float or None
+        Millimetres; lower is better. Infinite if one mask is empty, and `None` if both are.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> cube = np.zeros((9, 9, 9), bool)
+    >>> cube[1:5, 1:5, 1:5] = True
+    >>> hd95(np.roll(cube, 2, axis=2), cube, spacing_mm=(1, 1, 3))
+    6.0
+    """
+    return hausdorff(prediction, reference, spacing_mm, 95, convention)
+
+
+def assd(
+    prediction: ArrayLike,
+    reference: ArrayLike,
+    spacing_mm: ArrayLike,
+    convention: Convention = "pooled",
+) -> float | None:
+    """Average symmetric surface distance: the mean of the distances of both directions together.
+
+    Parameters
+    ----------
+    prediction, reference, spacing_mm
+        As in `hausdorff`.
+    convention
+        Chooses the surface, as in `hausdorff`: its voxels (`pooled`, as in MedPy and MONAI), or
+        its area (`surfel`).
+
+    Returns
+    -------
+    float or None
+        Millimetres; lower is better. Infinite if one mask is empty, and `None` if both are.
+
+    Examples
+    --------
+    >>> assd([1, 1, 0], [0, 1, 1], spacing_mm=3)
+    1.5
+    """
+    frame, masks = read_masks(prediction, reference)
+    return assd_of(frame, masks, frame.spacing(spacing_mm), convention)
+
+
+def nsd(
+    prediction: ArrayLike,
+    reference: ArrayLike,
+    spacing_mm: ArrayLike,
+    tolerance_mm: float,
+    convention: Convention = "pooled",
+) -> float | None:
+    """Normalised surface Dice: the share of both surfaces within a tolerance of the other.
+
+    Parameters
+    ----------
+    prediction, reference, spacing_mm
+        As in `hausdorff`.
+    tolerance_mm
+        A distance of exactly this much is within it.
+    convention
+        Chooses the surface, as in `hausdorff`: its voxels (`pooled`, as in MONAI), or its area
+        (`surfel`, as in DeepMind's surface-distance).
+
+    Returns
+    -------
+    float or None
+        0 to 1; higher is better. 0 if one mask is empty, and `None` if both are.
+
+    Examples
+    --------
+    >>> nsd([1, 1, 0], [0, 1, 1], spacing_mm=3, tolerance_mm=2)
+    0.5
+    """
+    frame, masks = read_masks(prediction, reference)
+    return nsd_of(frame, masks, frame.spacing(spacing_mm), tolerance_mm, convention)
+
+
+def hausdorff_of(
+    frame: Frame, masks: list[Runs], spacing_mm: Array, percentile: float, convention: str
+) -> float | None:
+    """`hausdorff` on runs."""
+    if not 0 <= percentile <= 100:
+        raise UsageError(f"the percentile is {percentile!r}; give one from 0 to 100")
+    return _summarise(
+        frame,
+        masks,
+        spacing_mm,
+        convention,
+        lambda distances: distances.percentiles(percentile, is_pooled(convention))[0],
+        inf,
     )
 
 
-def hd95(prediction: ArrayLike, reference: ArrayLike, spacing_mm: ArrayLike) -> float | None:
-    """`hausdorff` at the 95th percentile."""
-    return hausdorff(prediction, reference, spacing_mm, 95)
+def assd_of(frame: Frame, masks: list[Runs], spacing_mm: Array, convention: str) -> float | None:
+    """`assd` on runs."""
+    return _summarise(frame, masks, spacing_mm, convention, Distances.mean, inf)
+
+
+def nsd_of(
+    frame: Frame, masks: list[Runs], spacing_mm: Array, tolerance_mm: float, convention: str
+) -> float | None:
+    """`nsd` on runs."""
+    if not 0 <= tolerance_mm < inf:
+        raise UsageError(f"the tolerance is {tolerance_mm!r}; give a distance of 0 mm or more")
+    return _summarise(
+        frame, masks, spacing_mm, convention, lambda found: found.share_within(tolerance_mm), 0.0
+    )
+
+
+def check_convention(convention: str) -> None:
+    if convention not in CONVENTIONS:
+        raise UsageError(f"no convention {convention!r}; choose from {', '.join(CONVENTIONS)}")
+
+
+def is_pooled(convention: str) -> bool:
+    return convention in ("pooled", "foreground")
+
+
+def surface_distances(frame: Frame, layers: Runs, spacing_mm: Array, convention: str) -> Distances:
+    """The distances between the surfaces of each pair of layers."""
+    areas = None
+    if convention == "surfel":
+        keys, areas = surfels(frame, layers, spacing_mm)
+    elif convention == "foreground":
+        keys = layers.keys()
+    elif convention == "in-plane":
+        keys = border_voxels(frame, layers, 2, range(len(frame.shape))[:2])
+    else:
+        keys = border_voxels(frame, layers)
+    return Distances(frame, keys, spacing_mm, areas)
+
+
+def _summarise(
+    frame: Frame,
+    masks: list[Runs],
+    spacing_mm: Array,
+    convention: str,
+    statistic: Callable[[Distances], float],
+    one_empty: float,
+) -> float | None:
+    check_convention(convention)
+    if not all(masks):
+        return one_empty if any(masks) else None
+    layers = Runs.chain([masks[0], masks[1].shifted(1 << frame.layer_shift)])
+    return float(statistic(surface_distances(frame, layers, spacing_mm, convention)))

@@ -1,0 +1,196 @@
+"""Exact statistics of the distances between surfaces, without measuring every distance.
+
+Each point holds a lower and an upper bound on its distance. Three steps of rising cost tighten
+them, each applied only to the points that can still change the answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import groupby, product
+from typing import Any
+
+import numpy as np
+
+from bidsgate.imaging.grid import Array
+from bidsgate.metrics.components import at_most
+from bidsgate.metrics.runs import MARGIN_VOXELS, Frame
+
+# These steer the effort only; no result depends on them.
+_NEAR_ROWS = 4  # voxels across the rows that the first step may search
+_ROWS_PER_QUERY = 12  # a k-d tree query costs about as much as searching this many rows
+_FEW_POINTS = 200  # fewer are cheaper to look up in the tree
+_CELL_BITS = 2  # points in one cell of 4×4×4 voxels share an estimate
+
+
+class Distances:
+    """The distance in mm from each point of layers 2i and 2i + 1 to the nearest of the other.
+
+    `keys` are sorted, and no layer is empty. `areas` weigh the points, if given.
+    """
+
+    def __init__(
+        self, frame: Frame, keys: Array, spacing_mm: Array, areas: Array | None = None
+    ) -> None:
+        self.frame, self.keys, self.spacing_mm, self.areas = frame, keys, spacing_mm, areas
+        self.layer = keys >> frame.layer_shift
+        self.low, self.high = np.zeros(len(keys)), np.full(len(keys), np.inf)
+
+    def mean(self) -> float:
+        """The mean over all points."""
+        left = self._search_rows(lambda points: points)
+        self._measure(self._tree(left), left)
+        return float(np.average(self.high, weights=self.areas))
+
+    def share_within(self, tolerance_mm: float) -> float:
+        """The share of all points within a distance, inclusive."""
+
+        def undecided(points: Array) -> Array:
+            within = at_most(self.high[points], tolerance_mm)
+            return points[at_most(self.low[points], tolerance_mm) & ~within]
+
+        left = self._search_rows(undecided)
+        tree = self._tree(left)
+        self._estimate(tree, left)
+        self._measure(tree, undecided(left))
+        return float(np.average(at_most(self.high, tolerance_mm), weights=self.areas))
+
+    def percentiles(self, percentile: float, pooled: bool) -> Array:
+        """For each pair of layers: the percentile of both together, or the larger of the two."""
+        group = self.layer >> 1 if pooled else self.layer
+        ranks = _Ranks(group, self.areas, percentile / 100)
+        left = self._search_rows(ranks.among_the_largest)
+        if left.size:
+            tree = self._tree(left)
+            self._estimate(tree, left)
+            # The upper bounds are tight, so measuring those near the answer lifts the floor to it.
+            guess, ceiling = ranks.values(self.high)
+            left = left[self.low[left] <= ceiling[group[left]]]
+            likely = self.high[left] >= 0.93 * guess[group[left]]
+            self._measure(tree, left[likely])
+            left = left[~likely]
+            floor, _ = ranks.values(self.low)
+            self._measure(tree, left[self.high[left] > floor[group[left]]])
+        below, above = ranks.values(self.high)
+        found = below + ranks.fraction * (above - below)
+        return found if pooled else found.reshape(-1, 2).max(axis=1)
+
+    def _search_rows(self, needed: Callable[[Array], Array]) -> Array:
+        """Search the nearest rows while that pays; return the needed points that lie farther."""
+        far = 1 << 60
+        fenced = np.concatenate([[-far], self.keys, [far]])
+        along_mm = np.arange(MARGIN_VOXELS + 1) * self.spacing_mm[self.frame.order[-1]]
+        along_mm[-1] = np.inf  # a key this far off may belong to another row
+        points = np.arange(len(self.keys))
+        for across_mm, offsets, searched_mm in self._rings():
+            opposite = self.keys[points] ^ 1 << self.frame.layer_shift
+            gap = np.full(len(points), MARGIN_VOXELS)
+            for offset in offsets:
+                sought = opposite + offset
+                after = self.keys.searchsorted(sought)
+                np.minimum(gap, fenced[1:].take(after) - sought, out=gap)
+                np.minimum(gap, sought - fenced.take(after), out=gap)
+            high = np.minimum(self.high[points], np.hypot(across_mm, along_mm).take(gap))
+            self.high[points], self.low[points] = high, np.minimum(high, searched_mm)
+            before, points = len(points), needed(points[high > searched_mm])
+            pays = (before - len(points)) * _ROWS_PER_QUERY >= before * len(offsets)
+            if len(points) < _FEW_POINTS or not pays:
+                break
+        return points
+
+    def _rings(self) -> list[tuple[float, list[int], float]]:
+        """Rows by distance: the distance, their offsets, and the radius that is then covered."""
+        *axes, along = self.frame.order
+        sizes_mm, steps = self.spacing_mm[axes], np.array(self.frame.steps)[axes]
+        limit_mm = min([*(_NEAR_ROWS + 1) * sizes_mm, MARGIN_VOXELS * self.spacing_mm[along]])
+        moves = np.array(list(product(range(-_NEAR_ROWS, _NEAR_ROWS + 1), repeat=len(axes))), int)
+        rows = zip(
+            np.linalg.norm(moves * sizes_mm, axis=1).tolist(), (moves @ steps).tolist(), strict=True
+        )
+        rings = [
+            (across_mm, [offset for _, offset in ring])
+            for across_mm, ring in groupby(sorted(rows), key=lambda row: row[0])
+            if across_mm < limit_mm
+        ]
+        covered_mm = [*(across_mm for across_mm, _ in rings[1:]), limit_mm]
+        return [(*ring, radius_mm) for ring, radius_mm in zip(rings, covered_mm, strict=True)]
+
+    def _positions(self, keys: Array) -> Array:
+        """Millimetres, and a last coordinate that keeps the layers farther apart than any gap."""
+        apart_mm = 2 * np.linalg.norm(self.spacing_mm * (np.array(self.frame.shape) + 1))
+        positions = np.empty((len(keys), len(self.spacing_mm) + 1))
+        for axis, indices in enumerate(self.frame.indices(keys)):
+            positions[:, axis] = indices * self.spacing_mm[axis]
+        positions[:, -1] = (keys >> self.frame.layer_shift) * apart_mm
+        return positions
+
+    def _sought(self, points: Array) -> Array:
+        return self._positions(self.keys[points] ^ 1 << self.frame.layer_shift)
+
+    def _tree(self, points: Array) -> Any:
+        """A k-d tree of the layers that lie opposite the points."""
+        from scipy.spatial import cKDTree
+
+        wanted = np.zeros(self.layer[-1] + 1, bool)
+        wanted[self.layer[points] ^ 1] = True
+        positions = self._positions(self.keys[wanted[self.layer]])
+        return cKDTree(positions, leafsize=32, balanced_tree=False, compact_nodes=False)
+
+    def _estimate(self, tree: Any, points: Array) -> None:
+        """Measure one point of each cell, and bound its fellows by the triangle inequality."""
+        within = sum((1 << _CELL_BITS) - 1 << shift for shift in self.frame.shifts)
+        cells, cell = np.unique(self.keys[points] | within, return_inverse=True)
+        chosen = np.empty(len(cells), np.intp)
+        chosen[cell] = np.arange(len(points))
+        positions = self._sought(points)
+        measured_mm, nearest = tree.query(positions[chosen])
+        high = _lengths(positions - tree.data[nearest].take(cell, axis=0))
+        low = measured_mm[cell] - _lengths(positions - positions[chosen].take(cell, axis=0))
+        self.high[points] = np.minimum(self.high[points], high)
+        self.low[points] = np.maximum(self.low[points], low)
+
+    def _measure(self, tree: Any, points: Array) -> None:
+        points = points[self.low[points] < self.high[points]]
+        self.low[points] = self.high[points] = tree.query(self._sought(points))[0]
+
+
+def _lengths(vectors: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+
+
+class _Ranks:
+    """The two order statistics of each group between which a percentile lies.
+
+    Points that are counted interpolate linearly. Of points with areas, the first whose cumulative
+    share reaches the percentile is taken.
+    """
+
+    def __init__(self, group: Array, areas: Array | None, share: float) -> None:
+        self.group = group
+        starts = group.searchsorted(np.arange(group[-1] + 1))
+        if areas is None:
+            self.weights = np.ones(len(group), np.int64)
+        else:  # whole numbers add up alike in any order
+            self.weights = np.rint(areas * (2**32 / areas.max())).astype(np.int64)
+        totals = np.add.reduceat(self.weights, starts)
+        if areas is None:
+            self.fraction, rank = np.modf(share * (totals - 1))
+            below = rank.astype(np.int64) + 1
+            above = below + (self.fraction > 0)
+        else:
+            self.fraction = np.zeros(len(totals))
+            below = above = np.ceil(share * totals * (1 - 1e-12)).astype(np.int64).clip(1)
+        self.spare = totals - above
+        self.targets = np.cumsum(totals) - totals + np.array([below, above])
+
+    def among_the_largest(self, points: Array) -> Array:
+        """Of points that exceed all others of their group, those in groups where they matter."""
+        group = self.group[points]
+        weight = np.bincount(group, self.weights[points], len(self.spare))
+        return points[(weight > self.spare)[group]]
+
+    def values(self, distances: Array) -> Array:
+        """The lower statistic of each group, and the upper."""
+        bounded = np.minimum(distances, distances[np.isfinite(distances)].max(initial=0) + 1)
+        order = np.argsort(bounded + self.group * (bounded.max() + 1))
+        return distances[order[np.cumsum(self.weights[order]).searchsorted(self.targets)]]

@@ -1,0 +1,67 @@
+"""What counts as the surface of a mask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from bidsgate.errors import UsageError
+from bidsgate.imaging.grid import Array
+from bidsgate.metrics.runs import Frame, Runs, add_up
+
+CORNERS = np.array(list(product((0, 1), repeat=3)))
+
+
+def border_voxels(
+    frame: Frame, mask: Runs, connectivity: int = 1, axes: Sequence[int] | None = None
+) -> Array:
+    """The keys of the mask less its erosion along some axes. Beyond the array is background."""
+    inner_start = mask.start + 1
+    inner_stop = np.maximum(mask.stop - 1, inner_start)
+    rows = [
+        (inner_start + offset, inner_stop + offset, 1)
+        if reach
+        else (mask.start + offset, mask.stop + offset, 1)
+        for offset, reach in frame.neighbours(connectivity, axes).items()
+    ]
+    inside = 16  # more than any count of rows
+    pieces = add_up([*rows, (mask.start, mask.stop, inside)])
+    return pieces[(pieces.value >= inside) & (pieces.value < inside + len(rows))].keys()
+
+
+def surfels(frame: Frame, mask: Runs, spacing_mm: Array) -> tuple[Array, Array]:
+    """The keys of the mixed 2×2×2 blocks, and the area in mm² of the surface within each."""
+    if len(frame.shape) != 3:
+        raise UsageError("surfels are defined on 3D masks; choose another convention")
+    blocks = add_up(
+        [
+            (mask.start + offset, mask.stop + offset, 1 << bit)
+            for bit, offset in enumerate((1 - CORNERS) @ frame.steps)
+        ]
+    )
+    mixed = blocks[(blocks.value > 0) & (blocks.value < 255)]
+    return mixed.keys(), np.repeat(surfel_areas(spacing_mm)[mixed.value], mixed.lengths)
+
+
+def surfel_areas(spacing_mm: Array) -> Array:
+    """The marching-cubes area in each of the 256 blocks; bit i of the index is `CORNERS[i]`."""
+    normals = _triangle_normals() * (spacing_mm.prod() / spacing_mm)
+    return np.linalg.norm(normals, axis=-1).sum(axis=-1)
+
+
+@cache
+def _triangle_normals() -> Array:
+    """For each block of unit voxels, its triangles' normals, as long as their areas."""
+    from skimage.measure import marching_cubes
+
+    normals = np.zeros((256, 4, 3))
+    # Meshing the fewer corners settles the ambiguous faces, so a block and its inverse are alike.
+    for code in (code for code in range(1, 255) if code.bit_count() <= 4):
+        block = (code >> np.arange(8) & 1).reshape(2, 2, 2)
+        vertices, faces, *_ = marching_cubes(block, 0.5, method="lorensen")
+        a, b, c = vertices[faces.T]
+        normals[code, : len(faces)] = normals[255 - code, : len(faces)] = np.cross(b - a, c - a) / 2
+    return normals
