@@ -1,4 +1,4 @@
-"""The baseline's files. It finds scans by their names, as importing pybids would double its time."""
+"""The baseline's files. Scans are found by name, as importing pybids would double its time."""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ def segment(
     # Smoothed, so that wide sulci do not cut a shrunken brain into pieces.
     deep = _deep_brain(regrid(coarse, coarse.grid, SULCUS_SIGMA_MM).data > dark)
     tissue = deep & (coarse.data > dark)
-    if tissue.sum() * COARSE_MM**3 < 1000 * MIN_BRAIN_ML:
+    if tissue.sum() < max(1000 * MIN_BRAIN_ML / COARSE_MM**3, deep.sum() / 2):
         raise DataError(_NO_BRAIN)
     weights, sums = (
         regrid(coarse.with_data(data), coarse.grid, BIAS_SIGMA_MM).data
