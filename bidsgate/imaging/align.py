@@ -1,0 +1,205 @@
+"""Checking that a scan's images agree on where the head is, by rigid registration.
+
+Within a patch of a few voxels, one contrast is close to a linear function of another, rising or
+falling. So the measure is the squared correlation within small patches, which needs no model of
+the two contrasts or of the bias field, and Gauss-Newton steps can raise it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.imaging.grid import Array
+from bidsgate.imaging.image import Image, Scan
+from bidsgate.imaging.upright import (
+    Matcher,
+    Sampler,
+    carry,
+    coarse_head,
+    coarsened,
+    lattice,
+    points_mm,
+    regrid,
+    respaced,
+    rotation,
+    upright,
+)
+
+LEAST_AGREEMENT = 0.25
+ACCURACY_MM = 0.7
+# Spacing of a patch's points in mm, number of patches, and most steps.
+_LEVELS = ((7.0, 400, 20), (4.0, 600, 10), (2.0, 1500, 10))
+_PATCH = np.array(list(product((-1, 0, 1), repeat=3)), np.float32).T
+
+
+@dataclass(frozen=True, eq=False)
+class Offset:
+    """How far an image lay from the scan's primary image.
+
+    `matrix` is what was applied to the image's world: the identity if the measured offset
+    (`shift_mm` at the centre of the head, and `rotation_deg`) is within the method's accuracy.
+    `agreement` is the mean squared correlation of the two images' patches, once aligned.
+    """
+
+    matrix: Array
+    shift_mm: float
+    rotation_deg: float
+    agreement: float
+
+    @property
+    def applied(self) -> bool:
+        return not np.array_equal(self.matrix, np.eye(4))
+
+
+def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
+    """The scan with every image moved into its primary's world, and each other image's offset.
+
+    Raises
+    ------
+    DataError
+        If an image does not show the same head as the primary.
+    """
+    others = [name for name in scan.images if name != scan.primary_modality]
+    if not others:
+        return scan, {}
+    fixed = _Pyramid(scan.primary, scan.primary_modality)
+    offsets = {name: _offset(fixed, _Pyramid(scan.images[name], name)) for name in others}
+    moved = {name: scan.images[name].moved(o.matrix) for name, o in offsets.items() if o.applied}
+    return Scan({**scan.images, **moved}), offsets
+
+
+class _Pyramid:
+    """An upright image at each level, with tissue near 1."""
+
+    def __init__(self, image: Image, modality: str) -> None:
+        self.modality = modality
+        standing, self.to_world = upright(image)
+        finest = coarse_head(standing, modality, 1.5)
+        values = finest.data[::2, ::2, ::2]
+        level = values[values >= values.mean()].mean()
+        finest = finest.with_data(np.clip(finest.data / level, 0, 2.5))
+        self.thickness_mm = float(standing.grid.spacing_mm.max())
+        middle = regrid(finest, respaced(finest.grid, 3.0), 1.8)
+        self.levels = [regrid(middle, respaced(middle.grid, 4.0), 3.5), middle, finest]
+        coarsest = self.levels[0]
+        self.head_mm = points_mm(coarsest.grid, coarsest.data > 0.5 * coarsest.data.mean() + 0.2)
+        self.centre_mm = self.head_mm.mean(axis=1, dtype=float)
+
+
+def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
+    by_headers = np.linalg.inv(moving.to_world) @ fixed.to_world
+    patches = [_patches(fixed, index) for index in range(len(_LEVELS))]
+    best, agreement = by_headers, 0.0
+    for matrix in _starts(fixed, moving, by_headers):
+        for (points, values), image, (*_, steps) in zip(
+            patches, moving.levels, _LEVELS, strict=True
+        ):
+            matrix, reached = _climb(points, values, image, matrix, steps)
+        if reached > agreement:
+            best, agreement = matrix, reached
+        if agreement >= LEAST_AGREEMENT:
+            break
+    else:
+        raise DataError(
+            f"the {moving.modality} cannot be aligned with the {fixed.modality} (agreement "
+            f"{agreement:.2f}, under {LEAST_AGREEMENT}); check that both show the same head, "
+            "register them first, or leave one out with --bids-filter-file"
+        )
+    error = np.linalg.inv(best) @ by_headers  # in the fixed image's upright frame
+    apart_mm = np.linalg.norm(carry(error, fixed.head_mm) - fixed.head_mm, axis=0)
+    negligible = np.sqrt(np.mean(apart_mm**2)) < ACCURACY_MM
+    return Offset(
+        np.eye(4) if negligible else fixed.to_world @ error @ np.linalg.inv(fixed.to_world),
+        float(np.linalg.norm(error[:3, :3] @ fixed.centre_mm + error[:3, 3] - fixed.centre_mm)),
+        float(np.degrees(np.arccos(np.clip((np.trace(error[:3, :3]) - 1) / 2, -1, 1)))),
+        agreement,
+    )
+
+
+def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[Array]:
+    """The headers' word; then the best shift of the head's outline at each of a few turns."""
+    yield by_headers
+    target = coarsened(moving.levels[0], 8.0)
+    matcher = Matcher(target.with_data(np.minimum(target.data, 0.7)), margin_mm=96)
+    around = lattice([25] * 3, 8.0, -96.0)
+    offsets = points_mm(around, np.ones(around.shape, bool))
+    found = []
+    for turn in (np.zeros(3), *np.eye(3), *-np.eye(3)):
+        matrix = np.eye(4)
+        matrix[:3, :3] = rotation(np.radians(15) * turn) @ by_headers[:3, :3]
+        sources = carry(np.linalg.inv(matrix), offsets) + fixed.centre_mm[:, None].astype("f")
+        sampler = Sampler(fixed.levels[0].grid, sources)
+        values = np.minimum(sampler(fixed.levels[0].data), 0.7)[sampler.inside]
+        score, place_mm = matcher.best(offsets[:, sampler.inside], values)
+        matrix[:3, 3] = place_mm - matrix[:3, :3] @ fixed.centre_mm
+        found.append((score, matrix))
+    yield from (matrix for _, matrix in sorted(found, key=lambda pair: -pair[0])[:4])
+
+
+def _patches(fixed: _Pyramid, level: int) -> tuple[Array, Array]:
+    """Points (3×27×N) of patches that hold an edge, and their values at mean 0 and length 1."""
+    spacing_mm, count, _ = _LEVELS[level]
+    image = fixed.levels[level]
+    head_mm = fixed.head_mm
+    if level:
+        # The neck and jaw move against the skull, so they serve only to get near.
+        head_mm = head_mm[:, head_mm[2] > np.percentile(head_mm[2], 99) - 130]
+    # Off the voxel centres, or interpolation would smooth least, and score worst, at no offset.
+    rng = np.random.default_rng(0)
+    centres = head_mm[:, rng.integers(head_mm.shape[1], size=2 * count)]
+    centres = centres + rng.uniform(-2, 2, centres.shape).astype(np.float32)
+    points = centres[:, None] + np.float32(spacing_mm) * _PATCH[:, :, None]
+    sampler = Sampler(image.grid, points.reshape(3, -1))
+    values = sampler(image.data).reshape(27, -1)
+    values -= values.mean(axis=0)
+    lengths = np.linalg.norm(values, axis=0) * sampler.inside.reshape(27, -1).all(axis=0)
+    kept = np.flatnonzero(lengths > max(np.median(lengths), 1e-3))
+    return np.ascontiguousarray(points[:, :, kept]), values[:, kept] / lengths[kept]
+
+
+def _climb(
+    points: Array, values: Array, image: Image, matrix: Array, steps: int
+) -> tuple[Array, float]:
+    """The rigid transform that best lays the patches on the image, and their agreement."""
+    agreement = 0.0
+    for _ in range(steps):
+        moved = carry(matrix, points.reshape(3, -1))
+        sampler = Sampler(image.grid, moved)
+        seen, slopes = sampler.with_gradient(image.data)
+        seen = seen.reshape(27, -1)
+        seen -= seen.mean(axis=0)
+        lengths = np.linalg.norm(seen, axis=0)
+        # Blank patches are where one image was stripped or defaced and the other was not.
+        usable = sampler.inside.reshape(27, -1).all(axis=0) & (lengths > 1e-3)
+        if usable.sum() < max(0.1 * len(usable), 20):
+            return matrix, 0.0
+        lengths += np.float32(0.01)
+        seen /= lengths
+        match = (seen * values).sum(axis=0) * usable
+        agreement = float((match**2).sum() / usable.sum())
+
+        centre = moved.mean(axis=1, keepdims=True)
+        (x, y, z), (dx, dy, dz) = moved - centre, slopes
+        columns = np.array([dx, dy, dz, y * dz - z * dy, z * dx - x * dz, x * dy - y * dx])
+        columns = columns.reshape(6, 27, -1)
+        columns -= columns.mean(axis=1, keepdims=True)
+        columns -= seen * (columns * seen).sum(axis=1, keepdims=True)
+        # Patches that already match well are the ones to believe.
+        weights = 1 / np.sqrt(np.float32(1.15) - match**2)
+        columns = (columns * (match * weights / lengths)).reshape(6, -1)
+        residual = ((values - match * seen) * weights).ravel()
+        normal = (columns @ columns.T).astype(float)
+        change = 1.5 * np.linalg.solve(normal + 1e-6 * np.eye(6), columns @ residual)
+        step = np.eye(4)
+        step[:3, :3] = rotation(change[3:])
+        step[:3, 3] = change[:3] + centre[:, 0] - step[:3, :3] @ centre[:, 0]
+        matrix = step @ matrix
+        moved_mm = np.linalg.norm(change[:3]) + 70 * np.linalg.norm(change[3:])
+        if moved_mm < 0.01 * image.grid.spacing_mm[0]:
+            break
+    return matrix, agreement

@@ -1,0 +1,220 @@
+"""Putting the template fit, the tissues and the user's overrides together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cc3d
+import edt
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.imaging.anatomy import overrides
+from bidsgate.imaging.anatomy.tissues import Tissues, classify
+from bidsgate.imaging.anatomy.warp import Fit, fit_template
+from bidsgate.imaging.grid import Array, Grid, bounding_box
+from bidsgate.imaging.image import Image, Scan
+from bidsgate.imaging.resample import onto
+from bidsgate.imaging.upright import Regridder, coarse_head, regrid, respaced, upright
+
+_EDGE_MM = -0.7  # the template's depth at which a brain mask ends
+_WHITE_DEPTH_MM = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """What is known of one scan's brain.
+
+    `brain` is a mask on the structural image's own grid. The rest is computed when first asked for,
+    on `grid`: 1 mm, cropped to the brain, along the image's own axes turned nearest to RAS.
+    """
+
+    brain: Image
+    brain_volume_ml: float
+    quality: float  # the template's correlation with the scan; good fits exceed 0.8
+    _scan: Scan
+    _fit: Fit | None  # None if it was poor, and overrides stand in for it
+    _wm_mask: Image | None
+    _dseg: Image | None
+
+    @property
+    def has_locations(self) -> bool:
+        """Whether `ventricles`, `cortex` and `infratentorial` are known."""
+        return self._fit is not None or self._dseg is not None
+
+    @cached_property
+    def grid(self) -> Grid:
+        return self._inside.grid.moved(upright(self.brain)[1])
+
+    @cached_property
+    def depth_mm(self) -> Image:
+        """The distance to the brain's edge or the image's, to about 1 mm; zero outside."""
+        inside = self._inside
+        coarse = inside.crop((slice(None, None, 2),) * 3)
+        steps = edt.edt(np.asfortranarray(coarse.data), black_border=True)
+        # Distances are between voxel centres, and the edge lies half-way to the first one outside.
+        depth = Regridder(coarse.grid, inside.grid)(2 * steps - 0.7)
+        np.maximum(depth, 0.5, out=depth)
+        depth *= inside.data
+        return Image(depth, self.grid)
+
+    @cached_property
+    def white_matter(self) -> Image:
+        """Where a whole lesion may lie: cerebral and cerebellar white matter and the brainstem."""
+        if self._wm_mask is not None:
+            return Image(onto(self._wm_mask, self.grid).data & self._inside.data, self.grid)
+        found = self._tissue("white_matter", "--wm-mask or --dseg")
+        if self._dseg is not None:
+            return found
+        return found.with_data(found.data & (self.depth_mm.data > _WHITE_DEPTH_MM))
+
+    @cached_property
+    def ventricles(self) -> Image:
+        """The lateral ventricles."""
+        return self._tissue("ventricles")
+
+    @cached_property
+    def cortex(self) -> Image:
+        """The cerebral cortex."""
+        return self._tissue("cortex")
+
+    @cached_property
+    def infratentorial(self) -> Image:
+        """Brainstem and cerebellum."""
+        return self._tissue("infratentorial")
+
+    def _tissue(self, name: str, remedy: str = "--dseg") -> Image:
+        if self._dseg is not None:
+            found = overrides.labelled(self._labels, name)
+        elif self._fit is not None:
+            found = getattr(self._estimated, name)
+        else:
+            raise DataError(
+                f"the template does not fit the {self._scan.structural_modality} (correlation "
+                f"{self.quality:.2f}), so its {name.replace('_', ' ')} cannot be estimated; "
+                f"give {remedy}"
+            )
+        return Image(found & self._inside.data, self.grid)
+
+    @cached_property
+    def _inside(self) -> Image:
+        """The brain on the working grid, upright."""
+        brain = upright(self.brain)[0]
+        whole = respaced(brain.grid, 1.0)
+        corners_mm = brain.grid.crop(bounding_box(brain.data)).corners_mm
+        grid = whole.crop(whole.box_around(corners_mm, 3.0))
+        return Image(Regridder(brain.grid, grid)(brain.data, above=0.5), grid)
+
+    @cached_property
+    def _labels(self) -> Array:
+        assert self._dseg is not None
+        return onto(self._dseg, self.grid).data
+
+    @cached_property
+    def _estimated(self) -> Tissues:
+        assert self._fit is not None
+        inside = self._inside
+        near = Regridder(inside.grid, self._fit.grid, 1.0)(inside.data, above=0.1)
+        image = upright(self._scan.structural)[0]
+        return classify(image, self._scan.structural_modality, self._fit, near, inside.grid)
+
+
+def estimate_anatomy(
+    scan: Scan,
+    *,
+    mask: Image | None = None,
+    wm_mask: Image | None = None,
+    dseg: Image | None = None,
+) -> Anatomy:
+    """Estimate the anatomy from the scan's T1w, or from its FLAIR if it has none.
+
+    Parameters
+    ----------
+    mask, wm_mask, dseg
+        A brain mask, a white-matter mask and a FreeSurfer-style label map that replace estimates.
+        They may be on any grid in the scan's world. The masks take precedence over the labels.
+
+    Raises
+    ------
+    DataError
+        If the template fits poorly and no brain is given, or an override is not on the brain.
+    """
+    structural, modality = scan.structural, scan.structural_modality
+    image, to_world = upright(structural)
+    own_grid = image.grid.moved(to_world)
+    coarse = coarse_head(image, modality, 2.0)
+    fit = fit_template(coarse, modality)
+
+    def stood_up(given: Image) -> Image:
+        return Image(given.data, image.grid)
+
+    labels = None if dseg is None else overrides.given_labels(dseg)
+    given = {}
+    if labels is not None:
+        tissue = stood_up(overrides.labelled_brain(labels, own_grid))
+        given["--dseg"] = tissue.with_data(overrides.closed(tissue, coarse.grid))
+    if mask is not None:
+        given["--mask"] = stood_up(overrides.given_mask(mask, own_grid, "--mask"))
+    if given:
+        brain = given.get("--mask") or given["--dseg"]
+        for option, each in given.items():
+            checked = _checked(each, option, coarse, modality, fit)
+        fit = checked
+    elif fault := fit.fault:
+        raise DataError(
+            f"no brain was found in the {modality}: {fault}. Check the image and its orientation, "
+            "or give --mask (and --wm-mask for lesions) or --dseg"
+        )
+    else:
+        brain = _estimated_brain(image, coarse, fit)
+    if wm_mask is not None:
+        white = stood_up(overrides.given_mask(wm_mask, own_grid, "--wm-mask"))
+        overrides.check_white(white, brain, None if fit.fault else fit)
+        wm_mask = Image(white.data, own_grid)
+    stored = Image(brain.data, own_grid).reordered_like(structural.grid).data
+    return Anatomy(
+        structural.with_data(np.asfortranarray(stored)),
+        np.count_nonzero(brain.data) * image.grid.voxel_mm3 / 1000,
+        fit.correlation,
+        scan,
+        None if fit.fault else fit,
+        wm_mask,
+        labels,
+    )
+
+
+def _checked(mask: Image, option: str, coarse: Image, modality: str, fit: Fit) -> Fit:
+    """The fit to use with a user's brain mask, which is refused if it is not on the brain."""
+    inside = regrid(mask, coarse.grid).data
+    small = Image(inside > 0.5, coarse.grid)
+    overrides.check_on_tissue(small, coarse, option)
+    if fit.fault:
+        # Without the rest of the head the template may fit after all.
+        fit = fit_template(coarse.with_data(coarse.data * inside), modality)
+    if not fit.fault:
+        depth = np.full(coarse.grid.shape, -20, np.float32, order="F")
+        depth[coarse.grid.box_around(fit.grid.corners_mm)] = fit.depth_mm.data
+        overrides.check_on_brain(small, coarse.with_data(depth), option)
+    return fit
+
+
+def _estimated_brain(image: Image, coarse: Image, fit: Fit) -> Image:
+    depth = fit.depth_mm
+    box = image.grid.box_around(depth.grid.crop(bounding_box(depth.data > -6)).corners_mm)
+    finer = Regridder(depth.grid, image.grid.crop(box))
+    brain = np.zeros(image.grid.shape, bool, order="F")
+    values = coarse.crop(coarse.grid.box_around(depth.grid.corners_mm)).data
+    around = depth.data < -7
+    if around.any() and (values[around] == 0).mean() > 0.9:
+        # Already stripped: that outline is better than ours. Zeros within it are fluid.
+        brain[box] = (image.data[box] != 0) & finer(depth.data, above=-6)
+        brain[box] |= finer(_filled(values != 0) * depth.data, above=4)
+    else:
+        brain[box] = finer(depth.data, above=_EDGE_MM)
+    return Image(brain, image.grid)
+
+
+def _filled(mask: Array) -> Array:
+    outside = cc3d.connected_components(np.pad(~mask, 1, constant_values=True), connectivity=6)
+    return (outside != outside[0, 0, 0])[1:-1, 1:-1, 1:-1]

@@ -1,0 +1,176 @@
+"""Finding the template in a scan: a search over poses, then an affine fit.
+
+Images here are upright and at 2 mm. Transforms lead from the template to the image.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from bidsgate.imaging.anatomy.prior import prior
+from bidsgate.imaging.grid import Array, bounding_box
+from bidsgate.imaging.image import Image
+from bidsgate.imaging.upright import (
+    Matcher,
+    Regridder,
+    Sampler,
+    carry,
+    coarsened,
+    lattice,
+    points_mm,
+    regrid,
+    rotation,
+)
+
+TISSUES = ("grey", "white", "fluid")
+# Only a start: the contrast is measured in each scan once the template is roughly in place.
+USUAL_CONTRAST = {"T1w": (0.7, 1.0, 0.25), "FLAIR": (1.05, 0.9, 0.2)}
+RIM_MM = 4.0  # of dark fluid and bone around the brain, which takes part in the fit
+_SEARCH_MM = 8.0
+_SURE = 0.8  # a coarse correlation above which no further poses are tried
+# Scale, then pitch, roll and yaw in degrees. The template is larger than almost every real brain.
+_USUAL_POSES = list(product((0.72, 0.82, 0.92, 1.02), (-22, 0, 22), [0], [0]))
+_OTHER_POSES = [
+    *product((0.62, 1.12), (-22, 0, 22), [0], [0]),
+    *product((0.77, 0.92), (-44, 44), [0], [0]),
+    *product((0.77, 0.92), (-15, 15), (-25, 25), [0]),
+    *product((0.77, 0.92), (-15, 15), [0], (-25, 25)),
+]
+
+
+@dataclass(frozen=True)
+class Pose:
+    """An affine fit, and the correlation that it reached."""
+
+    matrix: Array
+    correlation: float
+
+
+def flattened(image: Image) -> Image:
+    """The occupied part of the image, with the bias removed and the brain's level near 1."""
+    small = coarsened(image, 6.0)
+    values = small.data
+    level = values[values > values.mean()].mean()
+    blur = Regridder(small.grid, small.grid, 30.0)
+    gain = np.full_like(values, level)
+    for _ in range(3):
+        # Fat is capped, so that a bright scalp does not darken the brain beneath it.
+        tissue = values > 0.5 * gain
+        capped = np.minimum(values, 1.4 * gain) * tissue
+        gain = (blur(capped) + 0.002 * level) / (blur(tissue) + 0.002)
+    data = image.data / Regridder(small.grid, image.grid)(gain)
+    np.clip(data, 0, 1.5, out=data)
+    # Empty slices say nothing: a slab resampled into a larger grid still ends where it ended.
+    return Image(data, image.grid).crop(bounding_box(data > 0.4))
+
+
+def synthetic(contrast: Array | tuple[float, ...], outside: float = 0.0) -> Image:
+    """The template with given levels of grey matter, white matter and fluid."""
+    parts = zip(contrast, TISSUES, strict=True)
+    data = sum(np.float32(level - outside) * prior(name).data for level, name in parts)
+    return prior("grey").with_data(data + np.float32(outside))
+
+
+def find_pose(image: Image, modality: str) -> Pose:
+    """The affine transform that lays the template on the brain in a flattened image."""
+    opened = coarsened(_opened(image), 4.0)
+    template, points, values = _coarse_template(modality)
+    matcher = Matcher(coarsened(opened, _SEARCH_MM), margin_mm=64)
+    smooth = regrid(opened, opened.grid, 2.0)
+    best = Pose(np.eye(4), -1.0)
+    for poses in (_USUAL_POSES, _OTHER_POSES):
+        found = sorted((_place(matcher, template, *p) for p in poses), key=lambda p: -p.correlation)
+        for start in found[:3]:
+            pose = refine(smooth, start.matrix, points, values, steps=12)
+            if pose.correlation > best.correlation:
+                best = pose
+        if best.correlation > _SURE:
+            break
+    return best
+
+
+def _opened(image: Image) -> Image:
+    """Without bright sheets under 8 mm thick: the scalp, which a fit could take for the cortex."""
+    data = image.data.copy(order="F")
+    for extreme, forward in ((np.minimum, True), (np.maximum, False)):
+        for axis, step in product(range(3), (1, 2)):
+            view = np.moveaxis(data, axis, 0)[:: 1 if forward else -1]
+            extreme(view[:-step], view[step:], out=view[:-step])
+    return image.with_data(data)
+
+
+@cache
+def _coarse_template(modality: str) -> tuple[Image, Array, Array]:
+    """The template as the search sees it, and its points and values at 8 mm."""
+    opened = coarsened(_opened(synthetic(USUAL_CONTRAST[modality])), 4.0)
+    depth = coarsened(prior("depth_mm"), 7.0)
+    points = points_mm(depth.grid, depth.data > -RIM_MM - 2)
+    values = Sampler(opened.grid, points)(regrid(opened, opened.grid, 2.0).data)
+    return regrid(opened, opened.grid, 3.0), points, values
+
+
+def _place(matcher: Matcher, template: Image, scale: float, *angles_deg: float) -> Pose:
+    matrix = np.eye(4)
+    matrix[:3, :3] = scale * rotation(np.radians(angles_deg))
+    reach = int(105 * scale / _SEARCH_MM)
+    around = lattice([2 * reach + 1] * 3, _SEARCH_MM, -reach * _SEARCH_MM)
+    offsets = points_mm(around, np.ones(around.shape, bool))
+    sources = carry(np.linalg.inv(matrix), offsets)
+    kept = Sampler(prior("depth_mm").grid, sources)(prior("depth_mm").data) > -RIM_MM - 2
+    values = Sampler(template.grid, sources[:, kept])(template.data)
+    score, matrix[:3, 3] = matcher.best(offsets[:, kept], values)
+    return Pose(matrix, score)
+
+
+def refine(image: Image, matrix: Array, points: Array, values: Array, steps: int) -> Pose:
+    """Gauss-Newton steps on the affine and a quadratic gain, with Cauchy weights.
+
+    The image is scaled to the template, not the reverse, so shrinking into a blank region gains
+    nothing.
+    """
+    matrix = matrix.copy()
+    x, y, z = points / np.float32(100)
+    terms = np.array([x, y, z, np.ones_like(x), x * x, y * y, z * z, x * y, x * z, y * z])
+    columns = np.ones((23, len(x)), np.float32)
+    gain, offset = np.zeros(10, np.float32), 0.0
+    gain[3] = 1
+    for step in range(steps + 1):
+        sampler = Sampler(image.grid, carry(matrix, points))
+        seen, slopes = sampler.with_gradient(image.data)
+        factor = gain @ terms
+        residual = values - factor * seen - np.float32(offset)
+        if step == steps or sampler.inside.mean() < 0.1:
+            break
+        weights = sampler.inside / (1 + (residual / np.float32(0.25)) ** 2)
+        columns[:12] = ((slopes * factor)[:, None] * terms[:4]).reshape(12, -1)
+        columns[12:22] = terms * seen
+        weighted = columns * (weights / weights.sum())
+        normal, pull = (weighted @ columns.T).astype(float), (weighted @ residual).astype(float)
+        # Heads are nearly scaled copies of each other. That settles what a slab does not show.
+        u, stretch, v = np.linalg.svd(matrix[:3, :3])
+        linear = [0, 1, 2, 4, 5, 6, 8, 9, 10]
+        normal[linear, linear] += 4e-6
+        pull[linear] += 4e-6 * 100 * (stretch.mean() * u @ v - matrix[:3, :3]).ravel()
+        # Most of the bias is gone already, and a free gain could paint a brain on anything.
+        varying = np.array([0, 1, 2, 4, 5, 6, 7, 8, 9])
+        normal[varying + 12, varying + 12] += 5e-3
+        pull[varying + 12] -= 5e-3 * gain[varying]
+        change = np.linalg.solve(normal + 1e-8 * np.eye(23), pull)
+        # Where the two differ in detail, Gauss-Newton's steps are too short.
+        matrix[:3] += 1.6 * change[:12].reshape(3, 4) / [100, 100, 100, 1]
+        gain += change[12:22]
+        offset += change[22]
+    inside = sampler.inside
+    return Pose(matrix, correlation((factor * seen)[inside], values[inside]) * inside.mean() ** 0.1)
+
+
+def correlation(a: Array, b: Array) -> float:
+    """Pearson's correlation; 0 where either is constant."""
+    if a.size < 2:
+        return 0.0
+    a, b = a - a.mean(), b - b.mean()
+    return float((a * b).sum() / max(np.sqrt((a * a).sum() * (b * b).sum()), 1e-9))

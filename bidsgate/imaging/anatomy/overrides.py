@@ -1,0 +1,110 @@
+"""The masks and label maps that a user gives in place of an estimate."""
+
+from __future__ import annotations
+
+import edt
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.imaging.anatomy.warp import Fit
+from bidsgate.imaging.grid import Array, Grid
+from bidsgate.imaging.image import Image
+from bidsgate.imaging.resample import onto
+from bidsgate.imaging.upright import Regridder, regrid
+
+# FreeSurfer's numbers, with those of its parcellations (aparc+aseg, a2009s, wmparc).
+_LABELS = {
+    "white_matter": (2, 41, 7, 46, 16, 28, 60, 77, 78, 79, *range(251, 256), *range(3000, 5003)),
+    "ventricles": (4, 43, 5, 44, 31, 63),
+    "cortex": (3, 42, *range(1000, 3000), *range(11100, 12200)),
+    "infratentorial": (7, 8, 46, 47, 15, 16),
+}
+_NOT_BRAIN = (118, 120, 122, 123, 130, 165, 258, 259, 262)  # skull and head, as SAMSEG labels them
+
+
+def given_mask(mask: Image, grid: Grid, option: str) -> Image:
+    """A mask, or probabilities cut at one half, on the scan's grid."""
+    data = mask.data
+    fractions = data.dtype.kind == "f" and data.max() <= 1.001
+    moved = onto(mask.with_data(data > (0.5 if fractions else 0)), grid)
+    if not moved.data.any():
+        cause = "lies outside the image" if data.any() else "is empty"
+        raise DataError(f"the mask of {option} {cause}; give one in the scan's own space")
+    return moved
+
+
+def given_labels(dseg: Image) -> Image:
+    """The label map, once it is known to use FreeSurfer's numbers."""
+    if dseg.data.dtype.kind == "f" and not np.array_equal(dseg.data, np.rint(dseg.data)):
+        raise DataError("the labels of --dseg are not whole numbers; resample by nearest neighbour")
+    # A three-class map also has a label 2, but it is not the left white matter.
+    if not np.isin(dseg.data, (41, 5002), kind=None).any():
+        raise DataError(
+            "--dseg does not use FreeSurfer's labels (white matter 2 and 41); give an aseg, or "
+            "give a white-matter mask with --wm-mask"
+        )
+    return dseg
+
+
+def labelled(labels: Array, tissue: str) -> Array:
+    """The voxels of one tissue in a FreeSurfer label map."""
+    table = np.zeros(12202, bool)
+    table[list(_LABELS[tissue])] = True
+    return table.take(labels.T.astype(np.intp), mode="clip").T
+
+
+def labelled_brain(dseg: Image, grid: Grid) -> Image:
+    """Whatever is labelled as brain, on the scan's grid."""
+    return given_mask(
+        dseg.with_data((dseg.data > 0) & ~np.isin(dseg.data, _NOT_BRAIN)), grid, "--dseg"
+    )
+
+
+def closed(mask: Image, coarse: Grid) -> Array:
+    """An upright mask with its sulci and cisterns filled, which a label map leaves out."""
+    radius_mm, pad = 8.0, 6
+    core = np.pad(regrid(mask, coarse).data > 0.5, pad)
+    grown = edt.edt(~core, anisotropy=coarse.spacing_mm) <= radius_mm
+    depth_mm = edt.edt(grown, anisotropy=coarse.spacing_mm)[(slice(pad, -pad),) * 3]
+    return mask.data | Regridder(coarse, mask.grid)(depth_mm, above=radius_mm + 1)
+
+
+def check_on_brain(mask: Image, brain_depth: Image, option: str) -> None:
+    """Refuse a brain mask that the estimate contradicts; both are on the 2 mm grid."""
+    given, found = mask.data, brain_depth.data > 0
+    apart_mm = 2.0 * float(np.linalg.norm(np.argwhere(given).mean(0) - np.argwhere(found).mean(0)))
+    outside = float((brain_depth.data[given] < -4).mean())
+    covered = float(given[found].mean())
+    # A generous mask sticks out on all sides, and one without the cerebellum on none.
+    if apart_mm > 7 and outside > 0.02:
+        cause = f"lies {apart_mm:.0f} mm from the brain"
+    elif outside > 0.25:
+        cause = f"lies {outside:.0%} outside the brain"
+    elif covered < 0.5:
+        cause = f"covers only {covered:.0%} of the brain"
+    else:
+        return
+    raise DataError(f"the mask of {option} {cause}; give this scan's own, in its own space")
+
+
+def check_on_tissue(mask: Image, image: Image, option: str) -> None:
+    """Refuse a brain mask that holds much air and bone, which needs no template to tell."""
+    values = image.data[mask.data]
+    dark = (values <= 0.15 * np.percentile(values, 75)).mean() if values.size else 1.0
+    if dark > 0.25:
+        raise DataError(
+            f"the mask of {option} is not on the brain ({dark:.0%} of it is background); "
+            "give this scan's own, in its own space"
+        )
+
+
+def check_white(white: Image, brain: Image, fit: Fit | None) -> None:
+    """Refuse a white-matter mask that leaves the brain or the template's white matter."""
+    outside = np.count_nonzero(white.data & ~brain.data) / np.count_nonzero(white.data)
+    cause = f"lies {outside:.0%} outside the brain" if outside > 0.03 else None
+    if not cause and fit is not None:
+        where = Regridder(white.grid, fit.grid)(white.data, above=0.5)
+        if where.any() and fit.pull(where, "placeable")[0].data[where].mean() < 0.5:
+            cause = "lies mostly outside white matter"
+    if cause:
+        raise DataError(f"the mask of --wm-mask {cause}; give this scan's own, in its own space")

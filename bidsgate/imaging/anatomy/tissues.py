@@ -1,0 +1,115 @@
+"""Tissues at 1 mm, from a scan's intensities weighed against the warped template."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cc3d
+import numpy as np
+
+from bidsgate.imaging.anatomy.warp import Fit
+from bidsgate.imaging.grid import Array, Grid, bounding_box
+from bidsgate.imaging.image import Image
+from bidsgate.imaging.upright import Regridder, coarsened, regrid
+
+_NOISE_SIGMA_MM = 0.55
+_WHITE_LOG_ODDS = 1.0  # a little over even odds, so that partial voxels stay out
+_MOST_EVIDENCE = 5.5  # in log odds: a dark lesion deep in white matter is still not cortex
+
+
+@dataclass(frozen=True)
+class Tissues:
+    """Masks on the working grid."""
+
+    white_matter: Array
+    ventricles: Array
+    cortex: Array
+    infratentorial: Array
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """Intensities as shares of white matter's."""
+
+    grey: float
+    fluid: float
+    white_spread: float
+
+
+def classify(image: Image, modality: str, fit: Fit, brain: Array, grid: Grid) -> Tissues:
+    """Classify an upright image on a 1 mm grid. `brain` is a mask on `fit.grid`."""
+    names = ("white", "grey", "placeable", "nuclei", "ventricles", "ventricle_reach")
+    white, grey, placeable, nuclei, ventricles, reach, below = (
+        pulled.data for pulled in fit.pull(brain, *names, "infratentorial")
+    )
+    finer = Regridder(fit.grid, grid)
+    values = regrid(image, grid, _NOISE_SIGMA_MM).data
+    coarse = Regridder(grid, fit.grid)(values)
+    bias = _white_level(Image(coarse, fit.grid), white, modality)
+    coarse /= regrid(bias, fit.grid).data
+    values /= regrid(bias, grid).data
+    levels = _levels(coarse, white, grey * (1 - nuclei), ventricles, modality)
+
+    # Two classes of one spread: the log odds of white matter are linear in intensity. Where there
+    # is little contrast, as on FLAIR, the slope is small and the template decides.
+    slope = (1 - levels.grey) / max(levels.white_spread, abs(1 - levels.grey) / 5) ** 2
+    log_odds = values - np.float32((1 + levels.grey) / 2)
+    log_odds *= np.float32(slope)
+    np.clip(log_odds, -_MOST_EVIDENCE, _MOST_EVIDENCE, out=log_odds)
+    share = np.clip(placeable, 0.02, 0.98)
+    log_odds += finer(np.log(share / (1 - share)))
+
+    tissue = values > (levels.fluid + min(levels.grey, 1)) / 2
+    infratentorial = finer(below, above=0.5)
+    apart_from_nuclei = ~finer(nuclei, above=0.3)
+    white_matter = (log_odds > _WHITE_LOG_ODDS) & apart_from_nuclei & (values < 1.35)
+    white_matter &= values > min((1 + levels.grey) / 2, 1 - 3 * levels.white_spread)
+    cortex = (log_odds < 0) & tissue & apart_from_nuclei & ~infratentorial
+    cortex &= finer(np.where(brain, reach, 1)) < 0.5
+    cortex &= finer(grey, above=0.05)
+    return Tissues(
+        white_matter & tissue,
+        _ventricles(~tissue & finer(reach, above=0.5), finer(ventricles, above=0.5)),
+        cortex,
+        infratentorial,
+    )
+
+
+def _white_level(image: Image, white: Array, modality: str) -> Image:
+    """White matter's intensity everywhere: a smooth field that lesions and cortex do not pull."""
+    values = image.data
+    small = coarsened(image, 8.0).grid
+    back = Regridder(small, image.grid)
+    likely = white > 0.7
+    usual = max(float(np.median(values[likely])), 1e-12)
+    field = np.full(small.shape, usual, np.float32)
+    for sigma_mm, tolerance in ((25.0, 0.4), (16.0, 0.15), (12.0, 0.1), (12.0, 0.08)):
+        ratio = values / back(field)
+        # What intrudes is dark on T1w and bright on FLAIR, so the other side is trusted more.
+        centre = 1 + tolerance * (0.3 if modality == "T1w" else -0.1)
+        weights = likely * np.maximum(1 - ((ratio - centre) / (2 * tolerance)) ** 2, 0) ** 2
+        blur = Regridder(image.grid, small, sigma_mm)
+        field = field * (blur(weights * ratio) + 1e-3) / (blur(weights) + 1e-3)
+    return Image(field, small)
+
+
+def _levels(values: Array, white: Array, grey: Array, ventricles: Array, modality: str) -> _Levels:
+    def percentile(where: Array, rank: float, default: float) -> float:
+        return float(np.percentile(values.T[where.T], rank)) if where.any() else default
+
+    deep = white > 0.95
+    spread = (percentile(deep, 75, 1.05) - percentile(deep, 25, 0.95)) / 1.35
+    # Cortex is mixed with fluid, which darkens it on both contrasts.
+    cortex = percentile(grey > 0.75, 55 if modality == "T1w" else 70, 1.0)
+    return _Levels(cortex, percentile(ventricles > 0.7, 20, 0.3), max(spread, 0.02))
+
+
+def _ventricles(fluid: Array, expected: Array) -> Array:
+    """The pieces of fluid that lie in good part where the template has a ventricle."""
+    box = bounding_box(fluid)
+    if fluid[box].size:
+        pieces = cc3d.connected_components(fluid[box], connectivity=6)
+        sizes = np.bincount(pieces.ravel(order="K"))
+        hits = np.bincount(pieces[expected[box]], minlength=len(sizes))
+        fluid[box] &= (hits > 0.05 * sizes)[pieces]
+    return fluid

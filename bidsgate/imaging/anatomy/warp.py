@@ -1,0 +1,184 @@
+"""Bending the template, once it is in place, to one brain's outline and ventricles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from bidsgate.imaging.anatomy.fit import (
+    RIM_MM,
+    TISSUES,
+    USUAL_CONTRAST,
+    correlation,
+    find_pose,
+    flattened,
+    refine,
+    synthetic,
+)
+from bidsgate.imaging.anatomy.prior import prior
+from bidsgate.imaging.grid import Array, Grid
+from bidsgate.imaging.image import Image
+from bidsgate.imaging.upright import (
+    Regridder,
+    Sampler,
+    carry,
+    coarsened,
+    points_mm,
+    regrid,
+    respaced,
+)
+
+# Wide enough for an infant, and for a large head or one scaled to MNI space (about 1,900 ml).
+PLAUSIBLE_ML = (400.0, 2700.0)
+LEAST_CORRELATION = 0.65
+LEAST_INNER_CORRELATION = 0.4
+_TEMPLATE_ML = 1887.0
+_STEPS = 12
+_SPACING_MM = 4.0
+_SIGMA_MM = 1.6  # smoothing of both images at that spacing
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Where the template lies in an upright image, and how well it matches there."""
+
+    matrix: Array  # the affine part, from the template to the image
+    grid: Grid  # at 2 mm, around the brain
+    sources_mm: Array  # for each voxel of `grid`, its place in the template (3×X×Y×Z)
+    correlation: float  # over the brain and its rim
+    inner_correlation: float  # away from the edge, where any oval would match
+    seen: float  # the share of the template's brain within the image
+
+    @property
+    def fault(self) -> str | None:
+        """Why the fit may not be used, if so."""
+        stretch = np.linalg.svd(self.matrix[:3, :3], compute_uv=False)
+        volume_ml = _TEMPLATE_ML * np.linalg.det(self.matrix)
+        if self.correlation < LEAST_CORRELATION:
+            return f"the template correlates {self.correlation:.2f}, under {LEAST_CORRELATION}"
+        if self.inner_correlation < LEAST_INNER_CORRELATION:
+            return (
+                f"the template's interior correlates {self.inner_correlation:.2f}, under "
+                f"{LEAST_INNER_CORRELATION}"
+            )
+        if not PLAUSIBLE_ML[0] <= volume_ml <= PLAUSIBLE_ML[1]:
+            return f"the best fit has an implausible volume of {volume_ml:.0f} ml"
+        if stretch[0] > 1.5 * stretch[2]:
+            return "the best fit has an implausible shape"
+        if self.seen < 0.3:
+            return f"only {self.seen:.0%} of the best fit lies within the image"
+        return None
+
+    @cached_property
+    def depth_mm(self) -> Image:
+        """The depth inside the brain's edge (negative outside), in the template's millimetres."""
+        return self.pull(np.ones(self.grid.shape, bool, order="F"), "depth_mm")[0]
+
+    def pull(self, where: Array, *names: str) -> list[Image]:
+        """Maps of the template on `grid`, within a mask; elsewhere as far outside the head."""
+        flat = np.flatnonzero(where.T)
+        sources = np.array([axis.ravel(order="F").take(flat) for axis in self.sources_mm])
+        sampler = Sampler(prior("grey").grid, sources)
+        pulled = []
+        for name in names:
+            data = np.full(self.grid.size, prior(name).data[0, 0, 0])
+            data[flat] = sampler(prior(name).data)
+            pulled.append(Image(data.reshape(self.grid.shape, order="F"), self.grid))
+        return pulled
+
+
+def fit_template(image: Image, modality: str) -> Fit:
+    """Fit the template to an upright 2 mm image."""
+    flat = flattened(image)
+    matrix = find_pose(flat, modality).matrix
+    smooth = regrid(flat, flat.grid, _SIGMA_MM)
+    points, tissues, depth_mm = _template_points()
+    contrast = np.array([*USUAL_CONTRAST[modality], 0.0], np.float32)
+    for steps in (4, 4):
+        matrix = refine(smooth, matrix, points, contrast @ tissues, steps).matrix
+        sampler = Sampler(smooth.grid, carry(matrix, points))
+        contrast = _contrast(tissues, sampler(smooth.data), sampler.inside, modality)
+    brain_mm = carry(matrix, points[:, depth_mm > 0]).T
+    grid = image.grid.crop(image.grid.box_around(brain_mm, 12.0))
+    template = synthetic(contrast[:3], contrast[3])
+    template = regrid(template, template.grid, _SIGMA_MM)
+    coarse = respaced(grid, _SPACING_MM)
+    everywhere = points_mm(coarse, np.ones(coarse.shape, bool))
+    shifts, whole, inner = _demons(smooth, template, coarse, everywhere, np.linalg.inv(matrix))
+    finer = Regridder(coarse, grid)
+    inverse = np.linalg.inv(matrix) @ grid.affine
+    indices = np.ogrid[tuple(map(slice, grid.shape))]
+    sources = np.empty((3, *grid.shape[::-1]), np.float32).transpose(0, 3, 2, 1)
+    for axis in range(3):
+        sources[axis] = finer(shifts[axis]) + np.float32(inverse[axis, 3])
+        for index, step in zip(indices, inverse[axis], strict=False):
+            sources[axis] += (index * step).astype(np.float32)
+    return Fit(matrix, grid, sources, whole, inner, float(sampler.inside[depth_mm > 0].mean()))
+
+
+@cache
+def _template_points() -> tuple[Array, Array, Array]:
+    """Points over the brain and its rim; their shares of each tissue and of the outside; depth."""
+    depth = coarsened(prior("depth_mm"), 5.0)
+    kept = depth.data > -RIM_MM
+    shares = [regrid(prior(name), depth.grid, _SIGMA_MM).data[kept] for name in TISSUES]
+    return points_mm(depth.grid, kept), np.array([*shares, 1 - sum(shares)]), depth.data[kept]
+
+
+def _contrast(tissues: Array, values: Array, inside: Array, modality: str) -> Array:
+    """The levels of the three tissues and of the outside, held loosely to the usual ones."""
+    usual = np.array([*USUAL_CONTRAST[modality], 0.2])
+    weighted = tissues * inside / max(inside.sum(), 1)
+    levels = np.linalg.solve(
+        weighted @ tissues.T + 0.01 * np.eye(4), weighted @ values + 0.01 * usual
+    )
+    # Misplaced folds dilute the measured contrast; the mean with the usual one restores some.
+    return ((levels + usual) / 2).astype(np.float32)
+
+
+def _demons(
+    image: Image, template: Image, grid: Grid, points: Array, to_template: Array
+) -> tuple[list[Array], float, float]:
+    """Smooth shifts (mm in the template) on a grid, and the whole and inner correlations."""
+    start = carry(to_template, points)
+    depth = prior("depth_mm")
+    sampler = Sampler(image.grid, points)
+    near = sampler.inside & (Sampler(depth.grid, start)(depth.data) > -RIM_MM - 6)
+    start, seen = start[:, near], sampler(image.data)[near]
+    flat = np.ravel_multi_index(np.nonzero(near.reshape(grid.shape)), grid.shape, order="F")
+    blurs = {sigma_mm: Regridder(grid, grid, sigma_mm) for sigma_mm in (3.0, 7.0, 24.0)}
+
+    def spread(values: Array, sigma_mm: float) -> Array:
+        volume = np.zeros(grid.size, np.float32)
+        volume[flat] = values
+        return blurs[sigma_mm](volume.reshape(grid.shape, order="F"))
+
+    def taken(volume: Array) -> Array:
+        return volume.ravel(order="F").take(flat)
+
+    shifts = [np.zeros(grid.shape, np.float32, order="F") for _ in range(3)]
+    for step in range(_STEPS + 1):
+        sampler = Sampler(template.grid, start + np.array([taken(shift) for shift in shifts]))
+        expected, slopes = sampler.with_gradient(template.data)
+        if step % 3 == 0:
+            depth_mm = sampler(depth.data)
+            within = np.clip(depth_mm + np.float32(RIM_MM + 0.5), 0, 1)
+            tissue = depth_mm > 2
+            gain = (spread(expected * tissue, 24.0) + 1e-3) / (spread(seen * tissue, 24.0) + 1e-3)
+            scaled = seen * taken(gain)
+        if step == _STEPS:
+            break
+        residual = scaled - expected
+        weights = within / (1 + (residual / np.float32(0.3)) ** 2)
+        stiffness = spread(weights * (slopes**2).sum(axis=0), 7.0) + np.float32(1e-4)
+        for axis in range(3):
+            force = spread(weights * residual * slopes[axis], 7.0)
+            shifts[axis] = blurs[3.0](shifts[axis] + 2 * force / stiffness)
+    whole, inner = depth_mm > -RIM_MM, depth_mm > 10
+    return (
+        shifts,
+        correlation(scaled[whole], expected[whole]),
+        correlation(scaled[inner], expected[inner]),
+    )
