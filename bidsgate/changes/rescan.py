@@ -8,14 +8,15 @@ from bidsgate.changes.signal import (
     CUBIC_TERMS,
     add_rician_noise,
     cubic_field,
+    draw_rigid,
     in_anatomical_order,
-    rigid_matrix,
     stored_like,
 )
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.imaging.grid import bounding_box, grow_box
 from bidsgate.imaging.resample import resample
-from bidsgate.results.rescan import Acquisition, Movement, RescanPlan
+from bidsgate.results.corruptions import Rigid
+from bidsgate.results.rescan import Acquisition, RescanPlan
 
 BIAS = 0.10
 GAIN = 0.05
@@ -23,6 +24,8 @@ NOISE = 0.015
 ROTATION_DEG = 2.0
 SHIFT_MM = 2.0
 _TISSUE = 0.1  # of the 99th percentile; air is darker
+# The share of zeros that lie between two other values: under 0.03 in masked scans, 0.4 in air.
+_SPECKLE = 0.15
 
 
 def draw(
@@ -58,13 +61,9 @@ def draw(
     return RescanPlan(images=images, movement=movement if reposition else None)
 
 
-def draw_movement(scan: Scan, rng: np.random.Generator) -> Movement:
+def draw_movement(scan: Scan, rng: np.random.Generator) -> Rigid:
     """A small rigid movement of the head, about the centre of the field of view."""
-    angles_deg = rng.uniform(-ROTATION_DEG, ROTATION_DEG, 3).tolist()
-    shift_mm = rng.uniform(-SHIFT_MM, SHIFT_MM, 3).tolist()
-    # Rounded, because a header's float32 puts the centre elsewhere in each storage order.
-    matrix = rigid_matrix(angles_deg, shift_mm, scan.primary.grid.centre_mm.round(2))
-    return Movement(angles_deg=angles_deg, shift_mm=shift_mm, matrix=matrix.tolist())
+    return draw_rigid(scan.primary.grid, rng, ROTATION_DEG, SHIFT_MM)
 
 
 def movement_matrix(plan: RescanPlan) -> Array:
@@ -88,7 +87,7 @@ def apply_intensity(scan: Scan, plan: RescanPlan) -> Scan:
 
 
 def acquire(image: Image, plan: Acquisition) -> Image:
-    """One image with a plan's bias, gain and noise, as float32. Zero voxels stay zero."""
+    """One image with a plan's bias, gain and noise, as float32. A zeroed background stays zero."""
     canonical = image.canonical()
     result = np.zeros(image.grid.shape, np.float32, order="F")
     box = bounding_box(canonical.data)
@@ -111,9 +110,18 @@ def acquire(image: Image, plan: Acquisition) -> Image:
 
     if plan.noise:
         present = (data != 0).T
+        if _zeros_are_speckle(present) and data.shape == canonical.grid.shape:
+            present[:] = True
         field.T[present] = add_rician_noise(field.T[present], plan.noise * bright, plan.noise_seed)
     image.with_data(result).canonical().data[box] = field
     return image.with_data(result)
+
+
+def _zeros_are_speckle(present: Array) -> bool:
+    """Whether zero is just the darkest value of noisy air, and no mask has been applied."""
+    rows = present[::2, ::2]
+    alone = rows[..., :-2] & ~rows[..., 1:-1] & rows[..., 2:]
+    return bool(np.count_nonzero(alone) > _SPECKLE * (rows.size - np.count_nonzero(rows)))
 
 
 def _move(image: Image, matrix: Array) -> Image:

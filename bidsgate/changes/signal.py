@@ -1,4 +1,4 @@
-"""Noise and smooth fields, made in anatomical axis order so that storage order changes nothing."""
+"""Noise, smooth fields and movements, along anatomical axes whatever the storage order."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from itertools import product
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging import Array, Image
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.results.corruptions import Rigid
 
 # Powers of x, y and z in a cubic polynomial, in the order in which its coefficients are recorded.
 CUBIC_TERMS = tuple(powers for powers in product(range(4), repeat=3) if sum(powers) <= 3)
@@ -91,3 +92,12 @@ def rigid_matrix(angles_deg: Sequence[float], shift_mm: Sequence[float], centre_
     matrix[:3, :3] = rotation
     matrix[:3, 3] = centre_mm - rotation @ centre_mm + shift_mm
     return matrix
+
+
+def draw_rigid(grid: Grid, rng: np.random.Generator, degrees: float, mm: float) -> Rigid:
+    """Three angles and three shifts, each uniform within ± a bound, about a grid's centre."""
+    angles_deg = rng.uniform(-degrees, degrees, 3).tolist()
+    shift_mm = rng.uniform(-mm, mm, 3).tolist()
+    # Rounded, because a header's float32 puts the centre elsewhere in each storage order.
+    matrix = rigid_matrix(angles_deg, shift_mm, grid.centre_mm.round(2))
+    return Rigid(angles_deg=angles_deg, shift_mm=shift_mm, matrix=matrix.tolist())

@@ -4,12 +4,12 @@ from bidsgate.results.base import (
     Document,
     Evidence,
     Figures,
-    Matrix,
     Picture,
     Point,
     Record,
     Scores,
 )
+from bidsgate.results.corruptions import Rigid
 
 
 class Acquisition(Record):
@@ -25,19 +25,9 @@ class Acquisition(Record):
     noise_seed: int
 
 
-class Movement(Record):
-    """A rigid movement of the head."""
-
-    angles_deg: list[float]
-    """About the R, then the A, then the S axis."""
-    shift_mm: list[float]
-    matrix: Matrix
-    """From a world point of the source to its place in the copy."""
-
-
 class RescanPlan(Record):
     images: dict[str, Acquisition]
-    movement: Movement | None = None
+    movement: Rigid | None = None
 
 
 class RescanTruth(Document):
