@@ -1,33 +1,123 @@
-"""The truth about the lesions injected into one case."""
+"""The plan of the lesions injected into one case, and the truth measured on the result."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
+
+from bidsgate.limits import MAX_LESIONS
 from bidsgate.results.base import Document, Point, Record
+from bidsgate.results.cases import Offset
 
 Location = Literal["periventricular", "juxtacortical", "deep", "infratentorial"]
+LOCATIONS: tuple[Location, ...] = ("periventricular", "juxtacortical", "deep", "infratentorial")
+
+Rows = tuple[Point, Point, Point]
+# A plan can come from a user's file, so whatever decides the work of rendering it is bounded.
+_Length = Annotated[float, Field(gt=0, le=100)]
+_Count = Annotated[int, Field(ge=1, le=200)]
 
 
-class InjectedLesion(Record):
-    index: int
-    """Its value in the label maps."""
+class Lobe(Record):
+    """The points x with |matrix (x − centre)| ≤ 1."""
+
+    centre: Point
+    matrix: Rows
+
+
+class Wave(Record):
+    """amplitude · cos(frequency · x + phase)"""
+
+    frequency: Point
+    phase: float
+    amplitude: float
+
+
+class Voxels(Record):
+    """A mask with cubic voxels."""
+
+    shape: tuple[_Count, _Count, _Count]
+    bits: str
+    """Packed in C order, as base64."""
+
+
+class Outline(Record):
+    """An irregular shape, in units of its own: merged lobes with a rippled surface, or a mask."""
+
+    lobes: list[Lobe] = Field([], max_length=32)
+    ripples: list[Wave] = Field([], max_length=32)
+    voxels: Voxels | None = None
+    origin: Point = (0, 0, 0)
+    """Where its centroid lies."""
+    axes: Rows = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
+    """Its principal directions, longest first."""
+    unit_mm: _Length = 1
+
+
+class Shape(Record):
+    """A solid around its centroid, with its longest axis first."""
+
+    semi_axes_mm: tuple[_Length, _Length, _Length]
+    """With an outline, those of the ellipsoid that has the same second moments."""
+    reach_mm: tuple[_Length, _Length, _Length]
+    """How far it extends along each axis, at most."""
+    outline: Outline | None = None
+    """Null for an ellipsoid."""
+    texture: list[Wave] = Field([], max_length=32)
+    """The interior's contrast varies by their sum, as a share of it; x is in millimetres."""
+
+
+class Site(Record):
+    """What the plan and the truth both say of a lesion."""
+
     centre_mm: Point
-    nominal_volume_mm3: float
-    label_volume_mm3: float
-    voxels: int
+    axes: Rows
+    """Unit vectors in the world (RAS), longest axis first."""
+    nominal_volume_mm3: float = Field(gt=0)
     height: float
     """From 0 at the bottom of the brain to 1 at its top."""
     depth_mm: float
-    location: Location
+    """Of its centre, from the brain's edge."""
+    location: Location | None
+    """Null when the anatomy came from masks alone, which do not show ventricles and cortex."""
     contrasts: dict[str, float]
     """The change at the core by modality, as a share of the white-matter median."""
+
+
+class PlannedLesion(Site):
+    shape: Shape
+
+
+class LesionPlan(Record):
+    """All that rendering needs besides the images. `--replay` reads it."""
+
+    requested: int = Field(ge=0)
+    white_matter_medians: dict[str, float]
+    lesions: list[PlannedLesion] = Field(max_length=MAX_LESIONS)
+
+
+class InjectedLesion(Site):
+    index: int
+    """Its value in the label maps."""
+    semi_axes_mm: Point
+    label_volume_mm3: float
+    voxels: int
+    peak_contrast: float
+    """The largest change of a voxel, after partial volume. Like the label's size, it is measured
+    on the image that carries the truth."""
+    label_rule: Literal["half maximum", "half of own peak"]
 
 
 class LesionTruth(Document):
     """The sidecar of `desc-<condition>_dseg.nii.gz`."""
 
+    generator_version: int
     seed: int
     requested: int
     brain_volume_ml: float
+    inputs: dict[str, str] = {}
+    """SHA-256 of the source's images by modality, and of other input files by option."""
+    offsets: dict[str, Offset] = {}
     labels: dict[str, str]
     """For each modality, the `desc` of the label map on its grid."""
     lesions: list[InjectedLesion]
+    plan: LesionPlan

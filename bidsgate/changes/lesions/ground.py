@@ -1,0 +1,210 @@
+"""Where in a scan lesions may lie, and what lies near each such voxel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bidsgate.changes.lesions.render import SOFT_MM
+from bidsgate.errors import DataError
+from bidsgate.imaging import Array, Grid, Image, Scan
+from bidsgate.imaging.upright import lattice, regrid, respaced
+from bidsgate.imaging.resample import onto, resample
+from bidsgate.results.injection import Location
+
+if TYPE_CHECKING:
+    from bidsgate.imaging.anatomy import Anatomy
+
+# The bits of `Ground.zones`. A location is decided at 3 mm. Lesions are aimed within 2 mm (BY) or
+# beyond 4 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
+BLOCKED, BY_VENTRICLE, NEAR_VENTRICLE, BY_CORTEX, NEAR_CORTEX = 1, 2, 4, 8, 16
+LOCATION_MM = 3
+_BORDER = 4  # voxels kept clear, so that no step between flat indices wraps round the array
+_BRAIN_ERROR_MM = 1.5  # by which the estimate of the brain's edge may lie too far out
+
+
+@dataclass(frozen=True)
+class Ground:
+    """A scan's anatomy as placement needs it, on the anatomy's 1 mm grid.
+
+    Voxels are named by their index in Fortran order.
+    """
+
+    scan: Scan
+    anatomy: Anatomy
+    zones: Array
+    free: Array
+    """The voxels that are not blocked."""
+    white_matter_medians: dict[str, float]
+    bottom_mm: float
+    top_mm: float
+
+    @property
+    def grid(self) -> Grid:
+        return self.anatomy.grid
+
+    @property
+    def allowed(self) -> Image:
+        """Where lesions may lie."""
+        return Image(self.zones & BLOCKED == 0, self.grid)
+
+    def positions_mm(self, indices: Array) -> Array:
+        return _positions_mm(self.grid, indices)
+
+    def location(self, centre: int, body: Array) -> Location | None:
+        """That of a lesion, from the voxel of its centre and those that it holds."""
+        if not self.anatomy.has_locations:
+            return None
+        if flat(self.anatomy.infratentorial.data)[centre]:
+            return "infratentorial"
+        around = body[:, None] + ball(LOCATION_MM, self.grid.shape)
+        if flat(self.anatomy.ventricles.data)[around].any():
+            return "periventricular"
+        return "juxtacortical" if flat(self.anatomy.cortex.data)[around].any() else "deep"
+
+
+def survey(
+    scan: Scan, anatomy: Anatomy, existing: Image | None = None, place_in: Image | None = None
+) -> Ground:
+    """Find the white matter that is free for lesions.
+
+    Parameters
+    ----------
+    existing
+        A mask of the scan's own lesions. Without one, tissue that is bright on FLAIR is avoided.
+    place_in
+        A mask that confines lesions.
+    """
+    grid = anatomy.grid
+    white = np.asfortranarray(anatomy.white_matter.data)
+    free = np.zeros(grid.shape, bool, order="F")
+    inner = (slice(_BORDER, -_BORDER),) * 3
+    # Deep enough that the soft edge, and the thickest voxel that it touches, stay in the brain.
+    voxel_mm = max(np.linalg.norm(image.grid.spacing_mm) for image in scan.images.values())
+    deep = anatomy.depth_mm.data[inner] > SOFT_MM + voxel_mm / 2 + _BRAIN_ERROR_MM
+    np.logical_and(white[inner], deep, out=free[inner])
+    if existing is not None:
+        free &= ~grown(grown(_covered_by(existing, grid), 2), 1)
+    elif "FLAIR" in scan.images:
+        free &= ~_bright_tissue(scan.images["FLAIR"], anatomy)
+    medians = _white_matter_medians(scan, grid, free if free.any() else white)
+    if place_in is not None:
+        free &= onto(place_in, grid).data
+
+    zones = (~free).view(np.uint8)
+    if anatomy.has_locations:
+        for structure, by, near in (
+            (anatomy.ventricles, BY_VENTRICLE, NEAR_VENTRICLE),
+            (anatomy.cortex, BY_CORTEX, NEAR_CORTEX),
+        ):
+            close = grown(structure.data, 2)
+            zones |= close.view(np.uint8) * np.uint8(by)
+            zones |= grown(close, 2).view(np.uint8) * np.uint8(near)
+    return Ground(scan, anatomy, zones, np.flatnonzero(flat(free)), medians, *_extent_mm(anatomy))
+
+
+def flat(data: Array) -> Array:
+    return data.ravel(order="F")
+
+
+def strides(shape: tuple[int, ...]) -> Array:
+    return np.array([1, shape[0], shape[0] * shape[1]])
+
+
+def ball(radius: int, shape: tuple[int, ...]) -> Array:
+    """The steps, between flat indices, to the voxels within a radius."""
+    steps = np.array(list(product(range(-radius, radius + 1), repeat=3)))
+    return steps[(steps**2).sum(axis=1) <= radius**2] @ strides(shape)
+
+
+def grown(mask: Array, radius: int) -> Array:
+    """A mask grown by a ball of 1 or 2 voxels. Near a face it also leaks to the opposite one."""
+
+    def spread(target: Array, source: Array, step: int) -> None:
+        target[step:] |= source[:-step]
+        target[:-step] |= source[step:]
+
+    source = flat(mask)
+    result = source.copy()
+    for step in strides(mask.shape):
+        # The ball of radius 2 is a cube of side 3 with a voxel on each face.
+        spread(result, source if radius == 1 else result.copy(), step)
+    for step in strides(mask.shape) if radius == 2 else ():
+        spread(result, source, 2 * step)
+    return result.reshape(mask.shape, order="F")
+
+
+def _positions_mm(grid: Grid, indices: Array) -> Array:
+    return grid.to_world(np.transpose(np.unravel_index(indices, grid.shape, order="F")))
+
+
+def _covered_by(mask: Image, grid: Grid) -> Array:
+    """A mask on the grid, without losing the specks that fall between its voxel centres."""
+    covered = np.array(onto(mask, grid).data, bool, order="F")
+    voxels = np.rint(grid.to_voxels(_positions_mm(mask.grid, np.flatnonzero(flat(mask.data)))))
+    inside = ((voxels >= 0) & (voxels < grid.shape)).all(axis=1)
+    covered[tuple(voxels[inside].astype(int).T)] = True
+    return covered
+
+
+def _bright_tissue(flair: Image, anatomy: Anatomy) -> Array:
+    """What may be a lesion of the scan's own, with a margin."""
+    fine = lattice(anatomy.grid.shape, 1.0)
+    values = resample(flair, anatomy.grid).data
+    white = anatomy.white_matter.data & (values > 0)
+    if not white.any():
+        return ~white
+    smooth = regrid(Image(values, fine), fine, 0.7).data
+    level: Array = np.median(smooth[::2, ::2, ::2][white[::2, ::2, ::2]])
+    # Twice: the second time, lesions no longer raise the level that they are compared with.
+    for brightest in (1.35, 1.15):
+        level = _local_mean(smooth, white & (smooth < brightest * level), fine)
+    ratio = smooth / level
+    # Cortex is nearly as bright as a faint lesion, so only clear ones get a margin on every side.
+    faint = ratio > FAINT
+    clear = (ratio > CLEAR) | (faint & white)
+    return grown(clear, 2) | faint
+
+
+FAINT, CLEAR = 1.15, 1.3
+
+
+def _local_mean(values: Array, where: Array, fine: Grid) -> Array:
+    """The mean over a mask within about 20 mm, which follows the bias field."""
+    coarse = respaced(fine, 8.0)
+    total, weight = (
+        regrid(Image(data, fine), coarse, 20.0).data for data in (values * where, where)
+    )
+    overall = total.sum() / weight.sum()
+    return regrid(Image((total + 1e-4 * overall) / (weight + 1e-4), coarse), fine).data
+
+
+def _white_matter_medians(scan: Scan, grid: Grid, white: Array) -> dict[str, float]:
+    indices = np.flatnonzero(flat(white))
+    points = _positions_mm(grid, indices[:: 1 + len(indices) // 30_000])
+    medians = {}
+    for modality, image in scan.images.items():
+        values = image.at(points)
+        values = values[values != 0]  # outside its field of view
+        if not values.size:
+            raise DataError(
+                f"the {modality} shows no white matter; check it and any masks, or leave it out "
+                "with --bids-filter-file"
+            )
+        medians[modality] = float(np.median(values))
+        if medians[modality] <= 0:
+            raise DataError(
+                f"the {modality}'s white matter has a median of {medians[modality]:.3g}, and "
+                "contrasts are shares of it; give the image before it was normalised"
+            )
+    return medians
+
+
+def _extent_mm(anatomy: Anatomy) -> tuple[float, float]:
+    """The lowest and the highest point of the brain, along the world's vertical."""
+    sparse = anatomy.depth_mm.crop((slice(None, None, 3), slice(None, None, 3), slice(None)))
+    heights = sparse.grid.to_world(np.argwhere((sparse.data > 0) & (sparse.data < 3)))[:, 2]
+    return float(heights.min()), float(heights.max())

@@ -1,0 +1,159 @@
+"""Making cases with injected lesions, for `lesions` and for the experiments that build on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from bidsgate.changes import lesions
+from bidsgate.changes.lesions import Ground, Injected
+from bidsgate.changes.lesions.render import distinct_grids
+from bidsgate.experiments.source import Source
+from bidsgate.imaging import Scan
+from bidsgate.imaging.pictures import GREEN, Outline, Panel, levels, strip
+from bidsgate.results.base import Picture
+from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
+from bidsgate.settings.lesions import LesionSettings
+from bidsgate.storage.cases import CaseWriter
+from bidsgate.storage.layout import ScanFiles
+
+GENERATOR_VERSION = 1
+CONDITION = "lesions"
+
+_PICTURED = 100  # lesions of one case, at most
+_COLUMNS = (
+    *("index", "name", "x_mm", "y_mm", "z_mm", "nominal_volume_mm3", "label_volume_mm3", "voxels"),
+    *("long_semi_axis_mm", "middle_semi_axis_mm", "short_semi_axis_mm", "location", "height"),
+    *("depth_mm", "contrast", "peak_contrast"),
+)
+
+
+def prepare(source: Source, settings: LesionSettings, writer: CaseWriter) -> None:
+    """Write the clean twin, the case with lesions, and its truth."""
+    ground = survey(source)
+    requests = lesions.standard(settings.n, settings.flair_contrast, settings.t1_contrast)
+    plan = lesions.draw(ground, requests, source.rng(CONDITION))
+    write_twin(source, writer, ground)
+    write_case(source, writer, CONDITION, plan)
+
+
+def other_inputs(settings: LesionSettings, files: ScanFiles) -> Mapping[str, Path]:
+    return {}
+
+
+def inject_default(source: Source, count: int = 12) -> Injected:
+    """The scan with default lesions, in memory: those of `lesions` with default settings."""
+    plan = lesions.draw(survey(source), lesions.standard(count), source.rng(CONDITION))
+    require_room(plan)
+    return lesions.apply(source.scan, plan)
+
+
+def survey(source: Source) -> Ground:
+    """Where lesions may lie, given the source's `--lesion-mask` and `--place-in`."""
+    return lesions.survey(
+        source.scan, source.anatomy, source.mask("lesion_mask"), source.mask("place_in")
+    )
+
+
+def require_room(plan: LesionPlan) -> None:
+    from bidsgate.errors import DataError
+
+    if not plan.lesions:
+        raise DataError(
+            "no lesion fits in the free white matter that all its images show; check --mask, "
+            "--wm-mask, --lesion-mask and --place-in, or give --wm-mask or --dseg"
+        )
+
+
+def write_twin(source: Source, writer: CaseWriter, ground: Ground | None) -> None:
+    """What all of a scan's cases share: the twin, the brain mask, and where lesions could lie."""
+    brain = source.anatomy.brain
+    writer.twin(source.scan)
+    writer.truth_image("brain", "mask", brain)
+    if ground is not None:
+        caption = (
+            f"Where lesions could be placed ({len(ground.free) / 1000:.0f} ml). The outline should "
+            "hold white matter only, and leave out the scan's own lesions."
+        )
+        outlines = [Outline(ground.allowed, GREEN)]
+        writer.pictures.append(levels(source.scan.primary, brain, outlines, caption=caption))
+
+
+def write_case(source: Source, writer: CaseWriter, condition: str, plan: LesionPlan) -> None:
+    """Render a plan, and write the case with its label maps, table, sidecar and pictures."""
+    require_room(plan)
+    scan = source.scan
+    injected = lesions.apply(scan, plan)
+    writer.case(condition, injected.scan)
+    labels = {}
+    rows = [_row(lesion, scan.primary_modality) for lesion in injected.lesions]
+    for first, modalities in distinct_grids(scan).items():
+        primary = first == scan.primary_modality
+        desc = condition if primary else f"{condition}On{first}"
+        labels |= dict.fromkeys(modalities, desc)
+        writer.truth_image(desc, "dseg", injected.labels[first])
+        writer.truth_table(desc, "dseg", _COLUMNS if primary else _COLUMNS[:2], rows)
+    truth = LesionTruth(
+        generator_version=GENERATOR_VERSION,
+        seed=source.seed,
+        requested=plan.requested,
+        brain_volume_ml=round(source.anatomy.brain_volume_ml, 1),
+        inputs=dict(source.hashes),
+        offsets=source.offsets,
+        labels=labels,
+        lesions=injected.lesions,
+        plan=plan,
+    )
+    writer.truth_record(condition, "dseg", truth)
+    writer.notes.extend(_notes(condition, truth))
+    writer.pictures.append(_before_and_after(source, scan, injected, condition))
+
+
+def _row(lesion: InjectedLesion, modality: str) -> dict[str, object]:
+    values = dict(lesion) | {
+        "name": f"lesion{lesion.index}",
+        "contrast": lesion.contrasts[modality],
+    }
+    values |= zip(_COLUMNS[2:5], lesion.centre_mm, strict=True)
+    return values | dict(
+        zip(_COLUMNS[8:11], np.round(lesion.semi_axes_mm, 2).tolist(), strict=True)
+    )
+
+
+def _notes(condition: str, truth: LesionTruth) -> list[str]:
+    notes = []
+    if len(truth.lesions) < truth.requested:
+        notes.append(
+            f"{condition}: only {len(truth.lesions)} of {truth.requested} lesions fit in the free "
+            "white matter; large ones are the first to find no room."
+        )
+    found = {lesion.location for lesion in truth.lesions}
+    if None in found:
+        notes.append(f"{condition}: locations are unknown; give --dseg to have them.")
+    elif len(truth.lesions) >= len(LOCATIONS) and (
+        absent := [n for n in LOCATIONS if n not in found]
+    ):
+        notes.append(f"{condition}: there was no room for a lesion that is {' or '.join(absent)}.")
+    return notes
+
+
+def _before_and_after(source: Source, scan: Scan, injected: Injected, condition: str) -> Picture:
+    shown = injected.lesions[:_PICTURED]
+    outline = [Outline(injected.label_map)]
+    panels = []
+    for lesion in shown:
+        label = f"{lesion.index}: {lesion.nominal_volume_mm3:.0f} mm3"
+        panels += [
+            Panel(scan.primary, label, outline, at_mm=lesion.centre_mm),
+            Panel(injected.scan.primary, lesion.location or "", at_mm=lesion.centre_mm),
+        ]
+    which = "Each lesion" if len(shown) == len(injected.lesions) else f"The first {len(shown)}"
+    caption = (
+        f"{which} of “{condition}” on the {scan.primary_modality}: before, with its label "
+        "outlined, and after. Squares are 40 mm wide."
+    )
+    centre = shown[0].centre_mm
+    brain = source.anatomy.brain
+    return strip(panels, brain, at_mm=centre, width_mm=40, pixels=110, columns=8, caption=caption)
