@@ -16,7 +16,7 @@ Plane = Literal["axial", "coronal", "sagittal"]
 
 # The RAS axes that run to the right of the picture, up it, and through it.
 _AXES = {"axial": (0, 1, 2), "coronal": (0, 2, 1), "sagittal": (1, 2, 0)}
-SIDES = {"axial": "LR", "coronal": "LR", "sagittal": "PA"}
+SIDES = {"axial": ("L", "R"), "coronal": ("L", "R"), "sagittal": ("P", "A")}
 
 
 def extent_mm(mask: Image) -> Array:

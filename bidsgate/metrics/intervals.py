@@ -1,0 +1,248 @@
+"""95 % intervals and paired tests, with the subject as the unit.
+
+Every function takes one value per observation (a lesion, a scan or a pair of scans) and the
+subject that each belongs to. The estimate is the plain pooled one; its variance comes from leaving
+out one subject at a time. With one or two subjects that variance cannot be estimated, so the
+interval is over lesions, where there are any to count, and holds for these scans only.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bidsgate.results.base import Interval
+
+Subjects = Sequence[Hashable]
+Values = Sequence[float | None] | NDArray[Any]
+
+MIN_SUBJECTS = 3
+_TAIL = 0.025
+_Z = 1.959963984540054
+# A few subjects, or a score near 100 %, often show no likeness between one subject's lesions.
+# At least this much is always assumed (a between-subject SD of 0.5 on the logit scale), and more
+# with under ten subjects.
+_LEAST_CORRELATION = 0.05
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The second tool's figure less the first's, on the same observations."""
+
+    value: float
+    interval: Interval | None
+    p_lower: float | None
+    """One-sided: small if the second tool's figure is lower. None if nothing can be tested."""
+    p_higher: float | None
+
+
+@dataclass(frozen=True)
+class _Pooled:
+    """Sums and counts by subject."""
+
+    sums: NDArray[Any]
+    counts: NDArray[Any]
+
+    @classmethod
+    def of(cls, values: Values, subjects: Subjects, totals: Values | None = None) -> _Pooled:
+        numbers = np.array(values, float)  # None becomes NaN
+        weights = np.ones(len(numbers)) if totals is None else np.array(totals, float)
+        if not len(numbers) == len(weights) == len(subjects):
+            raise ValueError(f"{len(numbers)} values for {len(subjects)} subjects")
+        places: dict[Hashable, int] = {}
+        index = np.array([places.setdefault(subject, len(places)) for subject in subjects], np.intp)
+        kept = np.isfinite(numbers) & (weights > 0)
+        sums, counts = (np.bincount(index[kept], part[kept]) for part in (numbers, weights))
+        return cls(sums[counts > 0], counts[counts > 0])
+
+    @property
+    def units(self) -> int:
+        return len(self.counts)
+
+    @property
+    def over(self) -> Literal["subjects", "lesions"]:
+        return "subjects" if self.units >= MIN_SUBJECTS else "lesions"
+
+    @property
+    def total(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def value(self) -> float:
+        return float(self.sums.sum() / self.total)
+
+    @property
+    def error(self) -> float:
+        """The jackknife's standard error; with equal counts, that of the subjects' means."""
+        without = (self.sums.sum() - self.sums) / (self.total - self.counts)
+        error = math.sqrt((self.units - 1) * without.var())
+        return error if error > 1e-12 * abs(self.value) else 0.0
+
+    @property
+    def t(self) -> float:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(self.units - 1, 1 - _TAIL))
+
+    def t_test(self) -> tuple[float, float]:
+        """One-sided p-values for a value below zero, and above it."""
+        from scipy.special import stdtr
+
+        if error := self.error:
+            lower = float(stdtr(self.units - 1, self.value / error))
+            return lower, float(stdtr(self.units - 1, -self.value / error))
+        return float(self.value >= 0), float(self.value <= 0)
+
+
+def proportion(hits: Values, subjects: Subjects, totals: Values | None = None) -> Interval | None:
+    """The wider, at each end, of Student's over subjects and Clopper and Pearson's over lesions.
+
+    The second counts a subject's lesions as correlated, and holds where the first collapses, as
+    at 100 %.
+
+    `hits` are one truth value per lesion, or counts out of `totals`. None if there is no lesion.
+
+    >>> found = proportion([12, 12, 12], ["a", "b", "c"], totals=[12, 12, 12])
+    >>> round(found.low, 2), found.high, found.over
+    (0.75, 1.0, 'subjects')
+    """
+    from scipy.special import betaincinv
+
+    pooled = _Pooled.of(hits, subjects, totals)
+    if not pooled.units:
+        return None
+    share, size, reach = pooled.value, pooled.total, 0.0
+    if pooled.over == "subjects":
+        per_subject = float(pooled.counts @ pooled.counts) / size
+        size /= 1 + (per_subject - 1) * max(_LEAST_CORRELATION, 0.5 / pooled.units)
+        # With one lesion a subject, the exact interval already says all that there is to say.
+        reach = pooled.t * pooled.error if per_subject > 1 else 0.0
+    found, missed = share * size, (1 - share) * size
+    low = betaincinv(found, missed + 1, _TAIL) if share > 0 else 0.0
+    high = betaincinv(found + 1, missed, 1 - _TAIL) if share < 1 else 1.0
+    return Interval(
+        low=max(min(low, share - reach), 0.0),
+        high=min(max(high, share + reach), 1.0),
+        over=pooled.over,
+    )
+
+
+def rate(counts: Values, subjects: Subjects) -> Interval | None:
+    """For the mean of a count, such as false lesions per scan: Poisson's, or Student's if wider.
+
+    >>> round(rate([0, 0], ["a", "b"]).high, 2)
+    1.84
+    """
+    from scipy.special import gammaincinv
+
+    pooled = _Pooled.of(counts, subjects)
+    if not pooled.units:
+        return None
+    # A subject's scans share their false lesions, so each subject counts once.
+    by_subject = pooled.over == "subjects"
+    exposure = pooled.units if by_subject else pooled.total
+    value, reach = pooled.value, pooled.t * pooled.error if by_subject else 0.0
+    low = gammaincinv(value * exposure, _TAIL) / exposure if value else 0.0
+    high = gammaincinv(value * exposure + 1, 1 - _TAIL) / exposure
+    return Interval(
+        low=max(min(low, value - reach), 0.0), high=max(high, value + reach), over=pooled.over
+    )
+
+
+def mean(
+    values: Values,
+    subjects: Subjects,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    per_lesion: bool = False,
+) -> Interval | None:
+    """Student's interval for the mean of the values that are not None, within possible limits.
+
+    With under three subjects it is None, unless the values are `per_lesion`. If all subjects
+    agree exactly, it allows for the share of others that they could have hidden, each at a limit;
+    without both limits it is then None.
+
+    >>> found = mean([0.7, 0.8, 0.9], ["a", "b", "c"], 0, 1)
+    >>> round(found.low, 2), found.high
+    (0.55, 1.0)
+    """
+    pooled = _Pooled.of(values, subjects)
+    over = pooled.over
+    if over == "lesions" and per_lesion:
+        pooled = _Pooled.of(values, range(len(values)))
+    if pooled.units < MIN_SUBJECTS:
+        return None
+    value = pooled.value
+    if reach := pooled.t * pooled.error:
+        return Interval(low=max(value - reach, low), high=min(value + reach, high), over=over)
+    if not math.isfinite(high - low):
+        return None
+    hidden = 1 - _TAIL ** (1 / pooled.units)
+    return Interval(
+        low=value - hidden * (value - low), high=value + hidden * (high - value), over=over
+    )
+
+
+def present(**intervals: Interval | None) -> dict[str, Interval]:
+    """The intervals that exist, for a record's `intervals`."""
+    return {name: interval for name, interval in intervals.items() if interval is not None}
+
+
+def paired_proportion(first: Values, second: Values, subjects: Subjects) -> Difference:
+    """For one truth value per lesion. It must convince over subjects and over lesions alike.
+
+    Over lesions, the test is McNemar's exact one and the interval is Bonett and Price's.
+
+    >>> paired_proportion([True] * 6, [False] * 6, ["a"] * 6).p_lower
+    0.015625
+    """
+    change = np.array(second, float) - np.array(first, float)
+    gained, lost, size = int((change > 0).sum()), int((change < 0).sum()), len(change) + 2
+    centre = (gained - lost) / size
+    reach = _Z * math.sqrt(((gained + lost + 2) / size - centre**2) / size)
+    return _counted(_Pooled.of(change, subjects), gained, lost, centre - reach, centre + reach, 1)
+
+
+def paired_rate(first: Values, second: Values, subjects: Subjects) -> Difference:
+    """For one count per scan. Counts that both tools have on a scan say nothing of the change."""
+    change = np.array(second, float) - np.array(first, float)
+    gained, lost = float(change[change > 0].sum()), float(-change[change < 0].sum())
+    centre, reach = change.mean(), _Z * math.sqrt(gained + lost + 2) / len(change)
+    pooled = _Pooled.of(change, subjects)
+    return _counted(pooled, gained, lost, centre - reach, centre + reach, math.inf)
+
+
+def paired_mean(first: Values, second: Values, subjects: Subjects) -> Difference:
+    """Student's paired test on subjects, of which it needs three."""
+    change = np.array(second, float) - np.array(first, float)
+    pooled = _Pooled.of(change, subjects)
+    if pooled.over == "lesions":
+        return Difference(pooled.value, None, None, None)
+    # Changes that are all exactly alike have no spread to judge by, so only their signs count.
+    least = 0.0 if pooled.error else 0.5**pooled.units
+    lower, higher = (max(p, least) for p in pooled.t_test())
+    return Difference(pooled.value, mean(change, subjects), lower, higher)
+
+
+def _counted(
+    pooled: _Pooled, gained: float, lost: float, low: float, high: float, limit: float
+) -> Difference:
+    """The more cautious of what the counts say, and what the subjects say."""
+    from scipy.special import betainc
+
+    lower = float(betainc(lost, gained + 1, 0.5)) if lost else 1.0
+    higher = float(betainc(gained, lost + 1, 0.5)) if gained else 1.0
+    value = pooled.value
+    reach = 0.0
+    if pooled.over == "subjects":
+        reach = pooled.t * pooled.error
+        by_subjects = pooled.t_test()
+        lower, higher = max(lower, by_subjects[0]), max(higher, by_subjects[1])
+    low, high = max(min(low, value - reach), -limit), min(max(high, value + reach), limit)
+    return Difference(value, Interval(low=low, high=high, over=pooled.over), lower, higher)
