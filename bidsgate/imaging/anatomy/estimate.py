@@ -18,7 +18,7 @@ from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.resample import onto
 from bidsgate.imaging.upright import Regridder, coarse_head, regrid, respaced, upright
 
-_EDGE_MM = -0.7  # the template's depth at which a brain mask ends
+_EDGE_MM = -1.6  # a brain mask takes in some fluid beyond the template's edge
 _WHITE_DEPTH_MM = 3.0
 
 

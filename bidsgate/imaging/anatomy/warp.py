@@ -171,7 +171,10 @@ def _demons(
         if step == _STEPS:
             break
         residual = scaled - expected
-        weights = within / (1 + (residual / np.float32(0.3)) ** 2)
+        # Fat and muscle beside the brain would draw its edge outward, so there little that is
+        # brighter than expected is believed.
+        tolerance = np.where((depth_mm < 6) & (residual > 0), np.float32(0.1), np.float32(0.3))
+        weights = within / (1 + (residual / tolerance) ** 2)
         stiffness = spread(weights * (slopes**2).sum(axis=0), 7.0) + np.float32(1e-4)
         for axis in range(3):
             force = spread(weights * residual * slopes[axis], 7.0)
