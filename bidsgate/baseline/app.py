@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,7 +96,7 @@ def segment_dataset(
 
 
 def _paired(folder: Path) -> Iterator[Visit]:
-    """Each FLAIR with the T1w of its name, or with the only one; without FLAIRs, each T1w."""
+    """Each FLAIR with the T1w of its name or run, or the only one; without FLAIRs, each T1w."""
     flairs, t1s = (
         {
             folder / path.name.rpartition("_")[0]: path
@@ -105,11 +106,21 @@ def _paired(folder: Path) -> Iterator[Visit]:
         }
         for suffix in ("FLAIR", "T1w")
     )
+    t1s = {base: path for base, path in t1s.items() if "_ce-" not in path.name} or t1s
     for own, flair in flairs.items():
-        base = next(iter(t1s)) if len(flairs) == len(t1s) == 1 else own
+        base = own
+        if len(flairs) == len(t1s) == 1:
+            (base,) = t1s
+        elif len(_same_run(own, flairs)) == len(_same_run(own, t1s)) == 1:
+            (base,) = _same_run(own, t1s)
         yield Visit(base, flair, t1s.get(base))
     if not flairs:
         yield from (Visit(base, None, t1) for base, t1 in t1s.items())
+
+
+def _same_run(own: Path, bases: Iterable[Path]) -> list[Path]:
+    run = re.compile(r"_run-0*(\d+)")
+    return [base for base in bases if run.findall(base.name) == run.findall(own.name)]
 
 
 def _describe(root: Path, output: Path) -> None:

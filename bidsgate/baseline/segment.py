@@ -10,9 +10,9 @@ import edt
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging.aligned import coarsened, regrid, upright
 from bidsgate.imaging.grid import Array, bounding_box
 from bidsgate.imaging.image import Image
+from bidsgate.imaging.upright import coarsened, regrid, upright
 
 COARSE_MM = 2.5  # the brain and the bias are estimated at this spacing
 TISSUE = 0.7  # of the brain's brightness; fluid, bone and most muscle are darker

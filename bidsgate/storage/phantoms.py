@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from bidsgate.errors import BidsgateError, CannotCreateError
 from bidsgate.imaging.phantom import LABEL_NAMES, Phantom
-from bidsgate.storage.files import write_text
+from bidsgate.storage.datasets import DESCRIPTION, describe
+from bidsgate.storage.files import TEMPORARY, writing
 from bidsgate.storage.images import write_values
-from bidsgate.storage.records import write_json
+from bidsgate.storage.records import read_json, write_json
 from bidsgate.storage.tables import write_table
 
-DATASET_NAME = "bidsgate phantoms"
+DATASET_NAME = "Synthetic heads for bidsgate"
 TRUTH = Path("derivatives/phantom")
 
 _README = """\
@@ -21,17 +25,27 @@ Centre, Montreal Neurological Institute). They show no person, and are for testi
 """
 
 
+def require_room(folder: Path, root: Path, subjects: Collection[str]) -> None:
+    """Refuse a folder unless it holds no file, or `root` in it has just these phantoms."""
+    with writing(folder):
+        if all(p.name.startswith(TEMPORARY) or _plain_folder(p) for p in folder.rglob("*")):
+            return
+        present = {path.name.removeprefix("sub-") for path in root.glob("sub-*")}
+    with suppress(BidsgateError):
+        if read_json(root / DESCRIPTION).get("Name") == DATASET_NAME and present <= set(subjects):
+            return
+    raise CannotCreateError(f"{folder} holds files that are not the demo's; give a new folder")
+
+
+def _plain_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
 def describe_phantoms(root: Path, *, truth: bool) -> None:
     """Write the files at the root of the dataset, and of its truth."""
-    description = {"Name": DATASET_NAME, "BIDSVersion": "1.10.0", "DatasetType": "raw"}
-    write_json(root / "dataset_description.json", description)
-    write_text(root / "README", _README)
+    describe(root, DATASET_NAME, "raw", _README)
     if truth:
-        description |= {"Name": f"Truth of the {DATASET_NAME}", "DatasetType": "derivative"}
-        write_json(
-            root / TRUTH / "dataset_description.json",
-            {**description, "GeneratedBy": [{"Name": "bidsgate"}]},
-        )
+        describe(root / TRUTH, f"{DATASET_NAME}: their truth", "derivative", _README)
         rows = [{"index": index, "name": name} for index, name in sorted(LABEL_NAMES.items())]
         write_table(root / TRUTH / "desc-aseg_dseg.tsv", ("index", "name"), rows)
 

@@ -63,6 +63,8 @@ def test_a_rerun_leaves_one_result_for_each_selected_scan(bids, out):
         (["FLAIR"], ["sub-01"]),
         (["acq-a_T1w", "acq-b_FLAIR"], ["sub-01_acq-a"]),
         (["run-1_T1w", "run-1_FLAIR", "run-2_FLAIR"], ["sub-01_run-1", "sub-01_run-2"]),
+        (["T1w", "ce-gd_T1w", "acq-b_FLAIR"], ["sub-01"]),
+        (["run-1_T1w", "run-2_T1w", "acq-b_run-02_FLAIR"], ["sub-01_run-2"]),
         (["T1w", "part-mag_FLAIR", "part-phase_FLAIR"], ["sub-01"]),
     ],
 )
