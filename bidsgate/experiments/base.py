@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bidsgate.experiments.source import Source
     from bidsgate.experiments.trial import Trial
-    from bidsgate.results.base import Evidence, Record, Scores
+    from bidsgate.results.base import Evidence, Failure, Record, Scores
     from bidsgate.results.cases import Preparation
     from bidsgate.storage.cases import CaseWriter
     from bidsgate.storage.layout import ScanFiles
@@ -37,12 +37,16 @@ class Experiment:
     summarise: Callable[[Sequence[Any], Any], Evidence]
     """(one or more `ScanResult`, scoring)"""
     scores: type[Scores[Any, Any]]
+    has_twin: bool = True
+    """Whether `prepare` writes the clean twin, which experiments share."""
     memory_factor: float = 3.0
     """Peak memory while one scan is prepared, over the size of its images as float32."""
     discardable: bool = False
     """Whether `score` does without the changed cases' images, for `--discard-cases`."""
     other_inputs: Callable[[Any, ScanFiles], Mapping[str, Path]] | None = None
     """(settings, files): what `prepare` reads besides the scan and its patterns, to be hashed."""
+    case_failures: Callable[[Any], Sequence[Failure]] | None = None
+    """(score): the cases that failed in a scan that was scored all the same."""
     select: Callable[[Sequence[Preparation], Any], Sequence[Preparation]] | None = None
     """(all experiments' records, scoring): those to score, if not just this experiment's."""
 

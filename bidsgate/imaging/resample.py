@@ -8,6 +8,7 @@ import numpy as np
 
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
+from bidsgate.threads import inner_threads
 
 Order = Literal["nearest", "linear", "cubic"]
 
@@ -60,18 +61,18 @@ def resample(
     }[order]
     source = to_itk(image.data, image.grid)
     pull = np.eye(4) if pull is None else pull
-    result = sitk.Resample(
-        source,
-        grid.shape,
-        itk_affine(pull) if isinstance(pull, np.ndarray) else pull,
-        interpolator,
-        grid.affine[:3, 3].tolist(),
-        grid.spacing_mm.tolist(),
-        (grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist(),
-        0.0 if fill is None else float(fill),
-        source.GetPixelID() if order == "nearest" else sitk.sitkFloat32,
-        fill is None,
-    )
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetNumberOfThreads(inner_threads())
+    resampler.SetSize(grid.shape)
+    resampler.SetOutputOrigin(grid.affine[:3, 3].tolist())
+    resampler.SetOutputSpacing(grid.spacing_mm.tolist())
+    resampler.SetOutputDirection((grid.affine[:3, :3] / grid.spacing_mm).ravel().tolist())
+    resampler.SetOutputPixelType(source.GetPixelID() if order == "nearest" else sitk.sitkFloat32)
+    resampler.SetTransform(itk_affine(pull) if isinstance(pull, np.ndarray) else pull)
+    resampler.SetInterpolator(interpolator)
+    resampler.SetDefaultPixelValue(0.0 if fill is None else float(fill))
+    resampler.SetUseNearestNeighborExtrapolator(fill is None)
+    result = resampler.Execute(source)
     data = sitk.GetArrayFromImage(result).T
     return Image(data.view(image.data.dtype) if order == "nearest" else data, grid)
 

@@ -23,7 +23,7 @@ class LesionOutcome(Record):
     size: str
     """Its bin, by nominal volume."""
     height: str
-    location: str
+    location: str | None
     region: str | None = None
     detected: bool
     recovered: bool

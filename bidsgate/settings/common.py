@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bidsgate.errors import UsageError
+from bidsgate.settings import EXPERIMENTS
 from bidsgate.settings.base import Settings, option
 
 
@@ -28,6 +29,17 @@ class Selection(Settings):
     )
     skip_bids_validator: bool = option(
         False, "do not validate the input dataset", aliases=("--skip-bids-validation",)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Settings):
+    """Experiments"""
+
+    experiments: tuple[str, ...] = option(
+        (),
+        "what to make (default: lesions) or to score (default: all that were made)",
+        choices=EXPERIMENTS,
     )
 
 
@@ -118,6 +130,10 @@ class Pipeline(Settings):
     pipeline: str | None = option(
         None, "the tool's name in file names and on cards", metavar="NAME"
     )
+
+    @property
+    def name(self) -> str:
+        return self.pipeline or "tool"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ def writing(path: Path) -> Iterator[None]:
 
 def temporary_name(path: Path) -> Path:
     """A hidden sibling that no other job uses, and that BIDS validators ignore."""
-    return path.with_name(f"{TEMPORARY}{secrets.token_hex(6)}")
+    return path.with_name(f"{TEMPORARY}{secrets.token_hex(4)}-{path.name[:180]}")
 
 
 def write_chunks(path: Path, chunks: Iterable[bytes]) -> str:
@@ -91,3 +91,16 @@ def file_stem(name: str) -> str:
     if plain == name:
         return name
     return f"{plain or 'tool'}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"
+
+
+def sweep(folder: Path, name: str = "*") -> None:
+    """Delete the temporaries that a killed job left. The caller holds the lock on those files."""
+    for path in folder.glob(f"{TEMPORARY}*-{name}"):
+        path.unlink(missing_ok=True)
+
+
+def stamp(path: Path) -> str:
+    """Text that changes whenever a file, or anything in a folder, does. Nothing is read."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    found = ((file, file.stat()) for file in files if file.is_file())
+    return ";".join(f"{f}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for f, s in found)

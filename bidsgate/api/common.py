@@ -1,0 +1,119 @@
+"""What the fronts share: options into settings, and the stages joined to their pages."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bidsgate.errors import BidsgateError, UsageError
+from bidsgate.settings import Settings, settings_of
+from bidsgate.settings.common import Resources, Selection, Writing
+from bidsgate.storage.files import sweep, write_text
+from bidsgate.storage.layout import Layout, ScanFiles
+from bidsgate.storage.records import read_record, write_record
+
+if TYPE_CHECKING:
+    from bidsgate.experiments.participant import Prepared
+    from bidsgate.results.base import Scores
+    from bidsgate.settings.tool import ToolSettings
+
+Options = Mapping[str, Any]
+PathName = str | PathLike[str]
+
+
+def refuse_unknown(options: Options, *groups: type[Settings]) -> None:
+    """A mistyped keyword must not pass for a default."""
+    known = {each.name for group in groups for each in fields(group)}
+    for name in sorted(set(options) - known):
+        near = difflib.get_close_matches(name, known, n=1)
+        raise UsageError(f"there is no option {name}" + (f"; is it {near[0]}?" if near else ""))
+
+
+def prepare(
+    layout: Layout,
+    scans: Sequence[ScanFiles],
+    settings: Mapping[str, Settings],
+    options: Options,
+    tool: ToolSettings | None = None,
+) -> Prepared:
+    """Make the cases, run the tool if there is one, and write each subject's page."""
+    from bidsgate.experiments.participant import prepare_all
+
+    resources, writing = Resources.pick(options), Writing.pick(options)
+    prepared = prepare_all(layout, scans, settings, resources=resources, writing=writing, tool=tool)
+    _write_subject_pages(layout, sorted({scan.name.subject for scan in scans}))
+    return prepared
+
+
+def prepare_dataset(
+    bids_dir: PathName,
+    layout: Layout,
+    experiments: Iterable[str],
+    options: Options,
+    tool: ToolSettings | None = None,
+) -> Prepared:
+    """As `prepare`, for the selected scans of a BIDS dataset."""
+    from bidsgate.storage.bids import find_scans
+    from bidsgate.storage.datasets import refuse_writing_into
+
+    settings = {name: settings_of(name)[0].pick(options) for name in experiments}
+    refuse_writing_into(Path(bids_dir), layout)
+    scans = find_scans(Path(bids_dir), Selection.pick(options))
+    return prepare(layout, scans, settings, options, tool)
+
+
+def inject(bids_dir: PathName, layout: Layout, experiment: str, options: Options) -> Prepared:
+    """One experiment's cases, for an `inject-` command."""
+    refuse_unknown(options, settings_of(experiment)[0], Selection, Resources, Writing)
+    return prepare_dataset(bids_dir, layout, [experiment], options)
+
+
+def score(truth_dir: PathName, experiment: str, options: Options) -> Scores[Any, Any]:
+    """One experiment's scores, for a `score-` command. `options` hold the pipeline's name."""
+    from bidsgate.experiments.group import score_all
+    from bidsgate.settings.common import Pipeline
+
+    scoring = settings_of(experiment)[1]
+    refuse_unknown(options, scoring, Pipeline, Selection, Resources)
+    scores = score_all(
+        Layout.existing(Path(truth_dir)),
+        Pipeline.pick(options).name,
+        {experiment: scoring.pick(options)},
+        resources=Resources.pick(options),
+        selection=Selection.pick(options),
+    )
+    if experiment not in scores:
+        raise UsageError(f"{truth_dir} holds no {experiment} cases; make them first")
+    return scores[experiment]
+
+
+def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
+    """Write `scores_<experiment>.json` and `scorecard_<experiment>.html`."""
+    from bidsgate.cards import scorecard
+
+    write_record(Path(out, f"scores_{scores.experiment}.json"), scores)
+    write_text(Path(out, f"scorecard_{scores.experiment}.html"), scorecard(scores))
+
+
+def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
+    from bidsgate.cards import subject_page
+    from bidsgate.experiments.group import read_preparation
+    from bidsgate.results.cases import Gallery, Preparation
+
+    def gallery(record: Preparation) -> Gallery | None:
+        file = record.truth.get(f"desc-{record.experiment}_gallery.json")
+        try:
+            return read_record(layout.root / file.path, Gallery) if file else None
+        except BidsgateError:
+            return None  # another job is replacing it, and will write this page again
+
+    for subject in subjects:
+        page = layout.subject_page(subject)
+        with layout.locked(page.name):
+            sweep(layout.root, page.name)
+            if records := [read_preparation(path) for path in layout.records(subject)]:
+                write_text(page, subject_page(subject, [(r, gallery(r)) for r in records]))

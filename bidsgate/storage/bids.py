@@ -1,0 +1,204 @@
+"""Finding a dataset's scans: which images belong together, and their metadata."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bidsgate.errors import BidsgateError, DataError, InvalidDatasetError, NothingSelectedError
+from bidsgate.imaging.image import MODALITIES
+from bidsgate.results.cases import Name
+from bidsgate.settings.common import Selection
+from bidsgate.storage import validation
+from bidsgate.storage.cases import name_of
+from bidsgate.storage.layout import ScanFiles
+from bidsgate.storage.patterns import entities
+from bidsgate.storage.records import read_json
+from bidsgate.storage.selection import labels, linked_subset
+
+log = logging.getLogger("bidsgate")
+
+Visit = dict[str, list[Path]]
+
+
+def find_scans(root: Path, selection: Selection) -> list[ScanFiles]:
+    """Every scan asked for. One that cannot be used is returned too, with its problem."""
+    subjects = labels(selection.participant_label, "sub")
+    sessions = labels(selection.session_label, "ses")
+    filters = _read_filters(selection.bids_filter_file)
+    with linked_subset(root, subjects) as subset, ThreadPoolExecutor(1) as beside:
+        if not selection.skip_bids_validator:
+            validation.check_description(root)
+        checked = (
+            None if selection.skip_bids_validator else beside.submit(validation.find_issues, subset)
+        )
+        visits = _index(subset, root, sessions, filters, selection.bids_filter_file)
+        issues = checked.result() if checked else []
+    sidecars = cache(_sidecars_in)
+    scans = [
+        _with_metadata(scan, root, sidecars)
+        for key in sorted(visits)
+        for scan in _pair(name_of("_".join(filter(None, key)), []), visits[key])
+    ]
+    scans = _with_issues(scans, issues, root)
+    if not scans:
+        raise NothingSelectedError(
+            f"{root}: no T1w or FLAIR matches; check the folder, the labels and the filter file"
+        )
+    without = sorted(set(subjects) - {scan.name.subject for scan in scans})
+    absent = NothingSelectedError("has no T1w or FLAIR that matches; check the labels and filters")
+    return scans + [_refused(name_of(subject, []), absent) for subject in without]
+
+
+def _refused(name: Name, problem: Exception) -> ScanFiles:
+    return ScanFiles(name, {}, {}, problem=problem)
+
+
+def _read_filters(path: Path | None) -> dict[str, dict[str, Any] | None]:
+    if path is None:
+        return {}
+    given = {key.strip().lower(): value for key, value in read_json(path).items()}
+    filters = {m: given[m.lower()] for m in MODALITIES if m.lower() in given}
+    if not filters or not all(isinstance(f, dict | None) for f in filters.values()):
+        raise DataError(
+            f"{path}: expected entities under t1w, flair, t2w or pdw, as in "
+            '{"t1w": {"acquisition": "mprage"}}'
+        )
+    return filters
+
+
+def _index(
+    subset: Path,
+    root: Path,
+    sessions: list[str],
+    filters: Mapping[str, dict[str, Any] | None],
+    filter_file: Path | None,
+) -> dict[tuple[str, str], Visit]:
+    from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
+
+    # Metadata is read scan by scan: here, one malformed sidecar would stop every scan.
+    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
+    layout = BIDSLayout(subset, validate=False, indexer=indexer)
+    long_names = {"sub": "subject", "ses": "session", "acq": "acquisition", "ce": "ceagent"}
+    long_names["rec"] = "reconstruction"
+
+    def query(value: Any) -> Any:
+        if isinstance(value, list):
+            return [query(each) for each in value]
+        return Query.NONE if value is None else Query.ANY if value == "*" else value
+
+    visits: dict[tuple[str, str], Visit] = {}
+    for modality in MODALITIES:
+        if (given := filters.get(modality, {})) is None:
+            continue
+        wanted = {"datatype": "anat", "suffix": modality, "extension": [".nii", ".nii.gz"]}
+        wanted |= {long_names.get(k.lower(), k.lower()): query(v) for k, v in given.items()}
+        try:
+            found = layout.get(return_type="filename", **wanted)
+        except (ValueError, TypeError) as error:
+            raise DataError(f"{filter_file}: {str(error).split('. ')[0]}; mend it") from error
+        for name in sorted(found):
+            path = root / Path(name).relative_to(subset)
+            named = entities(path.name)
+            session = f"ses-{named['ses']}" if "ses" in named else ""
+            magnitude = named.get("part", "mag") == "mag" or "part" in wanted
+            if magnitude and path.name.startswith("sub-") and (not sessions or session in sessions):
+                visit = visits.setdefault((path.name.split("_")[0], session), {})
+                visit.setdefault(modality, []).append(path)
+    return visits
+
+
+def _base(path: Path) -> str:
+    return path.name.rpartition("_")[0]
+
+
+def _pair(name: Name, found: Visit) -> list[ScanFiles]:
+    """A visit's scans: one, or one for each run or acquisition that has a whole set of images."""
+    visit = {  # a contrast-enhanced image stands in only where there is no plain one
+        modality: [p for p in paths if "ce" not in entities(p.name)] or paths
+        for modality, paths in found.items()
+    }
+    main = {modality: visit[modality] for modality in ("T1w", "FLAIR") if modality in visit}
+    if not main:
+        log.warning("%s has no T1w or FLAIR, so it is not a scan for bidsgate", name.base)
+        return []
+    leads = next(iter(main.values()))
+    sets = [{m: _partners(lead, paths) for m, paths in visit.items()} for lead in leads]
+    for modality, paths in visit.items():
+        chosen = [each[modality] for each in sets]
+        unclear = any(len(partners) > 1 for partners in chosen)
+        if unclear or (modality in main and sorted(p for (p,) in chosen) != sorted(paths)):
+            names = ", ".join(sorted(p.name for m in {*main, modality} for p in visit[m]))
+            problem = (
+                f"which of {names} belong together is ambiguous; choose with --bids-filter-file"
+            )
+            return [_refused(name, DataError(problem))]
+    scans = []
+    for lead, each in zip(leads, sets, strict=True):
+        paths_of = {modality: partner for modality, (partner,) in each.items()}
+        bases = {modality: _base(path) for modality, path in paths_of.items()}
+        scans.append(ScanFiles(name_of(_base(lead), bases.values()), paths_of, bases))
+    if len({base for scan in scans for base in scan.bases.items()}) < len(scans) * len(visit):
+        # One T2w beside two runs: each case's copy takes its own run's name.
+        scans = [replace(s, bases=dict.fromkeys(s.bases, s.name.base)) for s in scans]
+    return scans
+
+
+def _partners(lead: Path, paths: list[Path]) -> list[Path]:
+    ours = entities(lead.name)
+    same_run = [path for path in paths if entities(path.name).get("run") == ours.get("run")]
+    return [path for path in paths if entities(path.name) == ours] or same_run or paths
+
+
+def _sidecars_in(folder: Path) -> list[str]:
+    names = os.listdir(folder)  # noqa: PTH208 (names are enough, and far quicker)
+    return sorted(name for name in names if name.endswith(".json") and not name.startswith("."))
+
+
+def _with_metadata(scan: ScanFiles, root: Path, sidecars: Callable[[Path], list[str]]) -> ScanFiles:
+    """Each image's metadata, by the inheritance principle: the nearest sidecar wins."""
+    metadata: dict[str, dict[str, Any]] = {}
+    for modality, path in scan.paths.items():
+        metadata[modality] = {}
+        for level in reversed(path.relative_to(root).parents):
+            applicable = [
+                name
+                for name in sidecars(root / level)
+                if name.split("_")[-1] == f"{modality}.json"
+                and entities(name).items() <= entities(path.name).items()
+            ]
+            for name in sorted(applicable, key=len):
+                try:
+                    metadata[modality] |= read_json(root / level / name)
+                except BidsgateError as error:
+                    return replace(scan, problem=error)
+    return replace(scan, metadata=metadata)
+
+
+def _with_issues(
+    scans: list[ScanFiles], issues: list[validation.Issue], root: Path
+) -> list[ScanFiles]:
+    """An error in one subject or visit refuses just that; any other refuses the dataset."""
+    first: dict[tuple[str, str | None], InvalidDatasetError] = {}
+    for issue in issues:
+        subject, session, *_ = [*issue.location.strip("/").split("/"), ""]
+        error = InvalidDatasetError(f"{issue.describe(root)}; {validation.REMEDY}")
+        if not subject.startswith("sub-") or not scans:
+            raise error
+        visit = session if session.startswith("ses-") else None
+        first.setdefault((subject, visit), error)
+    marked = []
+    for scan in scans:
+        name = scan.name
+        found = first.get((name.subject, name.session)) or first.get((name.subject, None))
+        marked.append(replace(scan, problem=scan.problem or found))
+    # A subject whose only image is misnamed must not vanish.
+    present = {scan.name.subject for scan in scans}
+    lost = {subject: error for (subject, _), error in first.items() if subject not in present}
+    return marked + [_refused(name_of(subject, []), error) for subject, error in lost.items()]

@@ -1,0 +1,98 @@
+"""The top-level files that make an output, and its cases, valid BIDS datasets."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import bidsgate
+from bidsgate.errors import BidsgateError, CannotCreateError
+from bidsgate.storage.cases import ALTERED
+from bidsgate.storage.files import sweep, write_text
+from bidsgate.storage.layout import Layout
+from bidsgate.storage.records import read_json, write_json
+
+BIDS_VERSION = "1.10.0"
+DESCRIPTION = "dataset_description.json"
+
+_NOT_BIDS = (
+    "*.html",
+    "*_cases.json",
+    "*_gallery.json",
+    "*_truth.*",
+    "*_jacobian.*",
+    "/*_*.json",
+    "!/dataset_description.json",
+    "/*_*.tsv",
+    "/*_*.xml",
+    "/*_*.md",
+)
+_TRUTH_README = """\
+The output of bidsgate: the truth about changes that it made to copies of real scans, and the cards
+of the tools that were scored on those copies. Keep this dataset away from the tool under test.
+It tests software, and says nothing about disease.
+"""
+_CASES_README = f"""\
+Cases for a tool under test: copies of real scans, each subject under one condition.
+{ALTERED}
+They are as identifying as the scans that they were made from, and fall under the same terms.
+"""
+
+
+def describe(root: Path, name: str, kind: str, readme: str) -> None:
+    """Write a dataset's description and README; `kind` is raw or derivative."""
+    description: dict[str, Any] = {"Name": name, "BIDSVersion": BIDS_VERSION, "DatasetType": kind}
+    description["GeneratedBy"] = [{"Name": "bidsgate", "Version": bidsgate.__version__}]
+    write_json(root / DESCRIPTION, description)
+    write_text(root / "README", readme)
+
+
+def describe_cases(root: Path) -> None:
+    describe(root, "bidsgate cases", "raw", _CASES_README)
+
+
+def create(layout: Layout) -> None:
+    """Start an output, or join one."""
+    for root, kind in {
+        layout.top: "derivative",
+        layout.root: "derivative",
+        layout.cases: "raw",
+    }.items():
+        _refuse_foreign(root, kind)
+    with layout.locked("root"):
+        if not (layout.cases / "README").exists():
+            describe_cases(layout.cases)
+        if not (layout.root / ".bidsignore").exists():
+            describe(layout.root, "bidsgate truth and scores", "derivative", _TRUTH_README)
+            write_text(layout.root / ".bidsignore", "\n".join(_NOT_BIDS) + "\n")
+            sweep(layout.root)
+            sweep(layout.cases)
+
+
+def refuse_writing_into(source: Path, layout: Layout) -> None:
+    """Inputs are never written to, by whatever link; their derivatives folder is fine."""
+    inside, output = source.resolve(), layout.top
+    out = output.resolve()
+    if inside == layout.cases.resolve() or (
+        out.is_relative_to(inside) and inside / "derivatives" not in out.parents
+    ):
+        raise CannotCreateError(
+            f"{output} is, or lies in, the input dataset, whose images would be overwritten; "
+            f"choose another folder, such as {source / 'derivatives' / 'bidsgate'}"
+        )
+
+
+def _refuse_foreign(root: Path, kind: str) -> None:
+    if not os.path.lexists(root / DESCRIPTION):
+        return
+    try:
+        description = read_json(root / DESCRIPTION)
+        ours = description["GeneratedBy"][0]["Name"] == "bidsgate"
+        ours = ours and description["Name"].startswith("bidsgate")
+        if ours and description["DatasetType"] == kind:
+            return
+    except (BidsgateError, LookupError, TypeError, AttributeError):
+        ours = False
+    what = "the output of another bidsgate command" if ours else "a dataset that is not bidsgate's"
+    raise CannotCreateError(f"{root} holds {what}; choose a new or empty output folder")

@@ -1,0 +1,66 @@
+"""The part of a BIDS dataset that a job was asked for."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from bidsgate.errors import MissingInputError, NothingSelectedError, UsageError
+from bidsgate.limits import MAX_TABLE_BYTES
+from bidsgate.storage.files import read_text, writing
+
+# Large, and not read; participants.tsv grows with the dataset.
+_LEFT_OUT = ("derivatives", "sourcedata", "code")
+_ABOUT_ALL_SUBJECTS = ("participants.tsv", "participants.json", "phenotype")
+
+
+def labels(given: Sequence[str], entity: str) -> list[str]:
+    """Labels as `sub-01`, from `01`, `sub-01`, or one file that lists them."""
+    if len(given) == 1 and not _is_label(given[0], entity) and os.path.isfile(given[0]):  # noqa: PTH113
+        given = read_text(Path(given[0]), MAX_TABLE_BYTES).split()
+        if not given:
+            raise NothingSelectedError("the file of labels is empty; list one label a line")
+    for label in given:
+        if not _is_label(label, entity):
+            raise UsageError(f"{label!r} is neither a label, such as 01 or {entity}-01, nor a file")
+    return sorted({f"{entity}-{label.removeprefix(f'{entity}-')}" for label in given})
+
+
+def _is_label(text: str, entity: str) -> bool:
+    return bool(re.fullmatch(rf"({entity}-)?[a-zA-Z0-9+]+", text))
+
+
+def subjects_in(root: Path) -> list[str]:
+    with os.scandir(root) as entries:
+        return sorted(e.name for e in entries if e.name.startswith("sub-") and e.is_dir())
+
+
+@contextmanager
+def linked_subset(root: Path, subjects: Sequence[str]) -> Iterator[Path]:
+    """A temporary dataset of links to the top-level files and to some subjects (or to all).
+
+    The indexer and the validator walk all that they are given, so this makes one subject out of
+    thousands as quick as one out of ten.
+    """
+    if not root.is_dir():
+        raise MissingInputError(f"{root}: no such folder; give the root of a BIDS dataset")
+    if absent := [subject for subject in subjects if not (root / subject).is_dir()]:
+        raise NothingSelectedError(f"{root} has no {', '.join(absent)}; check the labels")
+    left_out = _LEFT_OUT + (_ABOUT_ALL_SUBJECTS if subjects else ())
+    names = [
+        name
+        for name in os.listdir(root)  # noqa: PTH208 (names are enough, and far quicker)
+        if name not in left_out
+        and (name == ".bidsignore" or not name.startswith("."))
+        and not (subjects and name.startswith("sub-"))
+    ]
+    with writing(Path("the temporary folder (TMPDIR)")):
+        temporary = tempfile.TemporaryDirectory(prefix="bidsgate-")
+    with temporary as folder:
+        for name in (*names, *subjects):
+            Path(folder, name).symlink_to(root.absolute() / name)
+        yield Path(folder).resolve()
