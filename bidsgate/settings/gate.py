@@ -1,0 +1,47 @@
+"""Options of the gate, and of the commands that read saved results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bidsgate.settings.base import Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateSettings(Settings):
+    """The gate"""
+
+    require: tuple[str, ...] = option(
+        (),
+        "a bound on a figure, as 'recovered_fraction>=0.9', or on its confidence bound, as "
+        "'recovered_fraction.low>=0.8'; or a file with one on each line. A miss exits 1",
+        metavar="BOUND",
+        repeat=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedResults(Settings):
+    """Saved results"""
+
+    bidsgate: tuple[Path, ...] = option(
+        (),
+        "scores files, such as scores_lesions.json, and earlier segcards",
+        aliases=("--scores",),
+    )
+    rescan: tuple[Path, ...] = option((), "summary.json files of rescanphantom")
+    reference: Path | None = option(None, "a table of Dice against expert masks, a scan a row")
+    out: Path | None = option(
+        None, "the card's path without an extension (default: NAME_segcard)", metavar="STEM"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(Settings):
+    """Comparing"""
+
+    out: Path | None = option(
+        None, "the report's path without an extension (default: comparison)", metavar="STEM"
+    )
+    fail_on_regression: bool = option(
+        False, "exit 1 if a later card is worse than the first, beyond chance"
+    )
