@@ -59,7 +59,7 @@ class Pair(Figures):
     count_change: int
     volume_change_mm3: float
     volume_change_pct: float | None
-    """Of the mean of the two volumes."""
+    """Of the first copy's volume."""
 
 
 class Flicker(Record):
@@ -119,3 +119,13 @@ class RescanEvidence(Repeatability, Evidence):
 
 class RescanScores(Scores[RescanScore, RescanEvidence]):
     """`scores_rescan.json`."""
+
+
+class RescanSummary(Repeatability, Document):
+    """`summary.json` of `rescanphantom`: one scan's score, without the pictures."""
+
+    pipeline: str
+    min_mm3: float
+    repositioned: bool
+    per_copy: list[Copy]
+    per_pair: list[Pair]

@@ -1,0 +1,90 @@
+"""`rescanphantom`: the `rescan` experiment on images that are not in a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bidsgate.api.common import PathName, prepare, refuse_unknown, write_scores
+from bidsgate.errors import BidsgateError, UsageError
+from bidsgate.experiments.group import score_all
+from bidsgate.results.base import Failure
+from bidsgate.results.rescan import RescanScore, RescanSummary
+from bidsgate.settings.common import Resources, Writing
+from bidsgate.settings.rescan import RescanScoring, RescanSettings
+from bidsgate.settings.tool import ToolSettings
+from bidsgate.storage.files import require_file, writing
+from bidsgate.storage.layout import Layout, ScanFiles
+from bidsgate.storage.records import write_record
+from bidsgate.storage.tables import write_table
+
+_RESULTS = ("summary.json", "pairs.tsv", "scores_rescan.json", "scorecard_rescan.html")
+
+
+def rescanphantom(
+    t1: PathName, flair: PathName | None = None, *, out: PathName, **options: Any
+) -> RescanSummary:
+    """Run a tool on pseudo-rescans of one scan, and report what it invents between them.
+
+    Writes `summary.json`, `pairs.tsv`, `scores_rescan.json` and `scorecard_rescan.html` to `out`.
+    There is one scan, so whatever goes wrong with it is raised.
+    """
+    refuse_unknown(options, RescanSettings, RescanScoring, ToolSettings, Resources, Writing)
+    settings, scoring = RescanSettings.pick(options), RescanScoring.pick(options)
+    if not (tool := ToolSettings.pick(options)).given:
+        raise UsageError("there is no tool to run; give one, as --cmd 'tool {t1} {flair} {out}'")
+    given = {"T1w": t1, "FLAIR": flair}
+    paths = {modality: require_file(Path(path)) for modality, path in given.items() if path}
+    layout = Layout.app(Path(out))
+    prepared = prepare(layout, [ScanFiles.loose(paths)], {"rescan": settings}, options, tool)
+    if prepared.records:
+        # An earlier tool's figures must not pass for those of one that fails now.
+        with writing(layout.root):
+            for name in _RESULTS:
+                (layout.root / name).unlink(missing_ok=True)
+    _raise_first(prepared.failures)
+
+    assert prepared.pipeline
+    scores = score_all(
+        layout,
+        prepared.pipeline,
+        {"rescan": scoring},
+        resources=Resources.pick(options),
+        records=prepared.records,
+    )["rescan"]
+    _raise_first(scores.failures)
+    score = scores.results[0].score
+    summary = RescanSummary(**dict(score), pipeline=scores.pipeline)
+    rows = list(_rows(score))
+    write_table(layout.root / "pairs.tsv", list(rows[0]), rows)
+    write_scores(out, scores)
+    write_record(layout.root / "summary.json", summary)
+    return summary
+
+
+def _raise_first(failures: list[Failure]) -> None:
+    if failures:
+        error = BidsgateError(failures[0].reason)
+        error.exit_code = failures[0].exit_code
+        raise error
+
+
+def _rows(score: RescanScore) -> Iterator[dict[str, Any]]:
+    copies = {copy.condition: (number, copy) for number, copy in enumerate(score.per_copy, 1)}
+    for pair in score.per_pair:
+        (a, first), (b, second) = copies[pair.first], copies[pair.second]
+        yield {
+            "a": a,
+            "b": b,
+            "lesions_a": first.lesions,
+            "lesions_b": second.lesions,
+            "dice": pair.dice,
+            "invented_new": pair.new,
+            "invented_new_mm3": pair.new_mm3,
+            "invented_resolved": pair.resolved,
+            "invented_resolved_mm3": pair.resolved_mm3,
+            "volume_change_pct": pair.volume_change_pct,
+            "volume_a_mm3": first.volume_mm3,
+            "volume_b_mm3": second.volume_mm3,
+        }

@@ -1,0 +1,89 @@
+"""A strip of pictures for each corruption, collected while its cases pass by."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from bidsgate.changes.corruptions import move_mask
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.pictures import Outline, Panel, rough_brain, strip
+from bidsgate.imaging.resample import resample
+from bidsgate.results.base import Picture
+from bidsgate.results.corruptions import CorruptionPlan, Downsampling, Elastic, Motion, Rigid
+from bidsgate.settings.robustness import CORRUPTIONS
+
+_CORONAL, _AXIAL = 1, 2
+_PIXELS = 170
+_SLAB_VOXELS = 2  # kept on each side of the slice
+
+
+class Strips:
+    """Keeps only a few slices of each case, so that memory does not grow with their number."""
+
+    def __init__(self, clean: Image, modality: str, truth: Image | None) -> None:
+        self.clean, self.modality, self.truth = clean, modality, truth
+        self.brain = rough_brain(clean)
+        self.voxel = _fullest(
+            (truth or clean.with_data(clean.data > clean.data.mean())).canonical()
+        )
+        self.panels: dict[str, list[Panel]] = defaultdict(list)
+        self.shown: dict[str, Array] = defaultdict(self.brain.data.copy)
+        self.axes: dict[str, int] = {}
+
+    def add(self, plan: CorruptionPlan, image: Image, truth: Image | None) -> None:
+        axis = self.axes[plan.corruption] = _axis_across(plan)
+        panels = self.panels[plan.corruption]
+        if not panels:
+            panels.append(self._panel("clean", self.clean, self.truth, self.brain, axis))
+        # The brain moves with the head, or a large movement could bring the face into view.
+        moves = isinstance(plan.spatial, Rigid | Elastic)
+        brain = move_mask(self.brain, plan) if moves else self.brain
+        self.shown[plan.corruption] |= brain.data
+        panels.append(self._panel(f"severity {plan.severity}", image, truth, brain, axis))
+
+    def pictures(self) -> Iterator[Picture]:
+        outlined = ", with the truth outlined" if self.truth else ""
+        for name, panels in self.panels.items():
+            yield strip(
+                panels,
+                self.brain.with_data(self.shown[name]),
+                at_mm=self.clean.canonical().grid.to_world(self.voxel),
+                plane="axial" if self.axes[name] == _AXIAL else "coronal",
+                pixels=_PIXELS,
+                caption=f"{CORRUPTIONS[name]}, on the {self.modality}{outlined}.",
+            )
+
+    def _panel(
+        self, label: str, image: Image, truth: Image | None, brain: Image, axis: int
+    ) -> Panel:
+        slab = self._slab(image, axis)
+        inside = resample(brain, slab.grid).data > 0.05
+        outlines = [Outline(self._slab(truth, axis))] if truth else []
+        # Each has its own grey scale, as a tool that normalises its input would see it.
+        return Panel(slab.with_data(slab.data * inside), label, outlines, window=label)
+
+    def _slab(self, image: Image, axis: int) -> Image:
+        box = [slice(None)] * 3
+        box[axis] = slice(
+            max(self.voxel[axis] - _SLAB_VOXELS, 0), self.voxel[axis] + _SLAB_VOXELS + 1
+        )
+        slab = image.canonical().crop(tuple(box))
+        return slab.with_data(slab.data.copy(order="F"))
+
+
+def _fullest(mask: Image) -> list[int]:
+    """Along each axis, the slice that has most of a mask."""
+    counts = (mask.data.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1)))
+    return [int(np.argmax(each)) for each in counts]
+
+
+def _axis_across(plan: CorruptionPlan) -> int:
+    """What acts from foot to head is seen on a coronal slice."""
+    parameters = plan.spatial or next(iter(plan.images.values()))
+    upright = isinstance(parameters, Downsampling) and parameters.directions == [
+        "inferior-superior"
+    ]
+    return _CORONAL if upright or isinstance(parameters, Motion) else _AXIAL
