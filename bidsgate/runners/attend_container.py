@@ -1,0 +1,77 @@
+"""A script that runs one Docker container, prints its output, and removes it on SIGTERM.
+
+As a process of its own it is ended like any other tool, also when bidsgate has been killed.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+def attend(container: Any, stopped: threading.Event) -> dict[str, Any]:
+    """Start the container and wait for it; the result has fields of `Outcome`."""
+    import docker
+
+    def copy_output() -> None:
+        for chunk in container.logs(stream=True, follow=True):
+            os.write(sys.stdout.fileno(), chunk)
+
+    def wait() -> None:
+        try:
+            container.wait()
+        finally:
+            stopped.set()
+
+    container.start()
+    copier = threading.Thread(target=copy_output, daemon=True)
+    copier.start()
+    threading.Thread(target=wait, daemon=True).start()
+    peak, pause = 0, 0.05
+    while not stopped.wait(pause):
+        pause = min(pause * 1.2, 1.0)
+        with suppress(docker.errors.DockerException, ValueError):  # it has just ended
+            memory = container.stats(stream=False, one_shot=True).get("memory_stats") or {}
+            parts = memory.get("stats") or {}
+            cached = parts.get("total_inactive_file", parts.get("inactive_file", 0))
+            peak = max(peak, memory.get("usage", 0) - cached)
+    container.reload()
+    state = container.attrs["State"]
+    if state["Running"]:
+        return {"peak_bytes": peak or None}
+    copier.join(10)
+    return {
+        "exit_code": state["ExitCode"],
+        "peak_bytes": peak or None,
+        "out_of_memory": bool(state["OOMKilled"]),
+    }
+
+
+def main() -> None:
+    stopped = threading.Event()
+    # Only a flag, so that a container is never left between its creation and the `finally`.
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stopped.set).start())
+    import docker
+
+    try:
+        container = docker.from_env().containers.create(
+            **json.loads(os.environ["BIDSGATE_CONTAINER"])
+        )
+        try:
+            report = attend(container, stopped)
+        finally:
+            with suppress(docker.errors.APIError):  # podman's removal would wait ten seconds
+                container.kill()
+            container.remove(force=True, v=True)
+    except docker.errors.DockerException as error:
+        sys.exit(f"Docker could not run the container: {getattr(error, 'explanation', error)}")
+    Path(sys.argv[1]).write_text(json.dumps(report))
+    sys.exit(report.get("exit_code", 128 + signal.SIGTERM))
+
+
+if __name__ == "__main__":
+    main()

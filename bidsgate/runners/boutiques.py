@@ -1,0 +1,138 @@
+"""A tool that a Boutiques descriptor describes.
+
+Boutiques checks the inputs and builds the command line. Our own runners start it, since `bosh exec
+launch` gives a container the network and the working folder, and leaves it running on a time-out.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from bidsgate.errors import DataError, MissingInputError, UsageError
+from bidsgate.runners.base import Request
+from bidsgate.runners.template import Template
+
+# By id or value-key, in lower case and letters only: the usual names and the execution spec's.
+_APP_INPUTS = {
+    r"bidsdir|inputdatasets?|inputdir": "{bids_dir}",
+    r"outputdir(name)?|outputlocation|outdir": "{output_dir}",
+    r"(analysis)?level": "participant",
+    r"(participant|subject)labels?": "{participant_label}",
+}
+_SIMULATE = "import sys, boutiques; boutiques.bosh(['exec', 'simulate', *sys.argv[1:]])"
+
+
+class Descriptor:
+    """A descriptor, with the inputs to give it as a template of `id=value` words."""
+
+    def __init__(self, path: Path, content: Mapping[str, Any], words: str | None) -> None:
+        self.path, self.content = path.absolute(), content
+        try:
+            self.name = str(content["name"])
+            self.line = str(content["command-line"])
+            self.inputs = {each["id"]: each for each in content["inputs"]}
+            container = content.get("container-image", {})
+            self.engine, self.image = container.get("type"), container.get("image")
+            self.variables = {
+                each["name"]: each["value"] for each in content.get("environment-variables", ())
+            }
+        except (KeyError, TypeError, AttributeError) as error:
+            raise UsageError(
+                f"{path}: not a Boutiques descriptor; check it with `bosh validate`"
+            ) from error
+        given = Template.parse(words or "")
+        names = self._invocation(given.text, convert=False)
+        if given.mode == "app" or not given.names - {"threads"}:
+            given = Template.parse(" ".join([*self._app_words(names), given.text]).strip())
+        self.template = given
+
+    def check(self) -> None:
+        if find_spec("boutiques") is None:
+            raise MissingInputError("--boutiques needs the package boutiques; install it with pip")
+
+    def resolved(self, request: Request) -> Request:
+        """A request whose line holds the inputs, as one that holds the tool's command."""
+        given = self._invocation(request.line)
+        invocation = request.workspace.root / "invocation.json"
+        invocation.write_text(json.dumps(given))
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", _SIMULATE, self.path, "-i", invocation],
+            cwd=request.workspace.outputs,  # where it writes the tool's configuration files
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        line = done.stdout.partition("Generated Command:\n")[2].strip()
+        if done.returncode or not line:
+            said = (done.stdout + done.stderr).strip()
+            cause = re.split(r"\[ ERROR \]", said)[-1].strip().partition("\n\n")[0]
+            raise DataError(
+                f"{self.path}: Boutiques refuses it or its inputs ({' '.join(cause.split())[-300:]}"
+                "); check it with `bosh validate`, and give inputs with --cmd 'id=value'"
+            )
+        by_key = {
+            each.get("value-key"): given.get(name, each.get("default-value", ""))
+            for name, each in self.inputs.items()
+        }
+        variables = {name: str(by_key.get(value, value)) for name, value in self.variables.items()}
+        return replace(
+            request,
+            line=line,
+            variables=variables | dict(request.variables),
+            shell=self.content.get("shell", request.shell).strip(),
+            to_entry_point=False,
+            start_in_outputs=True,
+        )
+
+    def _app_words(self, given: Mapping[str, Any]) -> list[str]:
+        words = []
+        for expression, value in _APP_INPUTS.items():
+            fitting = [
+                name
+                for name, each in self.inputs.items()
+                for key in (name, each.get("value-key", ""))
+                if re.fullmatch(expression, re.sub(r"[^a-z]", "", str(key).lower()))
+            ]
+            if not fitting and value.endswith("_dir}") and not given:
+                raise UsageError(
+                    f"{self.path}: has no input for a BIDS App's {value}; name its inputs with "
+                    f"--cmd, as 'id={{flair}} id={{out}}'; it has {', '.join(self.inputs)}"
+                )
+            if not fitting or set(fitting) & set(given):
+                continue
+            # Of a String and a File with one key, the String is for a new folder.
+            name = min(fitting, key=lambda each: self.inputs[each].get("type") != "String")
+            choices = self.inputs[name].get("value-choices", [value])
+            level = "subject" if value == "participant" and value not in choices else value
+            words.append(f"{name}={level}")
+        return words
+
+    def _invocation(self, line: str, convert: bool = True) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for word in shlex.split(line, comments=True):
+            name, equals, text = word.partition("=")
+            if not equals or name not in self.inputs:
+                raise UsageError(
+                    f"--cmd has {word!r}; with --boutiques it takes id=value, and the ids of "
+                    f"{self.path.name} are {', '.join(self.inputs)}"
+                )
+            if not text:  # a modality that this case lacks
+                continue
+            value: Any = text
+            if convert and self.inputs[name].get("type") in ("Number", "Flag"):
+                try:
+                    value = json.loads(text.lower())
+                except ValueError as error:
+                    raise UsageError(f"--cmd has {word!r}; give a number, true or false") from error
+            found[name] = [*found.get(name, []), value] if self.inputs[name].get("list") else value
+        return found

@@ -1,0 +1,18 @@
+"""A tool that is installed on this machine."""
+
+import os
+
+from bidsgate.runners.base import Command, Request, Runner
+
+
+class Shell(Runner):
+    name = "shell"
+    contained = False
+
+    def command(self, request: Request) -> Command:
+        gpus = {} if request.gpus in (None, "all") else {"CUDA_VISIBLE_DEVICES": str(request.gpus)}
+        return Command(
+            [request.shell, "-c", request.line],
+            request.thread_limits() | dict(os.environ) | gpus | dict(request.variables),
+            request.workspace.outputs if request.start_in_outputs else None,
+        )

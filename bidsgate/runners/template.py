@@ -1,0 +1,148 @@
+"""Shell commands with placeholders."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from bidsgate.errors import UsageError
+
+Mode = Literal["scan", "app", "pair", "series"]
+
+MODALITIES = {"t1": "T1w", "flair": "FLAIR", "t2": "T2w", "pd": "PDw"}
+_OF_MODE: dict[Mode, tuple[str, ...]] = {
+    "scan": (*MODALITIES, "image"),
+    "pair": ("before", "after"),
+    "series": ("manifest",),
+}
+KNOWN = (
+    *(name for names in _OF_MODE.values() for name in names),
+    *("out", "out_dir", "bids_dir", "output_dir"),
+    *("threads", "subject", "session", "base", "participant_label"),
+)
+_AWK = ("print", "next", "nextfile", "exit", "getline")
+_NAME = r"[A-Za-z_]\w*(?:-\w+)*"
+_TOKEN = re.compile(
+    rf"\{{(?P<literal>\{{{_NAME}\}})\}}"
+    rf"|\$\{{{_NAME}\}}"
+    rf"|\{{(?P<name>{_NAME})\}}"
+    rf"|(?P<unpaired>(?<!\$)\{{ ?(?:{'|'.join(KNOWN)})(?![\w,.]))"
+    r"|\$\(|.",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A placeholder, and the quotes, brackets and backticks that are open around it."""
+
+    name: str
+    within: tuple[str, ...]
+
+    def quoted(self, value: str) -> str:
+        inner = self.within[-1] if self.within else ""
+        if inner == "'":
+            text = value.replace("'", "'\\''")
+        elif inner == '"':
+            text = re.sub(r'([\\"$`])', r"\\\1", value)
+        else:
+            text = shlex.quote(value)
+        return re.sub(r"([\\$`])", r"\\\1", text) if "`" in self.within else text
+
+
+@dataclass(frozen=True)
+class Template:
+    """A command in which each placeholder becomes its value, whatever quotes stand around it.
+
+    >>> Template.parse("tool {t1} '{out}' ${HOME}").filled({"t1": "a b", "out": "c d"})
+    "tool 'a b' 'c d' ${HOME}"
+    """
+
+    text: str
+    parts: tuple[str | Slot, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Template:
+        template = cls(text, tuple(_parts(text)))
+        used = [sorted(found) for n in _OF_MODE.values() if (found := template.names & set(n))]
+        if len(used) > 1:
+            raise UsageError(
+                f"--cmd has both {{{used[0][0]}}} and {{{used[1][0]}}}; a tool gets one scan, "
+                "a pair or a series, so keep one kind"
+            )
+        if len(template.names & {"before", "after"}) == 1:
+            raise UsageError("--cmd has only one of {before} and {after}; give both")
+        return template
+
+    @property
+    def names(self) -> set[str]:
+        return {part.name for part in self.parts if isinstance(part, Slot)}
+
+    @property
+    def mode(self) -> Mode:
+        for mode, names in _OF_MODE.items():
+            if self.names & set(names):
+                return mode
+        return "app" if "bids_dir" in self.names else "scan"
+
+    @property
+    def is_arguments(self) -> bool:
+        """Whether it names no program, and so goes to an image's entry point."""
+        return bool(re.match(r"""\s*["']?(-|\{\w)""", self.text))
+
+    def filled(self, values: Mapping[str, str]) -> str:
+        return "".join(p.quoted(values[p.name]) if isinstance(p, Slot) else p for p in self.parts)
+
+
+def _parts(text: str) -> Iterator[str | Slot]:
+    within: list[str] = []
+    position = 0
+    while match := _TOKEN.match(text, position):
+        token, inner = match[0], within[-1] if within else ""
+        quoted = inner in ("'", '"')
+        position = match.end()
+        if match["name"] in KNOWN:
+            yield Slot(match["name"], tuple(within))
+            continue
+        if match["name"]:
+            alone = text[match.start() - 1 : match.start()] == inner == text[position:][:1]
+            _check_unknown(match["name"], in_code=quoted and not alone)
+        elif match["unpaired"] and not quoted:
+            name = token.strip("{ ")
+            raise UsageError(f"--cmd has {token!r} with no brace after it; write {{{name}}}")
+        elif token == "\\" and inner != "'":
+            token, position = text[position - 1 : position + 1], position + 1
+        elif token == "#" and not quoted and not text[: match.start()][-1:].strip():
+            token = text[match.start() :].partition("\n")[0]
+            position = match.start() + len(token)
+        else:
+            _follow(token, within)
+        yield match["literal"] or token
+    if unclosed := [mark for mark in within if mark != "("]:
+        raise UsageError(f"--cmd opens {unclosed[-1]} and never closes it: {text}")
+
+
+def _follow(token: str, within: list[str]) -> None:
+    """Keep track of what is open, as the shell does."""
+    inner = within[-1] if within else ""
+    if token == {"$(": ")", "(": ")"}.get(inner, inner):
+        within.pop()
+    elif token in {"'": (), '"': ("$(", "`")}.get(inner, ("'", '"', "`", "$(", "(")):
+        within.append(token)
+
+
+def _check_unknown(name: str, in_code: bool) -> None:
+    """Inside a quoted program (awk's, Python's), only a near miss is taken for a placeholder."""
+    near = difflib.get_close_matches(name.lower(), KNOWN, n=1, cutoff=0.75)
+    if name in _AWK or (in_code and not near):
+        return
+    guess = f" (is it {{{near[0]}}}?)" if near else ""
+    known = " ".join(f"{{{each}}}" for each in KNOWN)
+    raise UsageError(
+        f"--cmd has {{{name}}}{guess}; templates know {known}; "
+        f"write {{{{{name}}}}} for the braces themselves"
+    )

@@ -1,0 +1,190 @@
+"""The folder of a tool that bidsgate runs.
+
+    derivatives/<pipeline>/
+      tool.json                    the tool that ran last
+      <base>/                      what one launch wrote
+      logs/<base>.{json,log}       that launch's record, written last, and its output
+      logs/<base>.failed.{json,log}
+
+A failure is recorded beside an earlier success and hides it, so a mistyped command costs no result.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from bidsgate.errors import BidsgateError, DataError, MissingInputError
+from bidsgate.results.cases import Case, VisitSet
+from bidsgate.results.launches import LastTool, Launch, UnitKind
+from bidsgate.storage.files import TEMPORARY, writing
+from bidsgate.storage.layout import Layout
+from bidsgate.storage.patterns import Pattern
+from bidsgate.storage.records import read_record, write_record
+from bidsgate.storage.workspaces import remove_tree
+
+Unit = Case | VisitSet
+_LAST_TOOL = "tool.json"
+_AGAIN = "run the participant level with the tool again"
+
+
+def kind_of(unit: Unit) -> UnitKind:
+    return unit.kind if isinstance(unit, VisitSet) else "case"
+
+
+def cases_of(unit: Unit) -> list[Case]:
+    return unit.cases if isinstance(unit, VisitSet) else [unit]
+
+
+class LaunchFiles:
+    """Where one launch is kept. Whoever writes holds its lock."""
+
+    def __init__(self, pipeline_folder: Path, base: str) -> None:
+        self.folder = pipeline_folder / base
+        logs = pipeline_folder / "logs"
+        self.record, self.log = logs / f"{base}.json", logs / f"{base}.log"
+        self.failure, self.failed_log = logs / f"{base}.failed.json", logs / f"{base}.failed.log"
+        self.running_log = logs / f"{base}.running.log"
+
+    def latest(self) -> Launch | None:
+        return _read(self.failure) or _read(self.record)
+
+    def success(self) -> Launch | None:
+        """The launch that wrote the folder, if its files are still there."""
+        try:
+            launch = _read(self.record)
+            sizes = launch.sizes if launch else {}
+            whole = all(size_of(self.folder / name) == size for name, size in sizes.items())
+        except (OSError, DataError):
+            return None
+        return launch if whole else None
+
+    def keep(self, launch: Launch, outputs: Path) -> None:
+        """Move a tool's files into place. Without its record, a folder counts for nothing."""
+        staged = self.folder.with_name(f"{TEMPORARY}{self.folder.name}")
+        old = staged.with_name(f"{staged.name}.old")
+        with writing(self.folder):
+            try:
+                remove_tree(staged)
+                remove_tree(old)
+                shutil.move(outputs, staged)
+                self.record.unlink(missing_ok=True)
+                if self.folder.exists():
+                    self.folder.rename(old)
+                staged.rename(self.folder)
+                self.running_log.replace(self.log)
+            finally:
+                remove_tree(staged)
+                remove_tree(old)
+        write_record(self.record, launch)
+        self.forget_failure()
+
+    def fail(self, launch: Launch) -> None:
+        write_record(self.failure, launch)
+        with writing(self.failed_log):
+            if launch.log:
+                self.running_log.replace(self.failed_log)
+            else:
+                self.failed_log.unlink(missing_ok=True)
+
+    def forget_failure(self) -> None:
+        with writing(self.failure):
+            for path in (self.failure, self.failed_log, self.running_log):
+                if path.exists():
+                    path.unlink(missing_ok=True)
+
+
+def size_of(path: Path) -> int:
+    """A file's bytes; 0 for a folder."""
+    return 0 if path.is_dir() else path.stat().st_size
+
+
+def _read(path: Path) -> Launch | None:
+    return read_record(path, Launch) if path.exists() else None
+
+
+def last_tool(layout: Layout, pipeline: str) -> LastTool | None:
+    path = layout.pipeline(pipeline) / _LAST_TOOL
+    return read_record(path, LastTool) if path.exists() else None
+
+
+def write_last_tool(layout: Layout, last: LastTool) -> None:
+    write_record(layout.pipeline(last.pipeline) / _LAST_TOOL, last)
+
+
+def pipelines(layout: Layout) -> list[str]:
+    """The names of the tools that bidsgate has run here."""
+    found = (layout.top / "derivatives").glob(f"*/{_LAST_TOOL}")
+    ours = [path for path in found if path.with_name("logs").is_dir()]
+    return sorted({read_record(path, LastTool).pipeline for path in ours})
+
+
+def prediction_defaults(layout: Layout, pipeline: str) -> dict[str, Any]:
+    """A preset's `pred_label`, `threshold` and `resample_pred`, where it sets them."""
+    last = last_tool(layout, pipeline)
+    return dict(last.prediction) if last else {}
+
+
+def read_launch(layout: Layout, pipeline: str, base: str) -> Launch | None:
+    """The latest launch on the case or visit set of this base name, failed or not."""
+    return LaunchFiles(layout.pipeline(pipeline), base).latest()
+
+
+def launch_output(layout: Layout, pipeline: str, unit: Unit) -> Path:
+    """The file that `{out}` or the preset named, else the launch's folder; or why there is none."""
+    last = last_tool(layout, pipeline)
+    # A BIDS App gets a whole series, which is named like its visits without their session.
+    bases = dict.fromkeys([unit.base, unit.base.replace(f"_{unit.session}", "")])
+    found = [read_launch(layout, pipeline, base) for base in bases]
+    launches = [
+        launch
+        for launch in found
+        if launch
+        and (
+            launch.kind == kind_of(unit) or (launch.base != unit.base and unit.base in launch.cases)
+        )
+    ]
+    if not launches or last is None:
+        raise MissingInputError(f"{pipeline} was not run on {unit.base}; {_AGAIN}, or give --pred")
+    launch = next((each for each in launches if each.tool.digest == last.tool.digest), launches[0])
+    _check(launch, unit)
+    if launch.tool.digest != last.tool.digest:
+        raise DataError(
+            f"the output for {unit.base} is from another tool or version than the one that ran "
+            f"last as {pipeline}; {_AGAIN}, or give each tool its own --pipeline"
+        )
+    folder = layout.pipeline(pipeline) / launch.base
+    if launch.base != unit.base:
+        return Pattern(str(folder), "pred").find(unit)
+    if not (path := folder / (launch.output or "")).exists():
+        raise MissingInputError(f"{path}: has been removed; {_AGAIN}")
+    return path
+
+
+def check_not_stale(layout: Layout, path: Path, unit: Unit) -> None:
+    """Refuse a path in one of our launches' folders, if that failed or saw other cases."""
+    real = Path(os.path.realpath(path))
+    # Not only below this layout: predictions may be taken from another output folder.
+    for folder in (real, *real.parents):
+        if folder.name and (folder.parent / _LAST_TOOL).is_file():
+            if launch := LaunchFiles(folder.parent, folder.name).latest():
+                _check(launch, unit)
+            elif folder.parent.parent == (layout.top / "derivatives").resolve():
+                raise DataError(f"{path}: its launch was cut short; {_AGAIN}")
+            return
+
+
+def _check(launch: Launch, unit: Unit) -> None:
+    cases = cases_of(unit)
+    if any(launch.cases.get(case.base) != case.digest for case in cases) and (
+        launch.kind != "case" or len(cases) == 1 or launch.inputs_digest != cases[-1].digest
+    ):
+        raise DataError(
+            f"the output of {launch.pipeline} for {unit.base} was made from other cases; {_AGAIN}"
+        )
+    if launch.reason is not None:
+        error = BidsgateError(f"{launch.pipeline} failed on {launch.base}: {launch.reason}")
+        error.exit_code = launch.exit_code
+        raise error

@@ -1,0 +1,69 @@
+"""Presets: how a known segmenter is run, and how its output is read."""
+
+from __future__ import annotations
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from bidsgate import runners
+from bidsgate.errors import DataError, UsageError
+from bidsgate.results.base import Record
+from bidsgate.settings.common import PredictionSettings
+from bidsgate.settings.tool import check_output_name
+from bidsgate.storage.files import read_text
+
+FOLDER = Path(runners.__file__).with_name("presets")
+
+
+class Preset(Record):
+    # A mistyped key would otherwise leave the wrong label to be scored.
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    description: str = ""
+    checked: Literal["run", "read"] | None = None
+    """Whether the command has been run, or only read from the tool's source."""
+    command: str = Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
+    output: str | None = None
+    labels: list[int] = []
+    threshold: float | None = None
+    resample: bool = False
+    notes: str = ""
+
+    def prediction(self) -> dict[str, Any]:
+        """The fields of `PredictionSettings` that it sets."""
+        fields: dict[str, Any] = {} if self.threshold is None else {"threshold": self.threshold}
+        if self.labels:
+            fields["pred_label"] = self.labels
+        return fields | {"resample_pred": True} if self.resample else fields
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.toml"))
+
+
+def read_preset(name: str) -> Preset:
+    """One of ours by its name, or the user's by its path."""
+    ours = name.lower().replace("_", "-")
+    path = FOLDER / f"{ours}.toml" if ours in preset_names() else Path(name)
+    if path.suffix != ".toml":
+        raise UsageError(
+            f"--preset is {name!r}; give one of {', '.join(preset_names())}, or a .toml file"
+        )
+    try:
+        preset = Preset.model_validate({"name": path.stem} | tomllib.loads(read_text(path, 2**20)))
+        PredictionSettings(**preset.prediction())
+    except (tomllib.TOMLDecodeError, UsageError) as error:
+        raise DataError(f"{path}: not a valid preset ({error})") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise DataError(
+            f"{path}: {first['loc'][0]}: {first['msg']}; a preset has the keys "
+            f"{', '.join(Preset.model_fields)}"
+        ) from error
+    if preset.output is not None:
+        check_output_name(preset.output, f"the output in {path}")
+    return preset
