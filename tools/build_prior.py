@@ -61,8 +61,8 @@ def deep_grey(grey: np.ndarray) -> np.ndarray:
     """The nuclei, with hippocampus and amygdala: neither white matter nor cortex."""
     # These two are nearly as bright as white matter, and the tissue maps split them.
     thalamus = ellipsoid((11.5, -19, 7), (10.5, 16.5, 10.5), lean=-0.3)
-    pallidum = ellipsoid((20, -4, -1), (5.5, 12, 6), lean=-0.45)
-    putamen = ellipsoid((26, 1, 1), (8.5, 21, 15), lean=-0.28)
+    pallidum = ellipsoid((21, -5, -1), (6.5, 15, 7), lean=-0.45)
+    putamen = ellipsoid((26, 0, 1), (8.5, 23, 15), lean=-0.28)
     caudate = tube((9, 11, -6), (13, 15, 5), (14, 4, 17), (16, -14, 22), radius=9)
     medial_temporal = tube((23, -4, -20), (28, -18, -17), (29, -29, -9), (22, -38, 1), radius=7)
     return thalamus | pallidum | (putamen | caudate | medial_temporal) & (grey > 0.3)
@@ -107,6 +107,8 @@ def main(folder: Path) -> None:
     # The brainstem's nuclei count as white matter, as in FreeSurfer.
     stem = below & tube((0, -42, -66), (0, -27, -34), (0, -25, -12), radius=15) & (Y > -46)
     stem &= (Y > -38) | (Z < -48)
+    # Masks and slabs end at various heights in the medulla, so its lower part is left alone.
+    usable = brain & ~nuclei & (Z > -54)
     other_fluid = (fluid > 0.4) & (away_from(ventricles) > 3)
     cortex = (grey > 0.5) & (away_from(nuclei) > 3) & (away_from(ventricles) > 4)
     horns = ventricles | tube((31, -50, 4), (27, -66, 4), (19, -82, 3), radius=1)
@@ -114,7 +116,7 @@ def main(folder: Path) -> None:
         "grey": grey * brain,
         "white": white * brain,
         "fluid": fluid,
-        "placeable": np.where(stem, np.minimum(white + grey, 1), white) * (brain & ~nuclei),
+        "placeable": np.where(stem, np.minimum(white + grey, 1), white) * usable,
         "nuclei": nuclei,
         "ventricles": ventricles,
         # Where an enlarged ventricle may reach: nearer to it than to any other fluid or cortex.

@@ -19,7 +19,8 @@ from bidsgate.imaging.resample import onto
 from bidsgate.imaging.upright import Regridder, coarse_head, regrid, respaced, upright
 
 _EDGE_MM = -1.6  # a brain mask takes in some fluid beyond the template's edge
-_WHITE_DEPTH_MM = 3.0
+_WHITE_DEPTH_MM = 5.0  # that fluid, and a cortex
+_ISLAND_MM3 = 3000  # white matter is of a piece; smaller ones are vessels, fat or noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,11 @@ class Anatomy:
         found = self._tissue("white_matter", "--wm-mask or --dseg")
         if self._dseg is not None:
             return found
-        return found.with_data(found.data & (self.depth_mm.data > _WHITE_DEPTH_MM))
+        deep = np.asfortranarray(found.data & (self.depth_mm.data > _WHITE_DEPTH_MM))
+        pieces = cc3d.connected_components(deep, connectivity=6)
+        names = pieces.T[deep.T]
+        deep.T[pieces.T > 0] = (np.bincount(names) > _ISLAND_MM3)[names]
+        return found.with_data(deep)
 
     @cached_property
     def ventricles(self) -> Image:

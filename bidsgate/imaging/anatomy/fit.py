@@ -31,7 +31,7 @@ TISSUES = ("grey", "white", "fluid")
 USUAL_CONTRAST = {"T1w": (0.7, 1.0, 0.25), "FLAIR": (1.05, 0.9, 0.2)}
 RIM_MM = 4.0  # of dark fluid and bone around the brain, which takes part in the fit
 _SEARCH_MM = 8.0
-_SURE = 0.8  # a coarse correlation above which no further poses are tried
+_SURE = 0.85  # a coarse correlation above which no further poses are tried
 # Scale, then pitch, roll and yaw in degrees. The template is larger than almost every real brain.
 _USUAL_POSES = list(product((0.72, 0.82, 0.92, 1.02), (-22, 0, 22), [0], [0]))
 _OTHER_POSES = [

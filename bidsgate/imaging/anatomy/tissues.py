@@ -13,7 +13,7 @@ from bidsgate.imaging.image import Image
 from bidsgate.imaging.upright import Regridder, coarsened, regrid
 
 _NOISE_SIGMA_MM = 0.55
-_WHITE_LOG_ODDS = 1.0  # a little over even odds, so that partial voxels stay out
+_CLEAR_LOG_ODDS = 1.0  # a little over even odds, so that partial voxels are neither tissue
 _MOST_EVIDENCE = 5.5  # in log odds: a dark lesion deep in white matter is still not cortex
 
 
@@ -53,25 +53,35 @@ def classify(image: Image, modality: str, fit: Fit, brain: Array, grid: Grid) ->
     # Two classes of one spread: the log odds of white matter are linear in intensity. Where there
     # is little contrast, as on FLAIR, the slope is small and the template decides.
     slope = (1 - levels.grey) / max(levels.white_spread, abs(1 - levels.grey) / 5) ** 2
-    log_odds = values - np.float32((1 + levels.grey) / 2)
+    midway = (1 + levels.grey) / 2
+    log_odds = values - np.float32(midway)
     log_odds *= np.float32(slope)
-    np.clip(log_odds, -_MOST_EVIDENCE, _MOST_EVIDENCE, out=log_odds)
+    # A voxel beyond white matter's level, as fat is, is no more likely to be white matter.
+    np.clip(log_odds, -_MOST_EVIDENCE, min(slope * (1 - midway), _MOST_EVIDENCE), out=log_odds)
     share = np.clip(placeable, 0.02, 0.98)
     log_odds += finer(np.log(share / (1 - share)))
 
-    tissue = values > (levels.fluid + min(levels.grey, 1)) / 2
+    darkest_grey = min(levels.grey, 1)
+    tissue = values > (levels.fluid + darkest_grey) / 2
     infratentorial = finer(below, above=0.5)
-    apart_from_nuclei = ~finer(nuclei, above=0.3)
-    white_matter = (log_odds > _WHITE_LOG_ODDS) & apart_from_nuclei & (values < 1.35)
-    white_matter &= values > min((1 + levels.grey) / 2, 1 - 3 * levels.white_spread)
-    cortex = (log_odds < 0) & tissue & apart_from_nuclei & ~infratentorial
-    cortex &= finer(np.where(brain, reach, 1)) < 0.5
-    cortex &= finer(grey, above=0.05)
+    # The nuclei get a margin: on many scans their border with white matter cannot be seen.
+    tissue &= ~finer(nuclei, above=0.08)
+
+    white_matter = (log_odds > _CLEAR_LOG_ODDS) & tissue
+    reach_of_white = max(3 * levels.white_spread, 0.15)
+    white_matter &= values > min(midway, 1 - reach_of_white)
+    white_matter &= values < 1 + 1.5 * reach_of_white
+    # On FLAIR, between bright cortex and dark fluid lies a rim with white matter's intensity.
+    white_matter &= finer(placeable, above=0.6 if modality == "FLAIR" else 0.1)
+
+    cortex = (log_odds < -_CLEAR_LOG_ODDS) & tissue & ~infratentorial
+    cortex &= finer((grey > 0.05) & (reach < 0.97), above=0.5)
+
+    # A ventricle's wall is mostly white matter, but the caudate must stay out.
+    fluid = values < min((levels.fluid + 1) / 2, (levels.fluid + 2 * darkest_grey) / 3)
+    fluid &= finer(reach, above=0.5)
     return Tissues(
-        white_matter & tissue,
-        _ventricles(~tissue & finer(reach, above=0.5), finer(ventricles, above=0.5)),
-        cortex,
-        infratentorial,
+        white_matter, _ventricles(fluid, finer(ventricles, above=0.5)), cortex, infratentorial
     )
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import product
 
 import numpy as np
 
@@ -25,15 +26,17 @@ from bidsgate.imaging.upright import (
     Sampler,
     carry,
     coarsened,
+    lattice,
     points_mm,
     regrid,
     respaced,
 )
 
-# Wide enough for an infant, and for a large head or one scaled to MNI space (about 1,900 ml).
-PLAUSIBLE_ML = (400.0, 2700.0)
+# Wide enough for a newborn, and for a large head or one scaled to MNI space (about 1,900 ml).
+PLAUSIBLE_ML = (300.0, 2700.0)
 LEAST_CORRELATION = 0.65
-LEAST_INNER_CORRELATION = 0.4
+LEAST_INNER_CORRELATION = 0.45
+_BEYOND_DOUBT = 0.72  # an inner correlation that heads turned the wrong way do not reach
 _TEMPLATE_ML = 1887.0
 _STEPS = 12
 _SPACING_MM = 4.0
@@ -50,12 +53,15 @@ class Fit:
     correlation: float  # over the brain and its rim
     inner_correlation: float  # away from the edge, where any oval would match
     seen: float  # the share of the template's brain within the image
+    misoriented: bool = False  # whether it fits clearly better with the axes exchanged
 
     @property
     def fault(self) -> str | None:
         """Why the fit may not be used, if so."""
         stretch = np.linalg.svd(self.matrix[:3, :3], compute_uv=False)
         volume_ml = _TEMPLATE_ML * np.linalg.det(self.matrix)
+        if self.misoriented:
+            return "its header seems to have top and bottom, or front and back, wrong"
         if self.correlation < LEAST_CORRELATION:
             return f"the template correlates {self.correlation:.2f}, under {LEAST_CORRELATION}"
         if self.inner_correlation < LEAST_INNER_CORRELATION:
@@ -91,6 +97,19 @@ class Fit:
 
 def fit_template(image: Image, modality: str) -> Fit:
     """Fit the template to an upright 2 mm image."""
+    fit = _fitted(image, modality)
+    if fit.fault or fit.inner_correlation > _BEYOND_DOUBT:
+        return fit
+    # A brain is oval enough to fit passably back to front, with every location wrong.
+    for order, y, z in list(product(((0, 1, 2), (0, 2, 1)), (1, -1), (1, -1)))[1:]:
+        data = image.data.transpose(order)[:, ::y, ::z]
+        turned = _fitted(Image(data, lattice(data.shape, 2.0)), modality)
+        if not turned.fault and turned.inner_correlation > fit.inner_correlation + 0.1:
+            return replace(fit, misoriented=True)
+    return fit
+
+
+def _fitted(image: Image, modality: str) -> Fit:
     flat = flattened(image)
     matrix = find_pose(flat, modality).matrix
     smooth = regrid(flat, flat.grid, _SIGMA_MM)

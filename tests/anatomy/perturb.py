@@ -1,0 +1,84 @@
+"""Ways to make a scan harder. Each takes an image and its brain mask, and returns both."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from bidsgate.imaging import Grid, Image
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.resample import resample
+
+
+def dice(a, b):
+    return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))
+
+
+def rigid(about_mm, degrees=(0, 0, 0), shift_mm=(0, 0, 0)):
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+    matrix[:3, 3] = np.add(about_mm, shift_mm) - matrix[:3, :3] @ about_mm
+    return matrix
+
+
+def centre_mm(brain):
+    return brain.grid.crop(bounding_box(brain.data)).centre_mm
+
+
+def biased(image, brain, direction=(1, -1, 1)):
+    """A gain from 0.6 on one side of the brain to 1.4 on the other."""
+    axes = np.ogrid[tuple(map(slice, image.grid.shape))]
+    steps = np.array(direction) @ image.grid.affine[:3, :3]
+    ramp = sum((axis * step).astype(np.float32) for axis, step in zip(axes, steps, strict=True))
+    low, high = ramp[brain.data].min(), ramp[brain.data].max()
+    gain = np.maximum(0.6 + 0.8 * (ramp - low) / (high - low), 0.3)
+    return image.with_data(np.asfortranarray(image.data * gain)), brain
+
+
+def tilted(image, brain, degrees=(25, 0, 0)):
+    """The head turned within the voxels, not only in the header."""
+    pull = rigid(centre_mm(brain), degrees)
+    grid = Grid.covering(image.grid.corners_mm, max(1.5, image.grid.spacing_mm.min()))
+    return resample(image, grid, pull=pull), resample(brain, grid, "nearest", pull=pull)
+
+
+def sliced(image, brain, thickness_mm=4.0, axis=2):
+    image, brain = image.canonical(), brain.canonical()
+    step = thickness_mm / image.grid.spacing_mm[axis]
+    scale = np.diag(np.where(np.arange(4) == axis, step, 1.0))
+    grid = Grid(tuple(image.grid.shape / scale.diagonal()[:3]), image.grid.affine @ scale)
+    mixed = ndimage.uniform_filter1d(image.data, max(round(step), 1), axis, mode="nearest")
+    # A box of even width lies half a voxel back.
+    back = np.eye(4)
+    back[axis, 3] = -0.5 * (round(step) % 2 == 0)
+    mixed = Image(mixed, Grid(image.grid.shape, image.grid.affine @ back))
+    return resample(mixed, grid), resample(brain, grid, "nearest")
+
+
+def slab(image, brain, low=0.25, high=0.85):
+    """Only the slices between two shares of the brain's height."""
+    image, brain = image.canonical(), brain.canonical()
+    z = bounding_box(brain.data)[2]
+    ends = (z.start + round(share * (z.stop - z.start)) for share in (low, high))
+    box = (slice(None), slice(None), slice(*ends))
+    return image.crop(box), brain.crop(box)
+
+
+def scaled(image, brain, factor):
+    matrix = np.diag([factor] * 3 + [1.0])
+    return image.moved(matrix), brain.moved(matrix)
+
+
+def child(image, brain):
+    """Half the volume, so a thinner skull too, with less contrast."""
+    return scaled(image.with_data(np.maximum(image.data, 0) ** 0.7), brain, 0.8)
+
+
+def noisy(image, brain):
+    """Rician noise of a tenth of the brain's intensity."""
+    rng, sigma = np.random.default_rng(0), 0.1 * np.median(image.data[brain.data])
+    real, imaginary = (sigma * rng.standard_normal(image.data.shape, np.float32) for _ in range(2))
+    return image.with_data(np.hypot(image.data + real, imaginary)), brain
+
+
+def stripped(image, brain):
+    return image.with_data(image.data * brain.data), brain
