@@ -49,7 +49,7 @@ def _score(options: dict[str, Any]) -> int:
     if pooled := scores.summary:
         print(
             f"{scores.pipeline} recovered {pooled.recovered} and detected {pooled.detected} of "
-            f"{pooled.injected} lesions in {pooled.scans} of {pooled.scans + len(scores.failures)} scans"
+            f"{pooled.injected} lesions in {pooled.scans} scans"
         )
     print(f"{options['out']}/scorecard_lesions.html")
     return report(scores.failures)

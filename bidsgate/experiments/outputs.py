@@ -18,7 +18,7 @@ Outputs = dict[str, Path | BidsgateError]
 def locate_outputs(
     layout: Layout, pipeline: str, pred: str | None, records: Sequence[Preparation]
 ) -> list[Outputs]:
-    """For each record, the output of its cases and visit sets by base name, or why there is none."""
+    """For each record, its cases' and visit sets' outputs by base name, or why there is none."""
     pattern = Pattern(pred, "pred") if pred else None
 
     def locate(unit: Case | VisitSet) -> Path | BidsgateError:
