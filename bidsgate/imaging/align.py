@@ -27,13 +27,15 @@ from bidsgate.imaging.upright import (
     regrid,
     respaced,
     rotation,
+    scalped,
     upright,
 )
 
-LEAST_AGREEMENT = 0.25
-ACCURACY_MM = 0.7
+LEAST_AGREEMENT = 0.32
+_SURE = 0.4  # an agreement at which no further starts are tried
+ACCURACY_MM = 0.7  # root mean square over the head
 # Spacing of a patch's points in mm, number of patches, and most steps.
-_LEVELS = ((7.0, 400, 20), (4.0, 600, 10), (2.0, 1500, 10))
+_LEVELS = ((7.0, 400, 20), (4.0, 600, 20), (2.0, 1500, 30))
 _PATCH = np.array(list(product((-1, 0, 1), repeat=3)), np.float32).T
 
 
@@ -80,31 +82,47 @@ class _Pyramid:
         self.modality = modality
         standing, self.to_world = upright(image)
         finest = coarse_head(standing, modality, 1.5)
-        values = finest.data[::2, ::2, ::2]
-        level = values[values >= values.mean()].mean()
+        # The scalp is bright on some images and dark on others, and from afar that looks like a
+        # shift. So the coarsest level has none, and little more than the outline of the rest.
+        bulk = coarsened(scalped(regrid(finest, respaced(finest.grid, 2.0))), 4.0)
+        level = max(float(np.median(bulk.data[bulk.data >= bulk.data.mean()])), 1e-12)
+        bulk = bulk.with_data(np.clip(bulk.data / level, 0, 1))
         finest = finest.with_data(np.clip(finest.data / level, 0, 2.5))
-        self.thickness_mm = float(standing.grid.spacing_mm.max())
         middle = regrid(finest, respaced(finest.grid, 3.0), 1.8)
-        self.levels = [regrid(middle, respaced(middle.grid, 4.0), 3.5), middle, finest]
-        coarsest = self.levels[0]
-        self.head_mm = points_mm(coarsest.grid, coarsest.data > 0.5 * coarsest.data.mean() + 0.2)
+        self.levels = [regrid(bulk, bulk.grid, 3.5), middle, finest]
+        solid = self.levels[0].data >= min(0.35, self.levels[0].data.max())
+        self.head_mm = points_mm(bulk.grid, solid)
         self.centre_mm = self.head_mm.mean(axis=1, dtype=float)
+        # The neck and jaw move against the skull, so they serve only to get near.
+        self.cranium_mm = self.head_mm[
+            :, self.head_mm[2] > np.percentile(self.head_mm[2], 99) - 125
+        ]
+        enclosed = regrid(bulk.with_data(solid), bulk.grid, 10.0)
+        depth = Sampler(bulk.grid, self.cranium_mm)(enclosed.data)
+        self.interior_mm = self.cranium_mm[:, depth >= np.percentile(depth, 65)]
 
 
 def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
     by_headers = np.linalg.inv(moving.to_world) @ fixed.to_world
-    patches = [_patches(fixed, index) for index in range(len(_LEVELS))]
+    regions = (fixed.head_mm, fixed.cranium_mm, fixed.cranium_mm)
+    patches = [
+        _patches(image, region, spacing_mm, count)
+        for image, region, (spacing_mm, count, _) in zip(
+            fixed.levels, regions, _LEVELS, strict=True
+        )
+    ]
+    # Any two skulls can be made to agree, so the verdict is on the folds inside.
+    folds = _patches(fixed.levels[-1], fixed.interior_mm, 2.5, 600)
     best, agreement = by_headers, 0.0
-    for matrix in _starts(fixed, moving, by_headers):
-        for (points, values), image, (*_, steps) in zip(
-            patches, moving.levels, _LEVELS, strict=True
-        ):
-            matrix, reached = _climb(points, values, image, matrix, steps)
+    for matrix, coarsest in _starts(fixed, moving, by_headers):
+        for level in range(coarsest, len(_LEVELS)):
+            matrix = _climb(*patches[level], moving.levels[level], matrix, _LEVELS[level][2])
+        reached = _agreement(*folds, moving.levels[-1], matrix)
         if reached > agreement:
             best, agreement = matrix, reached
-        if agreement >= LEAST_AGREEMENT:
+        if agreement >= _SURE:
             break
-    else:
+    if agreement < LEAST_AGREEMENT:
         raise DataError(
             f"the {moving.modality} cannot be aligned with the {fixed.modality} (agreement "
             f"{agreement:.2f}, under {LEAST_AGREEMENT}); check that both show the same head, "
@@ -121,9 +139,10 @@ def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
     )
 
 
-def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[Array]:
-    """The headers' word; then the best shift of the head's outline at each of a few turns."""
-    yield by_headers
+def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[tuple[Array, int]]:
+    """Transforms, each with its first level: the headers' word, then searches at a few turns."""
+    yield by_headers, 1
+    yield by_headers, 0
     target = coarsened(moving.levels[0], 8.0)
     matcher = Matcher(target.with_data(np.minimum(target.data, 0.7)), margin_mm=96)
     around = lattice([25] * 3, 8.0, -96.0)
@@ -138,20 +157,14 @@ def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[Ar
         score, place_mm = matcher.best(offsets[:, sampler.inside], values)
         matrix[:3, 3] = place_mm - matrix[:3, :3] @ fixed.centre_mm
         found.append((score, matrix))
-    yield from (matrix for _, matrix in sorted(found, key=lambda pair: -pair[0])[:4])
+    yield from ((matrix, 0) for _, matrix in sorted(found, key=lambda pair: -pair[0])[:4])
 
 
-def _patches(fixed: _Pyramid, level: int) -> tuple[Array, Array]:
+def _patches(image: Image, region_mm: Array, spacing_mm: float, count: int) -> tuple[Array, Array]:
     """Points (3×27×N) of patches that hold an edge, and their values at mean 0 and length 1."""
-    spacing_mm, count, _ = _LEVELS[level]
-    image = fixed.levels[level]
-    head_mm = fixed.head_mm
-    if level:
-        # The neck and jaw move against the skull, so they serve only to get near.
-        head_mm = head_mm[:, head_mm[2] > np.percentile(head_mm[2], 99) - 130]
     # Off the voxel centres, or interpolation would smooth least, and score worst, at no offset.
     rng = np.random.default_rng(0)
-    centres = head_mm[:, rng.integers(head_mm.shape[1], size=2 * count)]
+    centres = region_mm[:, rng.integers(region_mm.shape[1], size=2 * count)]
     centres = centres + rng.uniform(-2, 2, centres.shape).astype(np.float32)
     points = centres[:, None] + np.float32(spacing_mm) * _PATCH[:, :, None]
     sampler = Sampler(image.grid, points.reshape(3, -1))
@@ -162,27 +175,35 @@ def _patches(fixed: _Pyramid, level: int) -> tuple[Array, Array]:
     return np.ascontiguousarray(points[:, :, kept]), values[:, kept] / lengths[kept]
 
 
-def _climb(
-    points: Array, values: Array, image: Image, matrix: Array, steps: int
-) -> tuple[Array, float]:
-    """The rigid transform that best lays the patches on the image, and their agreement."""
-    agreement = 0.0
+def _normalised(seen: Array, sampler: Sampler) -> tuple[Array, Array, Array]:
+    """Samples by patch at mean 0 and length 1; their lengths before; and which are usable."""
+    seen = seen.reshape(27, -1)
+    seen -= seen.mean(axis=0)
+    lengths = np.linalg.norm(seen, axis=0)
+    # Blank patches are where one image was stripped or defaced and the other was not.
+    usable = sampler.inside.reshape(27, -1).all(axis=0) & (lengths > 1e-3)
+    if usable.sum() < max(0.1 * len(usable), 20):
+        usable[:] = False
+    lengths += np.float32(0.01)
+    return seen / lengths, lengths, usable
+
+
+def _agreement(points: Array, values: Array, image: Image, matrix: Array) -> float:
+    sampler = Sampler(image.grid, carry(matrix, points.reshape(3, -1)))
+    seen, _, usable = _normalised(sampler(image.data), sampler)
+    return float(((seen * values).sum(axis=0)[usable] ** 2).sum() / max(usable.sum(), 1))
+
+
+def _climb(points: Array, values: Array, image: Image, matrix: Array, steps: int) -> Array:
+    """The rigid transform, near a given one, that best lays the patches on the image."""
     for _ in range(steps):
         moved = carry(matrix, points.reshape(3, -1))
         sampler = Sampler(image.grid, moved)
         seen, slopes = sampler.with_gradient(image.data)
-        seen = seen.reshape(27, -1)
-        seen -= seen.mean(axis=0)
-        lengths = np.linalg.norm(seen, axis=0)
-        # Blank patches are where one image was stripped or defaced and the other was not.
-        usable = sampler.inside.reshape(27, -1).all(axis=0) & (lengths > 1e-3)
-        if usable.sum() < max(0.1 * len(usable), 20):
-            return matrix, 0.0
-        lengths += np.float32(0.01)
-        seen /= lengths
+        seen, lengths, usable = _normalised(seen, sampler)
+        if not usable.any():
+            break
         match = (seen * values).sum(axis=0) * usable
-        agreement = float((match**2).sum() / usable.sum())
-
         centre = moved.mean(axis=1, keepdims=True)
         (x, y, z), (dx, dy, dz) = moved - centre, slopes
         columns = np.array([dx, dy, dz, y * dz - z * dy, z * dx - x * dz, x * dy - y * dx])
@@ -202,4 +223,4 @@ def _climb(
         moved_mm = np.linalg.norm(change[:3]) + 70 * np.linalg.norm(change[3:])
         if moved_mm < 0.01 * image.grid.spacing_mm[0]:
             break
-    return matrix, agreement
+    return matrix

@@ -7,6 +7,8 @@ where the scanner put the origin, and resampling between such grids is three sma
 
 from __future__ import annotations
 
+from itertools import product
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -119,6 +121,16 @@ def coarse_head(image: Image, modality: str, spacing_mm: float) -> Image:
     if coarse.data.max() <= max(1.001 * coarse.data.min(), 0):
         raise DataError(f"the {modality} is blank; check how it was converted")
     return coarse
+
+
+def scalped(image: Image) -> Image:
+    """A 2 mm image opened by an 8 mm cube. That removes the scalp, which can pass for cortex."""
+    data = image.data.copy(order="F")
+    for extreme, forward in ((np.minimum, True), (np.maximum, False)):
+        for axis, step in product(range(3), (1, 2)):
+            view = np.moveaxis(data, axis, 0)[:: 1 if forward else -1]
+            extreme(view[:-step], view[step:], out=view[:-step])
+    return image.with_data(data)
 
 
 def _weights(size: int, positions: Array, sigma: float) -> Array:

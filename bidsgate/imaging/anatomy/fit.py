@@ -24,6 +24,7 @@ from bidsgate.imaging.upright import (
     points_mm,
     regrid,
     rotation,
+    scalped,
 )
 
 TISSUES = ("grey", "white", "fluid")
@@ -77,7 +78,7 @@ def synthetic(contrast: Array | tuple[float, ...], outside: float = 0.0) -> Imag
 
 def find_pose(image: Image, modality: str) -> Pose:
     """The affine transform that lays the template on the brain in a flattened image."""
-    opened = coarsened(_opened(image), 4.0)
+    opened = coarsened(scalped(image), 4.0)
     template, points, values = _coarse_template(modality)
     matcher = Matcher(coarsened(opened, _SEARCH_MM), margin_mm=64)
     smooth = regrid(opened, opened.grid, 2.0)
@@ -93,20 +94,10 @@ def find_pose(image: Image, modality: str) -> Pose:
     return best
 
 
-def _opened(image: Image) -> Image:
-    """Without bright sheets under 8 mm thick: the scalp, which a fit could take for the cortex."""
-    data = image.data.copy(order="F")
-    for extreme, forward in ((np.minimum, True), (np.maximum, False)):
-        for axis, step in product(range(3), (1, 2)):
-            view = np.moveaxis(data, axis, 0)[:: 1 if forward else -1]
-            extreme(view[:-step], view[step:], out=view[:-step])
-    return image.with_data(data)
-
-
 @cache
 def _coarse_template(modality: str) -> tuple[Image, Array, Array]:
     """The template as the search sees it, and its points and values at 8 mm."""
-    opened = coarsened(_opened(synthetic(USUAL_CONTRAST[modality])), 4.0)
+    opened = coarsened(scalped(synthetic(USUAL_CONTRAST[modality])), 4.0)
     depth = coarsened(prior("depth_mm"), 7.0)
     points = points_mm(depth.grid, depth.data > -RIM_MM - 2)
     values = Sampler(opened.grid, points)(regrid(opened, opened.grid, 2.0).data)
