@@ -1,0 +1,75 @@
+"""How each voxel's volume changes under a warp, at any strength of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidsgate.changes.atrophy.nodes import SPACING_MM, Nodes
+from bidsgate.changes.atrophy.render import in_threads
+from bidsgate.changes.atrophy.warp import determinant
+from bidsgate.imaging import Array, Box, Image
+from bidsgate.imaging.spline import along_axes
+from bidsgate.imaging.upright import axes_mm
+
+_SLICES = 8
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The Jacobian of s times a displacement is 1 + s·a + s²·b + s³·c; these are a, b and c.
+
+    They come from the displacement's gradient averaged over each voxel, not sampled at its centre,
+    so their sum over any set of voxels is the volume that its surface sweeps.
+    """
+
+    box: Box
+    """Of the upright voxels; all others keep their volume."""
+    terms: Array
+
+    @classmethod
+    def of(cls, nodes: Nodes, upright_mm: Array, threads: int = 1) -> Expansion:
+        means, slopes = [], []
+        for faces_mm, along_mm in zip(nodes.faces_mm(), axes_mm(nodes.grid), strict=True):
+            apart = np.clip((faces_mm[:, None] - along_mm) / SPACING_MM, -1, 1)
+            widths_mm = np.diff(faces_mm)[:, None]
+            # Each node's hat function, and its integral, from one face of a voxel to the next.
+            slopes.append(np.diff(1 - np.abs(apart), axis=0) / widths_mm)
+            integral_mm = SPACING_MM * apart * (1 - np.abs(apart) / 2)
+            means.append(np.diff(integral_mm, axis=0) / widths_mm)
+        terms = np.zeros((3, *map(len, means[::-1])), np.float32).transpose(0, 3, 2, 1)
+        parts = [np.asfortranarray(part) for part in upright_mm]
+
+        def fill(start: int) -> None:
+            slab = slice(start, start + _SLICES)
+            used = np.flatnonzero(means[2][slab].any(axis=0))
+            if not used.size:
+                return
+            band = slice(used[0], used[-1] + 1)
+            matrices = [[slopes[a] if a == by else means[a] for a in range(3)] for by in range(3)]
+            rows = [
+                [along_axes(part[..., band], [x, y, z[slab, band]]) for x, y, z in matrices]
+                for part in parts
+            ]
+            (a, b, c), (d, e, f), (g, h, i) = rows
+            terms[0, ..., slab] = a + e + i
+            terms[1, ..., slab] = a * (e + i) + e * i - b * d - c * g - f * h
+            terms[2, ..., slab] = determinant(rows)
+
+        in_threads(fill, range(0, terms.shape[3], _SLICES), threads)
+        return cls(nodes.box, terms)
+
+    def polynomial(self, mask: Image) -> np.polynomial.Polynomial:
+        """A mask's volume factor as a function of the strength."""
+        inside = np.asfortranarray(mask.canonical().data[self.box]).T
+        sums = [term.T[inside].sum(dtype=np.float64) for term in self.terms]
+        return np.polynomial.Polynomial([1, *np.divide(sums, np.count_nonzero(mask.data))])
+
+    def jacobian(self, strength: float, like: Image) -> Image:
+        """Each voxel's volume factor, in the voxels of the image that the nodes were laid on."""
+        s = np.float32(strength)
+        result = like.with_data(np.ones(like.grid.shape, np.float32, order="F"))
+        a, b, c = self.terms
+        result.canonical().data[self.box] += s * (a + s * (b + s * c))
+        return result
