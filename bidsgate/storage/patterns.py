@@ -107,7 +107,7 @@ class Pattern:
         """The file (or, from a pattern, the folder) for one scan or case."""
         if self.is_folder:
             return self._in_folder(Path(self.text), name)
-        path = self._filled(name)
+        path = self.filled(name)
         if os.path.lexists(path):
             return Path(path)
         if matches := _glob(path):
@@ -123,7 +123,8 @@ class Pattern:
             return files
         raise MissingInputError(f"{flag(self.option)}: no image matches {self.text}")
 
-    def _filled(self, name: Name) -> str:
+    def filled(self, name: Name) -> str:
+        """The pattern with one scan's names in it."""
         if os.path.lexists(self.text):
             return self.text
         # Without visits, {session} goes together with the separator that it would have needed.

@@ -1,0 +1,120 @@
+"""The two levels of the BIDS App."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bidsgate.api import common
+from bidsgate.api.common import Options, PathName
+from bidsgate.errors import MissingInputError, UsageError
+from bidsgate.settings import EXPERIMENTS, settings_of
+from bidsgate.settings.app import app_settings
+from bidsgate.settings.common import Choice, Pipeline, PredictionSettings, Resources, Selection
+from bidsgate.settings.gate import GateSettings
+from bidsgate.settings.tool import ToolSettings
+from bidsgate.storage import launches
+from bidsgate.storage.layout import Layout
+
+if TYPE_CHECKING:
+    from bidsgate.experiments.participant import Prepared
+    from bidsgate.results.card import Segcard
+    from bidsgate.results.cases import Preparation
+
+
+def participant(bids_dir: PathName, output_dir: PathName, **options: Any) -> Prepared:
+    """Make the cases of each selected scan and, if a tool is named, run it on them."""
+    common.refuse_unknown(options, *app_settings())
+    experiments = dict.fromkeys(Choice.pick(options).experiments or ["lesions"])
+    layout = Layout.app(Path(output_dir))
+    return common.prepare_dataset(
+        bids_dir, layout, experiments, options, ToolSettings.pick(options)
+    )
+
+
+def group(
+    bids_dir: PathName, output_dir: PathName, *, command: str = "", **options: Any
+) -> list[Segcard]:
+    """Score the predictions and write a card: for `pipeline`, or for each tool that was run.
+
+    `command` is shown on the card, as how it was made.
+    """
+    from bidsgate.api.cards import check_requirements, publish
+    from bidsgate.experiments.group import read_records, score_all
+    from bidsgate.storage.datasets import refuse_writing_into
+    from bidsgate.storage.files import sweep
+
+    common.refuse_unknown(options, *app_settings())
+    gate, resources = GateSettings.pick(options), Resources.pick(options)
+    check_requirements(gate)
+    source, layout = Path(bids_dir), Layout.existing(Path(output_dir))
+    if not source.is_dir():
+        raise MissingInputError(f"{source}: no such folder; give the root of the BIDS dataset")
+    refuse_writing_into(source, layout)
+    selection = Selection.pick(options)
+    records = read_records(layout, selection)
+    made = {record.experiment for record in records}
+    wanted = set(Choice.pick(options).experiments or made)
+    if absent := sorted(wanted - made - {"reference"}):
+        raise UsageError(
+            f"{output_dir} holds no {absent[0]} cases; make them at the participant level, with "
+            f"--experiments {absent[0]}"
+        )
+    if options.get("reference"):
+        wanted.add("reference")
+    notes = [] if selection.participant_label else _subjects_without_cases(source, records)
+    cards = []
+    for pipeline in _pipelines(layout, options):
+        given = _with_preset(layout, pipeline, options)
+        scoring = {name: settings_of(name)[1].pick(given) for name in EXPERIMENTS if name in wanted}
+        with layout.locked(layout.result(pipeline, "segcard").name):
+            sweep(layout.root, layout.result(pipeline, "*").name)
+            scores = score_all(layout, pipeline, scoring, resources=resources, records=records)
+            used = [record for record in records if record.experiment in wanted]
+            ran = [] if options.get("pred") else _launches(layout, pipeline, used or records)
+            card = publish(
+                layout, pipeline, scores, launches=ran, gate=gate, notes=notes, command=command
+            )
+        cards.append(card)
+    return cards
+
+
+def _pipelines(layout: Layout, options: Options) -> list[str]:
+    named, ran = Pipeline.pick(options), launches.pipelines(layout)
+    if options.get("pred") or options.get("volumes") or named.pipeline in ran:
+        return [named.name]
+    if named.pipeline or not ran:
+        others = f" (it has run {', '.join(ran)})" if ran else ""
+        raise UsageError(
+            f"bidsgate has not run {named.pipeline or 'a tool'} in {layout.top}{others}; run it on "
+            f"{layout.cases} and give --pred, or give --cmd at the participant level"
+        )
+    return ran
+
+
+def _with_preset(layout: Layout, pipeline: str, options: Options) -> Options:
+    """The options, with a preset's way of reading predictions where the user named none."""
+    defaults = launches.prediction_defaults(layout, pipeline)
+    reading = PredictionSettings.pick(options)
+    if reading.pred_label or reading.threshold is not None:
+        defaults = {k: v for k, v in defaults.items() if k not in ("pred_label", "threshold")}
+    return {**defaults, **options}
+
+
+def _launches(layout: Layout, pipeline: str, records: Sequence[Preparation]) -> list[Any]:
+    bases = {unit.base for record in records for unit in (*record.cases, *record.visit_sets)}
+    found = (launches.read_launch(layout, pipeline, base) for base in sorted(bases))
+    return [launch for launch in found if launch]
+
+
+def _subjects_without_cases(source: Path, records: Sequence[Preparation]) -> list[str]:
+    """A cluster task that never started leaves no record, so the dataset is asked."""
+    from bidsgate.storage.selection import subjects_in
+
+    subjects = subjects_in(source)
+    absent = sorted(set(subjects) - {record.subject for record in records})
+    if not absent:
+        return []
+    listed = ", ".join(absent[:10]) + (", …" if len(absent) > 10 else "")
+    return [f"{len(absent)} of the dataset's {len(subjects)} subjects have no cases: {listed}."]
