@@ -91,21 +91,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     one_scan = any(word.partition("=")[0] in ("--flair", "--t1", "--out") for word in words)
     try:
-        args = (build_scan_parser() if one_scan else build_parser()).parse_args(words)
-        if not 0 < args.threshold < math.inf:
-            raise UsageError("--threshold counts standard deviations; give a positive number")
-        from bidsgate.baseline import app
-
-        method = app.Method(args.threshold, args.probability)
-        if one_scan:
-            app.segment_file(args.flair, Path(args.t1) if args.t1 else None, args.out, method)
-            return 0
-        if args.nprocs < 1:
-            raise UsageError("--nprocs must be 1 or more")
-        visits = app.find_visits(args.bids_dir, args.participant_label, args.session_label)
-        errors = app.segment_dataset(args.bids_dir, visits, args.output_dir, method, args.nprocs)
+        errors = _run((build_scan_parser() if one_scan else build_parser()).parse_args(words))
     except BidsgateError as error:
         errors = [error]
     for failure in errors:
         print(f"{PROGRAM}: error: {failure}", file=sys.stderr)
     return errors[0].exit_code if errors else 0
+
+
+def _run(args: argparse.Namespace) -> list[BidsgateError]:
+    if not 0 < args.threshold < math.inf:
+        raise UsageError("--threshold counts standard deviations; give a positive number")
+    if getattr(args, "nprocs", 1) < 1:
+        raise UsageError("--nprocs must be 1 or more")
+    from threadpoolctl import threadpool_limits
+
+    from bidsgate.baseline import app
+
+    method = app.Method(args.threshold, args.probability)
+    with threadpool_limits(1):  # sums split over threads would round differently
+        if "flair" in args:
+            app.segment_file(args.flair, Path(args.t1) if args.t1 else None, args.out, method)
+            return []
+        visits = app.find_visits(args.bids_dir, args.participant_label, args.session_label)
+        return app.segment_dataset(args.bids_dir, visits, args.output_dir, method, args.nprocs)
