@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,37 +11,104 @@ import numpy as np
 from bidsgate.changes import lesions
 from bidsgate.changes.lesions import Ground, Injected
 from bidsgate.changes.lesions.render import distinct_grids
+from bidsgate.changes.lesions.shapes import Library, ShapeSource, irregular
+from bidsgate.errors import DataError, MissingInputError
 from bidsgate.experiments.source import Source
 from bidsgate.imaging import Scan
+from bidsgate.imaging.image import MODALITIES
 from bidsgate.imaging.pictures import GREEN, Outline, Panel, levels, strip
 from bidsgate.results.base import Picture
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
-from bidsgate.settings.lesions import LesionSettings
+from bidsgate.settings.lesions import LesionSettings, ShapeSettings
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.storage.layout import ScanFiles
+from bidsgate.storage.images import read_values
+from bidsgate.storage.layout import Layout, ScanFiles
+from bidsgate.storage.patterns import Pattern
+from bidsgate.storage.records import read_record
 
 GENERATOR_VERSION = 1
 CONDITION = "lesions"
 
+_LIBRARY = "lesion_library:"
 _PICTURED = 100  # lesions of one case, at most
 _COLUMNS = (
     *("index", "name", "x_mm", "y_mm", "z_mm", "nominal_volume_mm3", "label_volume_mm3", "voxels"),
     *("long_semi_axis_mm", "middle_semi_axis_mm", "short_semi_axis_mm", "location", "height"),
-    *("depth_mm", "contrast", "peak_contrast"),
+    *("depth_mm", "contrast", "peak_contrast", "mean_contrast"),
 )
 
 
 def prepare(source: Source, settings: LesionSettings, writer: CaseWriter) -> None:
     """Write the clean twin, the case with lesions, and its truth."""
-    ground = survey(source)
-    requests = lesions.standard(settings.n, settings.flair_contrast, settings.t1_contrast)
-    plan = lesions.draw(ground, requests, source.rng(CONDITION))
+    if settings.replay:
+        return replay(source, writer, [CONDITION])
+    ground, rng = survey(source), source.rng(CONDITION)
+    contrasts = settings.flair_contrast, settings.t1_contrast
+    if settings.lesion_shape == "ellipsoid":
+        plan = lesions.draw(ground, lesions.standard(settings.n, *contrasts), rng)
+    else:
+        requests = lesions.realistic(settings.n, rng, *contrasts)
+        plan = lesions.draw(ground, requests, rng, realistic_shapes(source))
     write_twin(source, writer, ground)
     write_case(source, writer, CONDITION, plan)
 
 
-def other_inputs(settings: LesionSettings, files: ScanFiles) -> Mapping[str, Path]:
+def other_inputs(
+    settings: ShapeSettings, files: ScanFiles, conditions: Sequence[str] = (CONDITION,)
+) -> Mapping[str, Path]:
+    """The saved plans, or the library's masks."""
+    if settings.replay:
+        return {f"replay:{each}": saved_truth(settings.replay, files, each) for each in conditions}
+    if settings.lesion_library:
+        masks = Pattern(settings.lesion_library, "lesion_library").all_files()
+        return {f"{_LIBRARY}{number}": path for number, path in enumerate(masks, 1)}
     return {}
+
+
+def saved_truth(replay: Path, files: ScanFiles, condition: str) -> Path:
+    """Where an earlier output has a case's plan."""
+    path = Layout.existing(replay).truth_file(files.name, f"desc-{condition}_dseg.json")
+    if not path.is_file():
+        raise MissingInputError(
+            f"--replay: {path} does not exist; name the output folder of a run that made "
+            f"“{condition}” from {files.name.base}"
+        )
+    return path
+
+
+def replay(source: Source, writer: CaseWriter, conditions: Sequence[str]) -> None:
+    """Write the cases of an earlier run again, whatever this release would draw or estimate."""
+    write_twin(source, writer, None)
+    for condition in conditions:
+        path = source.inputs[f"replay:{condition}"]
+        saved = read_record(path, LesionTruth)
+        if saved.generator_version > GENERATOR_VERSION:
+            raise DataError(f"{path}: is from a later generator; upgrade bidsgate to replay it")
+        for modality in MODALITIES:
+            if saved.inputs.get(modality) != source.hashes.get(modality):
+                raise DataError(
+                    f"{path}: was planned with another {modality} than this scan has; replay it "
+                    "on the very files that it was made from"
+                )
+        try:
+            write_case(source, writer, condition, saved.plan, saved)
+        except DataError as error:
+            raise DataError(f"{path}: {error}") from error
+    writer.notes.append(
+        "Replayed from saved plans: the settings for drawing lesions were not used."
+    )
+
+
+def realistic_shapes(source: Source) -> ShapeSource:
+    """Those of `--lesion-library` if it was given, else irregular ones."""
+    masks = [(source.hashes[key], path) for key, path in source.inputs.items() if _LIBRARY in key]
+    return _library(tuple(sorted(masks))) if masks else irregular
+
+
+@lru_cache(maxsize=1)  # keyed on the files' hashes, and read once for all scans
+def _library(masks: tuple[tuple[str, Path], ...]) -> Library:
+    images = (read_values(path) for _, path in masks)
+    return Library(image.with_data(image.data >= 0.5) for image in images)
 
 
 def inject_default(source: Source, count: int = 12) -> Injected:
@@ -58,8 +126,6 @@ def survey(source: Source) -> Ground:
 
 
 def require_room(plan: LesionPlan) -> None:
-    from bidsgate.errors import DataError
-
     if not plan.lesions:
         raise DataError(
             "no lesion fits in the free white matter that all its images show; check --mask, "
@@ -81,10 +147,19 @@ def write_twin(source: Source, writer: CaseWriter, ground: Ground | None) -> Non
         writer.pictures.append(levels(source.scan.primary, brain, outlines, caption=caption))
 
 
-def write_case(source: Source, writer: CaseWriter, condition: str, plan: LesionPlan) -> None:
-    """Render a plan, and write the case with its label maps, table, sidecar and pictures."""
+def write_case(
+    source: Source,
+    writer: CaseWriter,
+    condition: str,
+    plan: LesionPlan,
+    saved: LesionTruth | None = None,
+) -> None:
+    """Render a plan, and write the case with its label maps, table, sidecar and pictures.
+
+    With the truth that the plan was `saved` in, the images are aligned as they were then.
+    """
     require_room(plan)
-    scan = source.scan
+    scan = source.scan if saved is None else _aligned_as(saved, source.unaligned)
     injected = lesions.apply(scan, plan)
     writer.case(condition, injected.scan)
     labels = {}
@@ -96,12 +171,12 @@ def write_case(source: Source, writer: CaseWriter, condition: str, plan: LesionP
         writer.truth_image(desc, "dseg", injected.labels[first])
         writer.truth_table(desc, "dseg", _COLUMNS if primary else _COLUMNS[:2], rows)
     truth = LesionTruth(
-        generator_version=GENERATOR_VERSION,
-        seed=source.seed,
+        generator_version=saved.generator_version if saved else GENERATOR_VERSION,
+        seed=(saved or source).seed,
         requested=plan.requested,
         brain_volume_ml=round(source.anatomy.brain_volume_ml, 1),
         inputs=dict(source.hashes),
-        offsets=source.offsets,
+        offsets=(saved or source).offsets,
         labels=labels,
         lesions=injected.lesions,
         plan=plan,
@@ -109,6 +184,13 @@ def write_case(source: Source, writer: CaseWriter, condition: str, plan: LesionP
     writer.truth_record(condition, "dseg", truth)
     writer.notes.extend(_notes(condition, truth))
     writer.pictures.append(_before_and_after(source, scan, injected, condition))
+
+
+def _aligned_as(saved: LesionTruth, scan: Scan) -> Scan:
+    matrices = {modality: np.array(offset.matrix) for modality, offset in saved.offsets.items()}
+    if any(m.shape != (4, 4) or abs(np.linalg.det(m) - 1) > 0.01 for m in matrices.values()):
+        raise DataError("an offset is not a rigid 4×4 transform; give the file as it was written")
+    return scan.map(lambda name, image: image.moved(matrices[name]) if name in matrices else image)
 
 
 def _row(lesion: InjectedLesion, modality: str) -> dict[str, object]:

@@ -17,13 +17,6 @@ _Length = Annotated[float, Field(gt=0, le=100)]
 _Count = Annotated[int, Field(ge=1, le=200)]
 
 
-class Lobe(Record):
-    """The points x with |matrix (x − centre)| ≤ 1."""
-
-    centre: Point
-    matrix: Rows
-
-
 class Wave(Record):
     """amplitude · cos(frequency · x + phase)"""
 
@@ -32,25 +25,17 @@ class Wave(Record):
     amplitude: float
 
 
-class Voxels(Record):
-    """A mask with cubic voxels."""
+class Outline(Record):
+    """An irregular shape, as a mask with fine cubic voxels."""
 
     shape: tuple[_Count, _Count, _Count]
     bits: str
-    """Packed in C order, as base64."""
-
-
-class Outline(Record):
-    """An irregular shape, in units of its own: merged lobes with a rippled surface, or a mask."""
-
-    lobes: list[Lobe] = Field([], max_length=32)
-    ripples: list[Wave] = Field([], max_length=32)
-    voxels: Voxels | None = None
-    origin: Point = (0, 0, 0)
-    """Where its centroid lies."""
-    axes: Rows = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
-    """Its principal directions, longest first."""
-    unit_mm: _Length = 1
+    """Packed in C order, compressed by zlib, as base64."""
+    voxel_mm: float = Field(ge=0.01, le=5)
+    centroid: Point
+    """In voxels."""
+    axes: Rows
+    """Its principal directions among the voxels, longest first."""
 
 
 class Shape(Record):
@@ -104,6 +89,8 @@ class InjectedLesion(Site):
     peak_contrast: float
     """The largest change of a voxel, after partial volume. Like the label's size, it is measured
     on the image that carries the truth."""
+    mean_contrast: float
+    """The mean change over its label."""
     label_rule: Literal["half maximum", "half of own peak"]
 
 
@@ -114,9 +101,9 @@ class LesionTruth(Document):
     seed: int
     requested: int
     brain_volume_ml: float
-    inputs: dict[str, str] = {}
+    inputs: dict[str, str]
     """SHA-256 of the source's images by modality, and of other input files by option."""
-    offsets: dict[str, Offset] = {}
+    offsets: dict[str, Offset]
     labels: dict[str, str]
     """For each modality, the `desc` of the label map on its grid."""
     lesions: list[InjectedLesion]

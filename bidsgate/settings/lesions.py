@@ -1,21 +1,70 @@
 """Options of the `lesions` experiment."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from bidsgate.errors import UsageError
 from bidsgate.limits import MAX_LESIONS
 from bidsgate.settings.base import option
 from bidsgate.settings.common import LesionScoring, PlacementSettings
 
+FLAIR_CONTRAST, T1_CONTRAST = 0.6, -0.2
+
 
 @dataclass(frozen=True, kw_only=True)
-class LesionSettings(PlacementSettings):
+class ShapeSettings(PlacementSettings):
+    """Injected lesions"""
+
+    lesion_library: str | None = option(
+        None, "lesion masks, of any subjects, to take realistic shapes from", names="files"
+    )
+    replay: Path | None = option(
+        None, "an earlier output folder, whose lesions are injected again", metavar="DIR"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.replay and self.lesion_library:
+            raise UsageError("--replay has its shapes in the saved plans; drop --lesion-library")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LesionSettings(ShapeSettings):
     """Injected lesions"""
 
     n: int = option(12, "lesions per scan", low=1, high=MAX_LESIONS)
-    flair_contrast: float = option(
-        0.6, "FLAIR change at the core, as a share of the white-matter median", low=-1, high=5
+    lesion_shape: str | None = option(
+        None,
+        "the lesions' shape (default: ellipsoid, but realistic with --lesion-library)",
+        metavar="SHAPE",
+        choices=("ellipsoid", "realistic"),
     )
-    t1_contrast: float = option(-0.2, "the same for the T1w", low=-1, high=5)
+    flair_contrast: float | None = option(
+        None,
+        "FLAIR change at the core, as a share of the white-matter median "
+        f"(default: {FLAIR_CONTRAST}; drawn for each realistic lesion)",
+        low=-1,
+        high=5,
+    )
+    t1_contrast: float | None = option(
+        None,
+        f"the same for the T1w (default: {T1_CONTRAST}; in step with the FLAIR's if realistic)",
+        low=-1,
+        high=5,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        shape = self.lesion_shape or ("realistic" if self.lesion_library else "ellipsoid")
+        defaults: dict[str, object] = {"lesion_shape": shape}
+        if shape == "ellipsoid":
+            if self.lesion_library:
+                raise UsageError("--lesion-library gives realistic shapes; drop --lesion-shape")
+            defaults |= {"flair_contrast": FLAIR_CONTRAST, "t1_contrast": T1_CONTRAST}
+        # Filled in, so that results record what was used.
+        for name, value in defaults.items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, value)
 
 
 SETTINGS = (LesionSettings, LesionScoring)

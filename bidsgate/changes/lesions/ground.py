@@ -11,8 +11,8 @@ import numpy as np
 from bidsgate.changes.lesions.render import SOFT_MM
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid, Image, Scan
-from bidsgate.imaging.upright import lattice, regrid, respaced
 from bidsgate.imaging.resample import onto, resample
+from bidsgate.imaging.upright import lattice, regrid, respaced
 from bidsgate.results.injection import Location
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # The bits of `Ground.zones`. A location is decided at 3 mm. Lesions are aimed within 2 mm (BY) or
 # beyond 4 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
 BLOCKED, BY_VENTRICLE, NEAR_VENTRICLE, BY_CORTEX, NEAR_CORTEX = 1, 2, 4, 8, 16
+WIDER = 2  # the factor from a BY to its NEAR
 LOCATION_MM = 3
 _BORDER = 4  # voxels kept clear, so that no step between flat indices wraps round the array
 _BRAIN_ERROR_MM = 1.5  # by which the estimate of the brain's edge may lie too far out
@@ -135,6 +136,14 @@ def grown(mask: Array, radius: int) -> Array:
     for step in strides(mask.shape) if radius == 2 else ():
         spread(result, source, 2 * step)
     return result.reshape(mask.shape, order="F")
+
+
+def boxed(voxels: Array, margin: int) -> tuple[Array, Array]:
+    """Voxels (N×3) as a mask in a box of their own, and that box's first corner."""
+    corner = voxels.min(axis=0) - margin
+    mask = np.zeros(np.ptp(voxels, axis=0) + 2 * margin + 1, bool, order="F")
+    mask[tuple((voxels - corner).T)] = True
+    return mask, corner
 
 
 def _positions_mm(grid: Grid, indices: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bidsgate.changes.lesions.solids import Solid, lattice_points, single
 from bidsgate.errors import DataError
-from bidsgate.imaging import Array, Box, Grid, Image, Scan
+from bidsgate.imaging import Array, Grid, Image, Scan
 from bidsgate.results.base import Point
 from bidsgate.results.injection import InjectedLesion, LesionPlan, PlannedLesion, Rows, Site
 
@@ -33,10 +33,13 @@ class Patch:
         return bool(self.field.max(initial=0) >= 0.5)
 
     @property
+    def labelled(self) -> Array:
+        """Which voxels are at half maximum or, if none is, at half of the lesion's own peak."""
+        return self.field >= (0.5 if self.reaches_half else self.field.max(initial=0) / 2)
+
+    @property
     def label(self) -> Array:
-        """The voxels at half maximum or, if there is none, at half of the lesion's own peak."""
-        level = 0.5 if self.reaches_half else self.field.max(initial=0) / 2
-        return self.voxels[self.field >= level]
+        return self.voxels[self.labelled]
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,7 @@ def distances_in_box(
     frame (3×N); and their signed distances."""
     turn = np.array(axes)
     corners = np.array(list(product((-1, 1), repeat=3))) * solid.shape.reach_mm @ turn
-    if solid.shape.outline is None:  # an ellipsoid needs a smaller box than its corners do
-        half = np.linalg.norm(
-            np.array(solid.shape.reach_mm)[:, None] * turn @ grid.inverse[:3, :3].T, axis=0
-        )
-        corners = np.array([-half, half]) @ grid.affine[:3, :3].T
-    box: Box = grid.box_around(corners + centre_mm, margin_mm)
+    box = grid.box_around(corners + centre_mm, margin_mm)
     part = grid.crop(box)
     points = lattice_points(
         part.shape, turn @ part.affine[:3, :3], turn @ (part.affine[:3, 3] - centre_mm)
@@ -76,11 +74,8 @@ def distances_in_box(
     distances = solid.distance_mm(points[:, kept])
     near = distances <= margin_mm
     kept = kept[near]
-    voxels = np.transpose(np.unravel_index(kept, part.shape, order="F")) if kept.size else _NONE
-    return voxels + [side.start for side in box], points[:, kept], distances[near]
-
-
-_NONE = np.zeros((0, 3), np.intp)
+    voxels = np.transpose(np.unravel_index(kept, np.maximum(part.shape, 1), order="F"))
+    return voxels + np.array([side.start for side in box]), points[:, kept], distances[near]
 
 
 def render(solid: Solid, centre_mm: Point | Array, axes: Rows | Array, grid: Grid) -> Patch:
@@ -120,6 +115,9 @@ def distinct_grids(scan: Scan) -> dict[str, list[str]]:
 
 def apply(scan: Scan, plan: LesionPlan) -> Injected:
     """The scan with the plan's lesions. Every voxel away from them keeps its value exactly."""
+    for known in (plan.white_matter_medians, *(lesion.contrasts for lesion in plan.lesions)):
+        if absent := sorted(scan.images.keys() - known.keys()):
+            raise DataError(f"the plan has no contrast for the {absent[0]}; it is another scan's")
     solids = [Solid(lesion.shape) for lesion in plan.lesions]
     images, labels, measured = dict(scan.images), {}, []
     for first, modalities in distinct_grids(scan).items():
@@ -148,14 +146,14 @@ def apply(scan: Scan, plan: LesionPlan) -> Injected:
 def _measure(index: int, lesion: PlannedLesion, patch: Patch, scan: Scan) -> InjectedLesion:
     site = {name: getattr(lesion, name) for name in Site.model_fields}
     site["contrasts"] = {name: lesion.contrasts[name] for name in scan.images}
+    contrast = lesion.contrasts[scan.primary_modality]
     return InjectedLesion(
         **site,
         index=index,
         semi_axes_mm=lesion.shape.semi_axes_mm,
         voxels=len(patch.label),
         label_volume_mm3=round(len(patch.label) * scan.primary.grid.voxel_mm3, 3),
-        peak_contrast=round(
-            lesion.contrasts[scan.primary_modality] * float(patch.weights.max()), 4
-        ),
+        peak_contrast=round(contrast * float(patch.weights.max()), 4),
+        mean_contrast=round(contrast * float(patch.weights[patch.labelled].mean()), 4),
         label_rule="half maximum" if patch.reaches_half else "half of own peak",
     )

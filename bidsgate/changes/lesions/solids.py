@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import base64
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array
-from bidsgate.results.injection import Outline, Shape, Voxels, Wave
+from bidsgate.results.injection import Outline, Shape
 
-_BLEND = 0.12  # in an outline's units: the radius of the fillet where two lobes meet
+_PADDING = 5  # voxels around an outline, which span the soft edge
 
 
 class Solid:
@@ -19,44 +21,34 @@ class Solid:
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self._surface = shape.outline and Surface(shape.outline)
+        self._distances = shape.outline and _signed_distances(shape.outline)
 
     def distance_mm(self, points: Array) -> Array:
         """Signed distance to the surface, negative inside. It is accurate near the surface."""
         outline = self.shape.outline
-        if outline is None or self._surface is None:
-            return _ellipsoid_distance(points, np.diag(1 / single(self.shape.semi_axes_mm)))
-        own = single(outline.axes).T / outline.unit_mm @ points + single(outline.origin)[:, None]
-        return self._surface.distance(own) * outline.unit_mm
+        if outline is None or self._distances is None:
+            # To the plane that touches the ellipsoid where the ray from its centre leaves it.
+            inverse = 1 / single(self.shape.semi_axes_mm)[:, None]
+            unit = inverse * points + np.float32(1e-7)  # the centre itself has no ray
+            radius = _lengths(unit)
+            return (radius - 1) * radius / _lengths(inverse * unit)
+        from scipy.ndimage import map_coordinates
+
+        voxels = single(outline.axes).T / outline.voxel_mm @ points
+        voxels += single(outline.centroid)[:, None] + _PADDING
+        inside = np.clip(voxels, 0, single(self._distances.shape)[:, None] - 1)
+        steps = map_coordinates(self._distances, inside, order=1) + _lengths(voxels - inside)
+        return steps * outline.voxel_mm
 
     def unevenness(self, points: Array) -> Array:
         """The factor on the contrast at each point."""
-        return np.maximum(1 + _sum_of(self.shape.texture, points), 0.3)
+        factor = np.ones(points.shape[1], np.float32)
+        for wave in self.shape.texture:
+            factor += wave.amplitude * np.cos(single(wave.frequency) @ points + wave.phase)
+        return np.maximum(factor, 0.5)
 
 
-class Surface:
-    """An outline in its own units."""
-
-    def __init__(self, outline: Outline) -> None:
-        self._outline = outline
-        self._distances = None if outline.voxels is None else _signed_distances(outline.voxels)
-
-    def distance(self, points: Array) -> Array:
-        if self._distances is not None:
-            from scipy.ndimage import map_coordinates
-
-            inside = np.clip(points, 0, single(self._distances.shape)[:, None] - 1)
-            beyond = _lengths(points - inside)
-            return map_coordinates(self._distances, inside, order=1) + beyond
-        nearest = np.full(points.shape[1], 1e3, np.float32)
-        for lobe in self._outline.lobes:
-            other = _ellipsoid_distance(points - single(lobe.centre)[:, None], single(lobe.matrix))
-            shared = np.maximum(2 * _BLEND - np.abs(nearest - other), 0)
-            nearest = np.minimum(nearest, other) - shared**2 / (8 * _BLEND)
-        return nearest + _sum_of(self._outline.ripples, points)
-
-
-def single(values: object) -> Array:
+def single(values: ArrayLike) -> Array:
     return np.asarray(values, np.float32)
 
 
@@ -67,35 +59,24 @@ def lattice_points(shape: Sequence[int], steps: Array, first: Array) -> Array:
     return ((z[:, :, None] + y[:, None, :])[..., None] + x[:, None, None, :]).reshape(3, -1)
 
 
-def pack(mask: Array) -> Voxels:
-    return Voxels(shape=mask.shape, bits=base64.b64encode(np.packbits(mask).data).decode())
+def pack(mask: Array) -> str:
+    """A mask as `Outline.bits`."""
+    return base64.b64encode(zlib.compress(np.packbits(mask).data)).decode()
 
 
-def _signed_distances(voxels: Voxels) -> Array:
+def _signed_distances(outline: Outline) -> Array:
     import edt
 
+    size = int(np.prod(outline.shape))
     try:
-        bits = np.unpackbits(np.frombuffer(base64.b64decode(voxels.bits), np.uint8))
-        mask = bits[: np.prod(voxels.shape)].reshape(voxels.shape).view(bool)
-    except ValueError as error:
-        raise DataError("a saved lesion shape is damaged; give the plan as written") from error
+        packed = zlib.decompressobj().decompress(base64.b64decode(outline.bits), size // 8 + 1)
+        bits = np.unpackbits(np.frombuffer(packed, np.uint8))[:size].reshape(outline.shape)
+    except (ValueError, zlib.error) as error:
+        raise DataError("a saved lesion's outline is damaged; give the plan as written") from error
+    mask = np.pad(bits.view(bool), _PADDING)
     # The surface lies half-way between the centres of a voxel inside and one outside.
     return np.where(mask, 0.5 - edt.edt(mask), edt.edt(~mask) - 0.5)
 
 
-def _ellipsoid_distance(points: Array, to_sphere: Array) -> Array:
-    """To the plane that touches the ellipsoid where the ray from its centre leaves it."""
-    unit = to_sphere @ points + np.float32(1e-7)  # the centre itself has no ray
-    radius = _lengths(unit)
-    return (radius - 1) * radius / _lengths(to_sphere.T @ unit)
-
-
 def _lengths(vectors: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
-
-
-def _sum_of(waves: Sequence[Wave], points: Array) -> Array:
-    total = np.zeros(points.shape[1], np.float32)
-    for wave in waves:
-        total += wave.amplitude * np.cos(single(wave.frequency) @ points + wave.phase)
-    return total

@@ -1,0 +1,194 @@
+"""Searching the free white matter for places where a shape fits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from bidsgate.changes.lesions import ground as zone
+from bidsgate.changes.lesions.ground import Ground, boxed, flat, grown, strides
+from bidsgate.changes.lesions.render import SOFT_MM, distances_in_box
+from bidsgate.changes.lesions.shapes import Cloud, random_axes
+from bidsgate.changes.lesions.solids import Solid, lattice_points
+from bidsgate.imaging import Array
+from bidsgate.results.injection import Location, Shape
+
+_TURNS = 6  # directions tried for one shape
+_CANDIDATES = 40_000  # centres tried for one direction, at most
+_POSITIONS = 2  # of those that fit, offered before another direction is tried
+_BODY_MM = 0.2  # a voxel whose centre is this near the surface counts as the lesion's
+_GAP = 6  # voxels between lesions: beyond both soft edges and the default margin of scoring
+_POINTS_AWAY = np.cos(np.radians(35))
+
+# The zones that a lesion must touch, and those that it must not. `None` is anywhere.
+_RULES: dict[Location | None, tuple[int, int]] = {
+    "periventricular": (zone.BY_VENTRICLE, 0),
+    "juxtacortical": (zone.BY_CORTEX, zone.NEAR_VENTRICLE),
+    "deep": (0, zone.NEAR_VENTRICLE | zone.NEAR_CORTEX),
+    "infratentorial": (0, 0),
+    None: (0, 0),
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A solid that lies wholly in free white matter."""
+
+    solid: Solid
+    axes: Array
+    centre_mm: Array
+    voxel: int
+    """Of the ground, at the centre."""
+    body: Array
+    """The ground's voxels that it holds."""
+
+
+class Search:
+    """The ground of one case, which fills up as lesions are placed."""
+
+    def __init__(self, ground: Ground, rng: np.random.Generator) -> None:
+        self.ground, self.grid, self.rng = ground, ground.grid, rng
+        self.zones = ground.zones.copy(order="F")
+
+    def fits(self, form: Shape | Cloud, location: Location | None) -> Iterator[Fit]:
+        """Some random places and directions at a location."""
+        pool, (needed, barred) = self._pools[location], _RULES[location]
+        solid = Solid(form.core if isinstance(form, Cloud) else form)
+        plain = isinstance(form, Shape) and form.outline is None
+        away = location == "periventricular" and not plain
+        for _ in range(_TURNS if len(pool) else 0):
+            longest = self._outward(self.rng.choice(self._lining, 1))[0] if away else None
+            axes = random_axes(self.rng, longest)
+            # A core need only come near what the whole lesion must touch.
+            rule = (needed * zone.WIDER if isinstance(form, Cloud) else needed), barred
+            least_depth_mm = solid.shape.semi_axes_mm[0] if plain else 0
+            found = self._positions(solid, axes, pool, rule, least_depth_mm, away)
+            for fit in islice(found, _POSITIONS):
+                whole = self._carved(form, fit, location) if isinstance(form, Cloud) else fit
+                if whole:
+                    yield whole
+
+    def occupy(self, fit: Fit) -> None:
+        """Keep later lesions away from this one."""
+        voxels = np.transpose(np.unravel_index(fit.body, self.grid.shape, order="F"))
+        mask, corner = boxed(voxels, _GAP)
+        for _ in range(_GAP // 2):
+            mask = grown(mask, 2)
+        around = np.clip(np.argwhere(mask) + corner, 0, np.array(self.grid.shape) - 1)
+        self.zones[tuple(around.T)] |= zone.BLOCKED
+
+    def _positions(
+        self,
+        solid: Solid,
+        axes: Array,
+        pool: Array,
+        rule: tuple[int, int],
+        least_depth_mm: float,
+        away: bool,
+    ) -> Iterator[Fit]:
+        """One sub-voxel offset is drawn, so that the solid covers the same pattern of voxels
+        wherever it is put, and thousands of places can be tried by look-ups alone."""
+        grid = self.grid
+        middle = np.array(grid.shape) // 2
+        shift_mm = grid.affine[:3, :3] @ self.rng.uniform(-0.5, 0.5, 3)
+        at_mm = grid.to_world(middle) + shift_mm
+        voxels, points, _ = distances_in_box(solid, at_mm, axes, grid, _BODY_MM)
+        if not len(voxels):
+            voxels, points = middle[None], np.zeros((3, 1))
+        # Far voxels first, in no order among themselves: they rule out most places.
+        remote = np.linalg.norm(points, axis=0) * self.rng.uniform(0.5, 1, len(voxels))
+        pattern = (voxels[np.argsort(-remote)] - middle) @ strides(grid.shape)
+        tried, batch = 0, 256
+        while tried < min(_CANDIDATES, 3 * len(pool)):
+            centres = self._clear(self.rng.choice(pool, batch), pattern, *rule)
+            tried, batch = tried + batch, min(4 * batch, _CANDIDATES // 2)
+            centres = centres[flat(self.ground.anatomy.depth_mm.data)[centres] > least_depth_mm]
+            if away:
+                centres = centres[:200]
+                centres = centres[np.abs(self._outward(centres) @ axes[0]) > _POINTS_AWAY]
+            positions = np.round(self.ground.positions_mm(centres) + shift_mm, 4)
+            shown = self._in_view(positions, solid)
+            for centre, position in zip(centres[shown], positions[shown], strict=True):
+                yield Fit(solid, axes, position, centre, centre + pattern)
+
+    def _clear(self, centres: Array, pattern: Array, needed: int, barred: int) -> Array:
+        """The centres at which the pattern touches the needed zones, and no barred one."""
+        zones, touched = flat(self.zones), np.zeros(len(centres), np.uint8)
+        done = 0
+        while done < len(pattern) and len(centres):
+            part = pattern[done : done + max(3, done)]
+            touched |= np.bitwise_or.reduce(zones.take(part[:, None] + centres, mode="clip"))
+            kept = touched & (zone.BLOCKED | barred) == 0
+            centres, touched, done = centres[kept], touched[kept], done + len(part)
+        return centres[touched & needed == needed]
+
+    def _carved(self, cloud: Cloud, core: Fit, location: Location | None) -> Fit | None:
+        """The whole lesion, grown around its core through the free white matter."""
+        grid, shape, (needed, barred) = self.grid, cloud.field.shape, _RULES[location]
+        steps = grid.inverse[:3, :3] @ core.axes.T * cloud.voxel_mm
+        first = grid.to_voxels(core.centre_mm) - steps @ (np.array(shape) - 1) / 2
+        voxels = np.rint(lattice_points(shape, steps, first)).astype(np.intp)
+        zones = flat(self.zones)[np.ravel_multi_index(tuple(voxels), grid.shape, "clip", "F")]
+        allowed = (zones & (zone.BLOCKED | barred) == 0).reshape(shape, order="F")
+        if not (carved := cloud.carved(allowed, self.rng)):
+            return None
+        solid, axes = Solid(carved[0]), np.round(carved[2] @ core.axes, 6)
+        centre_mm = np.round(core.centre_mm + carved[1] @ core.axes, 4)
+        body = distances_in_box(solid, centre_mm, axes, grid, 0)[0] @ strides(grid.shape)
+        voxel = np.rint(grid.to_voxels(centre_mm)).astype(int) @ strides(grid.shape)
+        touched = np.bitwise_or.reduce(flat(self.zones)[body])
+        if touched & (needed | zone.BLOCKED) != needed or not self._in_view(centre_mm[None], solid):
+            return None
+        if location == "periventricular" and abs(self._outward(voxel[None])[0] @ axes[0]) < 0.7:
+            return None
+        return Fit(solid, axes, centre_mm, voxel, body)
+
+    def _in_view(self, positions_mm: Array, solid: Solid) -> Array:
+        """Whether every image shows the whole lesion."""
+        shown = np.ones(len(positions_mm), bool)
+        for image in self.ground.scan.images.values():
+            margin = (max(solid.shape.reach_mm) + SOFT_MM) / image.grid.spacing_mm
+            half = np.array(image.grid.shape) / 2
+            apart = np.abs(image.grid.to_voxels(positions_mm) + 0.5 - half)
+            shown &= (apart < half - margin).all(axis=1) & (image.at(positions_mm) != 0)
+        return shown
+
+    @cached_property
+    def _pools(self) -> dict[Location | None, Array]:
+        """The voxels that a centre is drawn from."""
+        free = self.ground.free
+        if not self.ground.anatomy.has_locations:
+            return {None: free}
+        below = flat(self.ground.anatomy.infratentorial.data)[free]
+        above = free[~below]
+        zones = flat(self.ground.zones)[above]
+        return {
+            "periventricular": above if (zones & zone.BY_VENTRICLE).any() else above[:0],
+            "juxtacortical": above,
+            "deep": above[zones & _RULES["deep"][1] == 0],
+            "infratentorial": free[below],
+            None: free,
+        }
+
+    @cached_property
+    def _lining(self) -> Array:
+        """The free voxels beside the ventricles."""
+        return self.ground.free[flat(self.ground.zones)[self.ground.free] & zone.BY_VENTRICLE > 0]
+
+    @cached_property
+    def _ventricles_mm(self) -> Array:
+        voxels = np.flatnonzero(flat(self.ground.anatomy.ventricles.data))
+        return self.ground.positions_mm(voxels[:: 1 + len(voxels) // 1500])
+
+    def _outward(self, centres: Array) -> Array:
+        """Unit vectors from the nearest stretch of ventricle to each centre."""
+        positions, ventricles = self.ground.positions_mm(centres), self._ventricles_mm
+        squares = (positions**2).sum(axis=1)[:, None] + (ventricles**2).sum(axis=1)
+        apart_mm = np.sqrt(np.abs(squares - 2 * positions @ ventricles.T))
+        nearest = apart_mm < apart_mm.min(axis=1, keepdims=True) + 3
+        vectors = positions - nearest @ ventricles / nearest.sum(axis=1, keepdims=True)
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
