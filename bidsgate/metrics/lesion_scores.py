@@ -12,13 +12,11 @@ from numpy.typing import ArrayLike
 
 from bidsgate.imaging.grid import Array
 from bidsgate.metrics.components import OverlapTable, at_most
+from bidsgate.metrics.lesion_distances import hd95_by_lesion
 from bidsgate.metrics.matching import MATCHERS, Lesions, Rule, Side, msseg_detected
 from bidsgate.metrics.overlap import share
-from bidsgate.metrics.runs import Frame, Runs, ranges, read_masks
-from bidsgate.metrics.surface import Convention, is_pooled, surface_distances
-
-# One prediction may match every lesion, and is then measured against each: this bounds the memory.
-_BATCH_RUNS = 2**16
+from bidsgate.metrics.runs import Frame, Runs, read_masks
+from bidsgate.metrics.surface import Convention
 
 
 class LesionRow(NamedTuple):
@@ -98,30 +96,8 @@ class LesionScores:
 
     @cached_property
     def _hd95_mm(self) -> Array:
-        frame, reference, predicted = self.lesions.frame, *self._sides
-        true, piece = (column[self._found[self._matches.first]] for column in self._matches[:2])
-        found, rank = np.unique(true, return_inverse=True)
-        own, theirs = _RunsByLesion(reference), _RunsByLesion(predicted)
-        cost = np.cumsum(own.counts[found] + np.bincount(rank, theirs.counts[piece], len(found)))
-        batch = cost // _BATCH_RUNS + np.arange(len(found)) // (frame.max_layers // 2)
-        firsts = np.flatnonzero(np.diff(batch, prepend=-1))
-        results = [np.empty(0)]
-        for first, last in zip(firsts, [*firsts[1:], len(found)], strict=False):
-            pairs = slice(*rank.searchsorted([first, last]))
-            layers = Runs.chain(
-                [
-                    own.layered(found[first:last], 2 * np.arange(last - first), frame),
-                    theirs.layered(piece[pairs], 2 * (rank[pairs] - first) + 1, frame),
-                ]
-            )
-            layers = Runs(np.sort(layers.start), np.sort(layers.stop), layers.value)
-            distances = surface_distances(frame, layers, self.spacing_mm, self.rule.convention)
-            results.append(distances.percentiles(95, is_pooled(self.rule.convention)))
-        return np.concatenate(results)
-
-    @property
-    def _sides(self) -> tuple[Side, Side]:
-        return self.lesions.reference, self.lesions.predicted
+        true, predicted = (column[self._found[self._matches.first]] for column in self._matches[:2])
+        return hd95_by_lesion(self.lesions, true, predicted, self.spacing_mm, self.rule.convention)
 
     @property
     def tp(self) -> int:
@@ -195,7 +171,7 @@ class LesionScores:
 
     def table(self) -> list[LesionRow]:
         """A row for each reference lesion, then for each predicted one."""
-        reference, predicted = self._sides
+        reference, predicted = self.lesions.reference, self.lesions.predicted
         true, piece, _ = self.lesions.pairs
         split, merged = reference.tally(true) > 1, predicted.tally(piece) > 1
         flags = (
@@ -207,7 +183,7 @@ class LesionScores:
             np.select([self._right, self._false], ["matched", "fp"], "ignored"),
         )
         measures = np.column_stack([self._dice, self._iou, self._hd95_mm]).tolist()
-        measured = dict(zip(np.flatnonzero(self._found).tolist(), measures, strict=True)), {}
+        measured = dict(zip(np.flatnonzero(self._found).tolist(), measures, strict=True))
         rows = []
         for i, (name, side) in enumerate((("reference", reference), ("predicted", predicted))):
             columns = zip(
@@ -220,24 +196,12 @@ class LesionScores:
                 strict=True,
             )
             rows += [
-                LesionRow._make((name, number, *values, *measured[i].get(number, (None,) * 3)))
+                LesionRow._make((name, number, *values, *measured.get(number, (None,) * 3)))
                 for number, values in enumerate(columns)
                 if number
             ]
+            measured = {}  # scores belong to reference lesions
         return rows
-
-
-class _RunsByLesion:
-    def __init__(self, side: Side) -> None:
-        self.runs = side.runs[side.runs.value.argsort()]
-        self.counts = side.tally(side.runs.value)
-        self.firsts = np.cumsum(self.counts) - self.counts
-
-    def layered(self, lesions: Array, layers: Array, frame: Frame) -> Runs:
-        """The runs of the lesions, each moved to its layer; they are not yet sorted."""
-        counts = self.counts[lesions]
-        chosen = self.runs[ranges(self.firsts[lesions], counts)]
-        return chosen.shifted(np.repeat(layers << frame.layer_shift, counts))
 
 
 def _centres(frame: Frame, side: Side) -> Array:

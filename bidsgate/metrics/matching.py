@@ -24,7 +24,7 @@ from bidsgate.metrics.runs import MARGIN_VOXELS, Frame, Runs, union
 from bidsgate.metrics.surface import check_convention
 
 MAX_DILATION = MARGIN_VOXELS // 2
-_DENSE_CELLS = 2**22  # the largest cluster of rival pairs that is solved as a full matrix
+_DENSE_CELLS = 2**22  # the largest assignment problem that is solved as a full matrix
 _UNMATCHED_COST = 1 + 1e-6  # of two assignments with one total score, the fuller wins
 
 
@@ -178,27 +178,31 @@ def _hungarian(lesions: Lesions, rule: Rule) -> Array:
     scores = lesions.scores(rule)
     matched = rule.qualifies(scores)
     candidates = np.flatnonzero(matched)
-    true, predicted = lesions.pairs.first[candidates], lesions.pairs.second[candidates]
-    # Pairs compete only through shared lesions, so each cluster is a small problem of its own.
-    offset = lesions.reference.count + 1
-    cluster = clusters(true, predicted + offset, offset + lesions.predicted.count + 1)[0][true]
+    true, predicted = (side[candidates] - 1 for side in lesions.pairs[:2])
+    costs, shape = 1 - scores[candidates], (lesions.reference.count, lesions.predicted.count)
+    cluster = clusters(true, predicted + shape[0], sum(shape))[0][true]
     rivals = np.flatnonzero(np.bincount(cluster)[cluster] > 1)
+    if not rivals.size:
+        return matched
+    if shape[0] * shape[1] <= _DENSE_CELLS:
+        # SciPy settles ties by the whole matrix, so this agrees with other tools on ties too.
+        matched[candidates] = _assign(true, predicted, costs, shape)
+        return matched
+    # Pairs compete only through shared lesions, so each cluster is a problem of its own.
     rivals = rivals[cluster[rivals].argsort(kind="stable")]
-    for members in np.split(rivals, np.flatnonzero(np.diff(cluster[rivals])) + 1):
-        if members.size:
-            pairs = candidates[members]
-            matched[pairs] = _assign(true[members], predicted[members], 1 - scores[pairs])
+    for own in np.split(rivals, np.flatnonzero(np.diff(cluster[rivals])) + 1):
+        row, column = (np.unique(side).searchsorted(side) for side in (true[own], predicted[own]))
+        size = row.max() + 1, column.max() + 1
+        matched[candidates[own]] = _assign(row, column, costs[own], size)
     return matched
 
 
-def _assign(true: Array, predicted: Array, costs: Array) -> Array:
+def _assign(row: Array, column: Array, costs: Array, shape: tuple[int, int]) -> Array:
     """Which pairs belong to the cheapest one-to-one assignment."""
     from scipy.optimize import linear_sum_assignment
     from scipy.sparse import coo_array, eye_array, hstack
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    row, column = (np.unique(side).searchsorted(side) for side in (true, predicted))
-    shape = row.max() + 1, column.max() + 1
     if shape[0] * shape[1] <= _DENSE_CELLS:
         matrix = np.full(shape, _UNMATCHED_COST)
         matrix[row, column] = costs

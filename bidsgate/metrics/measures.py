@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from operator import attrgetter
+from typing import Literal
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Measure:
     key: str
     title: str
     compute: Callable[[Region], float | None]
-    better: str | None = "higher"
+    better: Literal["higher", "lower"] | None = "higher"
     worst: float | None = 0.0
     note: str = ""
     false_alarms: bool = False
@@ -89,12 +90,13 @@ class Region:
         """
         value = None if failed else self.values[measure.key]
         empty = bool(self.masks[1]) and not self.masks[0]
-        if value is not None and not (empty and measure.worst is None):
+        if value is not None and not (empty and measure.worst in (None, inf)):
             return value
         if self._perfect.value(measure) is None and not (failed and measure.false_alarms):
             return None
         if measure.worst == inf:
-            return float(np.linalg.norm(self.spacing_mm * self.frame.shape))
+            diagonal_mm = float(np.linalg.norm(self.spacing_mm * self.frame.shape))
+            return max(diagonal_mm, measure.penalty or 0.0)
         return inf if measure.worst is None else measure.worst
 
     @cached_property
@@ -105,8 +107,6 @@ class Region:
         if not all(self.masks):
             empty = "the reference is" if self.masks[0] else "the prediction is"
             return f"{empty if any(self.masks) else 'both masks are'} empty"
-        if measure.compute(self) == inf:
-            return "a lesion is unmatched, and no distance is set for that"
         if measure is SPECIFICITY:
             return "the reference has no background"
         side = "reference" if self._perfect.value(measure) is None else "predicted"

@@ -14,7 +14,7 @@ from bidsgate.imaging.grid import Array
 from bidsgate.metrics import measures as m
 from bidsgate.metrics.matching import Rule
 from bidsgate.metrics.measures import Measure, Region
-from bidsgate.metrics.runs import Runs, read_maps, read_masks
+from bidsgate.metrics.runs import Frame, Runs, read_maps, read_masks
 from bidsgate.metrics.surface import CONVENTIONS
 
 WHOLE_MASK = "lesion"
@@ -74,9 +74,7 @@ def _brats2023(challenge: str, dilation: int, ignored_mm3: float) -> Protocol:
     )
 
 
-def custom(
-    rule: Rule, percentile: float = 95, tolerance_mm: float = 1.0, name: str = "custom"
-) -> Protocol:
+def custom(rule: Rule, percentile: float = 100, tolerance_mm: float = 1.0) -> Protocol:
     """Every measure, with lesions matched by a rule of one's own."""
     distances = {
         measure.key: measure
@@ -86,15 +84,15 @@ def custom(
             m.hausdorff(100, rule.convention),
         )
     }
-    missed_mm = rule.missed_distance if rule.missed_distance < inf else None
+    lesion_hd95 = replace(m.lesion_hd95(rule.convention), penalty=rule.missed_distance)
     measures = (
         *(m.DICE, m.IOU, m.SENSITIVITY, m.PRECISION, m.SPECIFICITY, m.NORMALISED_DICE),
         *(m.VOLUME_DIFFERENCE, *distances.values(), m.ASSD),
         *(m.nsd(tolerance_mm, "pooled"), m.nsd(tolerance_mm, "surfel")),
         *(m.LESION_PRECISION, m.LESION_RECALL, m.LESION_F1, *m.PANOPTIC, m.LESION_DICE),
-        m.lesion_hd95(rule.convention).stated(worst=missed_mm),
+        *([lesion_hd95] if rule.missed_distance < inf else []),
     )
-    return Protocol(name, "Custom", rule, measures)
+    return Protocol("custom", "Custom", rule, measures)
 
 
 _TOUCHING = Rule("overlap", 3)
@@ -207,21 +205,29 @@ def score_protocol(
     frame, (predicted, true) = read_maps(prediction, reference)
     check_labels(chosen, true, "the reference", prescribed=True)
     check_labels(chosen, predicted, "the prediction", prescribed=bool(chosen.regions))
-    if chosen.erased:
-        other = true.value == chosen.erased
+    return regions_of(chosen, frame, predicted, true, frame.spacing(spacing_mm))
+
+
+def regions_of(
+    protocol: Protocol, frame: Frame, predicted: Runs, true: Runs, spacing_mm: Array
+) -> dict[str, Region]:
+    """`score_protocol` on runs whose labels have been checked."""
+    if protocol.erased:
+        other = true.value == protocol.erased
         predicted, true = predicted.without(true[other]), true[~other]
     regions = {
         name: [runs[np.isin(runs.value, labels)].joined() for runs in (predicted, true)]
-        for name, labels in chosen.regions.items()
+        for name, labels in protocol.regions.items()
     } or {WHOLE_MASK: [predicted.joined(), true.joined()]}
-    spacing = frame.spacing(spacing_mm)
     return {
-        name: Region(frame, masks, spacing, chosen.rule, (*chosen.measures, *m.COUNTS))
+        name: Region(frame, masks, spacing_mm, protocol.rule, (*protocol.measures, *m.COUNTS))
         for name, masks in regions.items()
     }
 
 
-def check_labels(protocol: Protocol, runs: Runs, what: str, *, prescribed: bool) -> None:
+def check_labels(
+    protocol: Protocol, runs: Runs, what: str, *, prescribed: bool, options: str = "`classes`"
+) -> None:
     """Refuse labels that the protocol would take for something else, naming one that fits."""
     present = np.unique(runs.value).astype(np.int64).tolist()
     if prescribed and protocol.labels:
@@ -235,7 +241,7 @@ def check_labels(protocol: Protocol, runs: Runs, what: str, *, prescribed: bool)
     fitting = [p.name for p in PROTOCOLS.values() if p != protocol and set(present) <= {*p.labels}]
     remedy = f"the labels fit protocol {', '.join(fitting)}" if fitting else "no protocol fits"
     if not protocol.regions:
-        remedy += "; or choose the label or the classes to score"
+        remedy += f"; or say which labels to score, with {options}"
     shown = ", ".join(map(str, present[:8])) + "…" * (len(present) > 8)
     raise DataError(f"{what} holds labels {shown}, but {protocol.name} takes {takes}; {remedy}")
 

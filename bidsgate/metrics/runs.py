@@ -178,7 +178,7 @@ class Frame:
 
     def paint(self, runs: Runs, dtype: type) -> Array:
         """An array with each run's value, in the memory order of the frame's own array."""
-        stored = np.zeros([self.shape[axis] for axis in self.order], dtype)
+        stored: Array = np.zeros([self.shape[axis] for axis in self.order], dtype)
         indices = self._stored_indices(runs.start)
         first = np.ravel_multi_index([indices[axis] for axis in self.order], stored.shape)
         stored.ravel()[ranges(first, runs.lengths)] = np.repeat(runs.value, runs.lengths)

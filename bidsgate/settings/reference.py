@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import Settings, flag, option
@@ -56,7 +57,7 @@ class CustomProtocol(Settings):
     )
     missed_distance: float | None = option(
         None,
-        "the HD95 of a missed or false lesion (default: lesion-wise HD95 is then undefined)",
+        "the HD95 of a missed or false lesion (default: no lesion-wise HD95)",
         metavar="MM",
         low=0,
     )
@@ -119,6 +120,13 @@ class Evaluation(CustomProtocol, TissueMasks, ReferenceScoring):
                 raise UsageError(
                     f"{self.protocol} is fixed; {flag(each.name)} needs --protocol custom"
                 )
+
+    def recorded(self) -> dict[str, Any]:
+        """The options that had a say."""
+        idle = [] if self.protocol == "custom" else [d.name for d in CustomProtocol.declared()]
+        return {
+            k: v for k, v in super().recorded().items() if k not in idle and v not in (None, [])
+        }
 
     def sources(self, side: str) -> dict[str, str]:
         """The patterns of `reference` or `pred` by option: one, or one for each tissue."""

@@ -11,7 +11,7 @@ from pytest import approx  # noqa: PT013
 from scipy import ndimage
 
 from bidsgate import metrics
-from bidsgate.metrics import lesion_scores, matching
+from bidsgate.metrics import lesion_distances, matching
 from tests.metrics.pairs import blobs, tumour
 
 MATCHERS = ("greedy", "hungarian", "merge", "overlap", "msseg")
@@ -146,7 +146,7 @@ def test_the_paths_for_huge_inputs_give_the_same_scores(seed, monkeypatch):
     arguments = *blobs(seed, level=1.0), 1, "hungarian"
     expected = lesion_figures(*arguments, threshold=0.01)
     monkeypatch.setattr(matching, "_DENSE_CELLS", 0)
-    monkeypatch.setattr(lesion_scores, "_BATCH_RUNS", 50)
+    monkeypatch.setattr(lesion_distances, "_BATCH_RUNS", 50)
     assert lesion_figures(*arguments, threshold=0.01) == approx(expected)
 
 

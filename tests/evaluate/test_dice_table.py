@@ -1,0 +1,44 @@
+import pytest
+
+from bidsgate.errors import DataError
+from bidsgate.experiments.reference import scores_from_table
+
+
+def read(tmp_path, text):
+    (tmp_path / "dice.tsv").write_text(text)
+    return scores_from_table(tmp_path / "dice.tsv", "tool").summary
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "subject\tdice\nsub-01\t0.5\nsub-02\t0.7\nsub-03\t0.75\n",
+        "\ufeffParticipant ID;Dice\r\n01;0,5\r\n02;0,7\r\n03;0,75\r\n",
+        "subject,session,dice\na,1,.5\na,2,0.7\nb,,0.75\n",
+    ],
+)
+def test_ordinary_tables(tmp_path, text):
+    total = read(tmp_path, text)
+    assert (total.scans, total.dice_mean, total.dice_median) == pytest.approx((3, 0.65, 0.7))
+
+
+@pytest.mark.parametrize(
+    ("row", "says"),
+    [
+        ("sub-01\t0.5", "line 3: repeats line 2"),
+        ("01\t0.6", "line 3: repeats line 2"),
+        ("sub-02\t", "line 3: dice is blank"),
+        ("sub-02\tnan", "line 3: dice is 'nan'"),
+        ("sub-02\t73", "line 3: dice is 73, but must lie from 0 to 1"),
+        ("\t0.7", "line 3: subject is blank"),
+        ("Mean\t0.5", "line 3: is a summary"),
+    ],
+)
+def test_a_bad_row_is_named(tmp_path, row, says):
+    with pytest.raises(DataError, match=says):
+        read(tmp_path, f"subject\tdice\nsub-01\t0.5\n{row}\n")
+
+
+def test_a_table_with_no_rows_is_refused(tmp_path):
+    with pytest.raises(DataError, match="no rows"):
+        read(tmp_path, "subject\tdice\n")
