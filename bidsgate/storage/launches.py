@@ -1,7 +1,7 @@
 """The folder of a tool that bidsgate runs.
 
     derivatives/<pipeline>/
-      tool.json                    the tool that ran last
+      bidsgate_tool.json           the tool that ran last
       <base>/                      what one launch wrote
       logs/<base>.{json,log}       that launch's record, written last, and its output
       logs/<base>.failed.{json,log}
@@ -26,7 +26,7 @@ from bidsgate.storage.records import read_record, write_record
 from bidsgate.storage.workspaces import remove_tree
 
 Unit = Case | VisitSet
-_LAST_TOOL = "tool.json"
+_LAST_TOOL = "bidsgate_tool.json"
 _AGAIN = "run the participant level with the tool again"
 
 
@@ -91,7 +91,7 @@ class LaunchFiles:
 
     def forget_failure(self) -> None:
         with writing(self.failure):
-            for path in (self.failure, self.failed_log, self.running_log):
+            for path in (self.failure, self.failed_log):
                 if path.exists():
                     path.unlink(missing_ok=True)
 
@@ -117,8 +117,7 @@ def write_last_tool(layout: Layout, last: LastTool) -> None:
 def pipelines(layout: Layout) -> list[str]:
     """The names of the tools that bidsgate has run here."""
     found = (layout.top / "derivatives").glob(f"*/{_LAST_TOOL}")
-    ours = [path for path in found if path.with_name("logs").is_dir()]
-    return sorted({read_record(path, LastTool).pipeline for path in ours})
+    return sorted({read_record(path, LastTool).pipeline for path in found})
 
 
 def prediction_defaults(layout: Layout, pipeline: str) -> dict[str, Any]:
@@ -135,26 +134,11 @@ def read_launch(layout: Layout, pipeline: str, base: str) -> Launch | None:
 def launch_output(layout: Layout, pipeline: str, unit: Unit) -> Path:
     """The file that `{out}` or the preset named, else the launch's folder; or why there is none."""
     last = last_tool(layout, pipeline)
-    # A BIDS App gets a whole series, which is named like its visits without their session.
-    bases = dict.fromkeys([unit.base, unit.base.replace(f"_{unit.session}", "")])
-    found = [read_launch(layout, pipeline, base) for base in bases]
-    launches = [
-        launch
-        for launch in found
-        if launch
-        and (
-            launch.kind == kind_of(unit) or (launch.base != unit.base and unit.base in launch.cases)
-        )
-    ]
+    launches = _launches_on(layout, pipeline, unit)
     if not launches or last is None:
         raise MissingInputError(f"{pipeline} was not run on {unit.base}; {_AGAIN}, or give --pred")
     launch = next((each for each in launches if each.tool.digest == last.tool.digest), launches[0])
-    _check(launch, unit)
-    if launch.tool.digest != last.tool.digest:
-        raise DataError(
-            f"the output for {unit.base} is from another tool or version than the one that ran "
-            f"last as {pipeline}; {_AGAIN}, or give each tool its own --pipeline"
-        )
+    _check(launch, unit, last)
     folder = layout.pipeline(pipeline) / launch.base
     if launch.base != unit.base:
         return Pattern(str(folder), "pred").find(unit)
@@ -163,26 +147,43 @@ def launch_output(layout: Layout, pipeline: str, unit: Unit) -> Path:
     return path
 
 
+def _launches_on(layout: Layout, pipeline: str, unit: Unit) -> list[Launch]:
+    """Its own launch, and that of the BIDS App which got it among the visits of its subject."""
+    own = read_launch(layout, pipeline, unit.base)
+    found = [own] if own and own.kind == kind_of(unit) else []
+    if unit.session and isinstance(unit, Case):
+        whole = read_launch(layout, pipeline, unit.base.replace(f"_{unit.session}", ""))
+        if whole and whole.output is None and unit.base in whole.cases:
+            found.append(whole)
+    return found
+
+
 def check_not_stale(layout: Layout, path: Path, unit: Unit) -> None:
-    """Refuse a path in one of our launches' folders, if that failed or saw other cases."""
+    """Refuse a path in one of our launches' folders that `launch_output` would refuse."""
     real = Path(os.path.realpath(path))
     # Not only below this layout: predictions may be taken from another output folder.
     for folder in (real, *real.parents):
-        if folder.name and (folder.parent / _LAST_TOOL).is_file():
-            if launch := LaunchFiles(folder.parent, folder.name).latest():
-                _check(launch, unit)
-            elif folder.parent.parent == (layout.top / "derivatives").resolve():
+        marker = folder.parent / _LAST_TOOL
+        if folder.name.startswith("sub-") and marker.is_file():
+            if (launch := LaunchFiles(folder.parent, folder.name).latest()) is None:
                 raise DataError(f"{path}: its launch was cut short; {_AGAIN}")
+            _check(launch, unit, read_record(marker, LastTool))
             return
 
 
-def _check(launch: Launch, unit: Unit) -> None:
-    cases = cases_of(unit)
-    if any(launch.cases.get(case.base) != case.digest for case in cases) and (
-        launch.kind != "case" or len(cases) == 1 or launch.inputs_digest != cases[-1].digest
+def _check(launch: Launch, unit: Unit, last: LastTool) -> None:
+    # A pair of two subjects is named after its later case, whose own launch saw only that.
+    cases = cases_of(unit)[-1:] if launch.kind == "case" else cases_of(unit)
+    if any(launch.cases.get(case.base) != case.digest for case in cases) or (
+        launch.kind == kind_of(unit) and launch.inputs_digest != unit.digest
     ):
         raise DataError(
             f"the output of {launch.pipeline} for {unit.base} was made from other cases; {_AGAIN}"
+        )
+    if launch.tool.digest != last.tool.digest:
+        raise DataError(
+            f"the output for {unit.base} is from another tool or version than the one that ran "
+            f"last as {launch.pipeline}; {_AGAIN}, or give each tool its own --pipeline"
         )
     if launch.reason is not None:
         error = BidsgateError(f"{launch.pipeline} failed on {launch.base}: {launch.reason}")

@@ -1,0 +1,75 @@
+"""Tiny cases to launch tools on."""
+
+import time
+
+import numpy as np
+import psutil
+
+from bidsgate.experiments.launching import Launcher
+from bidsgate.imaging import Grid, Image, Scan
+from bidsgate.results.cases import Preparation
+from bidsgate.settings.tool import ToolSettings
+from bidsgate.storage.cases import CaseWriter
+from bidsgate.storage.layout import Layout, ScanFiles
+
+COPY = "cp {flair} {out}"
+
+
+class Bench:
+    """An output folder with a clean twin, a changed case and its truth."""
+
+    def __init__(self, folder, name="out", modalities=("T1w", "FLAIR")):
+        self.layout, self.work = Layout.app(folder / name), folder / "work"
+        self.modalities = modalities
+        self.files = ScanFiles.loose(dict.fromkeys(modalities))
+        self.writer = CaseWriter(self.layout, self.files, "lesions", self.layout.top)
+        self.clean, self.changed = self.case("clean", 1), self.case("lesions", 2)
+        self.writer.truth_image("lesions", "dseg", self.scan(3).primary)
+
+    def scan(self, seed):
+        rng, grid = np.random.default_rng(seed), Grid((12, 10, 8), np.eye(4))
+        values = {m: rng.integers(0, 99, grid.shape, dtype=np.int16) for m in self.modalities}
+        return Scan({modality: Image(data, grid) for modality, data in values.items()})
+
+    def case(self, condition, seed, visit=None, time_years=None):
+        return self.writer.case(condition, self.scan(seed), visit, time_years)
+
+    def record(self):
+        made = {key: getattr(self.writer, key) for key in ("cases", "visit_sets", "truth")}
+        return Preparation(
+            **dict(self.files.name),
+            **made,
+            experiment="lesions",
+            status="ready",
+            bidsgate_version="1",
+            generator_version=1,
+            settings={},
+            seed=0,
+        )
+
+    def launcher(self, cmd=None, **options):
+        settings = ToolSettings(cmd=cmd, **{"pipeline": "tool", **options})
+        return Launcher(self.layout, settings, 1, self.work)
+
+    def run(self, cmd=None, **options):
+        return self.launcher(cmd, **options).run(self.changed)
+
+    def bytes_of(self, case, modality="FLAIR"):
+        return (self.layout.root / case.images[modality].path).read_bytes()
+
+    def written(self, name, case=None):
+        return (self.layout.pipeline("tool") / (case or self.changed).base / name).read_text()
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
