@@ -54,9 +54,9 @@ def rescanphantom(
         records=prepared.records,
     )["rescan"]
     _raise_first(scores.failures)
-    score = scores.results[0].score
-    summary = RescanSummary(**dict(score), pipeline=scores.pipeline)
-    rows = list(_rows(score))
+    (result,) = scores.results
+    summary = RescanSummary(**{**dict(scores), **dict(result), **dict(result.score)})
+    rows = list(_rows(result.score))
     write_table(layout.root / "pairs.tsv", list(rows[0]), rows)
     write_scores(out, scores)
     write_record(layout.root / "summary.json", summary)

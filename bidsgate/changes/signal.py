@@ -76,9 +76,10 @@ def add_rician_noise(values: Array, sigma: float, seed: int) -> Array:
 
 
 def rigid_matrix(angles_deg: Sequence[float], shift_mm: Sequence[float], centre_mm: Array) -> Array:
-    """Turn about the R, then the A, then the S axis through a centre; then shift."""
+    """Turn about the A, the R and the S axis through a centre, in ITK's order; then shift."""
     rotation = np.eye(3)
-    for axis, angle in enumerate(np.radians(angles_deg)):
+    for axis in (1, 0, 2):
+        angle = np.radians(angles_deg[axis])
         a, b = (axis + 1) % 3, (axis + 2) % 3
         turn = np.eye(3)
         turn[[a, a, b, b], [a, b, a, b]] = (

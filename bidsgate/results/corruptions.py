@@ -31,7 +31,7 @@ class Rigid(Record):
     """A rigid movement of the head."""
 
     angles_deg: list[float]
-    """About the R, then the A, then the S axis."""
+    """About the R, A and S axes; that about A is applied first, and that about S last."""
     shift_mm: list[float]
     matrix: Matrix
     """From a world point of the source to its place in the copy."""

@@ -7,8 +7,10 @@ from bidsgate.results.base import (
     Picture,
     Point,
     Record,
+    ScanResult,
     Scores,
 )
+from bidsgate.results.cases import digest
 from bidsgate.results.corruptions import Rigid
 
 
@@ -122,10 +124,30 @@ class RescanScores(Scores[RescanScore, RescanEvidence]):
 
 
 class RescanSummary(Repeatability, Document):
-    """`summary.json` of `rescanphantom`: one scan's score, without the pictures."""
+    """`summary.json` of `rescanphantom`: one scan's score, without the lesions that flicker."""
 
     pipeline: str
+    bidsgate_version: str
+    grid: str
     min_mm3: float
     repositioned: bool
+    seed: int
+    """The scan's own seed."""
+    inputs: dict[str, str]
+    cases_digest: str
     per_copy: list[Copy]
     per_pair: list[Pair]
+
+    def as_scores(self) -> RescanScores:
+        """For a card. The scan has no name of its own, so it is named after its images' hashes."""
+        name = f"sub-{digest(sorted(self.inputs.values()))[:8]}"
+        fields = dict(self)
+        score = RescanScore(**fields, flickering=[])
+        return RescanScores(
+            **fields,
+            experiment="rescan",
+            settings={"k": self.copies, "reposition": self.repositioned},
+            scoring={"min_mm3": self.min_mm3},
+            summary=RescanEvidence(**fields, scans=1, subjects=1),
+            results=[ScanResult[RescanScore](**fields, subject=name, scan=name, score=score)],
+        )

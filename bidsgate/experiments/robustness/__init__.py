@@ -15,4 +15,5 @@ EXPERIMENT = Experiment(
     scores=RobustnessScores,
     memory_factor=11.0,
     discardable=True,
+    case_failures=lambda score: score.failures,
 )
