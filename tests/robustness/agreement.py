@@ -14,20 +14,26 @@ from tests.outside import PEERS
 _EDGE = (slice(10, -10),) * 3  # beyond the last coarse voxel TorchIO has zeros, and we do not
 
 
-def differences(image, severities, folder):
-    """By condition, how far the peer's result is from ours, over the source's maximum.
-
-    The largest difference of a voxel; for noise, that of any percentile of the change.
-    """
-    scan = Scan({"T1w": image})
+def write_plans(scan, severities, path):
+    """Plans by condition. The file holds their parameters, for the peer."""
     plans = {
         f"{name}{severity}": corruptions.draw(scan, np.random.default_rng(1), name, severity)
         for name in corruptions.CORRUPTIONS
         for severity in severities
     }
     parameters = {key: (p.spatial or p.images["T1w"]).model_dump() for key, p in plans.items()}
+    path.write_text(json.dumps(parameters))
+    return plans
+
+
+def differences(image, severities, folder):
+    """By condition, how far the peer's result is from ours, over the source's maximum.
+
+    The largest difference of a voxel; for noise, that of any percentile of the change.
+    """
+    scan = Scan({"T1w": image})
+    plans = write_plans(scan, severities, folder / "plans.json")
     write_image(folder / "source.nii.gz", image)
-    (folder / "plans.json").write_text(json.dumps(parameters))
     script = Path(__file__).with_name("torchio_peer.py")
     arguments = (script, folder / "source.nii.gz", folder / "plans.json", folder)
     subprocess.run([PEERS / "torch/bin/python", "-W", "ignore", *arguments], check=True)

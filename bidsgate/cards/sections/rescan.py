@@ -42,10 +42,10 @@ def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
         text = f"Marks nothing on {total.empty_copies:,} of {copies:,} rescans."
         yield Weakness(text, 0.7 * total.empty_copies / copies)
     if (invented := _invented(total)) >= 0.2:
-        text = f"Invents or loses {number(invented)} lesions between scans of an unchanged brain."
+        text = f"Invents or loses {number(invented)} lesions between rescans of one brain."
         yield Weakness(text, invented / (invented + 4))
     if (change := total.abs_volume_change_pct_mean or 0) >= 2:
-        text = f"Changes its volume by {number(change, '%')} between scans of an unchanged brain."
+        text = f"Changes its volume by {number(change, '%')} between rescans of one brain."
         yield Weakness(text, change / (change + 25))
 
 
@@ -62,7 +62,7 @@ def _methods(scores: RescanScores) -> str:
         f"{counted(total.scans, 'scan')}, with an independent bias field (10 % peak to peak), gain "
         "(±5 %) and Rician noise (1.5 % of the 99th percentile) for each image."
         f"{moved} In each pair of copies, an 18-connected component of at least "
-        f"{number(total.min_mm3, 'mm³')} that the other copy's prediction did not touch was counted "
+        f"{number(total.min_mm3, 'mm³')} that the other copy's prediction did not touch counted "
         "as invented. The smallest believable changes in count and volume were taken from the "
         "repeatability coefficient (1.96 times the root mean square change), and are lower bounds."
     )

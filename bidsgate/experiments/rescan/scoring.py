@@ -31,7 +31,7 @@ def score(trial: Trial, scoring: RescanScoring) -> RescanScore:
     if repositioned:
         masks = _undone(masks, movements, grid)
     corners = [mask.grid.corners_mm for mask in masks.values() if mask.grid.size]
-    common = grid.crop(grid.box_around(np.concatenate(corners or [[grid.centre_mm]]), 1.0))
+    common = grid.crop(grid.box_around(np.concatenate(corners or [grid.centre_mm[None]]), 1.0))
     marks = [
         _marks(condition, mask, common, repositioned, scoring.min_mm3)
         for condition, mask in masks.items()
@@ -87,7 +87,7 @@ def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring
 
 def _read(trial: Trial) -> tuple[str, Grid, dict[str, Image]]:
     """The first prediction's modality and grid, and each mask on the part of it that it needs."""
-    masks = {}
+    masks: dict[str, Image] = {}
     for case in trial.record.cases:
         prediction = trial.prediction(case)
         # Where the header puts it, since that is the world in which the head was moved.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from bidsgate.imaging import Image, Scan
 from bidsgate.imaging.resample import resample
 from bidsgate.results.cases import CLEAN
 from bidsgate.results.corruptions import CorruptionPlan
-from bidsgate.results.robustness import RobustnessTruth
+from bidsgate.results.robustness import RobustnessTruth, Truth
 from bidsgate.settings.robustness import RobustnessSettings
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.threads import inner_threads
@@ -67,7 +68,7 @@ def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) ->
         for name, conditions in spared.items()
     )
     record = RobustnessTruth(
-        truth=settings.robustness_truth,
+        truth=cast(Truth, settings.robustness_truth),
         grid=modality,
         uncorrupted=UNCORRUPTED if settings.robustness_truth == "lesions" else CLEAN,
         plans=plans,

@@ -104,14 +104,16 @@ class _Scorer:
         plan = self.record.plans.get(case.condition)
         truth, grid = self._truth(case, plan), self.truth.grid
         truth_mm3 = np.count_nonzero(truth) * grid.voxel_mm3
-        dice, distance_mm, predicted_mm3, failed, undefined = 0.0, grid.diagonal_mm, None, None, {}
+        dice: float | None = 0.0
+        distance_mm: float | None = grid.diagonal_mm
+        predicted_mm3, failed, undefined = None, None, {}
         try:
             marked = self._marked(case, plan, truth)
         except BidsgateError as error:
             if plan is None:
                 raise
-            stage = "score" if self.trial.scoring.pred or self.trial.has_output(case) else "run"
-            failed = failure(self.trial.record, "robustness", stage, error)
+            ran = self.trial.scoring.pred or self.trial.has_output(case)
+            failed = failure(self.trial.record, "robustness", "score" if ran else "run", error)
             failed = failed.model_copy(update={"reason": f"{case.condition}: {failed.reason}"})
             undefined["predicted_mm3"] = "there is no usable prediction"
         else:

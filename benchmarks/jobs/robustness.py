@@ -1,0 +1,87 @@
+"""The corruption suite, and each corruption alone, beside TorchIO and MONAI."""
+
+import json
+import subprocess
+from functools import cache
+
+from benchmarks.harness import (
+    BIDSGATE,
+    DATA,
+    ROOT,
+    Job,
+    Timing,
+    floor,
+    large_dataset,
+    peer,
+    python_api,
+    time_call,
+)
+from bidsgate.changes import corruptions
+from bidsgate.imaging import Scan
+from bidsgate.settings.robustness import SEVERITIES
+from bidsgate.storage.images import read_image
+from tests.robustness.agreement import write_plans
+
+HEADS = DATA / "heads"
+PEER = "TorchIO and MONAI"
+
+
+def head(subject):
+    return HEADS / f"sub-{subject}/anat/sub-{subject}_T1w.nii.gz"
+
+
+def theirs(*arguments):
+    python = ["env", f"PYTHONPATH={ROOT}", peer("torch"), "-W", "ignore"]
+    return [*python, "-m", "benchmarks.torchio_suite", *arguments]
+
+
+def ours(dataset, subject, severities):
+    """With no truth to move, as the peer has none."""
+    flags = ["--experiments", "robustness", "--robustness-truth", "consistency"]
+    flags += ["--participant-label", subject, "--severities", *severities]
+    options = {
+        "experiments": "robustness",
+        "robustness_truth": "consistency",
+        "participant_label": subject,
+        "severities": severities,
+    }
+    return {
+        "BIDS App": lambda out: [BIDSGATE, dataset, out, "participant", *flags],
+        "Python": lambda out: python_api("participant", dataset, out, **options),
+    }
+
+
+def single_corruptions(scratch):
+    path, plans_file = head("myconnectome"), scratch / "severity3.json"
+    scan = Scan({"T1w": read_image(path)})
+    plans = write_plans(scan, [3], plans_file)
+    seconds = cache(lambda: json.loads(subprocess.check_output(theirs(path, plans_file))))
+    for condition, plan in plans.items():
+        yield Job(
+            f"{plan.corruption}, severity 3, in memory",
+            "192×256×256 head",
+            {"Python": lambda out, plan=plan: time_call(lambda: corruptions.apply(scan, plan))},
+            {PEER: lambda out, condition=condition: Timing(seconds()[condition])},
+            target=1,
+        )
+
+
+def jobs(scratch):
+    path, plans_file = head("colin"), scratch / "suite.json"
+    write_plans(Scan({"T1w": read_image(path)}), SEVERITIES, plans_file)
+    yield Job(
+        "robustness, 55 cases written",
+        "1 mm head",
+        ours(HEADS, "colin", SEVERITIES),
+        {PEER: lambda out: theirs(path, plans_file, out)},
+        floor([path], copies=56),
+        target=4,
+    )
+    yield from single_corruptions(scratch)
+    large = large_dataset(scratch)
+    yield Job(
+        "robustness, 11 cases written",
+        "0.5 mm T1w and FLAIR",
+        {"BIDS App": ours(large, "01", [1])["BIDS App"]},
+        floor=floor(sorted(large.glob("sub-01/anat/*.nii.gz")), copies=12),
+    )

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bidsgate.metrics.degradation import curve, level, overall
+from bidsgate.results.robustness import CaseScore
+
+DIAGONAL_MM = 374.0
+
+
+def case(dice, hd95_mm=1.0, outcome="scored"):
+    fixed = {"condition": "", "corruption": None, "severity": 0, "truth_mm3": 1, "predicted_mm3": 1}
+    return CaseScore(**fixed, outcome=outcome, dice=dice, hd95_mm=hd95_mm)
+
+
+NULL = case(0, DIAGONAL_MM, "null")
+
+
+def curve_of(*subjects):
+    """Each subject is its cases from severity 0 up."""
+    rows = [list(zip("abc", row, strict=False)) for row in zip(*subjects, strict=True)]
+    return curve(rows[0], dict(enumerate(rows[1:], 1)))
+
+
+def test_rood_mris_worked_values():
+    found = curve_of([case(0.9 - 0.1 * s, 2 + s) for s in range(6)])
+    assert found.dice_weighted_mean == pytest.approx(0.757744, abs=1e-6)
+    assert found.dice_degradation == pytest.approx(0.224171, abs=1e-6)
+    assert found.hd95_weighted_mean_mm == pytest.approx(3.42, abs=0.005)
+    assert found.hd95_degradation_mm == pytest.approx(2.24171, abs=1e-5)
+    assert (found.breaks_at, found.holds_to) == (2, 1)  # 0.7 is under 0.72
+
+
+def test_nulls_worsen_hd95_and_the_papers_figure_stands_beside_it():
+    found = curve_of([case(0.9, 2 + s) for s in range(3)] + [NULL] * 3)
+    assert found.hd95_weighted_mean_mm == pytest.approx((1404 + 152 * DIAGONAL_MM) / 665)
+    assert found.hd95_without_nulls_weighted_mean_mm == pytest.approx(1404 / 513)
+    assert found.null_predictions == 3
+
+
+def test_spread_is_between_subjects_and_rises_as_a_loss():
+    found = curve_of([case(0.9), case(0.9)], [case(0.8), case(0.5)])
+    spreads = np.array([0.1, 0.4]) / np.sqrt(2)
+    assert found.dice_sd_weighted_mean == pytest.approx(spreads @ [0.6, 0.4])
+    assert found.dice_sd_degradation == pytest.approx(spreads[1] - spreads[0])
+    assert curve_of([case(0.9), NULL], [case(0.8), NULL]).dice_sd_degradation is None
+
+
+def test_a_subject_with_two_visits_counts_once():
+    assert level(1, [("a", case(1)), ("a", case(0.8)), ("b", case(0.1))]).dice == pytest.approx(0.5)
+
+
+def test_corruptions_weigh_the_same_and_the_first_break_counts():
+    curves = [curve_of([case(1), case(0.9), case(0.7)]), curve_of([case(1)] * 3)]
+    total = overall(level(0, [("a", case(1))]), curves)
+    assert total["dice_degradation"] == pytest.approx((0.1 * 0.6 + 0.3 * 0.4) / 2)
+    assert (total["breaks_at"], total["holds_to"]) == (2, 1)
+
+
+CASES = st.builds(case, st.floats(0, 1), st.floats(0, DIAGONAL_MM))
+
+
+@given(
+    st.lists(st.lists(CASES, min_size=4, max_size=4), min_size=1, max_size=3),
+    st.integers(0, 2),
+    st.integers(0, 3),
+    st.sampled_from(["null", "failed"]),
+)
+def test_a_null_or_failed_prediction_improves_no_summary(subjects, who, severity, outcome):
+    before = curve_of(*subjects)
+    subjects[who % len(subjects)][severity] = case(0, DIAGONAL_MM, outcome)
+    after = curve_of(*subjects)
+    assert after.dice_weighted_mean <= before.dice_weighted_mean + 1e-9
+    assert after.holds_to <= before.holds_to
+    for name in ("dice_degradation", "hd95_weighted_mean_mm", "hd95_degradation_mm"):
+        assert getattr(after, name) >= getattr(before, name) - 1e-9
