@@ -208,14 +208,14 @@ class Launcher:
             network=tool.settings.network,
             memory_bytes=self._executor.memory_bytes,
         )
-        return tool.descriptor.resolved(request) if tool.descriptor else request
+        return tool.descriptor.resolved(request, seen_as.outputs) if tool.descriptor else request
 
     def _execute(self, request: Request, log_path: Path) -> Outcome:
         with writing(log_path):
             log_path.parent.mkdir(parents=True, exist_ok=True)
             log_path.unlink(missing_ok=True)  # a killed job's tool may still hold the old one
             with log_path.open("ab", buffering=0) as file:
-                file.write(os.fsencode(f"$ {request.line!s}".replace("\n", " ") + "\n"))
+                file.write(os.fsencode(f"$ {request.line}".replace("\n", " ") + "\n"))
                 return self._executor.run(self.tool.runner.command(request), file)
 
     def _check(self, outcome: Outcome, unit: Unit, log_path: Path) -> None:

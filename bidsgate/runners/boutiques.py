@@ -59,7 +59,7 @@ class Descriptor:
         if find_spec("boutiques") is None:
             raise MissingInputError("--boutiques needs the package boutiques; install it with pip")
 
-    def resolved(self, request: Request) -> Request:
+    def resolved(self, request: Request, outputs_seen_as: Path) -> Request:
         """A request whose line holds the inputs, as one that holds the tool's command."""
         given = self._invocation(request.line)
         invocation = request.workspace.root / "invocation.json"
@@ -87,7 +87,7 @@ class Descriptor:
         variables = {name: str(by_key.get(value, value)) for name, value in self.variables.items()}
         return replace(
             request,
-            line=line,
+            line=line.replace(str(request.workspace.outputs.resolve()), str(outputs_seen_as)),
             variables=variables | dict(request.variables),
             shell=self.content.get("shell", request.shell).strip(),
             to_entry_point=False,
