@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from bidsgate.changes.atrophy.radial import contraction
 from bidsgate.changes.atrophy.warp import Warp
 from bidsgate.errors import DataError
 from bidsgate.imaging import Image
+from bidsgate.settings.atrophy import FALLOFF_MM
 
-FALLOFF_MM = 12.0
 # Shorter, and the little CSF of a tight brain swells threefold; longer, and whole lobes drift.
 _BRAIN_REACH_MM = 30.0
 
@@ -38,9 +39,14 @@ class Atrophy:
     remedy: str
     """What to try if the warp folds."""
 
+    @cached_property
+    def polynomial(self) -> np.polynomial.Polynomial:
+        """The target's volume factor as a function of the pattern's strength."""
+        return self.expansion.polynomial(self.target)
+
     def step(self, factor: float) -> Step:
         """The warp that multiplies the target's volume by the factor; a fold is refused."""
-        roots = (self.expansion.polynomial(self.target) - factor).roots()
+        roots = (self.polynomial - factor).roots()
         real = roots[np.abs(roots.imag) < 1e-9].real
         if not real.size:
             raise DataError(f"no warp changes the target by a factor of {factor:g}; {self.remedy}")

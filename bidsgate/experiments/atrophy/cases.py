@@ -1,0 +1,225 @@
+"""Making one scan's sham, its "after" images and their truth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bidsgate.changes import atrophy, rescan
+from bidsgate.changes.signal import require_magnitude
+from bidsgate.errors import DataError
+from bidsgate.experiments.source import Source
+from bidsgate.imaging import Image, Scan
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.resample import onto
+from bidsgate.results.atrophy import AtrophyTruth, TrueChange, VolumeChange
+from bidsgate.results.base import Picture
+from bidsgate.results.cases import Case
+from bidsgate.results.rescan import RescanPlan
+from bidsgate.settings.atrophy import AtrophySettings
+from bidsgate.storage.cases import CaseWriter
+from bidsgate.threads import inner_threads
+
+SHAM = "sham"
+MASKS = {"target": "target", "tissue": "tissue", "mask": "brain"}
+"""The `desc-` of each truth's mask."""
+
+
+def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> None:
+    scan, brain = source.scan, source.anatomy.brain
+    region = _region(source, settings, brain)
+    if settings.noisy:
+        for modality, image in scan.images.items():
+            require_magnitude(modality, image)
+    shift = atrophy.choose_shift(scan)
+    sham = scan.map(lambda _, image: atrophy.sham_image(image, shift))
+    pairs = _Pairs(source, settings, writer, sham)
+
+    with _beside() as meanwhile:
+        meanwhile(pairs.write_sham)
+        # Masks keep their voxels, which is what resampling them by nearest neighbour would do.
+        tissue = atrophy.find_tissue(sham.structural, brain)
+        if lesions := source.mask("lesion_mask"):
+            tissue = tissue.with_data(tissue.data | (onto(lesions, brain.grid).data & brain.data))
+        plan = atrophy.draw(
+            brain,
+            tissue,
+            region,
+            model=settings.model,
+            falloff_mm=settings.falloff,
+            threads=inner_threads(),
+        )
+        masks = {"target": plan.target, "tissue": tissue, "mask": brain}
+        meanwhile(partial(_write_plan, writer, plan, masks))
+        steps = {name: plan.step(factor) for name, factor in settings.conditions.items()}
+        volumes = {name: _volumes(plan, mask) for name, mask in masks.items()}
+        largest = max(steps, key=lambda name: abs(steps[name].strength))
+
+        changes = {}
+        for condition, step in steps.items():
+            after = sham
+            if step.strength:
+                meanwhile(partial(_write_jacobian, writer, condition, plan, step))
+                chain, threads = atrophy.Chain([shift, step.warp]), inner_threads()
+                after = Scan(
+                    {
+                        m: chain.render(scan.images[m], threads, image)
+                        for m, image in sham.images.items()
+                    }
+                )
+            meanwhile(partial(pairs.write, condition, after))
+            changes[condition] = TrueChange(
+                factor=settings.conditions[condition],
+                strength=step.strength,
+                least_jacobian=round(step.least_jacobian, 4),
+                largest_displacement_mm=round(step.warp.largest_mm, 4),
+                **{name: at(step.strength) for name, at in volumes.items()},
+            )
+            if condition == largest:
+                target = None if region is None else plan.target
+                change_pct = changes[condition].target.change_pct
+                writer.pictures += _pictures(sham, after, masks, target, change_pct)
+
+    truth = AtrophyTruth(
+        model=settings.model,
+        target="brain" if region is None else "region",
+        shift_mm=shift[:3, 3].round(6).tolist(),
+        changes=changes,
+        rescans=pairs.rescans,
+    )
+    writer.truth_record("atrophy", "truth", truth)
+
+
+@contextmanager
+def _beside() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Runs jobs in order: beside the caller if there is a CPU to spare, and one ahead at most."""
+    waiting: list[Future[None]] = []
+
+    def meanwhile(job: Callable[[], None]) -> None:
+        while waiting:
+            waiting.pop().result()
+        if inner_threads() > 1:
+            waiting.append(pool.submit(job))
+        else:
+            job()
+
+    with ThreadPoolExecutor(1) as pool:
+        yield meanwhile
+        for job in waiting:
+            job.result()
+
+
+@dataclass
+class _Pairs:
+    """Writes before and after, as subjects that share one sham or as the visits of a subject."""
+
+    source: Source
+    settings: AtrophySettings
+    writer: CaseWriter
+    sham: Scan
+    rescans: dict[str, RescanPlan] = field(default_factory=dict)
+
+    def write_sham(self) -> None:
+        if not self.settings.paired:
+            self._case(SHAM, self.sham)
+
+    def write(self, condition: str, after: Scan) -> None:
+        if self.settings.paired:
+            cases = [self._case(condition, self.sham, "v0"), self._case(condition, after, "v1")]
+        else:
+            cases = [self.writer.cases[0], self._case(condition, after)]
+        self.writer.visit_set("pair", condition, cases)
+
+    def _case(self, condition: str, scan: Scan, visit: str | None = None) -> Case:
+        if not self.settings.noisy:
+            return self.writer.case(condition, scan, visit)
+        plan = rescan.draw(scan, self.source.rng("atrophy", condition, visit or ""))
+        case = self.writer.case(condition, rescan.apply_intensity(scan, plan), visit)
+        self.rescans[case.base] = plan
+        return case
+
+
+def _region(source: Source, settings: AtrophySettings, brain: Image) -> Image | None:
+    given = source.labels("region") if settings.label else source.mask("region")
+    if given is None:
+        return None
+    path = source.inputs["region"]
+    if settings.label:
+        each = [given.data == label for label in settings.label]
+        if absent := [n for n, mask in zip(settings.label, each, strict=True) if not mask.any()]:
+            raise DataError(f"{path}: has no label {absent[0]}; check --label")
+        given = given.with_data(np.logical_or.reduce(each))
+    region = np.asfortranarray(onto(given, brain.grid).data)
+    if np.count_nonzero(region & brain.data) <= np.count_nonzero(region) / 2:
+        raise DataError(
+            f"{path}: the region is empty or lies mostly outside the brain; give one in the "
+            "scan's own space"
+        )
+    return brain.with_data(region)
+
+
+def _volumes(plan: atrophy.Atrophy, mask: Image) -> Callable[[float], Any]:
+    """A mask's volume change as a function of the warp's strength."""
+    before_mm3 = np.count_nonzero(mask.data) * mask.grid.voxel_mm3
+    polynomial = plan.polynomial if mask is plan.target else plan.expansion.polynomial(mask)
+
+    def at(strength: float) -> VolumeChange:
+        factor = float(polynomial(strength))
+        return VolumeChange(
+            before_mm3=round(before_mm3, 3),
+            after_mm3=round(before_mm3 * factor, 3),
+            change_pct=round(100 * (factor - 1), 6) + 0.0,
+        )
+
+    return at
+
+
+def _write_plan(writer: CaseWriter, plan: atrophy.Atrophy, masks: dict[str, Image]) -> None:
+    for name, mask in masks.items():
+        writer.truth_image(MASKS[name], "mask", mask)
+    for axis, part in zip("XYZ", plan.pattern.displacement_mm, strict=True):
+        writer.truth_image(f"displacement{axis}", "truth", Image(part, plan.pattern.grid))
+
+
+def _write_jacobian(
+    writer: CaseWriter, condition: str, plan: atrophy.Atrophy, step: atrophy.Step
+) -> None:
+    writer.truth_image(condition, "jacobian", plan.jacobian(step))
+
+
+def _pictures(
+    sham: Scan, after: Scan, masks: dict[str, Image], region: Image | None, change_pct: float
+) -> list[Picture]:
+    from bidsgate.imaging.pictures import BLUE, Outline, Panel, flicker, strip
+
+    brain, body = masks["mask"], (region or masks["mask"]).canonical()
+    body = body.crop(bounding_box(body.data))
+    at_mm = body.grid.centre_mm + np.array([0, 0, 15])  # about the level of the ventricles
+    if region is not None:
+        # The region's own voxel nearest to its middle, since it may be curved or in two parts.
+        points_mm = body.grid.to_world(np.argwhere(body.data))
+        at_mm = points_mm[np.square(points_mm - points_mm.mean(axis=0)).sum(axis=1).argmin()]
+    view: dict[str, Any] = {"at_mm": at_mm, "width_mm": None if region is None else 70}
+    before, later = sham.structural, after.structural
+    outlined = Panel(before, "target", [Outline(masks["target"], BLUE)])
+    return [
+        flicker(
+            [Panel(before, "before"), Panel(later, "after")],
+            brain,
+            caption=f"Before and after a change of {change_pct:+.3g} %".replace("-", "−"),
+            **view,
+        ),
+        strip(
+            [outlined, Panel(later, "after"), Panel(later, "difference", minus=before)],
+            brain,
+            caption="The target (blue), and where the image became darker (blue) or brighter "
+            "(orange). Check that the outline follows the tissue.",
+            **view,
+        ),
+    ]
