@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any
 
 from bidsgate.cards.blocks import Block
+from bidsgate.metrics.paired import Check
 from bidsgate.results.base import Figures, Interval
+
+__all__ = ["Check", "Headline", "Section", "Weakness", "headline", "scalars", "section"]
 
 
 @dataclass(frozen=True)
@@ -51,30 +54,6 @@ class Weakness:
 
     text: str
     severity: float
-
-
-@dataclass(frozen=True)
-class Check:
-    """A figure that `compare` pairs between tools.
-
-    Attributes
-    ----------
-    values
-        From one scan's score, a value; or values by a key that is the same for every tool, such as
-        a lesion's index. Only what both tools have, and is not None, is paired.
-    kind
-        `proportion` for truth values, `rate` for counts, `mean` for anything else.
-    primary
-        The experiment's one main figure, which gets most of the allowance for false alarms.
-    """
-
-    name: str
-    label: str
-    values: Callable[[Any], float | None | Mapping[Hashable, float | None]]
-    kind: Literal["proportion", "rate", "mean"]
-    better: Literal["higher", "lower"]
-    unit: str = ""
-    primary: bool = False
 
 
 def _no_rows(_: Any) -> Iterable[Mapping[str, Any]]:

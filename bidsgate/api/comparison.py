@@ -1,0 +1,60 @@
+"""`compare`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bidsgate.api.cards import refuse_replacing, stem_of
+from bidsgate.api.common import PathName, refuse_unknown
+from bidsgate.cards import comparison as report
+from bidsgate.cards.private import shareable, without_paths
+from bidsgate.cards.section import section
+from bidsgate.errors import UsageError
+from bidsgate.experiments.compare import compare_findings
+from bidsgate.experiments.saved import read_findings
+from bidsgate.results.card import Comparison
+from bidsgate.settings.gate import CompareSettings
+from bidsgate.storage.files import write_text
+from bidsgate.storage.records import write_record
+
+DEFAULT_STEM = "comparison"
+
+
+def compare(*cards: PathName, **options: Any) -> Comparison:
+    """Compare each later segcard, or scores file, with the first; see the result's `regressed`.
+
+    Writes `<out>.html`, with JSON, JUnit XML and Markdown beside it.
+    """
+    refuse_unknown(options, CompareSettings)
+    if len(cards) < 2:
+        raise UsageError("there is nothing to compare with; give two cards or more")
+    stem = stem_of(CompareSettings.pick(options).out, DEFAULT_STEM)
+    inputs = [Path(card) for card in cards]
+    paths = {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")}
+    refuse_replacing(inputs, list(paths.values()))
+    tools = [read_findings(path) for path in inputs]
+    # Two releases of a tool often have one name.
+    times = Counter(tool.segmenter for tool in tools)
+    tools = [
+        replace(
+            tool,
+            segmenter=without_paths(tool.segmenter) + f" ({place})" * (times[tool.segmenter] > 1),
+        )
+        for place, tool in enumerate(tools, 1)
+    ]
+    sections = {name: section(name) for name in tools[0].scores}
+    comparison = shareable(
+        compare_findings(
+            tools,
+            {name: each.checks for name, each in sections.items()},
+            {name: each.outcomes for name, each in sections.items() if each.outcomes},
+        )
+    )
+    write_record(paths["json"], comparison)
+    write_text(paths["xml"], report.comparison_junit(comparison))
+    write_text(paths["md"], report.comparison_markdown(comparison))
+    write_text(paths["html"], report.comparison_page(comparison, [tool.scores for tool in tools]))
+    return comparison

@@ -1,0 +1,209 @@
+"""The segcard as a page: a one-page summary, each experiment's section, and the provenance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import bidsgate
+from bidsgate.cards import cost
+from bidsgate.cards.blocks import Block, Table, Text
+from bidsgate.cards.numbers import counted
+from bidsgate.cards.pages import HASH_DIGITS, hashes_text, settings_text
+from bidsgate.cards.private import shareable
+from bidsgate.cards.render import Sheet, Shown, render
+from bidsgate.cards.section import Headline, section
+from bidsgate.results.base import Failure, Scores
+from bidsgate.results.card import COST, Cost, Run, Segcard, Verdict, evidence_key
+from bidsgate.settings import EXPERIMENTS
+
+AllScores = Mapping[str, Scores[Any, Any]]
+
+_HEADLINES = 4
+_WEAKNESSES = 4
+_LEAST_SEVERITY = 0.02
+_REASON_LETTERS = 600
+_STAGES = {"prepare": "refused", "run": "the tool failed", "score": "not scored"}
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A line of the summary. Without headlines it is missing, and `remedy` says what to do."""
+
+    key: str
+    title: str
+    scope: str = ""
+    headlines: Sequence[Headline] = ()
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Part:
+    key: str
+    title: str
+    lead: str
+    shown: Sequence[Shown]
+
+
+def topics(card: Segcard, scores: AllScores) -> list[Topic]:
+    """Everything that the card has or lacks, always in the same order."""
+    found = []
+    for name in EXPERIMENTS:
+        key, own = evidence_key(name), section(name)
+        if key in card.evidence and (total := scores[name].summary):
+            scope = f"{counted(total.scans, 'scan')}, {counted(total.subjects, 'subject')}"
+            headlines = list(own.headlines(scores[name]))[:_HEADLINES]
+            found.append(Topic(key, own.title, scope, headlines))
+        elif key in card.missing:
+            scope = "no scan could be scored" if name in scores else ""
+            found.append(Topic(key, own.title, scope, remedy=own.command))
+    if COST in card.evidence:
+        spent = Cost.model_validate(card.evidence[COST])
+        scope = counted(spent.launches, "launch", "launches")
+        found.append(Topic(COST, cost.TITLE, scope, list(cost.headlines(spent))))
+    elif COST in card.missing:
+        found.append(Topic(COST, cost.TITLE, remedy=cost.COMMAND))
+    return found
+
+
+def weakest_points(scores: AllScores) -> list[str]:
+    """The most severe, with each experiment's worst ahead of another's like it."""
+    ranked = []
+    for name, each in _scored(scores).items():
+        own = sorted(section(name).weaknesses(each), key=lambda weakness: -weakness.severity)
+        ranked += [
+            (weakness.severity * 0.7**rank, weakness.text)
+            for rank, weakness in enumerate(own)
+            if weakness.severity >= _LEAST_SEVERITY
+        ]
+    return [text for _, text in sorted(ranked, key=lambda item: -item[0])[:_WEAKNESSES]]
+
+
+def segcard_page(
+    card: Segcard,
+    scores: AllScores,
+    runs: Sequence[Run] = (),
+    *,
+    subject_pages: bool = False,
+    kind: str = "segcard",
+) -> str:
+    """The card's HTML. With `subject_pages`, a scan's row leads to `<subject>.html` beside it."""
+    results = [result for each in scores.values() for result in each.results]
+    linked = [r for r in results if subject_pages and r.subject.removeprefix("sub-").isalnum()]
+    sheet = Sheet({result.scan: f"{result.subject}.html" for result in linked})
+    parts = []
+
+    def add(key: str, title: str, lead: str, blocks: Any, parts_left: int = 1) -> None:
+        parts.append(Part(key, title, lead, sheet.lay_out(key, blocks, parts_left)))
+
+    if judged := card.verdict.requirements:
+        rows = [[j.requirement, "met" if j.met else "MISSED", j.finding] for j in judged]
+        add("requirements", "Requirements", "", [Table("", ["Bound", "Result", "Finding"], rows)])
+    add("failures", "Failures", "", _failures(card.failures))
+    scored = _scored(scores)
+    for index, (name, each) in enumerate(scored.items()):
+        own = section(name)
+        add(evidence_key(name), own.title, own.question, own.body(each), len(scored) - index)
+    if runs:
+        spent = Cost.model_validate(card.evidence[COST])
+        add(COST, cost.TITLE, cost.QUESTION, cost.body(spent, runs))
+    add("provenance", "Provenance", "", _provenance(card, scores))
+    return render(
+        "card.html",
+        title=card.segmenter,
+        kind=kind,
+        version=card.bidsgate_version,
+        card=card,
+        topics=topics(card, scores),
+        weaknesses=weakest_points(scores),
+        parts=parts,
+        methods=_methods(card, scored),
+    )
+
+
+def scorecard(scores: Scores[Any, Any]) -> str:
+    """A card of one experiment alone, with no gate."""
+    scores = shareable(scores)
+    key = evidence_key(scores.experiment)
+    card = Segcard(
+        segmenter=scores.pipeline,
+        bidsgate_version=bidsgate.__version__,
+        verdict=Verdict.of([], scores.failures),
+        evidence={key: {}} if scores.summary else {},
+        missing=[] if scores.summary else [key],
+        failures=scores.failures,
+    )
+    return segcard_page(card, {scores.experiment: scores}, kind="scorecard")
+
+
+def _scored(scores: AllScores) -> AllScores:
+    return {name: scores[name] for name in EXPERIMENTS if name in scores and scores[name].summary}
+
+
+def _failures(failures: Sequence[Failure]) -> Iterator[Block]:
+    if not failures:
+        yield Text("None: no scan was refused, and every case was scored.")
+        return
+    yield Text(
+        f"{counted(len(failures), 'failure')}. A scan that could not be scored is in no figure, "
+        "unless its section says that it counts at the worst, so the figures may flatter the tool.",
+        warning=True,
+    )
+    letters = max(min(_REASON_LETTERS, 400_000 // len(failures)), 100)
+    rows = [
+        [
+            f.scan,
+            f.experiment,
+            _STAGES[f.stage],
+            f.reason[:letters] + "…" * (len(f.reason) > letters),
+        ]
+        for f in failures
+    ]
+    yield Table("", ["Scan", "Experiment", "What happened", "Why"], rows)
+
+
+def _provenance(card: Segcard, scores: AllScores) -> Iterator[Block]:
+    versions = sorted({card.bidsgate_version, *(each.bidsgate_version for each in scores.values())})
+    rows = [["bidsgate", ", ".join(versions)], ["Command", card.command]]
+    for tool in card.tools:
+        rows += [
+            ["Tool", f"{tool.command} ({tool.preset or tool.runner})"],
+            ["Image", " ".join(filter(None, [tool.image, tool.image_digest]))],
+            ["Its files (SHA-256)", hashes_text(tool.files)],
+        ]
+    for name, each in scores.items():
+        rows.append([f"Cases of {name}", settings_text(each.settings)])
+        rows.append([f"Scoring of {name}", settings_text(each.scoring)])
+    yield from (Text(note, warning=True) for note in card.notes)
+    yield Table("", ["", ""], [row for row in rows if row[1]])
+    inputs: dict[tuple[str, int], dict[str, str]] = {}
+    for each in scores.values():
+        for result in each.results:
+            if result.inputs:
+                inputs.setdefault((result.scan, result.seed), {}).update(result.inputs)
+    yield Table(
+        "Seeds and inputs",
+        ["Scan", "Seed", f"SHA-256, first {HASH_DIGITS} digits"],
+        [[scan, str(seed), hashes_text(hashes)] for (scan, seed), hashes in sorted(inputs.items())],
+    )
+
+
+def _methods(card: Segcard, scores: AllScores) -> str:
+    sentences = [f"{card.segmenter} was tested with bidsgate {card.bidsgate_version}."]
+    sentences += [section(name).methods(each) for name, each in scores.items()]
+    sizes = {each.summary.subjects >= 3 for each in scores.values() if each.summary}
+    if True in sizes:
+        sentences.append(
+            "95 % confidence intervals treat the subject as the unit: they are Student's, with a "
+            "leave-one-subject-out variance, widened for proportions and counts to an exact "
+            "binomial or Poisson interval where that is wider."
+        )
+    if False in sizes:
+        sentences.append(
+            "Intervals from fewer than three subjects are over lesions, and hold for these scans "
+            "only."
+        )
+    if card.failures:
+        sentences.append(f"There were failures ({len(card.failures):,}), listed on the card.")
+    return " ".join([*sentences, "These tests measure software, and say nothing about disease."])
