@@ -20,9 +20,9 @@ from bidsgate.results.injection import Outline, Shape, Wave
 _FITTED_MM3 = (5, 30, 80, 200, 600, 1500)
 _ELONGATION = (2.0, 2.2, 2.3, 3.1, 5.4, 5.4)  # of the envelope: the median, and its log spread
 _ELONGATION_SPREAD = 0.38
-_ROUGHNESS = (0.24, 0.25, 0.27, 0.42, 0.7, 0.65)  # in radii of the envelope
-_ROUGHNESS_SPREAD = 0.55
-_GRAIN_MM = (0.6, 0.75, 0.9, 1.0, 1.15, 1.3)  # the σ that smooths the noise
+_ROUGHNESS = (0.22, 0.21, 0.235, 0.42, 1.0, 0.9)  # in radii of the envelope
+_ROUGHNESS_SPREAD, _ROUGHEST = 0.55, 1.4
+_GRAIN_MM = (0.6, 0.75, 0.9, 1.0, 1.05, 1.15)  # the σ that smooths the noise
 
 _CARVED_FROM_MM3 = 150
 _CORE = 0.55  # of the envelope's axes
@@ -88,14 +88,15 @@ def irregular(volume_mm3: float, rng: np.random.Generator) -> Shape | Cloud:
 
     longest = max(fitted(_ELONGATION) * spread(_ELONGATION_SPREAD), 1.0)
     semi_axes = _semi_axes_mm(volume_mm3, longest, longest ** rng.uniform(0.2, 0.6))
-    roughness = min(fitted(_ROUGHNESS) * spread(_ROUGHNESS_SPREAD), 0.8)
+    ragged = spread(_ROUGHNESS_SPREAD)  # a ragged lesion has both deeper and finer notches
+    roughness = min(fitted(_ROUGHNESS) * ragged, _ROUGHEST)
     voxel_mm = _voxel_mm(volume_mm3)
-    halves = np.ceil(semi_axes * (1.2 + 1.2 * roughness) / voxel_mm).astype(int)
+    halves = np.ceil(semi_axes * np.sqrt(1.4 + 4.5 * roughness) / voxel_mm).astype(int)
     x, y, z = np.ix_(
         *(np.arange(-n, n + 1) * voxel_mm / a for n, a in zip(halves, semi_axes, strict=True))
     )
     radius = np.sqrt(x**2 + y**2 + z**2)
-    noise = _smooth_noise(radius.shape, fitted(_GRAIN_MM) / voxel_mm, rng)
+    noise = _smooth_noise(radius.shape, fitted(_GRAIN_MM) / ragged**0.4 / voxel_mm, rng)
     # The square makes the envelope steeper outside, so that no arm reaches the lattice's edge.
     field = single(roughness * noise - radius**2 / 2)
     if volume_mm3 < _CARVED_FROM_MM3:
