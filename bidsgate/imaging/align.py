@@ -31,9 +31,11 @@ from bidsgate.imaging.upright import (
     upright,
 )
 
-LEAST_AGREEMENT = 0.32
+LEAST_AGREEMENT = 0.25
+# Agreement over that 5 mm away. One head gives 1.8 to 3.1; two people up to 1.5, however smooth.
+LEAST_PEAK = 1.6
 _SURE = 0.4  # an agreement at which no further starts are tried
-ACCURACY_MM = 0.7  # root mean square over the head
+ACCURACY_MM = 0.5  # root mean square over the head; a twentieth of the thickest slice is added
 # Spacing of a patch's points in mm, number of patches, and most steps.
 _LEVELS = ((7.0, 400, 20), (4.0, 600, 20), (2.0, 1500, 30))
 _PATCH = np.array(list(product((-1, 0, 1), repeat=3)), np.float32).T
@@ -45,7 +47,7 @@ class Offset:
 
     `matrix` is what was applied to the image's world: the identity if the measured offset
     (`shift_mm` at the centre of the head, and `rotation_deg`) is within the method's accuracy.
-    `agreement` is the mean squared correlation of the two images' patches, once aligned.
+    `agreement` is the mean squared correlation of patches inside the brain, once aligned.
     """
 
     matrix: Array
@@ -81,6 +83,7 @@ class _Pyramid:
     def __init__(self, image: Image, modality: str) -> None:
         self.modality = modality
         standing, self.to_world = upright(image)
+        self.thickness_mm = float(standing.grid.spacing_mm.max())
         finest = coarse_head(standing, modality, 1.5)
         # The scalp is bright on some images and dark on others, and from afar that looks like a
         # shift. So the coarsest level has none, and little more than the outline of the rest.
@@ -113,24 +116,28 @@ def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
     ]
     # Any two skulls can be made to agree, so the verdict is on the folds inside.
     folds = _patches(fixed.levels[-1], fixed.interior_mm, 2.5, 600)
-    best, agreement = by_headers, 0.0
+    best, agreement, closest = by_headers, 0.0, 0.0
     for matrix, coarsest in _starts(fixed, moving, by_headers):
         for level in range(coarsest, len(_LEVELS)):
             matrix = _climb(*patches[level], moving.levels[level], matrix, _LEVELS[level][2])
         reached = _agreement(*folds, moving.levels[-1], matrix)
-        if reached > agreement:
+        closest = max(closest, reached)
+        if reached > max(
+            agreement, LEAST_PEAK * _agreement_aside(*folds, moving.levels[-1], matrix)
+        ):
             best, agreement = matrix, reached
         if agreement >= _SURE:
             break
     if agreement < LEAST_AGREEMENT:
         raise DataError(
-            f"the {moving.modality} cannot be aligned with the {fixed.modality} (agreement "
-            f"{agreement:.2f}, under {LEAST_AGREEMENT}); check that both show the same head, "
+            f"the {moving.modality} cannot be aligned with the {fixed.modality} (their folds "
+            f"match nowhere; best agreement {closest:.2f}); check that both show the same head, "
             "register them first, or leave one out with --bids-filter-file"
         )
     error = np.linalg.inv(best) @ by_headers  # in the fixed image's upright frame
     apart_mm = np.linalg.norm(carry(error, fixed.head_mm) - fixed.head_mm, axis=0)
-    negligible = np.sqrt(np.mean(apart_mm**2)) < ACCURACY_MM
+    accuracy_mm = ACCURACY_MM + max(fixed.thickness_mm, moving.thickness_mm) / 20
+    negligible = np.sqrt(np.mean(apart_mm**2)) < accuracy_mm
     return Offset(
         np.eye(4) if negligible else fixed.to_world @ error @ np.linalg.inv(fixed.to_world),
         float(np.linalg.norm(error[:3, :3] @ fixed.centre_mm + error[:3, 3] - fixed.centre_mm)),
@@ -192,6 +199,13 @@ def _agreement(points: Array, values: Array, image: Image, matrix: Array) -> flo
     sampler = Sampler(image.grid, carry(matrix, points.reshape(3, -1)))
     seen, _, usable = _normalised(sampler(image.data), sampler)
     return float(((seen * values).sum(axis=0)[usable] ** 2).sum() / max(usable.sum(), 1))
+
+
+def _agreement_aside(points: Array, values: Array, image: Image, matrix: Array) -> float:
+    """The mean agreement 5 mm off along each axis: what likeness in general accounts for."""
+    shifts = np.float32(5) * np.vstack([np.eye(3), -np.eye(3)], dtype=np.float32)
+    aside = (_agreement(points + shift[:, None, None], values, image, matrix) for shift in shifts)
+    return sum(aside) / len(shifts)
 
 
 def _climb(points: Array, values: Array, image: Image, matrix: Array, steps: int) -> Array:

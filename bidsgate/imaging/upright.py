@@ -203,21 +203,17 @@ class Matcher:
     """Finds where a weighted pattern correlates best with an image, over all whole-voxel shifts."""
 
     def __init__(self, image: Image, margin_mm: float) -> None:
-        from scipy import fft
-
         self.grid = image.grid
-        self._margin = int(margin_mm / image.grid.spacing_mm[0])
-        self._shape = [fft.next_fast_len(n + self._margin, real=True) for n in image.grid.shape]
+        margin = margin_mm / image.grid.spacing_mm[0]
+        self._shape = [8 * round((n + margin) / 8) for n in image.grid.shape]  # quick to transform
         powers = np.array([np.ones_like(image.data), image.data, image.data**2])
-        self._spectra = fft.rfftn(powers, self._shape, axes=(1, 2, 3))
+        self._spectra = np.fft.rfftn(powers, self._shape, axes=(1, 2, 3))
 
     def best(self, offsets_mm: Array, values: Array) -> tuple[float, Array]:
         """The score, and the place of the pattern's origin. Offsets (3×N) are whole voxels.
 
         Only the part within the image is compared, and the score falls as that part shrinks.
         """
-        from scipy import fft
-
         voxels = np.rint(offsets_mm / self.grid.spacing_mm[:, None]).astype(int)
         pattern = np.zeros((3, *self._shape), np.float32)
         pattern[(slice(None), *(voxels % np.array(self._shape)[:, None]))] = [
@@ -225,9 +221,9 @@ class Matcher:
             values,
             values**2,
         ]
-        spectra = fft.rfftn(pattern, axes=(1, 2, 3)).conj()
+        spectra = np.fft.rfftn(pattern, axes=(1, 2, 3)).conj()
         products = self._spectra[[0, 1, 2, 0, 0, 1]] * spectra[[0, 0, 0, 1, 2, 1]]
-        sums = fft.irfftn(products, self._shape, axes=(1, 2, 3))
+        sums = np.fft.irfftn(products, self._shape, axes=(1, 2, 3))
         count, a, aa, b, bb, ab = sums[(slice(None), *map(slice, self.grid.shape))]
         count = np.maximum(count, 1)
         # The floor keeps an empty region from scoring by its rounding errors.

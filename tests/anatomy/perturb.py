@@ -82,3 +82,18 @@ def noisy(image, brain):
 
 def stripped(image, brain):
     return image.with_data(image.data * brain.data), brain
+
+
+def restored(image, order, flips):
+    """The same image as a file with another axis order would hold it."""
+    turned = Image(image.data.transpose(order), image.grid.transpose(order))
+    turned = turned.crop(tuple(slice(None, None, flip) for flip in flips))
+    grid = Grid(turned.grid.shape, turned.grid.affine.astype(np.float32))
+    return Image(np.asfortranarray(turned.data), grid)
+
+
+def error_mm(matrix, brain):
+    """How far a transform moves the brain's voxels, on average."""
+    sparse = brain.crop((slice(None, None, 4),) * 3)
+    points = sparse.grid.to_world(np.argwhere(sparse.data))
+    return np.linalg.norm(points @ matrix[:3, :3].T + matrix[:3, 3] - points, axis=1).mean()

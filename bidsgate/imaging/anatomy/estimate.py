@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import cc3d
 import edt
@@ -11,6 +10,7 @@ import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy import overrides
+from bidsgate.imaging.anatomy.lazy import lazy
 from bidsgate.imaging.anatomy.tissues import Tissues, classify
 from bidsgate.imaging.anatomy.warp import Fit, fit_template
 from bidsgate.imaging.grid import Array, Grid, bounding_box
@@ -44,11 +44,11 @@ class Anatomy:
         """Whether `ventricles`, `cortex` and `infratentorial` are known."""
         return self._fit is not None or self._dseg is not None
 
-    @cached_property
+    @lazy
     def grid(self) -> Grid:
         return self._inside.grid.moved(upright(self.brain)[1])
 
-    @cached_property
+    @lazy
     def depth_mm(self) -> Image:
         """The distance to the brain's edge or the image's, to about 1 mm; zero outside."""
         inside = self._inside
@@ -60,7 +60,7 @@ class Anatomy:
         depth *= inside.data
         return Image(depth, self.grid)
 
-    @cached_property
+    @lazy
     def white_matter(self) -> Image:
         """Where a whole lesion may lie: cerebral and cerebellar white matter and the brainstem."""
         if self._wm_mask is not None:
@@ -74,17 +74,17 @@ class Anatomy:
         deep.T[pieces.T > 0] = (np.bincount(names) > _ISLAND_MM3)[names]
         return found.with_data(deep)
 
-    @cached_property
+    @lazy
     def ventricles(self) -> Image:
         """The lateral ventricles."""
         return self._tissue("ventricles")
 
-    @cached_property
+    @lazy
     def cortex(self) -> Image:
         """The cerebral cortex."""
         return self._tissue("cortex")
 
-    @cached_property
+    @lazy
     def infratentorial(self) -> Image:
         """Brainstem and cerebellum."""
         return self._tissue("infratentorial")
@@ -102,7 +102,7 @@ class Anatomy:
             )
         return Image(found & self._inside.data, self.grid)
 
-    @cached_property
+    @lazy
     def _inside(self) -> Image:
         """The brain on the working grid, upright."""
         brain = upright(self.brain)[0]
@@ -111,12 +111,12 @@ class Anatomy:
         grid = whole.crop(whole.box_around(corners_mm, 3.0))
         return Image(Regridder(brain.grid, grid)(brain.data, above=0.5), grid)
 
-    @cached_property
+    @lazy
     def _labels(self) -> Array:
         assert self._dseg is not None
         return onto(self._dseg, self.grid).data
 
-    @cached_property
+    @lazy
     def _estimated(self) -> Tissues:
         assert self._fit is not None
         inside = self._inside
@@ -172,15 +172,15 @@ def estimate_anatomy(
             "or give --mask (and --wm-mask for lesions) or --dseg"
         )
     else:
-        brain = _estimated_brain(image, coarse, fit)
+        brain = _estimated_brain(structural, coarse, fit)
     if wm_mask is not None:
         white = stood_up(overrides.given_mask(wm_mask, own_grid, "--wm-mask"))
         overrides.check_white(white, brain, None if fit.fault else fit)
-        wm_mask = Image(white.data, own_grid)
-    stored = Image(brain.data, own_grid).reordered_like(structural.grid).data
+        wm_mask = overrides.binary(wm_mask)
+    stored = np.asfortranarray(Image(brain.data, own_grid).reordered_like(structural.grid).data)
     return Anatomy(
-        structural.with_data(np.asfortranarray(stored)),
-        np.count_nonzero(brain.data) * image.grid.voxel_mm3 / 1000,
+        structural.with_data(stored),
+        np.count_nonzero(stored) * image.grid.voxel_mm3 / 1000,
         fit.correlation,
         scan,
         None if fit.fault else fit,
@@ -195,6 +195,7 @@ def _checked(mask: Image, option: str, coarse: Image, modality: str, fit: Fit) -
     small = Image(inside > 0.5, coarse.grid)
     overrides.check_on_tissue(small, coarse, option)
     if fit.fault:
+        overrides.check_outline(small, coarse, option)
         # Without the rest of the head the template may fit after all.
         fit = fit_template(coarse.with_data(coarse.data * inside), modality)
     if not fit.fault:
@@ -204,11 +205,12 @@ def _checked(mask: Image, option: str, coarse: Image, modality: str, fit: Fit) -
     return fit
 
 
-def _estimated_brain(image: Image, coarse: Image, fit: Fit) -> Image:
-    depth = fit.depth_mm
+def _estimated_brain(structural: Image, coarse: Image, fit: Fit) -> Image:
+    """The mask, as an upright view of an array that is stored like the image."""
+    image, depth = upright(structural)[0], fit.depth_mm
     box = image.grid.box_around(depth.grid.crop(bounding_box(depth.data > -6)).corners_mm)
     finer = Regridder(depth.grid, image.grid.crop(box))
-    brain = np.zeros(image.grid.shape, bool, order="F")
+    brain = structural.with_data(np.zeros(structural.grid.shape, bool, "F")).canonical().data
     values = coarse.crop(coarse.grid.box_around(depth.grid.corners_mm)).data
     around = depth.data < -7
     if around.any() and (values[around] == 0).mean() > 0.9:

@@ -66,7 +66,9 @@ def flattened(image: Image) -> Image:
     data = image.data / Regridder(small.grid, image.grid)(gain)
     np.clip(data, 0, 1.5, out=data)
     # Empty slices say nothing: a slab resampled into a larger grid still ends where it ended.
-    return Image(data, image.grid).crop(bounding_box(data > 0.4))
+    box = bounding_box(data > 0.4)
+    flat = Image(data, image.grid)
+    return flat.crop(box) if min(data[box].shape) > 8 else flat
 
 
 def synthetic(contrast: Array | tuple[float, ...], outside: float = 0.0) -> Image:

@@ -6,11 +6,12 @@ import edt
 import numpy as np
 
 from bidsgate.errors import DataError
+from bidsgate.imaging.anatomy.fit import flattened
 from bidsgate.imaging.anatomy.warp import Fit
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
 from bidsgate.imaging.resample import onto
-from bidsgate.imaging.upright import Regridder, regrid
+from bidsgate.imaging.upright import Matcher, Regridder, coarsened, points_mm, regrid, scalped
 
 # FreeSurfer's numbers, with those of its parcellations (aparc+aseg, a2009s, wmparc).
 _LABELS = {
@@ -22,14 +23,18 @@ _LABELS = {
 _NOT_BRAIN = (118, 120, 122, 123, 130, 165, 258, 259, 262)  # skull and head, as SAMSEG labels them
 
 
+def binary(mask: Image) -> Image:
+    """The non-zero voxels of a mask, or those above one half of a map of probabilities."""
+    fractions = mask.data.dtype.kind == "f" and mask.data.max() <= 1.001
+    return mask.with_data(mask.data > (0.5 if fractions else 0))
+
+
 def given_mask(mask: Image, grid: Grid, option: str) -> Image:
-    """A mask, or probabilities cut at one half, on the scan's grid."""
-    data = mask.data
-    fractions = data.dtype.kind == "f" and data.max() <= 1.001
-    moved = onto(mask.with_data(data > (0.5 if fractions else 0)), grid)
+    """A mask on the scan's grid, where it must hold something."""
+    moved = onto(binary(mask), grid)
     if not moved.data.any():
-        cause = "lies outside the image" if data.any() else "is empty"
-        raise DataError(f"the mask of {option} {cause}; give one in the scan's own space")
+        cause = "lies outside the image" if binary(mask).data.any() else "is empty"
+        raise _misplaced(option, cause)
     return moved
 
 
@@ -84,7 +89,7 @@ def check_on_brain(mask: Image, brain_depth: Image, option: str) -> None:
         cause = f"covers only {covered:.0%} of the brain"
     else:
         return
-    raise DataError(f"the mask of {option} {cause}; give this scan's own, in its own space")
+    raise _misplaced(option, cause)
 
 
 def check_on_tissue(mask: Image, image: Image, option: str) -> None:
@@ -92,10 +97,20 @@ def check_on_tissue(mask: Image, image: Image, option: str) -> None:
     values = image.data[mask.data]
     dark = (values <= 0.15 * np.percentile(values, 75)).mean() if values.size else 1.0
     if dark > 0.25:
-        raise DataError(
-            f"the mask of {option} is not on the brain ({dark:.0%} of it is background); "
-            "give this scan's own, in its own space"
-        )
+        raise _misplaced(option, f"is not on the brain ({dark:.0%} of it is background)")
+
+
+def check_outline(mask: Image, image: Image, option: str) -> None:
+    """Refuse a brain mask whose outline clearly matches the image somewhere else."""
+    soft = coarsened(mask, 4.0)
+    near = regrid(soft, soft.grid, 4.0).data > 0.05
+    points = points_mm(soft.grid, near)
+    middle_mm = points[:, np.linalg.norm(points.T - points.mean(axis=1), axis=1).argmin()]
+    matcher = Matcher(coarsened(scalped(flattened(image)), 4.0), margin_mm=96)
+    score, place_mm = matcher.best(points - middle_mm[:, None], soft.data[near])
+    apart_mm = np.linalg.norm(place_mm - middle_mm)
+    if score > 0.6 and apart_mm > 10:
+        raise _misplaced(option, f"lies {apart_mm:.0f} mm from the brain")
 
 
 def check_white(white: Image, brain: Image, fit: Fit | None) -> None:
@@ -107,4 +122,8 @@ def check_white(white: Image, brain: Image, fit: Fit | None) -> None:
         if where.any() and fit.pull(where, "placeable")[0].data[where].mean() < 0.5:
             cause = "lies mostly outside white matter"
     if cause:
-        raise DataError(f"the mask of --wm-mask {cause}; give this scan's own, in its own space")
+        raise _misplaced("--wm-mask", cause)
+
+
+def _misplaced(option: str, cause: str) -> DataError:
+    return DataError(f"the mask of {option} {cause}; give this scan's own, in its own space")

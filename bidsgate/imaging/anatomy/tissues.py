@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import cc3d
 import numpy as np
 
+from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy.warp import Fit
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
 from bidsgate.imaging.upright import Regridder, coarsened, regrid
 
-_NOISE_SIGMA_MM = 0.55
+_NOISE_SIGMA_MM = 0.65
 _CLEAR_LOG_ODDS = 1.0  # a little over even odds, so that partial voxels are neither tissue
 _MOST_EVIDENCE = 5.5  # in log odds: a dark lesion deep in white matter is still not cortex
 
@@ -45,6 +46,11 @@ def classify(image: Image, modality: str, fit: Fit, brain: Array, grid: Grid) ->
     finer = Regridder(fit.grid, grid)
     values = regrid(image, grid, _NOISE_SIGMA_MM).data
     coarse = Regridder(grid, fit.grid)(values)
+    if np.count_nonzero(white > 0.9) < 500:
+        raise DataError(
+            f"the {modality} shows almost no white matter within the brain mask; check the mask, "
+            "or give --dseg"
+        )
     bias = _white_level(Image(coarse, fit.grid), white, modality)
     coarse /= regrid(bias, fit.grid).data
     values /= regrid(bias, grid).data
@@ -71,8 +77,9 @@ def classify(image: Image, modality: str, fit: Fit, brain: Array, grid: Grid) ->
     reach_of_white = max(3 * levels.white_spread, 0.15)
     white_matter &= values > min(midway, 1 - reach_of_white)
     white_matter &= values < 1 + 1.5 * reach_of_white
-    # On FLAIR, between bright cortex and dark fluid lies a rim with white matter's intensity.
-    white_matter &= finer(placeable, above=0.6 if modality == "FLAIR" else 0.1)
+    # Where cortex is nearly as bright as white matter, a vessel or a coil's bias makes it pass for
+    # that; on FLAIR, so does its rim against the fluid. The template must then agree.
+    white_matter &= finer(placeable, above=np.interp(levels.grey, (0.75, 0.9), (0.1, 0.6)))
 
     cortex = (log_odds < -_CLEAR_LOG_ODDS) & tissue & ~infratentorial
     cortex &= finer((grey > 0.05) & (reach < 0.97), above=0.5)
@@ -107,8 +114,9 @@ def _levels(values: Array, white: Array, grey: Array, ventricles: Array, modalit
     def percentile(where: Array, rank: float, default: float) -> float:
         return float(np.percentile(values.T[where.T], rank)) if where.any() else default
 
-    deep = white > 0.95
-    spread = (percentile(deep, 75, 1.05) - percentile(deep, 25, 0.95)) / 1.35
+    # From the narrowest range that holds a third of the values: the rest may be lesions.
+    thirds = np.percentile(values.T[white.T > 0.9], np.linspace(0, 100, 31))
+    spread = float((thirds[10:] - thirds[:-10]).min()) / 0.86
     # Cortex is mixed with fluid, which darkens it on both contrasts.
     cortex = percentile(grey > 0.75, 55 if modality == "T1w" else 70, 1.0)
     return _Levels(cortex, percentile(ventricles > 0.7, 20, 0.3), max(spread, 0.02))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -18,6 +18,7 @@ from bidsgate.imaging.anatomy.fit import (
     refine,
     synthetic,
 )
+from bidsgate.imaging.anatomy.lazy import lazy
 from bidsgate.imaging.anatomy.prior import prior
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
@@ -77,7 +78,7 @@ class Fit:
             return f"only {self.seen:.0%} of the best fit lies within the image"
         return None
 
-    @cached_property
+    @lazy
     def depth_mm(self) -> Image:
         """The depth inside the brain's edge (negative outside), in the template's millimetres."""
         return self.pull(np.ones(self.grid.shape, bool, order="F"), "depth_mm")[0]
