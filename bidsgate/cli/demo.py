@@ -25,7 +25,11 @@ def _run(options: dict[str, Any]) -> int:
     from bidsgate.storage.layout import Layout
 
     card = demo(**options)
-    print(*card.verdict.lines, sep="\n")
+    if found := card.evidence.get("injection"):
+        print(
+            f"The baseline recovered {found['recovered']} of {found['injected']} lesions injected "
+            f"into {found['scans']} phantoms. Open its card in a browser:"
+        )
     print(Layout.app(Path(options["folder"], "out")).result(card.segmenter, "segcard.html"))
     return report(card.failures)
 

@@ -26,7 +26,7 @@ def paint_head(canvas: Canvas, brain: Array, rng: np.random.Generator) -> None:
         column(-38.0, 66, -30, flat=0.95),  # neck
     ):
         head = _blended(head, part, 14.0)
-    head = _blended(head, ellipsoid((0, 84, -58), (11, 19, 24)), 5.0)  # nose
+    head = _blended(head, ellipsoid((0, 79, -54), (10, 16, 32)), 7.0)  # nose
     head = _blended(head, ellipsoid((81, -26, -40), (6, 13, 22)), 3.0)  # ears
     texture = canvas.noise(rng, 22.0)
     canvas.paint(tissues.SKIN, head)
