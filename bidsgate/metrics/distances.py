@@ -6,7 +6,7 @@ them, each applied only to the points that can still change the answer.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby, product
 from typing import Any
 
@@ -71,8 +71,7 @@ class Distances:
             left = left[~likely]
             floor, _ = ranks.values(self.low)
             self._measure(tree, left[self.high[left] > floor[group[left]]])
-        below, above = ranks.values(self.high)
-        found = below + ranks.fraction * (above - below)
+        found = ranks.percentiles(self.high)
         return found if pooled else found.reshape(-1, 2).max(axis=1)
 
     def _search_rows(self, needed: Callable[[Array], Array]) -> Array:
@@ -129,12 +128,9 @@ class Distances:
 
     def _tree(self, points: Array) -> Any:
         """A k-d tree of the layers that lie opposite the points."""
-        from scipy.spatial import cKDTree
-
         wanted = np.zeros(self.layer[-1] + 1, bool)
         wanted[self.layer[points] ^ 1] = True
-        positions = self._positions(self.keys[wanted[self.layer]])
-        return cKDTree(positions, leafsize=32, balanced_tree=False, compact_nodes=False)
+        return _kd_tree(self._positions(self.keys[wanted[self.layer]]))
 
     def _estimate(self, tree: Any, points: Array) -> None:
         """Measure one point of each cell, and bound its fellows by the triangle inequality."""
@@ -152,6 +148,38 @@ class Distances:
     def _measure(self, tree: Any, points: Array) -> None:
         points = points[self.low[points] < self.high[points]]
         self.low[points] = self.high[points] = tree.query(self._sought(points))[0]
+
+
+class Cloud:
+    """One surface by itself, for when it is measured against many others."""
+
+    def __init__(self, frame: Frame, keys: Array, spacing_mm: Array, areas: Array | None) -> None:
+        self.points, self.areas = np.column_stack(frame.indices(keys)) * spacing_mm, areas
+        self.tree = _kd_tree(self.points)
+
+    def percentile(self, parts: Sequence[Cloud], percentile: float, pooled: bool) -> float:
+        """As `Distances.percentiles`, between this small surface and a large one in parts."""
+        outward = np.min([part.tree.query(self.points)[0] for part in parts], axis=0)
+        points = np.concatenate([part.points for part in parts])
+        areas = [cloud.areas for cloud in (self, *parts) if cloud.areas is not None]
+        group = np.repeat([0, int(not pooled)], [len(outward), len(points)])
+        ranks = _Ranks(group, np.concatenate(areas) if areas else None, percentile / 100)
+        # Seen from afar, the small surface is a point, give or take its radius.
+        centre = self.points.mean(axis=0)
+        radii_mm, away_mm = _lengths(self.points - centre), _lengths(points - centre)
+        low, high = (away_mm - radii_mm.max()).clip(0), away_mm + radii_mm.min()
+        floor = ranks.values(np.append(outward, low))[0, -1]
+        ceiling = ranks.values(np.append(outward, high))[1, -1]
+        band = (high > floor) & (low <= ceiling)
+        high[band] = self.tree.query(points[band])[0]
+        return float(ranks.percentiles(np.append(outward, high)).max())
+
+
+def _kd_tree(points: Array) -> Any:
+    from scipy.spatial import cKDTree
+
+    # Few points are looked up, so a quick build matters more than a good tree.
+    return cKDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
 
 
 def _lengths(vectors: Array) -> Array:
@@ -188,6 +216,10 @@ class _Ranks:
         group = self.group[points]
         weight = np.bincount(group, self.weights[points], len(self.spare))
         return points[(weight > self.spare)[group]]
+
+    def percentiles(self, distances: Array) -> Array:
+        below, above = self.values(distances)
+        return below + self.fraction * (above - below)
 
     def values(self, distances: Array) -> Array:
         """The lower statistic of each group, and the upper."""

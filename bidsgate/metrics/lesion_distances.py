@@ -1,42 +1,83 @@
-"""The HD95 of many lesions at once: each lesion and its matches get a pair of layers."""
+"""The HD95 of each found lesion from the union of its matches."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.matching import Lesions, Side
+from bidsgate.metrics.distances import Cloud, Distances
+from bidsgate.metrics.matching import Lesions, Rule, Side
 from bidsgate.metrics.runs import Frame, Runs, ranges
-from bidsgate.metrics.surface import is_pooled, surface_distances
+from bidsgate.metrics.surface import is_pooled, surface_of
 
-# One prediction may match every lesion, and is then measured against each: this bounds the memory.
+# These steer the effort and the memory only; no result depends on them.
 _BATCH_RUNS = 2**16
+_SPRAWLING_RUNS = 1000
+_SPRAWLING_MATCHES = 3
 
 
 def hd95_by_lesion(
-    lesions: Lesions, true: Array, predicted: Array, spacing_mm: Array, convention: str
+    lesions: Lesions, true: Array, predicted: Array, spacing_mm: Array, rule: Rule
 ) -> Array:
-    """For each reference lesion in the sorted matches, its HD95 from their union, in mm."""
-    frame = lesions.frame
-    found, rank = np.unique(true, return_inverse=True)
-    own, theirs = _RunsByLesion(lesions.reference), _RunsByLesion(lesions.predicted)
-    cost = np.cumsum(own.counts[found] + np.bincount(rank, theirs.counts[predicted], len(found)))
-    batch = cost // _BATCH_RUNS + np.arange(len(found)) // (frame.max_layers // 2)
-    results = [np.empty(0)]
-    for first, last in pairwise([*np.flatnonzero(np.diff(batch, prepend=-1)).tolist(), len(found)]):
-        pairs = slice(*rank.searchsorted([first, last]))
-        layers = Runs.chain(
-            [
+    """In mm, for each reference lesion in the matches, which are sorted by it."""
+    measurer = _Measurer(lesions, spacing_mm, rule)
+    # A prediction that covers the brain matches every lesion; its surface is then taken only once.
+    sprawling = (measurer.theirs.counts >= _SPRAWLING_RUNS) & (
+        lesions.predicted.tally(predicted) >= _SPRAWLING_MATCHES
+    )
+    swamped = lesions.reference.tally(true, sprawling[predicted]) > 0
+    found, apart = np.unique(true), swamped[true]
+    result = np.empty(len(found))
+    result[swamped[found]] = list(measurer.one_by_one(true[apart], predicted[apart], sprawling))
+    result[~swamped[found]] = list(measurer.in_layers(true[~apart], predicted[~apart]))
+    return result
+
+
+class _Measurer:
+    def __init__(self, lesions: Lesions, spacing_mm: Array, rule: Rule) -> None:
+        self.frame, self.spacing_mm, self.rule = lesions.frame, spacing_mm, rule
+        self.own, self.theirs = _RunsByLesion(lesions.reference), _RunsByLesion(lesions.predicted)
+        self.pooled = is_pooled(rule.convention)
+
+    def in_layers(self, true: Array, predicted: Array) -> Iterator[float]:
+        """Many lesions in one pass: each, and the union of its matches, get a pair of layers."""
+        frame, own, theirs = self.frame, self.own, self.theirs
+        found, rank = np.unique(true, return_inverse=True)
+        runs = own.counts[found] + np.bincount(rank, theirs.counts[predicted], len(found))
+        batch = np.cumsum(runs) // _BATCH_RUNS + np.arange(len(found)) // (frame.max_layers // 2)
+        firsts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+        for first, last in pairwise([*firsts, len(found)]):
+            pairs = slice(*rank.searchsorted([first, last]))
+            keys, areas = self._surface(
                 own.layered(found[first:last], 2 * np.arange(last - first), frame),
                 theirs.layered(predicted[pairs], 2 * (rank[pairs] - first) + 1, frame),
-            ]
-        )
-        layers = Runs(np.sort(layers.start), np.sort(layers.stop), layers.value)
-        distances = surface_distances(frame, layers, spacing_mm, convention)
-        results.append(distances.percentiles(95, is_pooled(convention)))
-    return np.concatenate(results)
+            )
+            yield from Distances(frame, keys, self.spacing_mm, areas).percentiles(95, self.pooled)
+
+    def one_by_one(self, true: Array, predicted: Array, sprawling: Array) -> Iterator[float]:
+        @lru_cache(maxsize=8)
+        def cloud(side: _RunsByLesion, lesions: tuple[int, ...]) -> Cloud:
+            runs = side.layered(np.array(lesions), np.zeros(len(lesions), int), self.frame)
+            keys, areas = self._surface(runs)
+            return Cloud(self.frame, keys, self.spacing_mm, areas)
+
+        # Components that touch at an edge or a corner change each other's surface.
+        separable = self.rule.connectivity == 3
+        for lesion in np.unique(true).tolist():
+            pieces = predicted[slice(*true.searchsorted([lesion, lesion + 1]))]
+            large = sprawling[pieces] & separable
+            parts = [tuple(part.tolist()) for part in (pieces[large], pieces[~large]) if part.size]
+            clouds = [cloud(self.theirs, part) for part in parts]
+            yield cloud(self.own, (lesion,)).percentile(clouds, 95, self.pooled)
+
+    def _surface(self, *parts: Runs) -> tuple[Array, Array | None]:
+        runs = Runs.chain(parts)
+        runs = Runs(np.sort(runs.start), np.sort(runs.stop), runs.value)
+        return surface_of(self.frame, runs, self.spacing_mm, self.rule.convention)
 
 
 class _RunsByLesion:

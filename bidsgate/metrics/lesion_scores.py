@@ -97,7 +97,7 @@ class LesionScores:
     @cached_property
     def _hd95_mm(self) -> Array:
         true, predicted = (column[self._found[self._matches.first]] for column in self._matches[:2])
-        return hd95_by_lesion(self.lesions, true, predicted, self.spacing_mm, self.rule.convention)
+        return hd95_by_lesion(self.lesions, true, predicted, self.spacing_mm, self.rule)
 
     @property
     def tp(self) -> int:

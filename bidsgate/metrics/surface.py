@@ -201,18 +201,17 @@ def is_pooled(convention: str) -> bool:
     return convention in ("pooled", "foreground")
 
 
-def surface_distances(frame: Frame, layers: Runs, spacing_mm: Array, convention: str) -> Distances:
-    """The distances between the surfaces of each pair of layers."""
-    areas = None
+def surface_of(
+    frame: Frame, mask: Runs, spacing_mm: Array, convention: str
+) -> tuple[Array, Array | None]:
+    """The keys of a surface's points, and their areas if the convention weighs them."""
     if convention == "surfel":
-        keys, areas = surfels(frame, layers, spacing_mm)
-    elif convention == "foreground":
-        keys = layers.keys()
-    elif convention == "in-plane":
-        keys = border_voxels(frame, layers, 2, range(len(frame.shape))[:2])
-    else:
-        keys = border_voxels(frame, layers)
-    return Distances(frame, keys, spacing_mm, areas)
+        return surfels(frame, mask, spacing_mm)
+    if convention == "foreground":
+        return mask.keys(), None
+    if convention == "in-plane":
+        return border_voxels(frame, mask, 2, range(len(frame.shape))[:2]), None
+    return border_voxels(frame, mask), None
 
 
 def _summarise(
@@ -227,4 +226,5 @@ def _summarise(
     if not all(masks):
         return one_empty if any(masks) else None
     layers = Runs.chain([masks[0], masks[1].shifted(1 << frame.layer_shift)])
-    return float(statistic(surface_distances(frame, layers, spacing_mm, convention)))
+    keys, areas = surface_of(frame, layers, spacing_mm, convention)
+    return float(statistic(Distances(frame, keys, spacing_mm, areas)))

@@ -150,6 +150,22 @@ def test_the_paths_for_huge_inputs_give_the_same_scores(seed, monkeypatch):
     assert lesion_figures(*arguments, threshold=0.01) == approx(expected)
 
 
+@pytest.mark.parametrize("connectivity", [1, 3])
+@pytest.mark.parametrize("convention", metrics.CONVENTIONS)
+def test_a_prediction_that_sprawls_over_many_lesions(convention, connectivity, monkeypatch):
+    monkeypatch.setattr(lesion_distances, "_SPRAWLING_RUNS", 100)
+    prediction = np.random.default_rng(0).random((30, 26, 22)) < (0.35, 0.12)[connectivity > 1]
+    masks, spacing_mm = (prediction, blobs(2, level=1.5)[1]), (0.7, 1, 2)
+    predicted, true = (metrics.label(mask, connectivity)[0] for mask in masks)
+    rows = metrics.lesionwise(
+        *masks, spacing_mm, matching="overlap", connectivity=connectivity, convention=convention
+    ).table()
+    assert max(len(row.matches) for row in rows if row.side == "predicted") >= 3
+    for row in (row for row in rows if row.outcome == "tp"):
+        alone = np.isin(predicted, row.matches), true == row.lesion
+        assert row.hd95_mm == approx(metrics.hd95(*alone, spacing_mm, convention))
+
+
 @pytest.mark.parametrize("matching", MATCHERS)
 def test_memory_does_not_grow_with_the_product_of_the_lesion_counts(matching):
     reference = np.zeros((100, 100, 80), bool)
