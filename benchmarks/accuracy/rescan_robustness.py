@@ -54,18 +54,18 @@ RUNS = {
 
 
 def show(figures, *, label=""):
-    numbers = {name: value for name, value in figures if isinstance(value, int | float)}
+    numbers = {name: value for name, value in figures.items() if isinstance(value, int | float)}
     print(label, *(f"{name}={value:.3g}" for name, value in numbers.items()))
 
 
 if __name__ == "__main__":
     (card,) = RUNS[sys.argv[1]](Path(sys.argv[2]))
     print(len(card.failures), "failures")
-    if card.evidence.rescan:
-        show(card.evidence.rescan, label="rescan")
-    if total := card.evidence.robustness:
-        show(total.clean, label="clean")
+    if total := card.evidence.get("rescan"):
+        show(total, label="rescan")
+    if total := card.evidence.get("robustness"):
+        show(total["clean"], label="clean")
         show(total, label="robustness")
-        for name, curve in total.by_corruption.items():
-            dice = (level.dice and round(level.dice, 3) for level in curve.levels)
-            print(f"{name:22}", *dice, "breaks at", curve.breaks_at)
+        for name, curve in total["by_corruption"].items():
+            dice = (level["dice"] and round(level["dice"], 3) for level in curve["levels"])
+            print(f"{name:22}", *dice, "breaks at", curve["breaks_at"])

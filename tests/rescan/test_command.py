@@ -96,10 +96,10 @@ def test_both_experiments_reach_the_card_and_cases_can_be_discarded(tmp_path):
     kept = {path.parts[-3] for path in out.glob("sourcedata/cases/*/anat/*.nii.gz")}
     assert kept == {"sub-01xclean", "sub-01xrescan1", "sub-01xrescan2"}
     (card,) = api.group(bids, out, require=["robustness.holds_to>=0"])
-    assert card.evidence.rescan.mean_dice == 1
-    ghosting = card.evidence.robustness.by_corruption["ghosting"]
-    assert [level.dice for level in ghosting.levels] == [1, 0]
-    assert (ghosting.failed_cases, len(card.failures), card.verdict.exit_code) == (1, 1, 1)
+    assert card.evidence["rescan"]["mean_dice"] == 1
+    ghosting = card.evidence["robustness"]["by_corruption"]["ghosting"]
+    assert [level["dice"] for level in ghosting["levels"]] == [1, 0]
+    assert (ghosting["failed_cases"], len(card.failures), card.verdict.exit_code) == (1, 1, 1)
     (page,) = out.glob("*_segcard.html")
     assert "the given reference masks" in page.read_text()
     assert "Ghosting, on the FLAIR" in page.read_text()

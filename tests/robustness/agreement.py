@@ -46,6 +46,8 @@ def differences(image, severities, folder):
             ours, theirs = (np.percentile(x - image.data, range(1, 100)) for x in (ours, theirs))
         elif plan.corruption.endswith("Downsample"):
             ours, theirs = ours[_EDGE], theirs[_EDGE]
+        elif plan.corruption == "elasticDeformation":  # a hair decides what is outside the image
+            ours, theirs = (x[(ours > 0) & (theirs > 0)] for x in (ours, theirs))
         elif plan.corruption == "biasField":  # the field spans many orders of magnitude
             ours, theirs = (image.data * x / np.maximum(ours, 1e-30) for x in (ours, theirs))
         found[condition] = float(np.abs(ours - theirs).max() / image.data.max())

@@ -5,8 +5,8 @@ from scipy.ndimage import gaussian_filter
 from bidsgate.imaging import Grid, Image
 from tests.robustness.agreement import differences
 
-# ITK's mesh reaches a little beyond the image, and the two noises are different draws.
-TOLERANCE = {"elasticDeformation": 0.015, "ricianNoise": 0.003}
+# We sample the spline on a lattice, and the two noises are different draws.
+TOLERANCE = {"elasticDeformation": 0.005, "ricianNoise": 0.003}
 
 
 @pytest.mark.peers

@@ -74,9 +74,9 @@ def coarsened_axes(grid: Grid, plan: Downsampling) -> list[int]:
 
 
 def frame_of(grid: Grid) -> Array:
-    """From the unit cube to a grid's field of view."""
-    cube = np.diag([*grid.shape, 1.0])
-    cube[:3, 3] = -0.5
+    """From the unit cube to a grid's field of view and, as with ITK's mesh, ⅛ voxel more."""
+    cube = np.diag([*np.add(grid.shape, 0.25), 1.0])
+    cube[:3, 3] = -0.625
     return grid.affine @ cube
 
 
