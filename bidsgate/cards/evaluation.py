@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bidsgate.cards import page
 from bidsgate.cards.blocks import Block, Heading, Table, Text
-from bidsgate.cards.numbers import counted, number
+from bidsgate.cards.numbers import counted, listed, number
 from bidsgate.cards.sections.reference import cohort_blocks
 from bidsgate.results.reference import EvaluationResult
 
@@ -14,8 +14,9 @@ from bidsgate.results.reference import EvaluationResult
 def evaluation_page(result: EvaluationResult) -> str:
     lead = "No case could be scored."
     if total := result.summary:
+        over = f" over {listed(total.regions)}" * (len(total.regions) > 1)
         lead = (
-            f"Mean Dice {number(total.dice_mean)} in {counted(total.scans, 'case')}, by the "
+            f"Mean Dice {number(total.dice_mean)}{over} in {counted(total.scans, 'case')}, by the "
             f"{total.protocol_title} protocol."
         )
     return page(f"{result.pipeline} against reference masks", list(_blocks(result)), lead=lead)

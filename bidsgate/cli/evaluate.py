@@ -29,7 +29,7 @@ def _run(options: dict[str, Any]) -> int:
         print(f"{'Mean':40}" + "".join(f"{name:>10}" for name in regions))
         for key in next(iter(regions.values())).measures:
             means = (region.measures[key].mean for region in regions.values())
-            cells = ("n/a" if mean is None else f"{mean:.3f}" for mean in means)
+            cells = ("n/a" if mean is None else f"{mean:.4f}" for mean in means)
             print(f"{summary.measures[key].title:40}" + "".join(f"{cell:>10}" for cell in cells))
     if unpaired := result.unpaired_predictions:
         print(f"Predictions with no reference: {len(unpaired)}, as {unpaired[0]}", file=sys.stderr)

@@ -112,7 +112,8 @@ class Matchup:
             for plane in ("axial", "coronal", "sagittal")
         ]
         field = None if scan else Image(np.broadcast_to(True, grid.shape), grid)
-        return strip(panels, field, at_mm=at_mm, caption=worst if len(self.regions) > 1 else "")
+        caption = worst if len(self.regions) > 1 else ""
+        return strip(panels, field, at_mm=at_mm, pixels=300, caption=caption)
 
 
 def off_grid(prediction: Values, grid: Grid) -> DataError:

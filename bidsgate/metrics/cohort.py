@@ -76,13 +76,15 @@ def summarise(
 def _summary(cases: Sequence[RegionScore], protocol: Protocol | None) -> RegionSummary:
     if protocol is None:
         return RegionSummary(measures={"dice": _spread(cases, "dice")})
-    measures = {measure.key: _spread(cases, measure.key) for measure in protocol.measures}
+    measures = {
+        measure.key: _spread(cases, measure.key, measure.worst) for measure in protocol.measures
+    }
     totals = {count.key: sum(case.values[count.key] or 0 for case in cases) for count in COUNTS}
     overall, undefined = _isbi(cases, measures) if protocol.name == "isbi2015" else ({}, {})
     return RegionSummary(measures=measures, totals=totals, overall=overall, undefined=undefined)
 
 
-def _spread(cases: Sequence[RegionScore], key: str) -> Spread:
+def _spread(cases: Sequence[RegionScore], key: str, worst: float | None = None) -> Spread:
     own = [value for case in cases if (value := case.values[key]) is not None]
     counted = [value for case in cases if (value := case.counts_as(key)) is not None]
     unbounded = sum(case.counted.get(key, 0) is None for case in cases)
@@ -99,7 +101,11 @@ def _spread(cases: Sequence[RegionScore], key: str) -> Spread:
     undefined = {name: why for name, value in figures.items() if value is None}
     return Spread(
         cases=len(counted) + unbounded,
-        penalised=sum(key in case.counted for case in cases),
+        penalised=sum(
+            key in case.counted
+            or (case.empty_prediction and worst is not None and case.values[key] == worst)
+            for case in cases
+        ),
         not_applicable=len(cases) - len(counted) - unbounded,
         mean_of_defined=fmean(own) if own else None,
         undefined=undefined | ({} if own else {"mean_of_defined": "no case has a value"}),

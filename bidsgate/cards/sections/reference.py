@@ -16,6 +16,7 @@ from bidsgate.results.reference import (
     ReferenceEvidence,
     ReferenceScore,
     ReferenceScores,
+    RegionScore,
     RegionSummary,
     worst_first,
 )
@@ -163,6 +164,9 @@ def _plots(results: Results, total: ReferenceEvidence) -> Iterator[Dots]:
             for name, region in total.regions.items()
         )
     for (title, axis), rows in groups.items():
+        values = [value for row in rows for _, value in row.points if value is not None]
+        if title == "Distances" and 0 < 50 * min(values, default=0) < max(values, default=0):
+            axis = Axis(axis.label, log=True)  # or one penalty would crowd the rest into a corner
         yield Dots(title, rows, axis, "A point for each case, and the mean.")
 
 
@@ -216,14 +220,21 @@ def _cases(results: Results, total: ReferenceEvidence) -> Table:
             result.scan,
             *[name] * several,
             *(region.values[key] for key in keys),
-            "; ".join(dict.fromkeys(region.undefined.values()))
-            or "the prediction is empty" * region.empty_prediction,
+            _state(result.score, region),
         ]
         for result in results
         for name, region in result.score.regions.items()
     ]
-    columns = ["Case", *["Region"] * several, *titles, "Note"]
+    columns = ["Case", *["Region"] * several, *titles, "Prediction"]
     return Table("Every case, worst first", columns, rows, by_scan=True)
+
+
+def _state(score: ReferenceScore, region: RegionScore) -> str:
+    if score.status != "scored":
+        return score.status
+    if region.values.get("reference_volume_mm3") == 0:
+        return "false alarm" if region.values["predicted_volume_mm3"] else "rightly empty"
+    return "empty" * region.empty_prediction
 
 
 def _check(key: str, label: str, *, primary: bool = False) -> Check:
