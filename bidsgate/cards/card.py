@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import bidsgate
@@ -21,6 +21,7 @@ from bidsgate.settings import EXPERIMENTS
 AllScores = Mapping[str, Scores[Any, Any]]
 
 _HEADLINES = 4
+_REQUIREMENTS = 4
 _WEAKNESSES = 4
 _LEAST_SEVERITY = 0.02
 _REASON_LETTERS = 600
@@ -34,7 +35,7 @@ class Topic:
     key: str
     title: str
     scope: str = ""
-    headlines: Sequence[Headline] = ()
+    headlines: list[Headline] = field(default_factory=list)
     remedy: str = ""
 
 
@@ -97,10 +98,12 @@ def segcard_page(
     def add(key: str, title: str, lead: str, blocks: Any, parts_left: int = 1) -> None:
         parts.append(Part(key, title, lead, sheet.lay_out(key, blocks, parts_left)))
 
-    if judged := card.verdict.requirements:
+    judged = card.verdict.requirements
+    if len(judged) > _REQUIREMENTS:
         rows = [[j.requirement, "met" if j.met else "MISSED", j.finding] for j in judged]
         add("requirements", "Requirements", "", [Table("", ["Bound", "Result", "Finding"], rows)])
-    add("failures", "Failures", "", _failures(card.failures))
+    if card.failures:
+        add("failures", "Failures", "", _failures(card.failures))
     scored = _scored(scores)
     for index, (name, each) in enumerate(scored.items()):
         own = section(name)
@@ -117,6 +120,7 @@ def segcard_page(
         card=card,
         topics=topics(card, scores),
         weaknesses=weakest_points(scores),
+        requirements=sorted(judged, key=lambda each: each.met)[:_REQUIREMENTS],
         parts=parts,
         methods=_methods(card, scored),
     )
@@ -142,9 +146,6 @@ def _scored(scores: AllScores) -> AllScores:
 
 
 def _failures(failures: Sequence[Failure]) -> Iterator[Block]:
-    if not failures:
-        yield Text("None: no scan was refused, and every case was scored.")
-        return
     yield Text(
         f"{counted(len(failures), 'failure')}. A scan that could not be scored is in no figure, "
         "unless its section says that it counts at the worst, so the figures may flatter the tool.",

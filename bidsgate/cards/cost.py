@@ -13,7 +13,7 @@ TITLE = "Time and memory"
 QUESTION = "What does one launch of the tool take, on the machine that ran it?"
 COMMAND = "bidsgate BIDS OUT participant --cmd TOOL"
 
-_SLOWEST = 10
+_SLOWEST = 5
 
 
 def headlines(cost: Cost) -> Iterator[Headline]:

@@ -155,7 +155,7 @@ def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links, named: bool) -
     known = sorted(
         (value, scan) for scan, value in row.points if value is not None and _finite(value)
     )
-    parts = [row.note, x.words(row.value) if row.value is not None else ""]
+    parts = [row.note, "" if row.value is None and (known or row.note) else x.words(row.value)]
     figures = " · ".join(filter(None, parts))
     if row.interval:
         figures += f" ({span(row.interval, x.axis.percent)})"
@@ -164,7 +164,7 @@ def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links, named: bool) -
     drawing.add("text", "label", label, tip=row.label * (label != row.label), x=0, y=top - 5)
     drawing.add("text", "tick end", figures, x=WIDTH, y=top - 5)
 
-    scatter = 0 if not known else 14 if len(known) <= 150 else 34
+    scatter = 0 if not known else 17 if len(known) <= 150 else 34
     bottom = top + scatter + (16 if row.value is not None or not known else 6)
     drawing.add(
         "rect", "lane", x=x.start - 8, y=top, width=x.stop - x.start + 16, height=bottom - top, rx=4

@@ -11,10 +11,11 @@ R = TypeVar("R", bound=Record)
 
 # A folder's name may have a few spaces in it, but what follows a space is no flag or placeholder.
 _WORD = r"[^\s/'\"`:;,<>|]+"
-_FOLDER = rf"(?:{_WORD}(?:(?: (?![-{{])|['\"]+){_WORD}){{0,3}})?/"
+_FOLDER = rf"(?:{_WORD}(?:(?:(?<!\.gz)(?<!\.nii) (?![-~{{])|['\"]+){_WORD}){{0,3}})?/"
 _ABSOLUTE = re.compile(
     rf"(?:file://|(?<![\w.…/<}})\]%*])(?<!:(?=//))(?:~\w*)?)/(?:{_FOLDER})*(?=[^\s/])"
 )
+_ARGUMENT = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|\S)+""")
 
 
 def without_paths(text: str) -> str:
@@ -24,6 +25,15 @@ def without_paths(text: str) -> str:
     '…/sub-01_T1w.nii: cut off; see --out=…/x, 1 / 2, mm/s'
     """
     return _ABSOLUTE.sub("…/", text) if "/" in text else text
+
+
+def command_without_paths(command: str) -> str:
+    """The same for a command line, where a space outside quotes ends a path.
+
+    >>> command_without_paths("bidsgate /data/bids out/x --mask '/my data/masks'")
+    "bidsgate …/bids out/x --mask '…/masks'"
+    """
+    return _ARGUMENT.sub(lambda word: without_paths(word[0]), command)
 
 
 def _scrubbed(content: Any) -> Any:

@@ -34,11 +34,13 @@ _BOUND = re.compile(
     r"(?P<number>[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*(?P<percent>%?)",
     re.ASCII,
 )
+_SHARE = re.compile(r"(fraction|sensitivity|precision|accuracy|dice)[^.]*$")
+_RATIO = re.compile(r"(ratio|recovery|slope|mean|median)[^.]*$")
 _MAX_LETTERS = 300
 _MAX_FILE_BYTES = 2**20
 _ANY = "*"  # in a name from the schema, any key
 _NOT_FIGURES = ("intervals", "undefined")
-_ENDS = ("low", "high")
+_ENDS = {"low": "lower", "high": "upper"}
 _DEFAULT = evidence_key("lesions")
 
 
@@ -92,8 +94,13 @@ def parse(text: str) -> Requirement:
     if end not in _ENDS:
         name, end = match["name"], ""
     figure = _full_name(name.removeprefix("evidence."))
-    if match["percent"] and "pct" not in figure:
+    is_share, is_percentage = bool(_SHARE.search(figure)), "pct" in figure
+    if match["percent"] and not is_percentage:
+        if not is_share and not _RATIO.search(figure):
+            raise UsageError(f"--require {text!r}: {name} is not a share; leave out the %")
         bound /= 100
+    if is_share and bound > 1:  # such a bound could never be met, or never be missed
+        raise UsageError(f"--require {text!r}: {name} is a share from 0 to 1; write 0.9 or 90%")
     return Requirement(text, figure, end or None, match["sign"], bound)
 
 
@@ -111,6 +118,11 @@ def _full_name(name: str) -> str:
     if matches:
         raise UsageError(f"--require: {name!r} is ambiguous; write {' or '.join(matches)}")
     known = [f"{key}.{each}" for key in keys for each in figure_names(key)]
+    stem = name.rpartition(".")[0]
+    if any(stem in (each, each.partition(".")[2]) for each in known):
+        raise UsageError(
+            f"--require: no figure is called {name!r}; is it {stem}.low or {stem}.high?"
+        )
     raise UsageError(
         f"--require: no figure is called {name!r}; the nearest is {_nearest(name, known)}"
     )
@@ -126,7 +138,8 @@ def _nearest(name: str, known: Sequence[str]) -> str:
 
 def _is_figure(key: str, name: str) -> bool:
     patterns = (".+".join(map(re.escape, each.split(_ANY))) for each in figure_names(key))
-    return any(re.fullmatch(pattern, name) for pattern in patterns)
+    hidden = set(_NOT_FIGURES) & set(name.split("."))
+    return not hidden and any(re.fullmatch(pattern, name) for pattern in patterns)
 
 
 @cache
@@ -206,7 +219,7 @@ def _look_up(wanted: Requirement, figures: Mapping[str, Any]) -> tuple[float | N
     if interval is None:
         return None, "it has no confidence interval (a mean needs three subjects)"
     scope = ", for these scans only" if interval["over"] == "lesions" else ""
-    return interval[wanted.end], f"its {wanted.end} 95 % bound is {{}}{scope}"
+    return interval[wanted.end], f"its {_ENDS[wanted.end]} 95 % bound is {{}}{scope}"
 
 
 def _digits(value: float, bound: float) -> str:

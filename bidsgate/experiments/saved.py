@@ -16,7 +16,7 @@ from bidsgate.experiments.base import experiment
 from bidsgate.experiments.segcard import Findings
 from bidsgate.limits import MAX_JSON_BYTES
 from bidsgate.results.base import ScanResult, Scores
-from bidsgate.results.card import Details, Segcard, evidence_key
+from bidsgate.results.card import COST, Details, Segcard, evidence_key
 from bidsgate.results.cases import digest
 from bidsgate.results.rescan import RescanSummary
 from bidsgate.settings import EXPERIMENTS, settings_of
@@ -72,6 +72,8 @@ def _unpack(card: Segcard, path: Path) -> Findings:
                 zlib.decompressobj().decompress(packed, MAX_JSON_BYTES)
             )
         scores = {}
+        if not details.scores and card.evidence.keys() - {COST}:
+            raise DataError("they hold no scan")
         for name, content in details.scores.items():
             if name not in EXPERIMENTS:
                 raise DataError(f"it has the experiment {json.dumps(name)}, which is not known")

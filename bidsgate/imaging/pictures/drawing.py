@@ -266,7 +266,7 @@ def _window(samples: Sequence[Array]) -> tuple[float, float]:
     darkest, median, brightest = np.percentile(values, [0.5, 50, 99.7])
     low = min(darkest, 0.0)
     # Headroom, so that a close-up of plain white matter is grey and a lesion can be brighter.
-    high = low + max(1.05 * (brightest - low), 1.45 * (median - low))
+    high = low + max(1.05 * (brightest - low), 1.65 * (median - low))
     return float(low), float(high if high > low else low + 1)
 
 
