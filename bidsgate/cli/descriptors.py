@@ -30,7 +30,7 @@ _SPEC_IDS = {"participant_label": "SubjectLabel", "seed": "RandomSeed"}
 
 
 def descriptor(form: str, image_prefix: str = "") -> Json:
-    """The gate for `cbrain` and `bosh validate --bids`, or by the execution `spec`; or `baseline`."""
+    """The gate for `cbrain` or by the execution `spec`, or the `baseline`."""
     parser = baseline.build_parser() if form == "baseline" else build_parser()
     image = {"type": "docker", "image": f"{image_prefix}{parser.prog}:{bidsgate.__version__}"}
     if form == "cbrain":  # its BIDS handler refuses any other type

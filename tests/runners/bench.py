@@ -61,11 +61,11 @@ class Bench:
         return (self.layout.pipeline("tool") / (case or self.changed).base / name).read_text()
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, pause=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def alive(pid):

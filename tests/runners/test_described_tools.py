@@ -1,0 +1,92 @@
+"""Tools that a preset or a Boutiques descriptor describes, run on this machine."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from bidsgate.errors import DataError, UsageError
+from bidsgate.runners.template import Template
+from bidsgate.storage.launches import launch_output, prediction_defaults
+from bidsgate.storage.presets import FOLDER, preset_names, read_preset
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_a_preset_is_a_per_scan_command_that_says_how_it_was_checked(name):
+    preset = read_preset(name)
+    template = Template.parse(preset.command)
+    assert template.mode == "scan"
+    assert template.names & {"out", "out_dir"}
+    assert preset.checked
+    assert preset.output
+
+
+def test_a_copied_preset_fills_in_command_output_and_label(bench):
+    text = Path(shutil.copy(FOLDER / "samseg.toml", "mine.toml")).read_text()
+    text = text.replace("run_samseg", "cp {flair} {out_dir}/seg.nii.gz; cp {t1} {out_dir}; : ")
+    Path("mine.toml").write_text(text.replace("seg.mgz", "seg.nii.gz"))
+    launcher = bench.launcher(preset="mine.toml", pipeline=None)
+    launcher.run(bench.changed)
+    output = launch_output(bench.layout, "mine", bench.changed)
+    assert output.read_bytes() == bench.bytes_of(bench.changed)
+    assert prediction_defaults(bench.layout, "mine") == {"pred_label": [99]}
+    bench.run("cp {flair} {out}", pipeline="mine")
+    assert prediction_defaults(bench.layout, "mine") == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('command = "a"\nlabel = 3', "label: Extra"),
+        ('output = "a"', "command: Field required"),
+        ('command = "a"\nlabels = [1]\nthreshold = 0.5', "exclude each other"),
+        ("command = a", "not a valid preset"),
+    ],
+)
+def test_a_faulty_preset_is_refused(bench, text, message):
+    Path("mine.toml").write_text(text)
+    with pytest.raises(DataError, match=message):
+        bench.launcher(preset="mine.toml")
+
+
+def describe(line, **kinds):
+    pytest.importorskip("boutiques")
+    inputs = [
+        {"id": name, "name": name, "type": kind, "value-key": f"[{name.upper()}]"}
+        for name, kind in kinds.items()
+    ]
+    content = {"name": "described", "description": "A tool", "tool-version": "1"}
+    content |= {"schema-version": "0.5", "command-line": line, "inputs": inputs}
+    Path("tool.json").write_text(json.dumps(content))
+    return "tool.json"
+
+
+def test_a_descriptor_of_a_bids_app_needs_no_template(bench):
+    path = describe(
+        "echo [ANALYSISLEVEL] [SUBJECTLABEL] $(ls [INPUTDATASET]) > [OUTPUTLOCATION]/said.txt",
+        **{"InputDataset": "File", "OutputLocation": "File"},
+        **{"AnalysisLevel": "String", "SubjectLabel": "String"},
+    )
+    assert bench.run(boutiques=path).reason is None
+    assert set(bench.written("said.txt").split()) == {
+        *("participant", "01xlesions", "README", "dataset_description.json", "sub-01xlesions")
+    }
+
+
+def test_a_descriptor_of_a_per_scan_tool_takes_its_inputs_from_the_template(bench):
+    path = describe("cp [SCAN] seg.nii.gz; echo [LEVEL] > level.txt", scan="File", level="Number")
+    assert bench.run("scan={flair} level=2.5", boutiques=path).reason is None
+    assert bench.written("level.txt") == "2.5\n"
+    assert "'level' is a required" in bench.run("scan={flair}", boutiques=path).reason
+    for cmd, message in ((None, "name its inputs"), ("image={flair}", "ids of tool.json are scan")):
+        with pytest.raises(UsageError, match=message):
+            bench.launcher(cmd, boutiques=path)
+
+
+def test_a_missing_engine_is_a_failure_with_the_remedy(bench, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    for options, remedy in (({"docker": "a"}, "start one"), ({"apptainer": "a.sif"}, "install")):
+        launch = bench.run(**options)
+        assert (remedy in launch.reason, launch.exit_code) == (True, 66)
