@@ -72,7 +72,7 @@ def test_stripping_keeps_just_the_brain():
     assert (phantom(1).scan.structural.data[~made.brain.data] > 200).mean() > 0.15
 
 
-@pytest.mark.parametrize(("seed", "count"), [(1, 5), (2, 10), (3, 1)])
+@pytest.mark.parametrize(("seed", "count"), [(1, 5), (2, 20), (3, 1)])
 def test_a_patient_has_that_many_lesions_in_white_matter(seed, count):
     lesions = phantom(seed, lesions=count).lesions.data
     assert cc3d.connected_components(lesions, return_N=True)[1] == count
@@ -115,7 +115,7 @@ def test_the_anatomy_estimate_fits(options):
         {"modalities": ("T1w", "bold")},
         {"spacing_mm": 0.01},
         {"flair_slice_mm": 0.5},
-        {"lesions": 11},
+        {"lesions": 21},
     ],
 )
 def test_impossible_options_are_refused(options):

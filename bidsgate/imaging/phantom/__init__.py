@@ -20,7 +20,7 @@ from bidsgate.imaging.upright import rotation
 
 __all__ = ["LABEL_NAMES", "Phantom", "make_phantom"]
 
-MAX_NATIVE_LESIONS = 10
+MAX_NATIVE_LESIONS = 20
 _WHITE_SIGNAL = {"T1w": 600.0, "FLAIR": 300.0, "T2w": 250.0, "PDw": 700.0}
 _NOISE = {"T1w": 0.025, "FLAIR": 0.04, "T2w": 0.04, "PDw": 0.025}  # SD, of white matter's signal
 _BIAS = 0.03  # SD of the gain across the head
@@ -83,7 +83,7 @@ def make_phantom(
     flair_slice_mm
         Gives the FLAIR axial slices this thick, on a tilted grid of its own in the same world.
     lesions
-        The number of native white-matter lesions, up to 10.
+        The number of native white-matter lesions, up to 20. Above 10, some may touch.
     visit
         Another number gives the same head in the same pose with other bias and noise.
     """

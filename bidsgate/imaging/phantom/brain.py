@@ -59,18 +59,21 @@ def paint_brain(canvas: Canvas, brain: Array, rng: np.random.Generator) -> None:
 
 
 def paint_lesions(canvas: Canvas, count: int, rng: np.random.Generator) -> None:
-    """Paint separate lumpy lesions in deep white matter, most of them near the ventricles."""
+    """Paint lumpy lesions, well apart, in the deep white matter near the ventricles."""
     room = field_of(canvas.template("white") > 0.9)
     away_mm = -field_of(canvas.template("ventricles") > 0.5)
     sites = np.argwhere((room > 4) & (away_mm > 7) & (away_mm < 22))
     centres = canvas.in_template.to_world(sites)
+    gaps_mm = np.full(len(centres), np.inf)
     x, y, z = canvas.coordinates()
     field = np.full_like(room, -np.inf)
     for _ in range(count):
-        centre, radius_mm = centres[rng.integers(len(centres))], rng.uniform(3.0, 5.5)
+        # Once the white matter is crowded, the site farthest from the others.
+        free = centres[gaps_mm >= min(19, gaps_mm.max())]
+        centre, radius_mm = free[rng.integers(len(free))], rng.uniform(3.0, 5.5)
         across, along, up = x - centre[0], (y - centre[1]) / 1.3, z - centre[2]
         np.maximum(field, radius_mm - np.sqrt(across**2 + along**2 + up**2), out=field)
-        centres = centres[np.linalg.norm(centres - centre, axis=1) > 19]
+        np.minimum(gaps_mm, np.linalg.norm(centres - centre, axis=1), out=gaps_mm)
     field += 0.4 * canvas.noise(rng, 5.0)
     box = canvas.box_of(field)
     white = canvas.labels[box] == tissues.WHITE_MATTER.left
