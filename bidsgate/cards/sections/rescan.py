@@ -8,7 +8,7 @@ from typing import Any
 from bidsgate.cards.blocks import Axis, Block, Dots, Pictures, Row, Table, Text
 from bidsgate.cards.numbers import counted, number
 from bidsgate.cards.section import Check, Headline, Section, Weakness, headline, scalars
-from bidsgate.imaging.pictures import ORANGE
+from bidsgate.imaging.pictures import BLUE, ORANGE
 from bidsgate.results.rescan import RescanScore, RescanScores
 
 _LOWER_BOUND = (
@@ -92,7 +92,7 @@ def _body(scores: RescanScores) -> Iterator[Block]:
             ["New, or resolved, lesions", total.believable_new_lesions],
             ["Number of lesions", total.believable_count_change],
             ["Volume, more than", number(volume, "mm³")],
-            ["Volume, more than", number(total.believable_volume_change_pct, "%")],
+            ["Relative volume, more than", number(total.believable_volume_change_pct, "%")],
         ],
         f"From {counted(total.pairs, 'pair')} of copies. {_LOWER_BOUND}",
     )
@@ -126,7 +126,8 @@ def _body(scores: RescanScores) -> Iterator[Block]:
             "Lesions that flicker, largest first",
             pictures,
             "The same place on each copy. The anatomy is the same; the outline comes and goes.",
-            [(ORANGE, "the tool's prediction")],
+            [(BLUE, "the lesion, at its largest"), (ORANGE, "the tool's prediction")],
+            limit=12,
         )
     columns = {
         "New per pair": "invented_new_per_pair",

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
 from bidsgate.experiments.trial import Trial
 from bidsgate.imaging import Array, Grid, Image
-from bidsgate.imaging.pictures import ORANGE, Outline, Panel, close_up, rough_brain
-from bidsgate.metrics import label
+from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, close_up, rough_brain
 from bidsgate.metrics.repeatability import Marks
 from bidsgate.results.rescan import Flicker
 from bidsgate.storage.images import read_image
@@ -27,41 +27,51 @@ def flickering(
     unsteady: Mapping[str, Array],
     movements: Mapping[str, Array],
 ) -> list[Flicker]:
-    """The sites of the lesions that `unsteady` names, by copy and label; largest first."""
-    if not any(flags.any() for flags in unsteady.values()):
-        return []
-    anywhere = np.zeros(grid.shape, bool, order="F")
-    for each in marks:
-        anywhere |= unsteady[each.condition][each.labels]
-    numbered, count = label(anywhere)
-    voxels = np.nonzero(anywhere)
-    sites = numbered[voxels] - 1
-    volumes_mm3 = np.zeros(count)
-    for each in marks:
-        by_label = each.volumes_mm3 * unsteady[each.condition]
-        np.maximum.at(volumes_mm3, sites, by_label[each.labels[voxels]])
-    marked = {each.condition: np.bincount(sites, each.reach[voxels]) > 0 for each in marks}
-
-    found = []
-    points = np.transpose(voxels)
-    for site in np.argsort(-volumes_mm3, kind="stable")[:_LISTED]:
-        own = points[sites == site]
+    """The lesions that `unsteady` names, by copy and label; largest first."""
+    found: list[Flicker] = []
+    sites: list[Image] = []
+    for volume_mm3, points in islice(_distinct(marks, unsteady), _LISTED):
         # One of its own voxels, since the centroid of a curved lesion may lie outside it.
-        middle = own[np.square(own - own.mean(axis=0)).sum(axis=1).argmin()]
+        middle = points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]
         found.append(
             Flicker(
                 centre_mm=tuple(grid.to_world(middle).round(2)),
-                volume_mm3=volumes_mm3[site],
-                marked_on=[condition for condition, flags in marked.items() if flags[site]],
+                volume_mm3=volume_mm3,
+                marked_on=[each.condition for each in marks if each.reach[tuple(points.T)].any()],
             )
         )
-    outlines = {each.condition: Image(each.labels, grid) for each in marks}
-    found[:_PICTURED] = _pictured(found[:_PICTURED], trial, modality, outlines, movements)
+        if len(sites) < _PICTURED:
+            sites.append(Image(np.zeros(grid.shape, bool), grid))
+            sites[-1].data[tuple(points.T)] = True
+    if found:
+        outlines = {each.condition: Image(each.labels, grid) for each in marks}
+        found[:_PICTURED] = _pictured(
+            found[:_PICTURED], sites, trial, modality, outlines, movements
+        )
     return found
+
+
+def _distinct(
+    marks: Sequence[Marks], unsteady: Mapping[str, Array]
+) -> Iterator[tuple[float, Array]]:
+    """Volume and voxels (N×3), leaving out what is a larger one's counterpart on another copy."""
+    candidates = []
+    for each in marks:
+        if (flags := unsteady[each.condition]).any():
+            points = np.argwhere(flags[each.labels])
+            labels = each.labels[tuple(points.T)]
+            candidates += [(each.volumes_mm3[n], n, labels, points) for n in np.flatnonzero(flags)]
+    taken = np.zeros(marks[0].labels.shape, bool)
+    for volume_mm3, number, labels, points in sorted(candidates, key=lambda each: -each[0]):
+        own = points[labels == number]
+        if not taken[tuple(own.T)].any():
+            yield volume_mm3, own
+        taken[tuple(own.T)] = True
 
 
 def _pictured(
     lesions: Sequence[Flicker],
+    sites: Sequence[Image],
     trial: Trial,
     modality: str,
     outlines: Mapping[str, Image],
@@ -82,8 +92,11 @@ def _pictured(
     }
     brain = rough_brain(next(iter(images.values())))
     pictured = []
-    for lesion, conditions in zip(lesions, chosen, strict=True):
-        panels = [Panel(images[c], c, [Outline(outlines[c], ORANGE)]) for c in conditions]
+    for lesion, site, conditions in zip(lesions, sites, chosen, strict=True):
+        panels = [
+            Panel(images[c], c, [Outline(site, BLUE), Outline(outlines[c], ORANGE)])
+            for c in conditions
+        ]
         caption = (
             f"{lesion.volume_mm3:.0f} mm³, marked on {len(lesion.marked_on)} of "
             f"{len(outlines)} copies"
