@@ -92,9 +92,12 @@ def score(truth_dir: PathName, experiment: str, options: Options) -> Scores[Any,
 
 
 def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
-    """Write `scores_<experiment>.json` and `scorecard_<experiment>.html`."""
-    from bidsgate.cards import scorecard
+    """Write `scores_<experiment>.json`, its tables, and `scorecard_<experiment>.html`."""
+    from bidsgate.cards import exports, scorecard
+    from bidsgate.storage.tables import write_table
 
+    for kind, table in exports.tables({scores.experiment: scores}).items():
+        write_table(Path(out, f"scores_{scores.experiment}_{kind}.tsv"), *table)
     write_record(Path(out, f"scores_{scores.experiment}.json"), scores)
     write_text(Path(out, f"scorecard_{scores.experiment}.html"), scorecard(scores))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
@@ -16,7 +16,7 @@ from bidsgate.experiments.base import Experiment, experiment
 from bidsgate.experiments.outputs import Outputs, locate_outputs
 from bidsgate.experiments.trial import Trial
 from bidsgate.experiments.workers import failure, run_all
-from bidsgate.results.base import Failure, ScanResult, Scores
+from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
 from bidsgate.results.cases import Preparation, digest
 from bidsgate.settings.common import Resources, Selection
 from bidsgate.storage.cases import name_of
@@ -26,6 +26,7 @@ from bidsgate.storage.patterns import Pattern, image_in
 from bidsgate.storage.records import read_record
 from bidsgate.storage.selection import labels
 
+PICTURED_SCANS = 60
 _BYTES_PER_VOXEL = 24  # two images for pictures, truth, two predictions and their components
 
 
@@ -114,14 +115,26 @@ class _Stage:
         outputs = locate_outputs(self.layout, self.pipeline, self.scoring.pred, records)
         (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)
         kind.model_rebuild()  # once, before the workers need it
-        done = run_all(
-            f"Scoring {self.experiment.name}",
-            lambda job: self._score(*job, patterns, kind),
-            list(zip(records, outputs, strict=True)),
-            resources,
-            name=lambda job: job[0].base,
-            memory=lambda job: _BYTES_PER_VOXEL * _voxels(job[0]),
-        )
+        jobs = list(zip(records, outputs, strict=True))
+
+        def score(title: str, chosen: Sequence[int], keep: Callable[[Any], Any]) -> list[Any]:
+            return run_all(
+                title,
+                lambda i: keep(self._score(*jobs[i], patterns, kind)),
+                chosen,
+                resources,
+                name=lambda i: records[i].base,
+                memory=lambda i: _BYTES_PER_VOXEL * _voxels(records[i]),
+            )
+
+        title, everything = f"Scoring {self.experiment.name}", range(len(jobs))
+        if len(jobs) <= PICTURED_SCANS:
+            done = score(title, everything, lambda result: result)
+        else:  # pictures are nearly all of a score's size; those with most to show keep theirs
+            done, counts = map(list, zip(*score(title, everything, without_pictures), strict=True))
+            worst = sorted(everything, key=lambda i: -counts[i])[:PICTURED_SCANS]
+            for i, result in zip(worst, score("Pictures", worst, lambda r: r), strict=True):
+                done[i] = result
         results = [each for each in done if not isinstance(each, Failure)]
         failures = [each for each in done if isinstance(each, Failure)]
         if partial := self.experiment.case_failures:

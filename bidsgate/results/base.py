@@ -54,6 +54,24 @@ class Picture(Record):
     caption: str = ""
 
 
+def without_pictures(value: Any) -> tuple[Any, int]:
+    """A record or list without the pictures that it can do without, and how many those were."""
+    if isinstance(value, list):
+        kept = [without_pictures(each) for each in value if not isinstance(each, Picture)]
+        return [each for each, _ in kept], len(value) - len(kept) + sum(n for _, n in kept)
+    if not isinstance(value, Record):
+        return value, 0
+    fields = type(value).model_fields
+    parts = {
+        name: (None, 1)
+        if isinstance(each, Picture) and fields[name].default is None
+        else without_pictures(each)
+        for name, each in value
+    }
+    changed = {name: each for name, (each, count) in parts.items() if count}
+    return value.model_copy(update=changed) if changed else value, sum(n for _, n in parts.values())
+
+
 class Failure(Record):
     """A scan that was refused, or a case that could not be scored."""
 

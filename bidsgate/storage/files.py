@@ -88,7 +88,7 @@ def sha256(path: Path) -> str:
 def file_stem(name: str) -> str:
     """A user's name for something as a file name: itself if it is plain, and never another's."""
     plain = re.sub(r"[^\w.+-]+", "-", name).strip(".+-")[:80]
-    if plain == name:
+    if plain and plain == name:
         return name
     return f"{plain or 'tool'}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"
 

@@ -1,0 +1,101 @@
+"""Inputs are never written to, and nothing stale is ever scored."""
+
+import shutil
+
+import pytest
+
+from tests.app.helpers import QUICK, perfect, predict, read, run, score, tree
+
+
+@pytest.mark.parametrize("output", ["bids", "link", "bids/sub-01", "link/out", "bids/derivatives"])
+def test_the_input_is_never_the_output(bids, tmp_path, output):
+    (tmp_path / "link").symlink_to(bids)
+    before = tree(bids)
+    assert run(bids, tmp_path / output, "participant", "--overwrite") == 73
+    assert run("inject-lesions", bids, "--out", tmp_path / output, "--overwrite") == 73
+    assert tree(bids) == before
+
+
+def test_its_derivatives_folder_is_fine_and_is_not_read_back(made, bids):
+    for _ in range(2):
+        assert run(bids, bids / "derivatives/gate", "participant", QUICK) == 0
+    assert tree(bids / "derivatives/gate") == tree(made / "out")
+
+
+@pytest.mark.parametrize("described", [True, False])
+def test_another_dataset_is_not_overwritten(made, bids, described):
+    if not described:
+        (bids / "dataset_description.json").unlink()
+    before = tree(bids / "sub-01"), (bids / "README").read_text()
+    assert run("inject-lesions", made / "bids", "--out", bids, "--overwrite", QUICK) == 73
+    assert (tree(bids / "sub-01"), (bids / "README").read_text()) == before
+
+
+@pytest.mark.parametrize("change", [("--seed", 1), ("--n", 3), ("--flair-contrast", 0.3)])
+def test_different_cases_are_not_replaced(made, out, capsys, change):
+    assert run(made / "bids", out, "participant", QUICK, *change) == 73
+    assert "--overwrite" in capsys.readouterr().err
+    assert tree(out) == tree(made / "out")
+
+
+def test_nor_are_cases_of_a_source_that_has_changed(made, bids, out, capsys):
+    shutil.copy(bids / "sub-02/anat/sub-02_T1w.nii.gz", bids / "sub-01/anat/sub-01_T1w.nii.gz")
+    assert run(bids, out, "participant", QUICK) == 73
+    assert "T1w file" in capsys.readouterr().err
+    assert tree(out) == tree(made / "out")
+
+
+def test_nor_are_lesion_cases_by_atrophy(made, tmp_path):
+    common = (made / "bids", "--out", tmp_path, "--subject", "01", QUICK)
+    assert run("inject-lesions", *common) == 0
+    before = tree(tmp_path)
+    assert run("inject-atrophy", *common) == 73
+    assert tree(tmp_path) == before
+    assert run("inject-atrophy", *common, "--overwrite") == 0
+    assert not list(tmp_path.rglob("*desc-lesions*"))
+
+
+def test_old_predictions_are_not_scored_on_new_cases(made, out, tmp_path):
+    pred = predict(out, tmp_path / "pred", perfect)
+    again = ("--participant-label", "01", "--seed", 1, "--overwrite", QUICK)
+    assert run(made / "bids", out, "participant", *again) == 0
+    code, scores = score(out, pred, tmp_path)
+    assert (code, [each["subject"] for each in scores["results"]]) == (65, ["sub-02"])
+    assert "run the tool again" in scores["failures"][0]["reason"]
+    assert score(out, predict(out, pred, perfect), tmp_path)[1]["summary"]["recovered"] == 24
+
+
+def test_cases_made_in_different_ways_are_not_pooled(made, out, tmp_path, capsys):
+    again = ("--participant-label", "01", "--flair-contrast", 0.1, "--overwrite", QUICK)
+    assert run(made / "bids", out, "participant", *again) == 0
+    assert run(made / "bids", out, "group", "--pred", predict(out, tmp_path / "p", perfect)) == 65
+    assert "flair_contrast" in capsys.readouterr().err
+
+
+def test_damaged_output_is_not_scored_and_a_rerun_mends_it(made, out, tmp_path):
+    pred = predict(out, tmp_path / "pred", perfect)
+    shutil.copy(
+        pred / "sub-01xclean_mask.nii.gz", out / "sub-01/anat/sub-01_desc-lesions_dseg.nii.gz"
+    )
+    (out / "sub-02/anat/sub-02_desc-lesions_cases.json").write_text("{")
+    code, scores = score(out, pred, tmp_path)
+    assert (code, len(scores["failures"])) == (65, 2)
+    assert run(made / "bids", out, "participant", QUICK) == 0
+    assert tree(out) == tree(made / "out")
+
+
+def test_refused_scans_are_on_the_card_until_they_are_mended(made, bids, tmp_path):
+    out = tmp_path / "out"
+    assert run(bids, out, "participant", QUICK, "--mask", tmp_path / "{subject}.nii") == 66
+    assert run(bids, out, "group", "--pred", tmp_path) == 66
+    card = read(out / "tool_segcard.json")
+    assert [each["scan"] for each in card["failures"]] == ["sub-01", "sub-02"]
+    assert run(bids, out, "participant", QUICK) == 0
+    assert tree(out).items() >= tree(made / "out").items()
+
+
+def test_a_subject_without_cases_is_named(made, out, tmp_path):
+    pred = predict(out, tmp_path / "pred", perfect)
+    shutil.rmtree(out / "sub-02")
+    assert run(made / "bids", out, "group", "--pred", pred) == 0
+    assert "no cases: sub-02" in (out / "tool_segcard.html").read_text()

@@ -1,0 +1,121 @@
+"""Which files make a scan. Only names matter here, so the images are a few bytes."""
+
+import json
+import sys
+
+import pytest
+
+from bidsgate.errors import DataError, InvalidDatasetError
+from bidsgate.settings.common import Selection
+from bidsgate.storage import validation
+from bidsgate.storage.bids import find_scans
+
+
+def dataset(root, *names):
+    root.mkdir(exist_ok=True)
+    (root / "dataset_description.json").write_text('{"Name": "x", "BIDSVersion": "1.10.0"}')
+    for name in names:
+        folders = [part for part in name.split("_")[:2] if part.startswith(("sub-", "ses-"))]
+        path = root.joinpath(*folders, "anat", name if "." in name else f"{name}.nii.gz")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"image")
+    return root
+
+
+def found(root, **options):
+    scans = find_scans(root, Selection(**{"skip_bids_validator": True, **options}))
+    return {
+        scan.name.base: scan.problem or sorted(p.name.split(".")[0] for p in scan.paths.values())
+        for scan in scans
+    }
+
+
+@pytest.mark.parametrize(
+    ("base", "names"),
+    [
+        ("sub-1", ["sub-1_FLAIR"]),
+        ("sub-1", ["sub-1_T1w"]),
+        ("sub-a+b", ["sub-a+b_T1w"]),
+        ("sub-1_acq-mprage", ["sub-1_acq-mprage_T1w", "sub-1_acq-tse_run-2_FLAIR.nii"]),
+        (
+            "sub-1_ses-a",
+            ["sub-1_ses-a_T1w", "sub-1_ses-a_FLAIR", "sub-1_ses-a_T2w", "sub-1_ses-a_PDw"],
+        ),
+    ],
+)
+def test_a_visits_images_are_one_scan(tmp_path, base, names):
+    assert found(dataset(tmp_path, *names)) == {base: sorted(n.split(".")[0] for n in names)}
+
+
+def test_runs_pair_up_whatever_their_padding(tmp_path):
+    names = (
+        "sub-1_run-01_T1w",
+        "sub-1_run-02_T1w",
+        "sub-1_acq-x_run-1_FLAIR",
+        "sub-1_acq-x_run-2_FLAIR",
+    )
+    assert found(dataset(tmp_path, *names)) == {
+        "sub-1_run-01": [names[2], names[0]],
+        "sub-1_run-02": [names[3], names[1]],
+    }
+
+
+def test_phase_and_contrast_enhanced_images_are_left_out(tmp_path):
+    names = ("sub-1_part-mag_T1w", "sub-1_part-phase_T1w", "sub-1_ce-gad_T1w", "sub-1_FLAIR")
+    assert found(dataset(tmp_path, *names)) == {"sub-1_part-mag": [names[3], names[0]]}
+
+
+def test_an_ambiguity_is_named_and_a_filter_settles_it(tmp_path):
+    root = dataset(tmp_path / "b", "sub-1_T1w", "sub-1_acq-fast_T1w", "sub-1_FLAIR", "sub-2_T1w")
+    scans = found(root)
+    assert scans["sub-2"] == ["sub-2_T1w"]
+    assert all(words in str(scans["sub-1"]) for words in ("acq-fast_T1w", "--bids-filter-file"))
+    (filters := tmp_path / "filter.json").write_text('{"t1w": {"acquisition": null}, "bold": {}}')
+    assert found(root, bids_filter_file=filters)["sub-1"] == ["sub-1_FLAIR", "sub-1_T1w"]
+    filters.write_text('{"t1w": {"aquisition": "fast"}}')
+    with pytest.raises(DataError, match="aquisition"):
+        found(root, bids_filter_file=filters)
+
+
+def test_metadata_is_inherited(tmp_path):
+    root = dataset(tmp_path, "sub-1_run-01_T1w")
+    sidecars = {
+        "T1w.json": {"A": "root", "B": "root", "C": "root"},
+        "acq-other_T1w.json": {"A": "another acquisition"},
+        "FLAIR.json": {"A": "another suffix"},
+        "sub-1/sub-1_T1w.json": {"B": "subject", "C": "subject"},
+        "sub-1/anat/sub-1_run-1_T1w.json": {"C": "image"},
+    }
+    for name, content in sidecars.items():
+        (root / name).write_text(json.dumps(content))
+    (scan,) = find_scans(root, Selection(skip_bids_validator=True))
+    assert scan.metadata == {"T1w": {"A": "root", "B": "subject", "C": "image"}}
+
+
+@pytest.mark.parametrize("full", [True, False])
+def test_validation_refuses_a_subject_or_the_dataset(tmp_path, monkeypatch, full):
+    if not full:
+        monkeypatch.setattr(validation, "find_spec", lambda name: None)
+    root = dataset(tmp_path, "sub-1_T1w", "sub-1_flair", "sub-2_T1w", "sub-3_t1")
+    scans = found(root, skip_bids_validator=False)
+    assert scans["sub-2"] == ["sub-2_T1w"]
+    assert "sub-1_flair.nii.gz" in str(scans["sub-1"])
+    assert isinstance(scans["sub-3"], InvalidDatasetError)
+    (root / "notes.txt").write_text("stray")
+    with pytest.raises(InvalidDatasetError, match=r"notes\.txt"):
+        found(root, skip_bids_validator=False, participant_label="2")
+    (root / ".bidsignore").write_text("*.txt\n")
+    assert found(root, skip_bids_validator=False, participant_label="2") == {"sub-2": ["sub-2_T1w"]}
+
+
+def test_other_subjects_are_never_looked_into(tmp_path):
+    root = dataset(tmp_path, "sub-1_T1w", "sub-10_T1w", "sub-2_T1w")
+    touched = []
+    events = ("open", "os.listdir", "os.scandir", "os.symlink")
+    watching = [True]
+    sys.addaudithook(lambda e, a: watching and e in events and touched.append(str(a[0])))
+    scans = found(root, participant_label="1", skip_bids_validator=False)
+    watching.clear()
+    assert list(scans) == ["sub-1"]
+    assert any("sub-1/anat" in path for path in touched)
+    assert not [path for path in touched if "sub-2" in path or "sub-10" in path]

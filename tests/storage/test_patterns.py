@@ -1,0 +1,87 @@
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bidsgate.errors import BidsgateError, DataError, MissingInputError
+from bidsgate.results.cases import Name
+from bidsgate.storage.files import file_stem
+from bidsgate.storage.patterns import Pattern
+
+VISIT = Name(subject="sub-1", session="ses-2", base="sub-1_ses-2_run-01")
+PLAIN = Name(subject="sub-1", base="sub-1")
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root / names[0]
+
+
+def test_one_pattern_serves_scans_with_and_without_visits(tmp_path):
+    pattern = Pattern(f"{tmp_path}/{{subject}}/{{session}}/{{subject}}_{{session}}_*.nii", "pred")
+    assert touch(tmp_path, "sub-1/ses-2/sub-1_ses-2_mask.nii") == pattern.find(VISIT)
+    assert touch(tmp_path, "sub-1/sub-1_mask.nii") == pattern.find(PLAIN)
+
+
+def test_a_folder_is_searched_by_entities(tmp_path):
+    others = (
+        "sub-10_ses-2_run-1",
+        "sub-1_ses-1_run-1",
+        "sub-1_ses-2_run-2",
+        "sub-1xclean_ses-2",
+        "sub-1",
+    )
+    wanted = touch(tmp_path, "x/sub-1_ses-2_run-1_seg.mgz", *(f"x/{n}_seg.mgz" for n in others))
+    assert Pattern(str(tmp_path), "pred").find(VISIT) == wanted
+
+
+def test_entities_may_be_in_folder_names(tmp_path):
+    wanted = touch(tmp_path, "sub-1/ses-2/seg.mgz", "sub-1/ses-1/seg.mgz")
+    assert Pattern(str(tmp_path), "pred").find(VISIT) == wanted
+
+
+def test_each_option_takes_its_own_kind_and_rivals_are_named(tmp_path):
+    names = (
+        "sub-1_desc-brain_mask.nii",
+        "sub-1_label-L_mask.nii",
+        "sub-1_dseg.nii",
+        "sub-1_T1w.nii",
+    )
+    touch(tmp_path, *names)
+    for option, name in zip(("mask", "pred", "dseg"), names, strict=False):
+        assert Pattern(str(tmp_path), option).find(PLAIN).name == name
+    touch(tmp_path, "sub-1_label-L_probseg.nii")
+    with pytest.raises(DataError, match=r"label-L_mask.*label-L_probseg"):
+        Pattern(str(tmp_path), "pred").find(PLAIN)
+
+
+@pytest.mark.parametrize("option", ["lesion_mask", "wm_mask"])
+def test_a_brain_mask_does_not_stand_in_for_an_absent_mask(tmp_path, option):
+    touch(tmp_path, "sub-2_label-L_mask.nii", "sub-1_desc-brain_mask.nii")
+    with pytest.raises(MissingInputError):
+        Pattern(str(tmp_path), option).find(PLAIN)
+
+
+PIECES = st.sampled_from(
+    [*"{}*/[]?.\\ \0é'\"", "{base}", "{subject}", "{session}", "{x}", "x" * 300]
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(PIECES | st.text(max_size=3), max_size=8).map("".join))
+def test_any_pattern_finds_a_file_or_says_why_not(tmp_path_factory, text):
+    root = tmp_path_factory.getbasetemp() / "patterns"
+    touch(root, "sub-1.nii")
+    with contextlib.suppress(BidsgateError):
+        assert Pattern(f"{root}/{text.replace('..', '.')}", "pred").find(PLAIN).exists()
+
+
+@given(st.text(), st.text())
+def test_names_become_distinct_plain_file_names(first, second):
+    stem = file_stem(first)
+    assert stem[0] not in ".-"
+    assert not set(stem) & set("/\\<>=*? \0")
+    assert (stem == file_stem(second)) == (first == second)
