@@ -18,7 +18,7 @@ from bidsgate.runners.base import INSIDE, Request, Workspace
 from bidsgate.runners.executor import Executor, Outcome
 from bidsgate.runners.template import MODALITIES
 from bidsgate.settings.tool import ToolSettings
-from bidsgate.storage import workspaces
+from bidsgate.storage import manifests, workspaces
 from bidsgate.storage.files import writing
 from bidsgate.storage.launches import (
     LaunchFiles,
@@ -142,6 +142,9 @@ class Launcher:
                 if self.tool.problem:
                     raise MissingInputError(str(self.tool.problem))
                 workspaces.write_view(space.inputs, self.layout, cases_of(unit), paths)
+                if self.tool.template.mode == "series":
+                    record = self._records[unit.base]
+                    manifests.write_manifest(space.inputs, self.layout, record, cases_of(unit))
                 outcome = self._execute(self._request(unit, space, seen_as), files.running_log)
                 measured = _measurements(outcome)
                 self._check(outcome, unit, files.running_log)
@@ -186,7 +189,7 @@ class Launcher:
             "image": image(cases[0], "FLAIR", "T1w"),
             "before": image(cases[0], "T1w", "FLAIR"),
             "after": image(cases[-1], "T1w", "FLAIR"),
-            "manifest": str(seen_as.inputs / "manifest.tsv"),
+            "manifest": str(seen_as.inputs / manifests.MANIFEST),
             "bids_dir": str(seen_as.inputs),
             "out": str(seen_as.outputs / name),
             "out_dir": str(seen_as.outputs),
