@@ -113,7 +113,7 @@ class Matchup:
         ]
         field = None if scan else Image(np.broadcast_to(True, grid.shape), grid)
         caption = worst if len(self.regions) > 1 else ""
-        return strip(panels, field, at_mm=at_mm, pixels=300, caption=caption)
+        return strip(panels, field, at_mm=at_mm, pixels=220 if scan else 300, caption=caption)
 
 
 def off_grid(prediction: Values, grid: Grid) -> DataError:

@@ -24,6 +24,7 @@ from bidsgate.results.reference import (
 )
 from bidsgate.settings.reference import ReferenceScoring
 from bidsgate.storage.cases import CaseWriter
+from bidsgate.storage.files import sha256
 from bidsgate.storage.images import read_values
 from bidsgate.storage.tables import Row, index_rows, read_table
 
@@ -71,7 +72,8 @@ def score(trial: Trial, scoring: ReferenceScoring) -> ReferenceScore:
 
     matchup = Matchup.of(Values(reference, path), predict, PROTOCOLS[scoring.protocol], scoring)
     picture = None if matchup.problem else matchup.picture(trial.image(twin))
-    return matchup.score(trial.record).model_copy(update={"picture": picture})
+    extras = {"picture": picture, "reference_sha256": sha256(path)}
+    return matchup.score(trial.record).model_copy(update=extras)
 
 
 def summarise(
@@ -91,7 +93,7 @@ def scores_from_table(path: Path, pipeline: str) -> ReferenceScores:
         raise DataError(f"{path}: has no rows below its header; add one for each scan")
     results = [
         ScanResult[ReferenceScore](
-            subject=row.text("subject"),
+            subject=f"sub-{label}",
             scan=" ".join(dict.fromkeys(row.cells[c] for c in _naming(row))),
             cases_digest="",
             seed=0,
@@ -99,7 +101,7 @@ def scores_from_table(path: Path, pipeline: str) -> ReferenceScores:
                 regions={"lesion": RegionScore(values={"dice": row.number("dice", 0, 1)})}
             ),
         )
-        for row in rows.values()
+        for (label, *_), row in rows.items()
     ]
     return ReferenceScores(
         pipeline=pipeline,

@@ -37,6 +37,8 @@ class ReferenceScore(Record):
 
     status: Status = "scored"
     regions: dict[str, RegionScore]
+    reference_sha256: str | None = None
+    """At the group level; `evaluate` lists its inputs beside the score."""
     failures: list[Failure] = []
     picture: Picture | None = None
 

@@ -93,7 +93,7 @@ class Evaluation(CustomProtocol, TissueMasks, ReferenceScoring):
     reference: str | None = option(
         None, "the reference masks: a file, a folder or a pattern", names="files"
     )
-    pred: str | None = option(None, "the predictions, given in the same way", names="files")
+    pred: str | None = option(None, "the predictions: a file, a folder or a pattern", names="files")
     out: Path = option(Path("bidsgate-evaluation"), "the folder for the results", metavar="DIR")
     protocol: str = option(PROTOCOLS[0], "how to score", choices=(*PROTOCOLS, "custom"))
     classes: tuple[int, ...] = option((), "labels of both label maps, to score one by one", low=1)

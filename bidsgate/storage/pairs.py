@@ -16,6 +16,7 @@ from bidsgate.settings.base import flag
 from bidsgate.storage.images import strip_extension
 from bidsgate.storage.patterns import Pattern, choose, entities, image_in
 
+_NEAR_MATCHES = 20  # unpaired names tried for each miss, so that many misses stay quick
 _WILD = re.compile(r"(\{[a-z]+\}|\*\*/|\*+)")
 # Entities that tell one scan from another, as opposed to one of its derivatives from another.
 _OF_A_SCAN = ("sub", "ses", "task", "acq", "ce", "rec", "run", "echo", "part", "chunk")
@@ -64,9 +65,10 @@ class Listing:
         """For each case of some listing, its image here, or why it has none."""
         found: dict[str, Path | BidsgateError] = {}
         claims: dict[Path, list[str]] = {}
+        spare = sorted(self.cases.keys() - cases.keys())[:_NEAR_MATCHES]
         for base, name in cases.items():
             try:
-                found[base] = path = self._find(name, cases)
+                found[base] = path = self._find(name, cases, spare)
                 claims.setdefault(path, []).append(base)
             except BidsgateError as error:
                 found[base] = error
@@ -81,7 +83,7 @@ class Listing:
                 )
         return found
 
-    def _find(self, name: Name, cases: Mapping[str, Name]) -> Path:
+    def _find(self, name: Name, cases: Mapping[str, Name], spare: list[str]) -> Path:
         found = [
             path
             for path in ([] if self.is_file else self._candidates(name))
@@ -90,7 +92,7 @@ class Listing:
         if not found and (self.is_file or self.has_placeholders):
             found = [self.pattern.find(name)]
         if not found:
-            near = difflib.get_close_matches(name.base, self.cases.keys() - cases.keys(), n=1)
+            near = difflib.get_close_matches(name.base, spare, n=1)
             raise MissingInputError(
                 f"no {flag(self.option)} for {name.base}: no image in {self.pattern.text} is named "
                 "after it; "

@@ -218,6 +218,15 @@ def test_only_the_worst_cases_are_drawn_and_workers_change_no_byte(evaluate, tmp
         assert file.read_bytes() == (tmp_path / "again" / file.name).read_bytes()
 
 
+def test_cases_are_drawn_on_their_scan_or_else_without_it(evaluate, tmp_path, caplog):
+    save(tmp_path / "scans/c0_flair.nii", np.indices(EMPTY.shape, np.float32).sum(axis=0))
+    pairs = [(PREDICTION, REFERENCE)] * 2
+    plain, drawn = evaluate(*pairs).results, evaluate(*pairs, image=tmp_path / "scans").results
+    same = [a.score.picture == b.score.picture for a, b in zip(plain, drawn, strict=True)]
+    assert same == [False, True]
+    assert "c1 is drawn without its scan" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("options", "says"),
     [

@@ -24,6 +24,10 @@ from bidsgate.results.reference import (
 Results = Sequence[ScanResult[ReferenceScore]] | Sequence[EvaluatedCase]
 
 _SHOWN_MEASURES = 8  # in plots and in the table of cases; the TSV has them all
+_MSSEG_FALSE = (
+    " MSSEG calls a predicted lesion false even inside a reference lesion, if over 70 % of that "
+    "lesion is left unmarked."
+)
 _OVERALL = {"volume_correlation": "Correlation of volumes", "isbi_score": "ISBI score"}
 
 
@@ -199,7 +203,7 @@ def _totals(total: ReferenceEvidence) -> Table:
             for key in next(iter(regions.values())).totals
         ],
         f"Lesions are {total.lesion_rule}. One prediction can find several lesions, and several "
-        "can find one, so both sides are counted.",
+        "can find one, so both sides are counted." + _MSSEG_FALSE * (total.protocol == "msseg"),
     )
 
 
@@ -239,7 +243,12 @@ def _state(score: ReferenceScore, region: RegionScore) -> str:
 
 def _check(key: str, label: str, *, primary: bool = False) -> Check:
     def values(score: ReferenceScore) -> dict[Any, float | None]:
-        return {name: r.counts_as(key) for name, r in score.regions.items() if key in r.values}
+        # With the hash in the key, scores against different references are never paired.
+        return {
+            (name, score.reference_sha256): region.counts_as(key)
+            for name, region in score.regions.items()
+            if key in region.values
+        }
 
     return Check(key, label, values, "mean", "higher", primary=primary)
 
