@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsgate.imaging.grid import Array, Box
 
-_ROWS = 24  # of a banded matrix at a time: few enough that most of its zeros are skipped
+_ROWS = 64  # of a banded matrix at a time: few enough that most of its zeros are skipped
 _NEGLIGIBLE = 1e-7  # below what float32 resolves
 
 

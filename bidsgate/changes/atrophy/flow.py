@@ -16,19 +16,26 @@ from bidsgate.changes.atrophy.warp import corner_jacobians
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.spline import along_axes
+from bidsgate.imaging.upright import Regridder
 
 _RAMP_MM = 4.0
 _STEPS = 10  # the total is made exact afterwards, so the solution need only be near
 _LEAST_MOBILE_SHARE = 0.3
+_CORE_SIGMA_MM = 1.0
+_CORE_POWER = 6
 _EASED_LOSS = 0.11
 _EASED_JACOBIAN = 0.2
 _EASINGS = 60
 
 
-def flow(nodes: Nodes, brain: Image, target: Image, fluid: Image, reach_mm: float) -> Array:
+def flow(
+    nodes: Nodes, brain: Image, target: Image, fluid: Image, reach_mm: float, *, cored: bool
+) -> Array:
     """The displacement (3×…, upright) that at first shrinks the target at about a rate of 1.
 
-    The loss is taken up by the CSF within about `reach_mm` of it.
+    The loss is taken up by the CSF within about `reach_mm` of it. If `cored`, it fades towards
+    the target's surface, which is then carried along unsqueezed. A small structure's change
+    would otherwise depend on just where a tool draws that surface: by 7 % for half a voxel.
     """
     inside = np.pad(nodes.share(brain) > 1 - 1e-4, 1)
     # A node moves only if all eight cells about it lie wholly in the brain.
@@ -54,7 +61,11 @@ def flow(nodes: Nodes, brain: Image, target: Image, fluid: Image, reach_mm: floa
     faces = [
         _pairs(mobility, np.add, {0, 1, 2} - {axis})[_part(axis, 1, -1)] / 4 for axis in range(3)
     ]
-    pressure = _solve(faces, compliance, mean_compliance, share * mobile)
+    loss = share * mobile
+    if cored:
+        depth = Regridder(nodes.cells, nodes.cells, _CORE_SIGMA_MM)(share)
+        loss *= (depth / depth.max()) ** _CORE_POWER
+    pressure = _solve(faces, compliance, mean_compliance, loss)
 
     parts = [np.zeros_like(mobility) for _ in range(3)]
     rate = 0.0

@@ -81,7 +81,7 @@ def draw(
         nodes = Nodes.around(brain, 0.0)
         fluid = brain.with_data(brain.data & ~tissue.data & ~target.data)
         reach_mm = _BRAIN_REACH_MM if region is None else falloff_mm
-        displacement_mm = flow(nodes, brain, target, fluid, reach_mm)
+        displacement_mm = flow(nodes, brain, target, fluid, reach_mm, cored=region is not None)
         remedy = "choose a --factor nearer to 1"
     expansion = Expansion.of(nodes, displacement_mm, threads)
     return Atrophy(target, nodes.warp(displacement_mm), expansion, remedy)

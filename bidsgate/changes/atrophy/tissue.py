@@ -41,13 +41,14 @@ def find_tissue(image: Image, brain: Image) -> Image:
 
 def _class_limits(values: Array) -> Array:
     """Otsu's two thresholds. Vessels and fat are clipped, or they would form their own class."""
-    from skimage.filters import threshold_multiotsu
-
     low, high = np.percentile(values, [0.1, 99.5])
     counts, edges = np.histogram(np.clip(values, low, high), _BINS)
     if high <= 0 or np.count_nonzero(counts) < 3:
         raise DataError(
             "the brain has no contrast between tissue and CSF; check the image and the brain mask"
         )
-    # The upper edges, since a threshold's own bin belongs to the class below it.
-    return threshold_multiotsu(hist=(counts, edges[1:]))
+    # Every pair of cuts at once: importing scikit-image's would take longer than the whole warp.
+    count, total = (np.cumsum([0, *each]) for each in (counts, counts * np.arange(_BINS)))
+    merit = (total - total[:, None]) ** 2 / np.maximum(count - count[:, None], 1)
+    between = np.triu(merit[0, :, None] + merit + merit[:, -1], 1)
+    return edges[list(np.unravel_index(between.argmax(), between.shape))]

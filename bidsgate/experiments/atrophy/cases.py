@@ -32,59 +32,47 @@ MASKS = {"target": "target", "tissue": "tissue", "mask": "brain"}
 
 
 def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> None:
-    scan, brain = source.scan, source.anatomy.brain
-    region = _region(source, settings, brain)
+    scan, factors = source.scan, settings.conditions
     if settings.noisy:
         for modality, image in scan.images.items():
             require_magnitude(modality, image)
     shift = atrophy.choose_shift(scan)
-    sham = scan.map(lambda _, image: atrophy.sham_image(image, shift))
-    pairs = _Pairs(source, settings, writer, sham)
+    largest = max(factors, key=lambda condition: abs(factors[condition] - 1))
+    changes = {}
 
     with _beside() as meanwhile:
+        shifting = meanwhile(lambda: scan.map(lambda _, image: atrophy.sham_image(image, shift)))
+        brain = source.anatomy.brain
+        region = _region(source, settings, brain)
+        sham = shifting.result()
+        pairs = _Pairs(source, settings, writer, sham)
         meanwhile(pairs.write_sham)
+
         # Masks keep their voxels, which is what resampling them by nearest neighbour would do.
-        tissue = atrophy.find_tissue(sham.structural, brain)
-        if lesions := source.mask("lesion_mask"):
-            tissue = tissue.with_data(tissue.data | (onto(lesions, brain.grid).data & brain.data))
+        tissue = _tissue(source, sham, brain)
+        model, falloff_mm, threads = settings.model, settings.falloff, inner_threads()
         plan = atrophy.draw(
-            brain,
-            tissue,
-            region,
-            model=settings.model,
-            falloff_mm=settings.falloff,
-            threads=inner_threads(),
+            brain, tissue, region, model=model, falloff_mm=falloff_mm, threads=threads
         )
         masks = {"target": plan.target, "tissue": tissue, "mask": brain}
         meanwhile(partial(_write_plan, writer, plan, masks))
-        steps = {name: plan.step(factor) for name, factor in settings.conditions.items()}
         volumes = {name: _volumes(plan, mask) for name, mask in masks.items()}
-        largest = max(steps, key=lambda name: abs(steps[name].strength))
 
-        changes = {}
-        for condition, step in steps.items():
-            after = sham
+        for condition, factor in factors.items():
+            step, after = plan.step(factor), sham
             if step.strength:
                 meanwhile(partial(_write_jacobian, writer, condition, plan, step))
-                chain, threads = atrophy.Chain([shift, step.warp]), inner_threads()
-                after = Scan(
-                    {
-                        m: chain.render(scan.images[m], threads, image)
-                        for m, image in sham.images.items()
-                    }
-                )
+                after = _rendered(atrophy.Chain([shift, step.warp]), scan, sham)
             meanwhile(partial(pairs.write, condition, after))
             changes[condition] = TrueChange(
-                factor=settings.conditions[condition],
+                factor=factor,
                 strength=step.strength,
                 least_jacobian=round(step.least_jacobian, 4),
                 largest_displacement_mm=round(step.warp.largest_mm, 4),
                 **{name: at(step.strength) for name, at in volumes.items()},
             )
             if condition == largest:
-                target = None if region is None else plan.target
-                change_pct = changes[condition].target.change_pct
-                writer.pictures += _pictures(sham, after, masks, target, change_pct)
+                writer.pictures += _pictures(sham, after, masks, region, factor)
 
     truth = AtrophyTruth(
         model=settings.model,
@@ -97,22 +85,32 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
 
 
 @contextmanager
-def _beside() -> Iterator[Callable[[Callable[[], None]], None]]:
+def _beside() -> Iterator[Callable[[Callable[[], Any]], Future[Any]]]:
     """Runs jobs in order: beside the caller if there is a CPU to spare, and one ahead at most."""
-    waiting: list[Future[None]] = []
+    waiting: list[Future[Any]] = []
 
-    def meanwhile(job: Callable[[], None]) -> None:
+    def meanwhile(job: Callable[[], Any]) -> Future[Any]:
         while waiting:
             waiting.pop().result()
-        if inner_threads() > 1:
-            waiting.append(pool.submit(job))
-        else:
-            job()
+        waiting.append(future := pool.submit(job))
+        if inner_threads() == 1:
+            future.result()
+        return future
 
     with ThreadPoolExecutor(1) as pool:
         yield meanwhile
-        for job in waiting:
-            job.result()
+        meanwhile(lambda: None)
+
+
+def _tissue(source: Source, sham: Scan, brain: Image) -> Image:
+    tissue = atrophy.find_tissue(sham.structural, brain)
+    if lesions := source.mask("lesion_mask"):  # those that are dark would swell like CSF
+        return tissue.with_data(tissue.data | (onto(lesions, brain.grid).data & brain.data))
+    return tissue
+
+
+def _rendered(chain: atrophy.Chain, scan: Scan, sham: Scan) -> Scan:
+    return scan.map(lambda name, image: chain.render(image, inner_threads(), sham.images[name]))
 
 
 @dataclass
@@ -164,7 +162,7 @@ def _region(source: Source, settings: AtrophySettings, brain: Image) -> Image | 
     return brain.with_data(region)
 
 
-def _volumes(plan: atrophy.Atrophy, mask: Image) -> Callable[[float], Any]:
+def _volumes(plan: atrophy.Atrophy, mask: Image) -> Callable[[float], VolumeChange]:
     """A mask's volume change as a function of the warp's strength."""
     before_mm3 = np.count_nonzero(mask.data) * mask.grid.voxel_mm3
     polynomial = plan.polynomial if mask is plan.target else plan.expansion.polynomial(mask)
@@ -194,7 +192,7 @@ def _write_jacobian(
 
 
 def _pictures(
-    sham: Scan, after: Scan, masks: dict[str, Image], region: Image | None, change_pct: float
+    sham: Scan, after: Scan, masks: dict[str, Image], region: Image | None, factor: float
 ) -> list[Picture]:
     from bidsgate.imaging.pictures import BLUE, Outline, Panel, flicker, strip
 
@@ -212,7 +210,7 @@ def _pictures(
         flicker(
             [Panel(before, "before"), Panel(later, "after")],
             brain,
-            caption=f"Before and after a change of {change_pct:+.3g} %".replace("-", "−"),
+            caption=f"Before and after a change of {100 * (factor - 1):+.3g} %".replace("-", "−"),
             **view,
         ),
         strip(
