@@ -8,8 +8,9 @@ from typing import Any
 
 import bidsgate
 from bidsgate.errors import BidsgateError, CannotCreateError
+from bidsgate.limits import MAX_TABLE_BYTES
 from bidsgate.storage.cases import ALTERED
-from bidsgate.storage.files import sweep, write_text
+from bidsgate.storage.files import read_text, sweep, write_text
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import read_json, write_json
 
@@ -41,11 +42,13 @@ They are as identifying as the scans that they were made from, and fall under th
 
 
 def describe(root: Path, name: str, kind: str, readme: str) -> None:
-    """Write a dataset's description and README; `kind` is raw or derivative."""
+    """Write a dataset's description and README, unless it has them; `kind` is raw or derivative."""
     description: dict[str, Any] = {"Name": name, "BIDSVersion": BIDS_VERSION, "DatasetType": kind}
     description["GeneratedBy"] = [{"Name": "bidsgate", "Version": bidsgate.__version__}]
-    write_json(root / DESCRIPTION, description)
-    write_text(root / "README", readme)
+    if not (root / DESCRIPTION).exists():
+        write_json(root / DESCRIPTION, description)
+    if not (root / "README").exists():
+        write_text(root / "README", readme)
 
 
 def describe_cases(root: Path) -> None:
@@ -61,13 +64,15 @@ def create(layout: Layout) -> None:
     }.items():
         _refuse_foreign(root, kind)
     with layout.locked("root"):
-        if not (layout.cases / "README").exists():
-            describe_cases(layout.cases)
-        if not (layout.root / ".bidsignore").exists():
-            describe(layout.root, "bidsgate truth and scores", "derivative", _TRUTH_README)
-            write_text(layout.root / ".bidsignore", "\n".join(_NOT_BIDS) + "\n")
-            sweep(layout.root)
-            sweep(layout.cases)
+        for root in (layout.root, layout.cases):
+            for name in (DESCRIPTION, "README", ".bidsignore"):
+                sweep(root, name)
+        describe_cases(layout.cases)
+        describe(layout.root, "bidsgate truth and scores", "derivative", _TRUTH_README)
+        ignore = layout.root / ".bidsignore"
+        lines = read_text(ignore, MAX_TABLE_BYTES).splitlines() if ignore.exists() else []
+        if absent := [line for line in _NOT_BIDS if line not in lines]:
+            write_text(ignore, "\n".join([*lines, *absent, ""]))
 
 
 def refuse_writing_into(source: Path, layout: Layout) -> None:

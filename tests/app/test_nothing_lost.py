@@ -31,6 +31,14 @@ def test_another_dataset_is_not_overwritten(made, bids, described):
     assert (tree(bids / "sub-01"), (bids / "README").read_text()) == before
 
 
+def test_the_users_own_files_in_the_output_stay(made, tmp_path):
+    for name in ("README", ".bidsignore"):
+        (tmp_path / name).write_text("mine\n")
+    assert run(made / "bids", tmp_path, "participant", "--subject", "01", QUICK) == 0
+    assert (tmp_path / "README").read_text() == "mine\n"
+    assert (tmp_path / ".bidsignore").read_text().startswith("mine\n*.html")
+
+
 @pytest.mark.parametrize("change", [("--seed", 1), ("--n", 3), ("--flair-contrast", 0.3)])
 def test_different_cases_are_not_replaced(made, out, capsys, change):
     assert run(made / "bids", out, "participant", QUICK, *change) == 73
