@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from tests.outside import DATA, PEERS
@@ -25,8 +28,6 @@ NEEDS = {
 
 
 def pytest_configure():
-    import sys
-
     # The commands under test are those of this interpreter, whether or not it was activated.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
@@ -36,3 +37,19 @@ def pytest_runtest_setup(item):
     for marker, (present, what) in NEEDS.items():
         if item.get_closest_marker(marker) and not present:
             (pytest.fail if os.environ.get("BIDSGATE_RUN_ALL") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, worker_id):
+    """The folder that `bidsgate demo` wrote, with its scripts off PATH; made once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "Zoë's {work} folder"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "said").exists():
+            command = [sys.executable, shutil.which("bidsgate"), "demo"]
+            bare = os.environ | {"PATH": "/usr/bin:/bin"}
+            ran = subprocess.run(command, cwd=folder, env=bare, capture_output=True, check=False)
+            assert ran.returncode == 0, ran.stderr.decode()
+            (folder / "said").write_bytes(ran.stdout)
+    return folder / "bidsgate-demo"

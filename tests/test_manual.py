@@ -18,7 +18,6 @@ def blocks(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.xdist_group("demo")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_commands_run(demo, tmp_path, page):
     shutil.copytree(demo, tmp_path / "bidsgate-demo")

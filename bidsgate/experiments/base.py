@@ -39,6 +39,8 @@ class Experiment:
     scores: type[Scores[Any, Any]]
     has_twin: bool = True
     """Whether `prepare` writes the clean twin, which experiments share."""
+    local: bool = False
+    """Whether most voxels keep their values, so that a case takes no more disk than its source."""
     memory_factor: float = 3.0
     """Peak memory while one scan is prepared, over the size of its images as float32."""
     discardable: bool = False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -28,7 +27,7 @@ from bidsgate.results.lesions import (
 )
 from bidsgate.settings.common import RecoveryScoring
 from bidsgate.storage.images import read_values
-from bidsgate.storage.tables import index_rows, read_table
+from bidsgate.storage.tables import read_label_names
 
 NO_TWIN = "no prediction on a clean twin was given"
 NO_LESIONS = "there is no injected lesion to count"
@@ -163,21 +162,13 @@ def _regions(trial: Trial, case: Case, labels: Image, count: int) -> list[str | 
     _, regions = trial.placed(read_values(path), case)
     if regions.data.dtype.kind == "f":
         raise DataError(f"{path}: holds fractions, not labels; resample it by nearest neighbour")
-    names = {0: "outside all regions"} | _region_names(trial.inputs.get("region_names"))
+    names = {0: "outside all regions"} | read_label_names(trial.inputs.get("region_names"))
     occupied = labels.crop(bounding_box(labels.data))
     voxels = np.argwhere(occupied.data)
     lesion: Array = occupied.data[tuple(voxels.T)]
     region = regions.at(occupied.grid.to_world(voxels))
     votes = (Counter(sorted(region[lesion == index + 1].tolist())) for index in range(count))
     return [names.get(won := each.most_common(1)[0][0], str(won)) for each in votes]
-
-
-def _region_names(path: Path | None) -> dict[int, str]:
-    if path is None:
-        return {}
-    rows = read_table(path, [("index", "label", "id", "value"), ("name", "region", "label_name")])
-    by_index = index_rows(rows, lambda row: row.integer("index"))
-    return {index: row.text("name") for index, row in by_index.items()}
 
 
 def _pictures(

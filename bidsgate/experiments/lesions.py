@@ -97,6 +97,7 @@ EXPERIMENT = Experiment(
     name="lesions",
     generator_version=injection.GENERATOR_VERSION,
     count_cases=lambda settings: 2,
+    local=True,
     prepare=injection.prepare,
     other_inputs=injection.other_inputs,
     score=score,

@@ -132,7 +132,8 @@ class _Stage:
             stored = sum(path.stat().st_size for path in scan.paths.values())
             for name, count in counts.items():
                 # Noise in every voxel leaves gzip little to gain; other cases pack like the source.
-                case = min(0.9 * sizes[scan.name.base], stored * (4 if count > 2 else 1.5))
+                growth = 1.5 if experiment(name).local else 4
+                case = min(0.9 * sizes[scan.name.base], growth * stored)
                 if self.discards(name):
                     count, passing = 1, max(passing, 2 * workers * case)
                 needed += 0 if self.layout.record(scan.name, name).exists() else count * case

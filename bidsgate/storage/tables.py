@@ -125,6 +125,15 @@ def index_rows(rows: Iterable[Row], key: Any) -> dict[Any, Row]:
     return found
 
 
+def read_label_names(path: Path | None) -> dict[int, str]:
+    """Names by label, from a table like a dseg.tsv; none without one."""
+    if path is None:
+        return {}
+    rows = read_table(path, [("index", "label", "id", "value"), ("name", "region", "label_name")])
+    by_index = index_rows(rows, lambda row: row.integer("index"))
+    return {index: row.text("name") for index, row in by_index.items()}
+
+
 def _cell(value: Any) -> str:
     if value is None:
         return "n/a"

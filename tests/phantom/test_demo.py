@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -11,26 +9,9 @@ from bidsgate.storage.images import read_grid, read_values
 from tests.phantoms import write_dataset
 
 
-def demo_in(folder):
-    """As a new user runs it, with the environment's scripts not on PATH."""
-    script = shutil.which("bidsgate")
-    ran = subprocess.run(
-        [sys.executable, script, "demo"],
-        cwd=folder,
-        env={"PATH": "/usr/bin:/bin"},
-        capture_output=True,
-        text=True,
-    )
-    assert ran.returncode == 0, ran.stderr
-    return folder / ran.stdout.splitlines()[-1]
-
-
-def test_the_demo_gates_the_baseline_and_can_run_again(tmp_path):
-    folder = tmp_path / "Zoë's {work} folder"
-    folder.mkdir()
-    card = demo_in(folder)
-    bids = folder / "bidsgate-demo/bids"
-    assert card == folder / "bidsgate-demo/out/baseline_segcard.html"
+def test_the_demo_gates_the_baseline_and_can_run_again(demo, tmp_path):
+    card, bids = demo.parent / (demo.parent / "said").read_text().splitlines()[-1], demo / "bids"
+    assert card == demo / "out/baseline_segcard.html"
     assert "baseline" in card.read_text()
     saved = json.loads(card.with_suffix(".json").read_text())
     found = saved["evidence"]["injection"]
@@ -40,9 +21,11 @@ def test_the_demo_gates_the_baseline_and_can_run_again(tmp_path):
     own = read_values(bids / "derivatives/phantom/sub-02/anat/sub-02_label-L_mask.nii.gz")
     assert own.data.any()
 
+    folder = shutil.copytree(demo, tmp_path / "again")
     images = {path: sha256(path) for path in folder.rglob("*.nii.gz")}
-    card.unlink()
-    assert demo_in(folder).is_file()
+    (card := folder / "out" / card.name).unlink()
+    assert main(["demo", str(folder)]) == 0
+    assert card.is_file()
     assert images == {path: sha256(path) for path in folder.rglob("*.nii.gz")}
 
 
