@@ -11,12 +11,12 @@ def main():
     for sd in (0.5, 1.5):
         for subjects in (3, 6, 30):
             for recovery in (0.6, 0.9):
-                figures = coverage(subjects, recovery, sd, runs=10_000)
+                figures = coverage(subjects, recovery, sd, runs=5000)
                 print(sd, subjects, recovery, *(f"{each:.3f}" for each in figures), sep="\t")
     print("\nsubjects\trecovery\tfurther figures\tfalse alarms")
     for subjects in (2, 3, 6, 12, 30):
         for recovery, others in ((0.6, 0), (0.9, 0), (0.6, 25)):
-            rate = alarms(subjects, recovery, others=others, runs=2000)
+            rate = alarms(subjects, recovery, others=others, runs=1000)
             print(subjects, recovery, others, f"{rate:.3f}", sep="\t")
     print("\nloses a fifth, of 12 subjects at 0.9\tcaught")
     for nested, name in ((True, "of the lesions that the first found"), (False, "independently")):

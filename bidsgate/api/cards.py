@@ -20,7 +20,7 @@ from bidsgate.results.launches import Launch
 from bidsgate.settings.gate import GateSettings, SavedResults
 from bidsgate.storage.files import file_stem, write_text
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.records import write_record
+from bidsgate.storage.segcards import write_segcard
 from bidsgate.storage.tables import write_table
 
 
@@ -121,6 +121,6 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
         write_table(paths[kind], *table)
     write_text(paths["xml"], exports.card_junit(card))
     write_text(paths["md"], exports.card_markdown(card, found.scores))
-    write_record(paths["json"], card)
+    write_segcard(paths["json"], card)
     write_text(paths["html"], html)
     return card

@@ -17,14 +17,14 @@ from bidsgate.results.card import Challenger, Comparison, Contrast
 _FINDINGS = {
     "worse": "WORSE",
     "better": "better",
-    "unclear": "within chance",
+    "unclear": "inconclusive",
     "untested": "untested: under 3 subjects",
 }
 _HOW = (
     "Differences are the later tool's figure less the first's, on what both scored, with 95 % "
     "intervals over subjects († over lesions, for these scans only). A figure is called worse or "
     "better only beyond chance over all figures together, so an interval may exclude zero "
-    "without that. Within chance does not mean equal: the interval says how large a change may be."
+    "without that. Inconclusive does not mean equal: the interval says how large a change may be."
 )
 
 
@@ -39,16 +39,18 @@ def outcome(comparison: Comparison) -> tuple[str, str]:
 
 
 def sentence(first: str, other: Challenger) -> str:
-    """What a tool changed, in one sentence."""
+    """What a tool changed, in words."""
     parts = []
     for finding in ("worse", "better"):
         if labels := [each.label for each in other.contrasts if each.finding == finding]:
-            parts.append(f"is {finding} than {first} in: {'; '.join(labels)}")
+            parts.append(f"is {finding} than {first} ({'; '.join(labels)})")
     if other.new_failures:
         parts.append(f"has {counted(len(other.new_failures), 'new failure')}")
     if not parts and all(each.finding == "untested" for each in other.contrasts):
         parts.append(f"cannot be tested against {first} with so few subjects")
-    said = ". It ".join(parts) or f"differs from {first} by no more than chance"
+    said = ". It ".join(parts) or f"shows no clear difference from {first}"
+    if changes := [each.change for each in other.changed_lesions]:
+        said += f". It loses {counted(changes.count('lost'), 'lesion')} and gains {changes.count('gained'):,}"
     return f"{other.segmenter} {said}."
 
 
@@ -58,8 +60,8 @@ def _cells(each: Contrast) -> list[str]:
         each.label,
         figure(each.first, each.unit, share),
         figure(each.second, each.unit, share),
-        figure(each.difference, each.unit, share, signed=True),
-        span(each.interval, share) or "n/a",
+        figure(each.difference, each.unit, share, signed=True).replace("%", "points"),
+        span(each.interval, share).replace("%", "points") or "n/a",
         _FINDINGS[each.finding],
         f"{each.pairs:,} in {counted(each.subjects, 'subject')}",
     ]
@@ -148,10 +150,6 @@ def comparison_lines(comparison: Comparison) -> list[str]:
     lines = []
     for other in comparison.others:
         lines += [f"{each.label} ({each.experiment}): {_finding(each)}" for each in other.contrasts]
-        if changes := [each.change for each in other.changed_lesions]:
-            lines.append(
-                f"Lesions lost: {changes.count('lost')}; gained: {changes.count('gained')}."
-            )
         lines += [*other.notes, sentence(comparison.first, other)]
     return lines
 

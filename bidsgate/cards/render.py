@@ -59,7 +59,7 @@ class Sheet:
                     anchor = anchors[scan] = f"{name}-{len(anchors) + 1}"
             items.append((anchor, page, [_cell(cell) for cell in row]))
         wide = table.by_scan or len(table.columns) > _NARROW_COLUMNS or len(rows) > _OPEN_ROWS
-        wide |= not table.title or any(len(cell) > 60 for _, _, cells in items for cell in cells)
+        wide |= not table.title or any(len(cell) > 40 for _, _, cells in items for cell in cells)
         left_out = len(table.rows) - len(rows)
         return Shown("table", table, wide, None, items, left_out, len(rows) > 2 * _OPEN_ROWS)
 

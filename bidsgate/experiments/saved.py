@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import json
-import zlib
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
@@ -14,7 +12,6 @@ from typing import Any
 from bidsgate.errors import DataError
 from bidsgate.experiments.base import experiment
 from bidsgate.experiments.segcard import Findings
-from bidsgate.limits import MAX_JSON_BYTES
 from bidsgate.results.base import ScanResult, Scores
 from bidsgate.results.card import COST, Details, Segcard, evidence_key
 from bidsgate.results.cases import digest
@@ -23,6 +20,7 @@ from bidsgate.settings import EXPERIMENTS, settings_of
 from bidsgate.settings.base import flag
 from bidsgate.settings.common import PredictionSettings
 from bidsgate.storage.records import read_json, read_record
+from bidsgate.storage.segcards import read_segcard
 
 _FREE = {"seed", "k", "n"}  # more draws of the same kind change no figure's meaning
 
@@ -31,7 +29,7 @@ def read_findings(path: Path) -> Findings:
     """A segcard, or one experiment's scores file."""
     content = read_json(path)
     if "segmenter" in content:
-        return _unpack(read_record(path, Segcard), path)
+        return _unpack(*read_segcard(path), path)
     name = content.get("experiment")
     if not isinstance(name, str) or name not in EXPERIMENTS:
         raise DataError(
@@ -63,14 +61,8 @@ def _named_by_inputs(result: ScanResult[Any]) -> ScanResult[Any]:
     return result.model_copy(update={"subject": name, "scan": name})
 
 
-def _unpack(card: Segcard, path: Path) -> Findings:
+def _unpack(card: Segcard, details: Details, path: Path) -> Findings:
     try:
-        details = card.details
-        if details is None:
-            packed = base64.b64decode(card.packed_details or "")
-            details = Details.model_validate_json(
-                zlib.decompressobj().decompress(packed, MAX_JSON_BYTES)
-            )
         scores = {}
         if not details.scores and card.evidence.keys() - {COST}:
             raise DataError("they hold no scan")
@@ -81,7 +73,7 @@ def _unpack(card: Segcard, path: Path) -> Findings:
             summary = card.evidence.get(evidence_key(name))
             whole = content | {"summary": summary, "failures": failures}
             scores[name] = experiment(name).scores.model_validate(whole)
-    except (ValueError, zlib.error) as error:
+    except ValueError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"{path}: its details cannot be read ({cause}); make it again") from error
     return _checked(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
@@ -17,9 +15,6 @@ from bidsgate.results.launches import Launch, Tool
 from bidsgate.settings import EXPERIMENTS
 
 _PICTURE_BYTES = 3_000_000
-_PLAIN_BYTES = 4_000_000  # details beyond this are packed
-_FEWEST_PICTURE_BYTES = 500_000
-_DETAILS_BYTES = 8_000_000
 _BLANK = "data:image/webp;base64,"
 
 
@@ -71,7 +66,7 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
         notes=list(found.notes),
         command=command,
         tools=list(found.tools),
-        **_details(scores, found.runs),
+        details=_details(scores, found.runs),
     )
 
 
@@ -92,27 +87,15 @@ def _cost(runs: Sequence[Run]) -> Cost:
     )
 
 
-def _details(scores: Mapping[str, Scores[Any, Any]], runs: Sequence[Run]) -> dict[str, Any]:
-    """Every number is kept. Pictures are thinned evenly, and a large card's details are packed."""
+def _details(scores: Mapping[str, Scores[Any, Any]], runs: Sequence[Run]) -> Details:
+    """Every number is kept, and pictures are thinned evenly."""
     # The summaries and failures are on the card already.
     content = {
         name: each.model_dump(mode="json", exclude={"summary", "failures"})
         for name, each in scores.items()
     }
-    pictures = [list(_pictures_in(each)) for each in content.values()]
-    details = Details.model_construct(scores=content, runs=list(runs))
-    _thin(pictures, _PICTURE_BYTES)
-    if len(details.model_dump_json(indent=1)) <= _PLAIN_BYTES:
-        return {"details": details}
-    packed = _packed(details)
-    if (excess := len(packed) - _DETAILS_BYTES) > 0:
-        _thin(pictures, max(_PICTURE_BYTES - excess, _FEWEST_PICTURE_BYTES))
-        packed = _packed(details)
-    return {"packed_details": packed}
-
-
-def _packed(details: Details) -> str:
-    return base64.b64encode(zlib.compress(details.model_dump_json().encode())).decode()
+    _thin([list(_pictures_in(each)) for each in content.values()], _PICTURE_BYTES)
+    return Details.model_construct(scores=content, runs=list(runs))
 
 
 def _pictures_in(content: Any) -> Iterator[dict[str, Any]]:

@@ -210,11 +210,14 @@ def paired_proportion(first: Values, second: Values, subjects: Subjects) -> Diff
 
 
 def paired_rate(first: Values, second: Values, subjects: Subjects) -> Difference:
-    """For one count per scan. Counts that both tools have on a scan say nothing of the change."""
+    """For one count per scan. Over lesions, it tests whether two Poisson counts have one rate."""
     change = np.array(second, float) - np.array(first, float)
-    gained, lost = float(change[change > 0].sum()), float(-change[change < 0].sum())
-    centre, reach = change.mean(), _Z * math.sqrt(gained + lost + 2) / len(change)
     pooled = _Pooled.of(change, subjects)
+    gained, lost = (float(np.array(each, float).sum()) for each in (second, first))
+    if pooled.over == "subjects":
+        # The subjects' spread holds the noise, so the counts need only rule out a few strays.
+        gained, lost = float(change[change > 0].sum()), float(-change[change < 0].sum())
+    centre, reach = change.mean(), _Z * math.sqrt(gained + lost + 2) / len(change)
     return _counted(pooled, gained, lost, centre - reach, centre + reach, math.inf)
 
 

@@ -118,8 +118,8 @@ class Segcard(Document):
     command: str = ""
     tools: list[Tool] = []
     details: Details | None = None
-    packed_details: str | None = None
-    """In place of `details` on a large card: the same JSON, through zlib and base64."""
+    details_sha256: str | None = None
+    """In place of `details` on a large card: they lie beside it, in `<stem>.details.json.gz`."""
 
 
 class Contrast(Record):

@@ -61,7 +61,7 @@ def alarms(subjects, recovery, *, loses=0.0, nested=False, others=0, runs=400):
         chance = chances(rng, subjects, recovery)[:, None]
         first, second, kept = rng.random((3, subjects, LESIONS))
         found = first < chance, ((first if nested else second) < chance) & (kept >= loses)
-        rates = rng.gamma(2, 2, subjects)
+        rates = rng.lognormal(1.5, 1.5, subjects)
         pairs = list(zip(*(_results(rng, each, rates, others) for each in found), strict=True))
         raised += any(each.finding == "worse" for each in contrasts({"lesions": (checks, pairs)}))
     return raised / runs

@@ -136,6 +136,9 @@ def test_a_thousand_subjects_fit_in_ten_megabytes_and_each_is_a_point(tmp_path):
     assert f"<title>{worst}: " in page
     back = read_findings(tmp_path / "c.json").scores["lesions"]
     assert [r.score.dice for r in back.results] == [r.score.dice for r in scores.results]
+    (tmp_path / "c.details.json.gz").write_bytes(b"another card's")
+    with pytest.raises(DataError, match="copy both"):
+        read_findings(tmp_path / "c.json")
 
 
 def test_saved_parts_pool_to_the_whole(tmp_path):
@@ -179,7 +182,6 @@ def test_an_input_is_not_replaced(tmp_path):
     ("change", "message"),
     [
         ({"format_version": 2}, "upgrade"),
-        ({"details": None, "packed_details": "AAAA"}, "cannot be read"),
         ({"details": {"scores": {"other": {}}}}, "not known"),
         ({"details": {}}, "cannot be read"),
         ({"evidence": {}}, "do not add up"),
