@@ -1,6 +1,6 @@
 """The figures of docs/anatomy.md: `python -m benchmarks.accuracy.anatomy [PART ...]`.
 
-The parts are brain, tissues, refusals and alignment. All four take about four minutes.
+The parts are brain, tissues, refusals and alignment. All four take about five minutes.
 """
 
 import sys
@@ -31,6 +31,8 @@ CHANGES = {
     "slab": perturb.slab,
     "noise": perturb.noisy,
     "child": perturb.child,
+    "thin skull": perturb.thin_skulled,
+    "long neck": perturb.long_necked,
     "stripped": perturb.stripped,
 }
 

@@ -73,6 +73,29 @@ def child(image, brain):
     return scaled(image.with_data(np.maximum(image.data, 0) ** 0.7), brain, 0.8)
 
 
+def thin_skulled(image, brain):
+    """A `child` whose scalp is drawn 5 mm towards the brain, at 2 mm."""
+    grid = Grid.covering(image.grid.corners_mm, 2.0)
+    brain = resample(brain, grid, "nearest")
+    away = ndimage.distance_transform_edt(~brain.data)
+    outward = np.array(np.gradient(ndimage.gaussian_filter(away, 1.5)))
+    outward *= np.clip(away - 0.5, 0, 2.5) / (np.linalg.norm(outward, axis=0) + 1e-6)
+    data = resample(image, grid).data
+    drawn = ndimage.map_coordinates(data, np.indices(grid.shape) + outward, order=1)
+    return child(Image(drawn, grid), brain)
+
+
+def long_necked(image, brain):
+    """The lowest slice repeated for 140 mm."""
+    image, brain = image.canonical(), brain.canonical()
+    slices = round(140 / image.grid.spacing_mm[2])
+    down = np.eye(4)
+    down[2, 3] = -slices
+    data = np.pad(image.data, [(0, 0), (0, 0), (slices, 0)], mode="edge")
+    grid = Grid(data.shape, image.grid.affine @ down)
+    return Image(data, grid), Image(np.pad(brain.data, [(0, 0), (0, 0), (slices, 0)]), grid)
+
+
 def noisy(image, brain):
     """Rician noise of a tenth of the brain's intensity."""
     rng, sigma = np.random.default_rng(0), 0.1 * np.median(image.data[brain.data])

@@ -60,6 +60,9 @@ CHANGES = {
     "child": perturb.child,
     "large": partial(perturb.scaled, factor=1.18),
     "noise": perturb.noisy,
+    "raised floor": lambda image, brain: (image.with_data(image.data + image.data.max()), brain),
+    "long neck": perturb.long_necked,
+    "thin skull": perturb.thin_skulled,
     "stripped": perturb.stripped,
 }
 

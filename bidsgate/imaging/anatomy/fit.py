@@ -54,7 +54,8 @@ class Pose:
 def flattened(image: Image) -> Image:
     """The occupied part of the image, with the bias removed and the brain's level near 1."""
     small = coarsened(image, 6.0)
-    values = small.data
+    floor = np.percentile(small.data, 2)  # of noise, or what a normalisation made of zero
+    values = small.data - floor
     level = values[values > values.mean()].mean()
     blur = Regridder(small.grid, small.grid, 30.0)
     gain = np.full_like(values, level)
@@ -63,7 +64,7 @@ def flattened(image: Image) -> Image:
         tissue = values > 0.5 * gain
         capped = np.minimum(values, 1.4 * gain) * tissue
         gain = (blur(capped) + 0.002 * level) / (blur(tissue) + 0.002)
-    data = image.data / Regridder(small.grid, image.grid)(gain)
+    data = (image.data - floor) / Regridder(small.grid, image.grid)(gain)
     np.clip(data, 0, 1.5, out=data)
     # Empty slices say nothing: a slab resampled into a larger grid still ends where it ended.
     box = bounding_box(data > 0.4)
@@ -73,9 +74,10 @@ def flattened(image: Image) -> Image:
 
 def synthetic(contrast: Array | tuple[float, ...], outside: float = 0.0) -> Image:
     """The template with given levels of grey matter, white matter and fluid."""
-    parts = zip(contrast, TISSUES, strict=True)
-    data = sum(np.float32(level - outside) * prior(name).data for level, name in parts)
-    return prior("grey").with_data(data + np.float32(outside))
+    data = np.full_like(prior("grey").data, outside)
+    for level, name in zip(contrast, TISSUES, strict=True):
+        data += np.float32(level - outside) * prior(name).data
+    return prior("grey").with_data(data)
 
 
 def find_pose(image: Image, modality: str) -> Pose:

@@ -99,7 +99,7 @@ def _white_level(image: Image, white: Array, modality: str) -> Image:
     back = Regridder(small, image.grid)
     likely = white > 0.7
     usual = max(float(np.median(values[likely])), 1e-12)
-    field = np.full(small.shape, usual, np.float32)
+    field: Array = np.full(small.shape, usual, np.float32)
     for sigma_mm, tolerance in ((25.0, 0.4), (16.0, 0.15), (12.0, 0.1), (12.0, 0.08)):
         ratio = values / back(field)
         # What intrudes is dark on T1w and bright on FLAIR, so the other side is trusted more.

@@ -63,8 +63,10 @@ class Fit:
         volume_ml = _TEMPLATE_ML * np.linalg.det(self.matrix)
         if self.misoriented:
             return "its header seems to have top and bottom, or front and back, wrong"
-        if self.correlation < LEAST_CORRELATION:
-            return f"the template correlates {self.correlation:.2f}, under {LEAST_CORRELATION}"
+        # A child's skull is too thin to give a dark rim, so a sure interior makes up for some.
+        least = 0.5 if self.inner_correlation > _BEYOND_DOUBT else LEAST_CORRELATION
+        if self.correlation < least:
+            return f"the template correlates {self.correlation:.2f}, under {least}"
         if self.inner_correlation < LEAST_INNER_CORRELATION:
             return (
                 f"the template's interior correlates {self.inner_correlation:.2f}, under "
