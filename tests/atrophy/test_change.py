@@ -145,3 +145,13 @@ def test_the_shift_suits_every_image_of_a_scan():
     for image in scan.images.values():
         phases = image.grid.inverse[:3, :3] @ shift_mm
         np.testing.assert_allclose(np.sin(np.pi * phases) ** 2, 0.5, atol=0.25)
+
+
+def test_on_thick_slices_the_jacobian_is_still_exact():
+    brain, tissue, _ = ball()
+    brain, tissue = (mask.crop(np.s_[:, :, ::4]) for mask in (brain, tissue))
+    plan = draw(brain, tissue)
+    step = plan.step(0.85)
+    # Nothing crosses the brain's edge, so its volume stays.
+    assert plan.jacobian(step).data[brain.data].mean(dtype=float) == pytest.approx(1, abs=2e-4)
+    assert 1 - counted_factor(tissue, step.warp) == pytest.approx(0.15, rel=0.02)

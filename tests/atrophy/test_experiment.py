@@ -80,7 +80,7 @@ def test_the_truth_is_the_saved_jacobians_integral(cases):
         assert truth[name]["before_mm3"] == pytest.approx(8 * inside.size)
         assert truth[name]["after_mm3"] == pytest.approx(8 * inside.sum(dtype=float), rel=1e-6)
     assert truth["target"]["change_pct"] == -5
-    assert truth["mask"]["change_pct"] == pytest.approx(0, abs=0.02)
+    assert truth["mask"]["change_pct"] == pytest.approx(0, abs=0.005)
 
 
 def test_every_image_is_warped_on_its_own_grid(bids, cases):
@@ -256,7 +256,7 @@ def test_a_tool_that_compares_two_visits_gets_the_pair_in_order(tmp_path, paired
     visits = sorted(p.name for p in (tmp_path / "out/sourcedata/cases/sub-01xatrophy").iterdir())
     assert visits == (["ses-v0", "ses-v1"] if paired else ["anat"])
     (card,) = api.group(bids, tmp_path / "out")
-    assert card.evidence["atrophy"].recovery_mean == pytest.approx(1, abs=0.03)
+    assert card.evidence["atrophy"]["recovery_mean"] == pytest.approx(1, abs=0.03)
 
 
 def test_a_tool_may_write_each_images_volume(cases, tmp_path):

@@ -105,3 +105,19 @@ def test_a_stripped_image_keeps_its_black_background_and_gains_no_negative_value
     assert sham.min() == 0
     assert not sham[radii > 14].any()
     assert sham.sum() == pytest.approx(image.data.sum(), rel=0.02)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999))
+def test_any_warp_that_does_not_fold_is_inverted(seed):
+    rng = np.random.default_rng(seed)
+    # Cells that are squeezed to a quarter, beside cells that are stretched fivefold.
+    widths = rng.choice([0.25, 0.25, 0.25, 5], (3, 15))
+    along = [np.append(0, np.cumsum(each) * 15 / each.sum()) - np.arange(16) for each in widths]
+    fade = np.clip(np.minimum(np.arange(16), np.arange(16)[::-1]) / 5, 0, 1)
+    field = np.array(np.meshgrid(*along, indexing="ij")) * np.einsum("i,j,k->ijk", *[fade] * 3)
+    warp = Warp(Grid((16, 16, 16), np.eye(4)), field.astype(np.float32))
+    while warp.least_jacobian() < 0.05:
+        warp = warp.scaled(0.9)
+    points = rng.uniform(0, 15, (20_000, 3))
+    assert np.abs(warp.inverse(warp.forward(points)) - points).max() < 0.03

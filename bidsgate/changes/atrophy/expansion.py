@@ -14,6 +14,9 @@ from bidsgate.imaging.spline import along_axes
 from bidsgate.imaging.upright import axes_mm
 
 _SLICES = 8
+# The Jacobian of a mean gradient is not quite the mean Jacobian. Thicker voxels are cut in parts,
+# or 4 mm slices would put a loss of 10 % out by 0.2 points.
+_THICKEST_MM = 1.3
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,24 @@ class Expansion:
     @classmethod
     def of(cls, nodes: Nodes, upright_mm: Array, threads: int = 1) -> Expansion:
         means, slopes = [], []
-        for faces_mm, along_mm in zip(nodes.faces_mm(), axes_mm(nodes.grid), strict=True):
+        cuts = np.ceil(nodes.voxels.spacing_mm / _THICKEST_MM).astype(int)
+        shape = nodes.voxels.crop(nodes.box).shape
+        for axis, (ends_mm, along_mm) in enumerate(
+            zip(nodes.faces_mm(), axes_mm(nodes.grid), strict=True)
+        ):
+            faces_mm = np.linspace(ends_mm[0], ends_mm[-1], cuts[axis] * shape[axis] + 1)
             apart = np.clip((faces_mm[:, None] - along_mm) / SPACING_MM, -1, 1)
             widths_mm = np.diff(faces_mm)[:, None]
             # Each node's hat function, and its integral, from one face of a voxel to the next.
             slopes.append(np.diff(1 - np.abs(apart), axis=0) / widths_mm)
             integral_mm = SPACING_MM * apart * (1 - np.abs(apart) / 2)
             means.append(np.diff(integral_mm, axis=0) / widths_mm)
-        terms = np.zeros((3, *map(len, means[::-1])), np.float32).transpose(0, 3, 2, 1)
+        terms = np.zeros((3, *shape[::-1]), np.float32).transpose(0, 3, 2, 1)
+        depth = max(_SLICES // cuts[2], 1)
         parts = [np.asfortranarray(part) for part in upright_mm]
 
         def fill(start: int) -> None:
-            slab = slice(start, start + _SLICES)
+            slab = slice(cuts[2] * start, cuts[2] * (start + depth))
             used = np.flatnonzero(means[2][slab].any(axis=0))
             if not used.size:
                 return
@@ -53,11 +62,13 @@ class Expansion:
                 for part in parts
             ]
             (a, b, c), (d, e, f), (g, h, i) = rows
-            terms[0, ..., slab] = a + e + i
-            terms[1, ..., slab] = a * (e + i) + e * i - b * d - c * g - f * h
-            terms[2, ..., slab] = determinant(rows)
+            minors = a * (e + i) + e * i - b * d - c * g - f * h
+            for term, values in zip(terms, (a + e + i, minors, determinant(rows)), strict=True):
+                for x, y, z in np.ndindex(*cuts):
+                    part = values[x :: cuts[0], y :: cuts[1], z :: cuts[2]]
+                    term[..., start : start + depth] += part / np.float32(cuts.prod())
 
-        in_threads(fill, range(0, terms.shape[3], _SLICES), threads)
+        in_threads(fill, range(0, shape[2], depth), threads)
         return cls(nodes.box, terms)
 
     def polynomial(self, mask: Image) -> np.polynomial.Polynomial:

@@ -37,4 +37,4 @@ def sham_image(image: Image, shift: Array) -> Image:
     """What `Chain([shift]).render(image)` gives, faster."""
     source = image.canonical()
     voxels = -source.grid.inverse[:3, :3] @ shift[:3, 3]
-    return stored_like(source.with_data(shifted(source.data, voxels.round(5))), image)
+    return stored_like(source.with_data(shifted(source.data, voxels.round(5).tolist())), image)

@@ -19,7 +19,7 @@ from bidsgate.imaging.upright import Sampler, carry, lattice
 LEAST_JACOBIAN = 0.05
 CHUNK = 2**15  # points at a time, so that every temporary stays in the cache
 _SETTLED = 0.004  # of a cell; Newton's method leaves a small part of its last step as error
-_ITERATIONS = 60
+_ITERATIONS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,11 +157,12 @@ class Warp:
         for iteration in range(_ITERATIONS):
             steps, rows = self._linearised(goal + guess)
             correction = _solve(rows, guess + steps)
-            # Shorter steps end the cycles that the kinks between cells can set up.
-            guess = guess - (correction if iteration < 4 else np.clip(correction / 2, -0.3, 0.3))
+            length = np.abs(correction).max(axis=0)
+            # Ever shorter steps, of a cell at most, end the cycles that kinks between cells set up.
+            guess = guess - correction * (min(4 / (iteration + 1), 1) / np.maximum(length, 1))
             for axis in range(3):
                 back[axis, unsettled] = guess[axis]
-            again = np.flatnonzero(np.abs(correction).max(axis=0) > _SETTLED)
+            again = np.flatnonzero(length > _SETTLED)
             if not again.size:
                 return back
             unsettled, guess, goal = unsettled[again], guess.take(again, 1), goal.take(again, 1)

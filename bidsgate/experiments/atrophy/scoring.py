@@ -22,7 +22,7 @@ from bidsgate.results.atrophy import (
     Structure,
     TrueChange,
 )
-from bidsgate.results.cases import Gallery, VisitSet
+from bidsgate.results.cases import Case, Gallery, VisitSet
 from bidsgate.settings.atrophy import AtrophyScoring
 from bidsgate.storage.images import strip_extension
 from bidsgate.storage.tables import index_rows, read_table
@@ -109,7 +109,8 @@ def _of_scan(
 
 def _wrote_text(trial: Trial, visits: VisitSet) -> bool:
     """Whether the outputs are numbers. If there are none, this gives the pair's own reason."""
-    paths = [trial.output(unit) for unit in (*visits.cases, visits) if trial.has_output(unit)]
+    units: list[Case | VisitSet] = [*visits.cases, visits]
+    paths = [trial.output(unit) for unit in units if trial.has_output(unit)]
     return not paths or (not paths[0].is_dir() and strip_extension(paths[0].name) is None)
 
 

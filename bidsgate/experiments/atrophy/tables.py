@@ -41,7 +41,7 @@ class Rows:
 
     def _row(self, unit: Name, condition: str, *, of_pair: bool) -> Row | None:
         """The row that names the unit itself, or else the source scan and the condition."""
-        found = []
+        found: list[Row] = []
         if unit.subject != self._record.subject:
             # The subject's other scans have cases of the same subject name.
             others = [
