@@ -41,7 +41,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory, worker_id):
-    """The folder that `bidsgate demo` wrote, with its scripts off PATH; made once for all workers."""
+    """The folder that `bidsgate demo` wrote, with its scripts off PATH; all workers share it."""
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / "Zoë's {work} folder"
     folder.mkdir(exist_ok=True)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -17,6 +19,15 @@ from bidsgate.storage.files import read_text
 from bidsgate.storage.records import read_json
 
 REMEDY = "mend it, or pass --skip-bids-validator"
+# These follow from validating some subjects only, or from a DataLad dataset that is partly fetched.
+# The files that we read are checked as we read them.
+_BESIDE_THE_POINT = (
+    "SIDECAR_WITHOUT_DATAFILE",
+    "SYMLINK_BROKEN",
+    "EMPTY_FILE",
+    "SCANS_FILENAME_NOT_MATCH_DATASET",
+)
+_OTHER_DATATYPE = re.compile(r"/sub-[^/]+/(ses-[^/]+/)?(?!anat/|ses-)[a-z]+/")
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,13 @@ def check_description(root: Path) -> None:
 
 
 def find_issues(dataset: Path) -> list[Issue]:
-    return _full(dataset) if find_spec("bids_validator_deno") else misnamed_files(dataset)
+    """The errors that bear on anatomical scans. Those in other kinds of data are only logged."""
+    issues = _full(dataset) if find_spec("bids_validator_deno") else misnamed_files(dataset)
+    if others := [issue for issue in issues if _OTHER_DATATYPE.match(issue.location)]:
+        logging.getLogger("bidsgate").warning(
+            "%s; bidsgate does not read that file", others[0].describe(Path())
+        )
+    return [issue for issue in issues if not _OTHER_DATATYPE.match(issue.location)]
 
 
 def _full(dataset: Path) -> list[Issue]:
@@ -65,7 +82,7 @@ def _full(dataset: Path) -> list[Issue]:
             issue.get("location", ""), " ".join(filter(None, map(issue.get, ("code", "subCode"))))
         )
         for issue in issues
-        if issue.get("severity") == "error"
+        if issue.get("severity") == "error" and issue["code"] not in _BESIDE_THE_POINT
     ]
 
 

@@ -108,6 +108,15 @@ def test_validation_refuses_a_subject_or_the_dataset(tmp_path, monkeypatch, full
     assert found(root, skip_bids_validator=False, participant_label="2") == {"sub-2": ["sub-2_T1w"]}
 
 
+def test_what_bidsgate_does_not_read_refuses_no_scan(tmp_path):
+    root = dataset(tmp_path, "sub-1_T1w", "sub-2_FLAIR")
+    (root / "FLAIR.json").write_text("{}")
+    (func := root / "sub-1/func").mkdir()
+    (func / "sub-1_task-a_bold.nii.gz").symlink_to("not fetched")
+    (func / "sub-1_task-b_bold.nii.gz").write_text("has no sidecar")
+    assert found(root, participant_label="1", skip_bids_validator=False) == {"sub-1": ["sub-1_T1w"]}
+
+
 def test_other_subjects_are_never_looked_into(tmp_path):
     root = dataset(tmp_path, "sub-1_T1w", "sub-10_T1w", "sub-2_T1w")
     touched = []
