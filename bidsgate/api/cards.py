@@ -9,6 +9,7 @@ from typing import Any
 
 from bidsgate.api.common import refuse_unknown
 from bidsgate.cards import exports, segcard_page
+from bidsgate.cards.card import described
 from bidsgate.cards.private import command_without_paths, shareable, without_paths
 from bidsgate.errors import CannotCreateError, UsageError
 from bidsgate.experiments.gate import read_requirements
@@ -116,6 +117,7 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
         [without_paths(note) for note in found.notes],
     )
     card = build_segcard(found, read_requirements(gate.require), command_without_paths(command))
+    card = described(card, found.scores)
     html = segcard_page(card, found.scores, found.runs, subject_pages=isinstance(where, Layout))
     for kind, table in exports.tables(found.scores).items():
         write_table(paths[kind], *table)

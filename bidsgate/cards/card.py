@@ -9,7 +9,7 @@ from typing import Any
 import bidsgate
 from bidsgate.cards import cost
 from bidsgate.cards.blocks import Block, Table, Text
-from bidsgate.cards.numbers import counted
+from bidsgate.cards.numbers import NBSP, counted, figure, span
 from bidsgate.cards.pages import HASH_DIGITS, hashes_text, settings_text
 from bidsgate.cards.private import shareable
 from bidsgate.cards.render import Sheet, Shown, render
@@ -19,6 +19,8 @@ from bidsgate.results.card import COST, Cost, Run, Segcard, Verdict, evidence_ke
 from bidsgate.settings import EXPERIMENTS
 
 AllScores = Mapping[str, Scores[Any, Any]]
+
+THESE_SCANS_ONLY = "† This 95 % interval is over lesions, and holds for these scans only."
 
 _HEADLINES = 4
 _REQUIREMENTS = 4
@@ -68,7 +70,22 @@ def topics(card: Segcard, scores: AllScores) -> list[Topic]:
     return found
 
 
-def weakest_points(scores: AllScores) -> list[str]:
+def described(card: Segcard, scores: AllScores) -> Segcard:
+    """The card with its first page's figures and weakest points in its verdict."""
+    lines = []
+    for topic in topics(card, scores):
+        lines += [f"{topic.title} ({topic.scope})"] * bool(topic.headlines)
+        for each in topic.headlines:
+            value = figure(each.value, each.unit, each.percent)
+            interval = f" ({span(each.interval, each.percent)})" * bool(each.interval)
+            lines.append(f"  {each.label}: {value}{interval}; {each.of}".replace(NBSP, " "))
+    if any("†" in line for line in lines):
+        lines.append(THESE_SCANS_ONLY)
+    words = {"headlines": lines, "weakest_points": _weakest_points(scores)}
+    return card.model_copy(update={"verdict": card.verdict.model_copy(update=words)})
+
+
+def _weakest_points(scores: AllScores) -> list[str]:
     """The most severe, with each experiment's worst ahead of another's like it."""
     ranked = []
     for name, each in _scored(scores).items():
@@ -119,7 +136,7 @@ def segcard_page(
         version=card.bidsgate_version,
         card=card,
         topics=topics(card, scores),
-        weaknesses=weakest_points(scores),
+        weaknesses=card.verdict.weakest_points,
         requirements=sorted(judged, key=lambda each: each.met)[:_REQUIREMENTS],
         parts=parts,
         methods=_methods(card, scored),
@@ -138,7 +155,8 @@ def scorecard(scores: Scores[Any, Any]) -> str:
         missing=[] if scores.summary else [key],
         failures=scores.failures,
     )
-    return segcard_page(card, {scores.experiment: scores}, kind="scorecard")
+    alone = {scores.experiment: scores}
+    return segcard_page(described(card, alone), alone, kind="scorecard")
 
 
 def _scored(scores: AllScores) -> AllScores:

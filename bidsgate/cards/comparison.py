@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from bidsgate.cards import exports
-from bidsgate.cards.blocks import Axis, Block, Dots, Heading, Pictures, Row, Table, Text
+from bidsgate.cards.blocks import Axis, Block, Cell, Dots, Heading, Pictures, Row, Table, Text
 from bidsgate.cards.card import AllScores
 from bidsgate.cards.numbers import counted, figure, listed, span
 from bidsgate.cards.render import Sheet, render
@@ -46,11 +46,12 @@ def sentence(first: str, other: Challenger) -> str:
             parts.append(f"is {finding} than {first} ({'; '.join(labels)})")
     if other.new_failures:
         parts.append(f"has {counted(len(other.new_failures), 'new failure')}")
-    if not parts and all(each.finding == "untested" for each in other.contrasts):
-        parts.append(f"cannot be tested against {first} with so few subjects")
     said = ". It ".join(parts) or f"shows no clear difference from {first}"
     if changes := [each.change for each in other.changed_lesions]:
-        said += f". It loses {counted(changes.count('lost'), 'lesion')} and gains {changes.count('gained'):,}"
+        lost = counted(changes.count("lost"), "lesion")
+        said += f". It loses {lost} and gains {changes.count('gained'):,}"
+    if untested := sum(each.finding == "untested" for each in other.contrasts):
+        said += f". {counted(untested, 'figure')} cannot be tested with under three subjects"
     return f"{other.segmenter} {said}."
 
 
@@ -92,7 +93,8 @@ def _blocks(first: str, other: Challenger, before: AllScores, after: AllScores) 
     ):
         changed = [each for each in other.changed_lesions if each.change == change]
         by_scan = {(name, r.scan): r for name, each in scores.items() for r in each.results}
-        pictures, rows = [], []
+        pictures = []
+        rows: list[list[Cell]] = []
         for each in sorted(changed, key=lambda each: -each.nominal_volume_mm3):
             outcomes = section(each.experiment).outcomes
             assert outcomes

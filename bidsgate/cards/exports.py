@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 from xml.etree import ElementTree
 
-from bidsgate.cards.card import AllScores, topics, weakest_points
+from bidsgate.cards.card import THESE_SCANS_ONLY, AllScores, topics
 from bidsgate.cards.numbers import figure, span
 from bidsgate.cards.private import without_paths
 from bidsgate.cards.section import section
@@ -97,12 +97,8 @@ def card_markdown(card: Segcard, scores: AllScores) -> str:
         "",
         *markdown_table(["Requirement", "Result", "Finding"], judged),
         *markdown_table(["Evidence", "Figure", "Value", "95 % interval", "Of"], figures),
-        *(
-            ["† Over lesions: it holds for these scans only.", ""]
-            if any("†" in row[3] for row in figures)
-            else []
-        ),
-        *markdown_list("Weakest points", weakest_points(scores)),
+        *([THESE_SCANS_ONLY, ""] if any("†" in row[3] for row in figures) else []),
+        *markdown_list("Weakest points", verdict.weakest_points),
         *markdown_list("Failures", failures or ["None."]),
         *markdown_list("Notes", card.notes),
         *markdown_list(

@@ -15,6 +15,7 @@ _FOLDER = rf"(?:{_WORD}(?:(?:(?<!\.gz)(?<!\.nii) (?![-~{{])|['\"]+){_WORD}){{0,3
 _ABSOLUTE = re.compile(
     rf"(?:file://|(?<![\w.…/<}})\]%*])(?<!:(?=//))(?:~\w*)?)/(?:{_FOLDER})*(?=[^\s/])"
 )
+_PICTURE = re.compile('"data:image/[^"]*"')
 _ARGUMENT = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|\S)+""")
 
 
@@ -49,6 +50,6 @@ def _scrubbed(content: Any) -> Any:
 
 def shareable(record: R) -> R:
     """The record with no absolute path in it."""
-    content = record.model_dump(mode="json")
-    clean = _scrubbed(content)
-    return record if clean == content else type(record).model_validate(clean)
+    if "/" not in _PICTURE.sub("", record.model_dump_json()):
+        return record
+    return type(record).model_validate(_scrubbed(record.model_dump(mode="json")))

@@ -9,7 +9,7 @@ from typing import Any
 
 from bidsgate.cards.blocks import Block
 from bidsgate.metrics.paired import Check
-from bidsgate.results.base import Figures, Interval
+from bidsgate.results.base import Figures, Interval, Record
 
 __all__ = ["Check", "Headline", "Section", "Weakness", "headline", "scalars", "section"]
 
@@ -85,7 +85,7 @@ class Section:
     """From one scan's score, its `LesionOutcome`s, if `compare` can picture those that changed."""
 
 
-def scalars(record: Figures) -> dict[str, Any]:
+def scalars(record: Record) -> dict[str, Any]:
     """A record's plain fields, as a row of a table."""
     return {name: value for name, value in record if isinstance(value, str | float | int | None)}
 

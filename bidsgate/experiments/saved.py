@@ -49,8 +49,8 @@ def read_rescan(path: Path) -> Findings:
                 "this version wrote"
             )
         scores = read_findings(path).scores["rescan"]
-        results = [_named_by_inputs(result) for result in scores.results]
-        scores = scores.model_copy(update={"results": results})
+        if len(scores.results) == 1:
+            scores = scores.model_copy(update={"results": [_named_by_inputs(*scores.results)]})
     else:
         scores = read_record(path, RescanSummary).as_scores()
     return Findings("", {"rescan": scores}, source=str(path))

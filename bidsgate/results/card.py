@@ -56,6 +56,9 @@ class Verdict(Record):
     status: Literal["passed", "failed", "measured", "incomplete"]
     summary: str
     requirements: list[Judgement] = []
+    headlines: list[str] = []
+    """The first page's figures in words."""
+    weakest_points: list[str] = []
 
     @classmethod
     def of(cls, judged: Sequence[Judgement], failures: Sequence[Failure]) -> "Verdict":
@@ -87,6 +90,8 @@ class Verdict(Record):
     def lines(self) -> list[str]:
         """What to print."""
         return [
+            *self.headlines,
+            *(f"Weak point: {text}" for text in self.weakest_points),
             *(
                 f"{'met   ' if each.met else 'MISSED'} {each.requirement}: {each.finding}"
                 for each in self.requirements

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.limits import MAX_JSON_BYTES
@@ -47,5 +48,5 @@ def read_segcard(path: Path) -> tuple[Segcard, Details]:
     try:
         with igzip.open(beside) as file:
             return card, Details.model_validate_json(file.read(MAX_JSON_BYTES))
-    except (OSError, EOFError, ValueError, isal_zlib.error) as error:
+    except (OSError, EOFError, ValueError, IsalError) as error:
         raise DataError(f"{beside}: cannot be read; make the card again") from error
