@@ -55,19 +55,17 @@ class Injected:
         steps_mm = [ndimage.map_coordinates(part, nodes, order=1) for part in self.field_mm]
         return np.linalg.solve(self.affine[:3, :3], steps_mm).T
 
-    def surface_change(self, mask):
-        """Of the volume within the mask's own surface, its voxels' faces, when displaced."""
+    def faces_change(self, mask):
+        """Of the volume within the mask's voxel faces, each cut in four and then displaced."""
         volume, middle = 0.0, np.argwhere(mask).mean(axis=0)
         for axis in range(3):
-            jumps = np.diff(mask.astype(np.int8), axis=axis, prepend=0, append=0)
-            along, u, v = np.roll(np.eye(3), -axis, axis=0) / 2
-            centres = np.argwhere(jumps) - along
-            a, b, c, d = (
-                centres + corner + self.displacement(centres + corner) - middle
-                for corner in (-u - v, u - v, u + v, v - u)
-            )
+            jumps = np.diff(mask.astype(np.int8), axis=axis, prepend=np.int8(0), append=np.int8(0))
+            along, u, v = np.roll(np.eye(3), -axis, axis=0) / 4
+            corners = np.array([-u - v, u - v, u + v, v - u])
+            centres = (np.argwhere(jumps) - 2 * along + corners[:, None]).reshape(-1, 3)
+            a, b, c, d = (centres + k + self.displacement(centres + k) - middle for k in corners)
             cones = np.sum((a + b + c + d) * np.cross(c - a, d - b), axis=1) / 24
-            volume -= cones @ jumps[jumps != 0]
+            volume -= cones @ np.tile(jumps[jumps != 0], 4)
         return volume / mask.sum() - 1
 
     def mesh_change(self, mask):
@@ -112,16 +110,17 @@ def measure(subject, factor, ventricles, **options):
         labels, agreement = run.label_change(run.target)
         print(
             f"{subject:17}{options.get('label', 'brain'):>6} {100 * (1 - factor):4.1f} % loss: "
-            f"surface {run.surface_change(run.target) / (factor - 1):.4f}, "
             f"marching cubes {run.mesh_change(run.target) / (factor - 1):.4f}, "
             f"labels {labels / (factor - 1):.4f} (r {agreement:.3f}), "
             f"sharpness {100 * run.sharpness_change():+.1f} %, "
-            f"ventricles {100 * run.surface_change(ventricles):+.1f} %, "
+            f"ventricles {100 * run.mesh_change(ventricles):+.1f} %, "
             f"changed outside {np.count_nonzero((run.sham != run.after) & ~run.brain)}, "
             f"least Jacobian {run.least_jacobian:.2f}",
             flush=True,
         )
-        if subject == "sub-mne" and factor == 0.95 and not options:
+        if options:  # marching cubes cuts corners, which tells on a small structure
+            print(f"  on its voxels' faces: {run.faces_change(run.target) / (factor - 1):.4f}")
+        elif subject == "sub-mne" and factor == 0.95:
             compare_with_aseg(run)
 
 

@@ -49,8 +49,8 @@ def flow(
             "most of the target lies outside the brain mask or on its edge, where nothing moves; "
             "check --region and --mask, or use --model radial"
         )
-    # Squared, so that it is mostly cells of pure CSF that swell, and little cortex with them.
-    compliance = np.square(nodes.share(fluid)) * mobile
+    # The fourth power, so that it is cells of pure CSF that swell, and little cortex with them.
+    compliance = np.square(np.square(nodes.share(fluid))) * mobile
     if compliance.sum() < 1e-3 * mobile.sum():
         raise DataError(
             "there is no CSF within the brain mask to take up the change; give a --mask that "

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from statistics import linear_regression
 from typing import Any
 
@@ -25,7 +24,7 @@ from bidsgate.results.atrophy import (
 from bidsgate.results.cases import Case, Gallery, VisitSet
 from bidsgate.settings.atrophy import AtrophyScoring
 from bidsgate.storage.images import strip_extension
-from bidsgate.storage.tables import index_rows, read_table
+from bidsgate.storage.tables import read_label_names
 from bidsgate.storage.volumes import Measurement
 
 NEAR_ZERO = "the true change is near zero, so see the error instead"
@@ -41,7 +40,7 @@ def score(trial: Trial, scoring: AtrophyScoring) -> AtrophyScore:
     factors = {condition: change.factor for condition, change in truth.changes.items()}
     rows = Rows(trial, scoring.volumes, factors) if scoring.volumes else None
     maps = Maps(trial, MASKS[scoring.measures or "target"])
-    names = _names(scoring.region_names)
+    names = read_label_names(scoring.region_names)
     measures: Any = scoring.measures or "target"
 
     pairs, errors = [], {}
@@ -150,11 +149,4 @@ def _compared(measured: Measurement, true_pct: float, change: TrueChange) -> dic
         "volume_before_mm3": measured.before_mm3,
         "volume_after_mm3": measured.after_mm3,
         "undefined": undefined,
-    }
-
-
-def _names(path: Path | None) -> dict[int, str]:
-    rows = read_table(path, [("index", "label"), "name"]) if path else []
-    return {
-        n: row.text("name") for n, row in index_rows(rows, lambda r: r.integer("index")).items()
     }
