@@ -2,40 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bidsgate.errors import DataError
-from bidsgate.results.cases import Case, Preparation
-from bidsgate.storage.files import sha256
-from bidsgate.storage.images import read_values, write_values
+from bidsgate.results.cases import Case, Preparation, StoredFile
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.tables import write_table
-from bidsgate.storage.workspaces import in_view
+from bidsgate.storage.workspaces import copy_checked, in_view
 
 MANIFEST = Path("derivatives/masks/manifest.tsv")
 """Within a view, where it leaves the dataset valid."""
-_COLUMNS = ("subject", "session", "time_years", "t1", "flair", "mask", "brainmask")
-_MASKS = {"mask": "desc-{visit}_dseg.nii.gz", "brainmask": "desc-{visit}_mask.nii.gz"}
+MASKS = {"mask": "{visit}Lesions", "brainmask": "{visit}Brain"}
+"""The `desc-` of a visit's masks, by column. They are binary: labels would give fates away."""
+_IMAGES = {"t1": "T1w", "flair": "FLAIR"}
+_COLUMNS = ("subject", "session", "time_years", *_IMAGES, *MASKS)
 
 
 def write_manifest(view: Path, layout: Layout, record: Preparation, cases: Sequence[Case]) -> None:
-    """A tracker starts from each visit's masks. They are binary: labels would give fates away."""
+    """In a launch's view, with copies of the masks that a tracker starts from."""
+
+    def place(case: Case, column: str, file: StoredFile) -> Path:
+        if column in _IMAGES:
+            return view / in_view(case, file)
+        copy = view / MANIFEST.with_name(f"{case.base}_{column}.nii.gz")
+        copy_checked(layout.root / file.path, copy, file)
+        return copy
+
+    _write(view / MANIFEST, record, cases, place)
+
+
+def write_manifest_in_place(path: Path, layout: Layout, record: Preparation) -> None:
+    """One that names the files where they lie."""
+    _write(path, record, record.cases, lambda _, __, file: layout.root / file.path)
+
+
+def _write(
+    path: Path,
+    record: Preparation,
+    cases: Sequence[Case],
+    place: Callable[[Case, str, StoredFile], Path],
+) -> None:
     rows = []
     for case in cases:
+        visit = (case.session or "").removeprefix("ses-")
+        files: dict[str, StoredFile | None] = {c: case.images.get(m) for c, m in _IMAGES.items()}
+        for column, desc in MASKS.items():
+            files[column] = record.truth.get(f"desc-{desc.format(visit=visit)}_mask.nii.gz")
         row: dict[str, Any] = dict(case)
-        for column, modality in (("t1", "T1w"), ("flair", "FLAIR")):
-            if modality in case.images:
-                row[column] = f"../../{in_view(case, case.images[modality])}"
-        for column, ending in _MASKS.items():
-            visit = (case.session or "").removeprefix("ses-")
-            if file := record.truth.get(ending.format(visit=visit)):
-                if sha256(path := layout.root / file.path) != file.sha256:
-                    raise DataError(f"{path}: has changed since it was written; make it again")
-                labels, row[column] = read_values(path), f"{case.base}_{column}.nii.gz"
-                write_values(
-                    view / MANIFEST.with_name(row[column]), labels.with_data(labels.data > 0)
-                )
+        for column, file in files.items():
+            row[column] = file and os.path.relpath(place(case, column, file), path.parent)
         rows.append(row)
-    write_table(view / MANIFEST, _COLUMNS, rows)
+    write_table(path, _COLUMNS, rows)

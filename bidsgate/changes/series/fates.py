@@ -1,0 +1,109 @@
+"""Choosing which of a baseline's lesions enlarge, shrink and resolve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from bidsgate.changes.series.baseline import Baseline
+from bidsgate.changes.series.bodies import Body, world_points
+from bidsgate.changes.series.growth import Growth
+from bidsgate.changes.series.refill import REACH_MM
+from bidsgate.imaging import Image
+from bidsgate.results.longitudinal import Design
+
+# Smaller than the first, a change of a tenth is under a voxel or two. The second is a last resort.
+GOOD_MM3, LEAST_MM3, MOST_MM3 = 30.0, 10.0, 3000.0
+LEAST_VOXELS = 8
+_MOSTLY_WHITE = 0.5
+
+
+@dataclass(frozen=True)
+class Fated:
+    body: Body
+    design: Design
+    zone: Image
+    """Where the image changes."""
+    growth: Growth | None
+    neighbours: frozenset[int]
+    """The other lesions within the zone."""
+
+
+def choose(
+    baseline: Baseline,
+    counts: Mapping[Design, int],
+    last_factors: Mapping[Design, float],
+    rng: np.random.Generator,
+) -> list[Fated]:
+    """Deal the fates in turn, so that all of them share a shortfall.
+
+    Lesions of a good size come first, and among those, the ones that disturb no other. No lesion
+    that changes lies in the zone of another.
+    """
+    usable = [
+        body
+        for body in (baseline.bodies[n] for n in rng.permutation(len(baseline.bodies)))
+        if LEAST_MM3 <= body.volume_mm3 <= MOST_MM3 and len(body.voxels) >= LEAST_VOXELS
+    ]
+    if not usable:
+        return []
+    judge = cache(_Judge(baseline, last_factors))
+    chosen: list[Fated] = []
+
+    def free(design: Design) -> Iterator[Fated]:
+        taken = {each.body.index for each in chosen}
+        blocked = taken.union(*(each.neighbours for each in chosen))
+        for good in (True, False):
+            crowded = []
+            for body in usable:
+                if (body.volume_mm3 >= GOOD_MM3) != good or body.index in blocked:
+                    continue
+                if (fated := judge(body, design)) and not fated.neighbours:
+                    yield fated
+                elif fated and not fated.neighbours & taken:
+                    crowded.append(fated)
+            yield from sorted(crowded, key=lambda each: len(each.neighbours))
+
+    for turn in range(max(counts.values())):
+        for design in (design for design, count in counts.items() if turn < count):
+            if found := next(free(design), None):
+                chosen.append(found)
+    return chosen
+
+
+class _Judge:
+    """Whether a lesion can meet a fate, whatever happens to the others."""
+
+    def __init__(self, baseline: Baseline, last_factors: Mapping[Design, float]) -> None:
+        self.anatomy, self.last_factors = baseline.anatomy, last_factors
+        bodies = baseline.bodies
+        self.points_mm = np.concatenate([body.points_mm for body in bodies]).T.copy()
+        self.indices = np.concatenate([np.full(len(body.voxels), body.index) for body in bodies])
+
+    def __call__(self, body: Body, design: Design) -> Fated | None:
+        growth = None
+        if design == "resolving":
+            distances = body.distances(REACH_MM + 1)
+            zone = distances.with_data(distances.data <= REACH_MM + 1)
+            rim = distances.with_data(zone.data & (distances.data >= 2))
+            # White matter is what it is refilled with, so it must not lie in cortex or a nucleus.
+            if self.anatomy.white_matter.at(world_points(rim)).mean() < _MOSTLY_WHITE:
+                return None
+        else:
+            growth = Growth.around(body, self.last_factors[design])
+            zone = growth.zone
+            moving = zone.with_data(growth.pattern.displacement_mm.any(axis=0))
+            if not self.anatomy.brain.at(world_points(moving)).all():  # the skull stays still
+                return None
+            if growth.folds(self.last_factors[design]):
+                return None
+        low, high = zone.grid.corners_mm[[0, -1], :, None]
+        near = ((self.points_mm > low) & (self.points_mm < high)).all(axis=0)
+        within = self.indices[near][zone.at(self.points_mm[:, near].T)]
+        neighbours = frozenset(within.tolist()) - {body.index}
+        if neighbours and growth is None:
+            return None  # the refill would take a bite out of them
+        return Fated(body, design, zone, growth, neighbours)

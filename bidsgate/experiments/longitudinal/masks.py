@@ -1,0 +1,127 @@
+"""Tracking a tool's per-visit masks or label maps through the known transforms."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cc3d
+import numpy as np
+
+from bidsgate.changes.series.bodies import Body, bodies_of
+from bidsgate.errors import DataError
+from bidsgate.experiments.longitudinal.sites import Claim, Sites
+from bidsgate.experiments.trial import Prediction
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.metrics.fates import change_pct, fate_of
+
+_MOST_COMPONENTS = 20_000
+_MOST_LESION_ML = 300.0  # more than any lesion load, and less than any map of tissues
+_MOST_BORDERS = 0.1  # of the faces between marked voxels; in scaled probabilities, most differ
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """One visit's prediction: the volume given to each true lesion, and the rest."""
+
+    volumes_mm3: dict[int, float]
+    strays: list[Body]
+
+
+def claims_from_masks(
+    predictions: Iterator[Prediction], sites: Sites, band_pct: float
+) -> dict[int, list[Claim]]:
+    """A component that bridges lesions is shared out between them, voxel by voxel."""
+    first, *later = (_seen(n, each, sites) for n, each in enumerate(predictions))
+    claims = {}
+    for number, seen in enumerate(later, 1):
+        years = sites.truth.visits[number].time_years - sites.truth.visits[0].time_years
+        found: list[tuple[dict[int, float], Array | None, float, float]] = [
+            ({n: 1.0}, None, first.volumes_mm3.get(n, 0.0), seen.volumes_mm3.get(n, 0.0))
+            for n in sorted(first.volumes_mm3 | seen.volumes_mm3)
+        ]
+        found += [({}, *each) for each in _paired(first.strays, seen.strays, sites, number)]
+        claims[number] = [
+            Claim(call, lesions, centre_mm, max(before, after), change_pct(before, after))
+            for lesions, centre_mm, before, after in found
+            if (call := fate_of(before, after, years, band_pct))
+        ]
+    return claims
+
+
+def _seen(number: int, prediction: Prediction, sites: Sites) -> _Seen:
+    volumes_mm3: dict[int, float] = defaultdict(float)
+    strays = []
+    for body in _components(prediction):
+        lesions = sites.under(number, body.points_mm)
+        for index, points in lesions.items():
+            volumes_mm3[index] += body.volume_mm3 * points / sum(lesions.values())
+        if not lesions:
+            strays.append(body)
+    return _Seen(dict(volumes_mm3), strays)
+
+
+def _components(prediction: Prediction) -> list[Body]:
+    scoring = prediction.scoring
+    told = scoring.pred_label or scoring.threshold is not None
+    marked = prediction.values if not told and _names_lesions(prediction.values) else None
+    marked = (marked or prediction.mask).canonical()
+    marked = marked.crop(bounding_box(marked.data))
+    if not marked.data.size:
+        return []
+    labels = cc3d.connected_components(np.asfortranarray(marked.data), connectivity=18)
+    if labels.max() > _MOST_COMPONENTS:
+        raise DataError(
+            f"{prediction.path}: has {labels.max()} components, which is noise and not lesions; "
+            "raise --threshold"
+        )
+    return bodies_of(marked.with_data(labels))
+
+
+def _names_lesions(image: Image) -> bool:
+    """Whether values tell lesions apart, as opposed to naming tissues or grading a probability."""
+    data = image.data[bounding_box(image.data)]
+    if data.dtype.kind == "f" or not data.size or data.min() < 0:
+        return False
+    if np.count_nonzero(data) * image.grid.voxel_mm3 > 1000 * _MOST_LESION_ML:
+        return False
+    faces = borders = 0
+    for along in (np.moveaxis(data, axis, 0) for axis in range(3)):
+        both = (along[1:] != 0) & (along[:-1] != 0)
+        faces += np.count_nonzero(both)
+        borders += np.count_nonzero(both & (along[1:] != along[:-1]))
+    return borders <= _MOST_BORDERS * faces
+
+
+def _paired(
+    before: Sequence[Body], after: Sequence[Body], sites: Sites, number: int
+) -> Iterator[tuple[Array, float, float]]:
+    """Groups of components that lie within a voxel of each other: a centre, and two volumes."""
+    from scipy.sparse import coo_array, csgraph
+    from scipy.spatial import cKDTree
+
+    bodies = [*before, *after]
+    parts = [sites.carried(b.points_mm, 0, number) for b in before] + [b.points_mm for b in after]
+    groups = np.arange(len(bodies))
+    if before and after:
+        owners = np.repeat(groups, [len(part) for part in parts])
+        points_mm, late = np.concatenate(parts), owners >= len(before)
+        reach_mm = 2 * sites.touch_mm(number)
+        links = []
+        for side in (late, ~late):
+            tree = cKDTree(points_mm[~side])
+            distances, nearest = tree.query(points_mm[side], distance_upper_bound=reach_mm)
+            near = np.isfinite(distances)
+            links.append([owners[side][near], owners[~side][nearest[near]]])
+        pairs = np.concatenate(links, axis=1)
+        graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(bodies),) * 2)
+        groups = csgraph.connected_components(graph, directed=False)[1]
+    members = defaultdict(list)
+    for n, group in enumerate(groups):
+        members[group].append(n)
+    for own in members.values():
+        early_mm3 = sum(bodies[n].volume_mm3 for n in own if n < len(before))
+        late_mm3 = sum(bodies[n].volume_mm3 for n in own if n >= len(before))
+        yield np.concatenate([parts[n] for n in own]).mean(axis=0), early_mm3, late_mm3

@@ -1,0 +1,137 @@
+"""A tracker's output, in whichever form, as claims about the true lesions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+
+from bidsgate.changes.series.bodies import bodies_of
+from bidsgate.errors import DataError
+from bidsgate.experiments.longitudinal.masks import claims_from_masks
+from bidsgate.experiments.longitudinal.sites import Claim, Sites
+from bidsgate.experiments.outputs import _check_newer_than_case
+from bidsgate.experiments.trial import Trial
+from bidsgate.imaging import Array
+from bidsgate.metrics.fates import change_pct
+from bidsgate.settings.longitudinal import SeriesScoring
+from bidsgate.storage import calls
+from bidsgate.storage.files import require_file
+from bidsgate.storage.images import strip_extension
+from bidsgate.storage.launches import check_not_stale
+from bidsgate.storage.tables import index_rows
+
+Form = Literal["masks", "calls", "lesiontrack"]
+Claims = dict[int, list[Claim]]
+"""By the follow-up's place in the series."""
+
+
+def read_claims(trial: Trial, scoring: SeriesScoring, sites: Sites) -> tuple[Form, Claims]:
+    (series,) = trial.record.visit_sets
+    visits = [visit.name for visit in sites.truth.visits]
+    path = trial.inputs.get("calls")
+    if path:
+        check_not_stale(trial.layout, path, series)
+        _check_newer_than_case(trial.layout, path, series)
+    elif all(map(trial.has_output, series.cases)) or not trial.has_output(series):
+        # The launch on the whole series knows best why there is nothing.
+        if not any(map(trial.has_output, series.cases)) and _was_launched(trial):
+            trial.output(series)
+        return "masks", claims_from_masks(map(trial.prediction, series.cases), sites, scoring.band)
+    path = path or trial.output(series)
+
+    if path.name == calls.TRACKING:
+        path = path.parent
+    if path.is_dir():
+        if folder := calls.Lesiontrack.find(path, series.subject):
+            return "lesiontrack", _from_lesiontrack(folder, visits, sites)
+        if images := calls.visit_images(path, visits, series.subject):
+            predictions = map(trial.prediction, series.cases, images)
+            return "masks", claims_from_masks(predictions, sites, scoring.band)
+        path = calls.table_in(path)
+    if strip_extension(require_file(path).name) is not None:
+        raise DataError(
+            f"{path}: is one image, and the series has {len(visits)} visits; give one for each, "
+            "as with {session} in --pred"
+        )
+    subjects = [series.subject, series.base, trial.record.base]
+    return "calls", _from_table(calls.read_calls(path, visits, subjects), sites)
+
+
+def _was_launched(trial: Trial) -> bool:
+    """Whether the series' output is lacking for a reason other than that there was no launch."""
+    found = trial.outputs.get(trial.record.visit_sets[0].base)
+    return not trial.scoring.pred and "was not run on" not in str(found)
+
+
+def _from_table(rows: list[calls.TableCall], sites: Sites) -> Claims:
+    by_line = {each.row.line: each for each in rows}
+
+    def place(line: int) -> tuple[object, ...]:
+        each = by_line[line]
+        where = [each.lesion] if each.position_mm is None else each.position_mm
+        return (each.visit, *where)
+
+    index_rows((each.row for each in rows), lambda row: place(row.line))
+    known = {lesion.index for lesion in sites.truth.lesions}
+    claims: Claims = {}
+    for each in rows:
+        index, centre_mm = each.lesion, None
+        if each.position_mm is not None:
+            index = sites.at(each.space, each.position_mm)
+            centre_mm = sites.carried(each.position_mm, each.space, each.visit)
+        elif index not in known:
+            raise each.row.error(
+                f"the truth has no lesion {index}; a tracker's own numbers say nothing, so give "
+                "x_mm, y_mm and z_mm"
+            )
+        volume_mm3 = _larger(each)
+        change = each.change_pct
+        claims.setdefault(each.visit, []).append(
+            Claim(
+                each.call,
+                {} if index is None else {index: volume_mm3 or 0.0},
+                centre_mm,
+                volume_mm3,
+                change_pct(each.before_mm3, each.after_mm3) if change is None else change,
+            )
+        )
+    return claims
+
+
+def _from_lesiontrack(folder: calls.Lesiontrack, visits: list[str], sites: Sites) -> Claims:
+    groups = folder.groups(visits)
+    numbers = sorted({0, *(group.visit for group in groups)})
+    components: dict[int, dict[int, Array]] = {}
+    for number in numbers if groups else ():
+        labels = folder.labels(visits[number] if number else None, visits[numbers[-1]])
+        components[number] = {
+            body.index: sites.carried(body.points_mm, 0, number) for body in bodies_of(labels)
+        }
+    claims: Claims = {}
+    for group in groups:
+        lesions: Counter[int] = Counter()
+        parts = []
+        for number, names in ((0, group.before), (group.visit, group.after)):
+            for name in names:
+                if name not in components[number]:
+                    raise group.row.error(
+                        f"the label map of {visits[number]} has no {name}; give one run's output"
+                    )
+                lesions.update(sites.under(number, components[number][name]))
+                parts.append(sites.carried(components[number][name], number, group.visit))
+        claims.setdefault(group.visit, []).append(
+            Claim(
+                group.call,
+                dict(lesions),
+                np.concatenate(parts).mean(axis=0) if parts else None,
+                _larger(group),
+                change_pct(group.before_mm3, group.after_mm3),
+            )
+        )
+    return claims
+
+
+def _larger(row: calls.CallRow) -> float | None:
+    return max((each for each in (row.before_mm3, row.after_mm3) if each is not None), default=None)
