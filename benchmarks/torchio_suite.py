@@ -14,7 +14,7 @@ import numpy as np
 import torch
 import torchio as tio
 
-from tests.robustness.torchio_peer import APPLY
+from benchmarks.torchio_peer import APPLY
 
 source, plans, *folder = sys.argv[1:]
 loaded = nib.load(source)

@@ -5,26 +5,42 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Semaphore
 from typing import TypeVar
+
+from bidsgate.threads import inner_threads, share
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Writing takes about as long as computing, so more threads would only hold more images.
-_MAX_AHEAD = 2
+# Each case in the making holds several volumes, so large ones are made one at a time.
+_LARGE_VOXELS = 2**25
 
 
-def ahead(make: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`map`, with the next results made by the threads other than the caller's."""
-    helpers = min(threads - 1, _MAX_AHEAD)
-    if helpers < 1:
+def ahead(make: Callable[[T], R], items: Iterable[T], voxels: int) -> Iterator[R]:
+    """`map`, with the next results made meanwhile. The caller counts among the scan's threads."""
+    threads = inner_threads()
+    if threads == 1:
         yield from map(make, items)
         return
+    helpers = 1 if voxels > _LARGE_VOXELS else 2
+    cpus = Semaphore(threads)
+
+    def work(item: T) -> R:
+        share.set(lambda: max(1, (threads - 1) // helpers))
+        with cpus:
+            return make(item)
+
+    def hand_over(future: Future[R]) -> Iterator[R]:
+        result = future.result()
+        with cpus:
+            yield result
+
     with ThreadPoolExecutor(helpers) as pool:
         waiting: deque[Future[R]] = deque()
         for item in items:
-            waiting.append(pool.submit(make, item))
+            waiting.append(pool.submit(work, item))
             if len(waiting) > helpers:
-                yield waiting.popleft().result()
+                yield from hand_over(waiting.popleft())
         while waiting:
-            yield waiting.popleft().result()
+            yield from hand_over(waiting.popleft())

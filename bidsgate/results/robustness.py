@@ -56,8 +56,8 @@ class RobustnessScore(Record):
     """Severity 0 first."""
     failures: list[Failure]
     """Why each failed case failed."""
-    strips: dict[str, Picture]
-    """By corruption."""
+    strips: list[Picture]
+    """One for each corruption."""
 
 
 class Level(Figures):

@@ -2,14 +2,13 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import numpy as np
 
 from bidsgate.changes import corruptions
 from bidsgate.imaging import Scan
 from bidsgate.storage.images import write_image
-from tests.outside import PEERS
+from tests.outside import PEERS, ROOT
 
 _EDGE = (slice(10, -10),) * 3  # beyond the last coarse voxel TorchIO has zeros, and we do not
 
@@ -34,7 +33,7 @@ def differences(image, severities, folder):
     scan = Scan({"T1w": image})
     plans = write_plans(scan, severities, folder / "plans.json")
     write_image(folder / "source.nii.gz", image)
-    script = Path(__file__).with_name("torchio_peer.py")
+    script = ROOT / "benchmarks/torchio_peer.py"
     arguments = (script, folder / "source.nii.gz", folder / "plans.json", folder)
     subprocess.run([PEERS / "torch/bin/python", "-W", "ignore", *arguments], check=True)
 

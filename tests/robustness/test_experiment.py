@@ -65,7 +65,7 @@ def test_a_perfect_tool_is_perfect_and_never_breaks(suite, tmp_path):
     assert (total.truth, total.cases, total.breaks_at, total.holds_to) == ("reference", 56, None, 5)
     assert (total.dice_weighted_mean, total.dice_degradation) == pytest.approx((1, 0))
     assert (total.hd95_weighted_mean_mm, total.hd95_degradation_mm) == (0, 0)
-    assert list(scores.results[0].score.strips) == list(total.by_corruption)
+    assert len(scores.results[0].score.strips) == len(total.by_corruption) == 11
 
 
 def test_the_truth_is_where_the_images_have_the_structure(suite, tmp_path):

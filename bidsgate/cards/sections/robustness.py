@@ -24,6 +24,7 @@ _TRUTHS = {
     "lesions": "injected lesions, leaving out what the tool marks on the scan without them",
     "consistency": "the tool's own prediction on the clean scan (consistency, not accuracy)",
 }
+_SHORT = {"reference": "reference masks", "lesions": "injected lesions"}
 _FAMILIES = {
     "Intensity": ("ricianNoise", "contrastCompression", "contrastExpansion", "biasField"),
     "Resolution": ("smoothing", "isoDownsample", "anisoDownsample"),
@@ -39,11 +40,14 @@ def _total(scores: RobustnessScores) -> RobustnessEvidence:
 
 def _headlines(scores: RobustnessScores) -> Iterator[Headline]:
     total = _total(scores)
-    kind = "Consistency" if total.truth == "consistency" else "Dice"
-    clean = (
-        "against its own clean output" if kind != "Dice" else f"clean: {number(total.clean.dice)}"
-    )
-    yield headline(total, "dice_weighted_mean", f"Weighted {kind}", clean)
+    if total.truth == "consistency":
+        label, against = "Weighted consistency", "Dice with its own clean output"
+    else:
+        label, against = (
+            "Weighted Dice",
+            f"on {_SHORT[total.truth]}; clean: {number(total.clean.dice)}",
+        )
+    yield headline(total, "dice_weighted_mean", label, against)
     of = f"over {counted(len(total.by_corruption), 'corruption')}"
     yield headline(total, "dice_degradation", "Dice lost", of)
     broken = sum(curve.breaks_at is not None for curve in total.by_corruption.values())
@@ -130,9 +134,10 @@ def _curves(scores: RobustnessScores, figure: str, label: str, y: Axis) -> Itera
 def _cell(level: Level) -> tuple[float | None, str] | None:
     if level.dice is None:
         return None
-    counts = {"null": level.null_predictions, "failed": level.failed_cases}
-    notes = "".join(f", {count} {kind}" for kind, count in counts.items() if count)
-    return level.dice, number(level.dice) + notes
+    nulls = level.null_predictions + level.failed_cases
+    return level.dice, number(round(level.dice, 2) if level.dice < 0.99 else level.dice) + (
+        f" ({nulls})" if nulls else ""
+    )
 
 
 def _aggregates(label: str, each: Aggregates) -> list[str | float | None]:
@@ -191,22 +196,22 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         "The level dashed line is 80 % of the clean Dice: a mean below it is a break.",
     )
     names = [CORRUPTIONS[name] for name in total.by_corruption]
-    severities = [f"Severity {severity}" for severity in total.severities]
+    severities = [str(severity) for severity in total.severities]
     yield Heatmap(
-        "Mean Dice",
+        "Mean Dice, by severity",
         names,
         severities,
         [[_cell(level) for level in curve.levels] for curve in total.by_corruption.values()],
-        caption=f"Clean: {number(total.clean.dice)}. Empty and failed predictions count as 0.",
+        caption=f"Clean: {number(total.clean.dice)}. In brackets: null or failed cases.",
     )
     yield Table(
-        "Mean HD95 in mm (without nulls)",
+        "Mean HD95 in mm, by severity",
         ["Corruption", *severities],
         [
             [name, *map(_distances, curve.levels)]
             for name, curve in zip(names, total.by_corruption.values(), strict=True)
         ],
-        f"Clean: {_distances(total.clean)}. Directed HD95; a null counts as the image's diagonal.",
+        f"Clean: {_distances(total.clean)}. A null is the diagonal. In brackets: without nulls.",
     )
     yield Table(
         "Weighted over severities",
@@ -217,9 +222,10 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         [*map(_aggregates, names, total.by_corruption.values()), _aggregates("All", total)],
         "Each severity weighs two thirds of the one before it.",
     )
+    shown = next((result for result in results if result.score.strips), results[0])
     yield Pictures(
-        f"The corruptions, on {results[0].scan}",
-        list(results[0].score.strips.values()),
+        f"The corruptions, on {shown.scan}",
+        shown.score.strips,
         "Judge which severities your own data could reach. Each panel has its own grey scale.",
         [] if total.truth == "consistency" else [(BLUE, "the truth")],
     )

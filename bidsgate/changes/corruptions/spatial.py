@@ -9,6 +9,7 @@ from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import Box, bounding_box, grow_box
 from bidsgate.imaging.resample import resample, to_itk
 from bidsgate.results.corruptions import DIRECTIONS, Downsampling, Elastic, Rigid
+from bidsgate.threads import inner_threads
 
 CONTROL_POINTS = 7
 _CELLS = CONTROL_POINTS - 3
@@ -41,16 +42,14 @@ def deform(image: Image, plan: Elastic) -> Array:
     box = image.grid.box_around(content.grid.corners_mm, reach_mm)
     if not (target := image.grid.crop(box)).size or not content.grid.size:
         return np.full_like(image.data, low)
-    warped = sitk.Warp(
-        to_itk(content.data, content.grid),
-        to_itk(field, lattice),
-        sitk.sitkLinear,
-        target.shape,
-        target.affine[:3, 3].tolist(),
-        target.spacing_mm.tolist(),
-        (target.affine[:3, :3] / target.spacing_mm).ravel().tolist(),
-        low,
-    )
+    warp = sitk.WarpImageFilter()
+    warp.SetNumberOfThreads(inner_threads())
+    warp.SetOutputSize(target.shape)
+    warp.SetOutputOrigin(target.affine[:3, 3].tolist())
+    warp.SetOutputSpacing(target.spacing_mm.tolist())
+    warp.SetOutputDirection((target.affine[:3, :3] / target.spacing_mm).ravel().tolist())
+    warp.SetEdgePaddingValue(low)
+    warped = warp.Execute(to_itk(content.data, content.grid), to_itk(field, lattice))
     return _padded(sitk.GetArrayFromImage(warped).T, box, image, low)
 
 

@@ -14,7 +14,6 @@ from bidsgate.results.base import Picture
 from bidsgate.results.rescan import RescanTruth
 from bidsgate.settings.rescan import RescanSettings
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.threads import inner_threads
 
 
 def prepare(source: Source, settings: RescanSettings, writer: CaseWriter) -> None:
@@ -28,7 +27,7 @@ def prepare(source: Source, settings: RescanSettings, writer: CaseWriter) -> Non
         )
         for copy in range(1, settings.k + 1)
     }
-    copies = ahead(partial(rescan.apply, scan), plans.values(), inner_threads())
+    copies = ahead(partial(rescan.apply, scan), plans.values(), scan.primary.grid.size)
     for condition, copy in zip(plans, copies, strict=True):
         writer.case(condition, copy)
         if condition == "rescan1":

@@ -13,7 +13,7 @@ EXPERIMENT = Experiment(
     score=score,
     summarise=summarise,
     scores=RobustnessScores,
-    memory_factor=11.0,
+    memory_factor=13.0,
     discardable=True,
     case_failures=lambda score: score.failures,
 )

@@ -20,7 +20,6 @@ from bidsgate.results.corruptions import CorruptionPlan
 from bidsgate.results.robustness import RobustnessTruth, Truth
 from bidsgate.settings.robustness import RobustnessSettings
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.threads import inner_threads
 
 UNCORRUPTED = "uncorrupted"
 
@@ -54,7 +53,7 @@ def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) ->
 
     strips = Strips(scan.images[modality], modality, truth)
     spared = defaultdict(list)
-    made = ahead(corrupt, plans.values(), inner_threads())
+    made = ahead(corrupt, plans.values(), scan.primary.grid.size)
     for (condition, plan), (corrupted, moved) in zip(plans.items(), made, strict=True):
         writer.case(condition, corrupted)
         if moved:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from bidsgate.changes.corruptions import move_mask
 from bidsgate.errors import BidsgateError, DataError
+from bidsgate.experiments.ahead import ahead
 from bidsgate.experiments.robustness.cases import UNCORRUPTED
 from bidsgate.experiments.trial import Trial
 from bidsgate.experiments.workers import failure
@@ -28,9 +28,6 @@ from bidsgate.results.robustness import (
     RobustnessTruth,
 )
 from bidsgate.settings.common import RecoveryScoring
-from bidsgate.threads import inner_threads
-
-_MAX_THREADS = 2  # the stage has allowed memory for about this many cases at once
 
 
 def score(trial: Trial, scoring: RecoveryScoring) -> RobustnessScore:
@@ -54,16 +51,13 @@ def score(trial: Trial, scoring: RecoveryScoring) -> RobustnessScore:
 
     scorer = _Scorer(trial, record, truth, anyway)
     conditions = [record.uncorrupted, *record.plans]
-    with ThreadPoolExecutor(min(inner_threads(), _MAX_THREADS)) as pool:
-        done = list(pool.map(scorer.score, (cases[condition] for condition in conditions)))
-    names = dict.fromkeys(plan.corruption for plan in record.plans.values())
-    pictures = trial.truth_record("robustness", "gallery", Gallery).pictures
+    done = list(ahead(scorer.score, map(cases.__getitem__, conditions), truth.grid.size))
     return RobustnessScore(
         truth=record.truth,
         grid=modality,
         cases=[case for case, _ in done],
         failures=[each for _, each in done if each],
-        strips=dict(zip(names, pictures, strict=True)),
+        strips=trial.truth_record("robustness", "gallery", Gallery).pictures,
     )
 
 
