@@ -7,8 +7,11 @@ them, each applied only to the points that can still change the answer.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import groupby, product
-from typing import Any
+from math import hypot
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,42 +26,59 @@ _FEW_POINTS = 200  # fewer are cheaper to look up in the tree
 _CELL_BITS = 2  # points in one cell of 4×4×4 voxels share an estimate
 
 
-class Distances:
-    """The distance in mm from each point of layers 2i and 2i + 1 to the nearest of the other.
+class Surface(NamedTuple):
+    """Sorted keys, and the area that each stands for if they are not simply counted."""
 
-    `keys` are sorted, and no layer is empty. `areas` weigh the points, if given.
+    keys: Array
+    areas: Array | None
+
+    def total(self, values: Array | float = 1.0) -> float:
+        weights = np.ones(len(self.keys)) if self.areas is None else self.areas
+        return float((weights * values).sum())
+
+
+class Distances:
+    """The distance in mm from each point of a surface to the nearest target in its own layer.
+
+    Both have the same layers, numbered from 0 without a gap.
     """
 
-    def __init__(
-        self, frame: Frame, keys: Array, spacing_mm: Array, areas: Array | None = None
-    ) -> None:
-        self.frame, self.keys, self.spacing_mm, self.areas = frame, keys, spacing_mm, areas
-        self.layer = keys >> frame.layer_shift
-        self.low, self.high = np.zeros(len(keys)), np.full(len(keys), np.inf)
+    def __init__(self, frame: Frame, surface: Surface, targets: Array, spacing_mm: Array) -> None:
+        self.frame, self.surface, self.targets, self.spacing_mm = (
+            frame,
+            surface,
+            targets,
+            spacing_mm,
+        )
+        self.keys = surface.keys
+        self.layer = self.keys >> frame.layer_shift
+        self.low, self.high = np.zeros(len(self.keys)), np.full(len(self.keys), np.inf)
 
-    def mean(self) -> float:
-        """The mean over all points."""
+    def total_mm(self) -> float:
+        """The sum over the surface."""
         left = self._search_rows(lambda points: points)
-        self._measure(self._tree(left), left)
-        return float(np.average(self.high, weights=self.areas))
+        if left.size:
+            self._measure(self._tree(left), left)
+        return self.surface.total(self.high)
 
-    def share_within(self, tolerance_mm: float) -> float:
-        """The share of all points within a distance, inclusive."""
+    def total_within(self, tolerance_mm: float) -> float:
+        """How much of the surface lies within a distance, inclusive."""
 
         def undecided(points: Array) -> Array:
             within = at_most(self.high[points], tolerance_mm)
             return points[at_most(self.low[points], tolerance_mm) & ~within]
 
         left = self._search_rows(undecided)
-        tree = self._tree(left)
-        self._estimate(tree, left)
-        self._measure(tree, undecided(left))
-        return float(np.average(at_most(self.high, tolerance_mm), weights=self.areas))
+        if left.size:
+            tree = self._tree(left)
+            self._estimate(tree, left)
+            self._measure(tree, undecided(left))
+        return self.surface.total(at_most(self.high, tolerance_mm))
 
-    def percentiles(self, percentile: float, pooled: bool) -> Array:
-        """For each pair of layers: the percentile of both together, or the larger of the two."""
-        group = self.layer >> 1 if pooled else self.layer
-        ranks = _Ranks(group, self.areas, percentile / 100)
+    def percentiles(self, percentile: float, group: Array | None = None) -> Array:
+        """For each group of points; by default, for each layer."""
+        group = self.layer if group is None else group
+        ranks = _Ranks(group, self.surface.areas, percentile / 100)
         left = self._search_rows(ranks.among_the_largest)
         if left.size:
             tree = self._tree(left)
@@ -71,22 +91,23 @@ class Distances:
             left = left[~likely]
             floor, _ = ranks.values(self.low)
             self._measure(tree, left[self.high[left] > floor[group[left]]])
-        found = ranks.percentiles(self.high)
-        return found if pooled else found.reshape(-1, 2).max(axis=1)
+        return ranks.percentiles(self.high)
 
     def _search_rows(self, needed: Callable[[Array], Array]) -> Array:
         """Search the nearest rows while that pays; return the needed points that lie farther."""
         far = 1 << 60
-        fenced = np.concatenate([[-far], self.keys, [far]])
+        fenced = np.concatenate([[-far], self.targets, [far]])
         along_mm = np.arange(MARGIN_VOXELS + 1) * self.spacing_mm[self.frame.order[-1]]
         along_mm[-1] = np.inf  # a key this far off may belong to another row
         points = np.arange(len(self.keys))
-        for across_mm, offsets, searched_mm in self._rings():
-            opposite = self.keys[points] ^ 1 << self.frame.layer_shift
+        order = self.frame.order
+        rings = _rings(tuple(self.spacing_mm[order]), tuple(self.frame.steps[i] for i in order))
+        for across_mm, offsets, searched_mm in rings:
+            keys = self.keys[points]
             gap = np.full(len(points), MARGIN_VOXELS)
             for offset in offsets:
-                sought = opposite + offset
-                after = self.keys.searchsorted(sought)
+                sought = keys + offset
+                after = self.targets.searchsorted(sought)
                 np.minimum(gap, fenced[1:].take(after) - sought, out=gap)
                 np.minimum(gap, sought - fenced.take(after), out=gap)
             high = np.minimum(self.high[points], np.hypot(across_mm, along_mm).take(gap))
@@ -97,40 +118,20 @@ class Distances:
                 break
         return points
 
-    def _rings(self) -> list[tuple[float, list[int], float]]:
-        """Rows by distance: the distance, their offsets, and the radius that is then covered."""
-        *axes, along = self.frame.order
-        sizes_mm, steps = self.spacing_mm[axes], np.array(self.frame.steps)[axes]
-        limit_mm = min([*(_NEAR_ROWS + 1) * sizes_mm, MARGIN_VOXELS * self.spacing_mm[along]])
-        moves = np.array(list(product(range(-_NEAR_ROWS, _NEAR_ROWS + 1), repeat=len(axes))), int)
-        rows = zip(
-            np.linalg.norm(moves * sizes_mm, axis=1).tolist(), (moves @ steps).tolist(), strict=True
-        )
-        rings = [
-            (across_mm, [offset for _, offset in ring])
-            for across_mm, ring in groupby(sorted(rows), key=lambda row: row[0])
-            if across_mm < limit_mm
-        ]
-        covered_mm = [*(across_mm for across_mm, _ in rings[1:]), limit_mm]
-        return [(*ring, radius_mm) for ring, radius_mm in zip(rings, covered_mm, strict=True)]
-
     def _positions(self, keys: Array) -> Array:
-        """Millimetres, and a last coordinate that keeps the layers farther apart than any gap."""
-        apart_mm = 2 * np.linalg.norm(self.spacing_mm * (np.array(self.frame.shape) + 1))
-        positions = np.empty((len(keys), len(self.spacing_mm) + 1))
-        for axis, indices in enumerate(self.frame.indices(keys)):
-            positions[:, axis] = indices * self.spacing_mm[axis]
-        positions[:, -1] = (keys >> self.frame.layer_shift) * apart_mm
-        return positions
-
-    def _sought(self, points: Array) -> Array:
-        return self._positions(self.keys[points] ^ 1 << self.frame.layer_shift)
+        """Millimetres; a last coordinate keeps any layers farther apart than any two points."""
+        columns = list(map(np.multiply, self.frame.indices(keys), self.spacing_mm))
+        if self.layer[-1]:
+            apart_mm = 2 * np.linalg.norm(self.spacing_mm * (np.array(self.frame.shape) + 1))
+            columns.append((keys >> self.frame.layer_shift) * apart_mm)
+        return np.column_stack(columns)
 
     def _tree(self, points: Array) -> Any:
-        """A k-d tree of the layers that lie opposite the points."""
+        """A k-d tree of the targets in the points' layers."""
         wanted = np.zeros(self.layer[-1] + 1, bool)
-        wanted[self.layer[points] ^ 1] = True
-        return _kd_tree(self._positions(self.keys[wanted[self.layer]]))
+        wanted[self.layer[points]] = True
+        targets = self.targets[wanted[self.targets >> self.frame.layer_shift]]
+        return _kd_tree(self._positions(targets))
 
     def _estimate(self, tree: Any, points: Array) -> None:
         """Measure one point of each cell, and bound its fellows by the triangle inequality."""
@@ -138,7 +139,7 @@ class Distances:
         cells, cell = np.unique(self.keys[points] | within, return_inverse=True)
         chosen = np.empty(len(cells), np.intp)
         chosen[cell] = np.arange(len(points))
-        positions = self._sought(points)
+        positions = self._positions(self.keys[points])
         measured_mm, nearest = tree.query(positions[chosen])
         high = _lengths(positions - tree.data[nearest].take(cell, axis=0))
         low = measured_mm[cell] - _lengths(positions - positions[chosen].take(cell, axis=0))
@@ -147,14 +148,15 @@ class Distances:
 
     def _measure(self, tree: Any, points: Array) -> None:
         points = points[self.low[points] < self.high[points]]
-        self.low[points] = self.high[points] = tree.query(self._sought(points))[0]
+        self.low[points] = self.high[points] = tree.query(self._positions(self.keys[points]))[0]
 
 
 class Cloud:
     """One surface by itself, for when it is measured against many others."""
 
-    def __init__(self, frame: Frame, keys: Array, spacing_mm: Array, areas: Array | None) -> None:
-        self.points, self.areas = np.column_stack(frame.indices(keys)) * spacing_mm, areas
+    def __init__(self, frame: Frame, surface: Surface, spacing_mm: Array) -> None:
+        self.points = np.column_stack(frame.indices(surface.keys)) * spacing_mm
+        self.areas = surface.areas
         self.tree = _kd_tree(self.points)
 
     def percentile(self, parts: Sequence[Cloud], percentile: float, pooled: bool) -> float:
@@ -173,6 +175,29 @@ class Cloud:
         band = (high > floor) & (low <= ceiling)
         high[band] = self.tree.query(points[band])[0]
         return float(ranks.percentiles(np.append(outward, high)).max())
+
+
+@lru_cache(maxsize=32)
+def _rings(
+    sizes_mm: tuple[float, ...], steps: tuple[int, ...]
+) -> list[tuple[float, list[int], float]]:
+    """Rows by distance: the distance, their offsets, and the radius that is then covered.
+
+    The rows run along the last axis.
+    """
+    *across_sizes_mm, along_mm = sizes_mm
+    limit_mm = min([*((_NEAR_ROWS + 1) * s for s in across_sizes_mm), MARGIN_VOXELS * along_mm])
+    rows = sorted(
+        (hypot(*map(mul, moves, across_sizes_mm)), sum(map(mul, moves, steps)))
+        for moves in product(range(-_NEAR_ROWS, _NEAR_ROWS + 1), repeat=len(across_sizes_mm))
+    )
+    rings = [
+        (across_mm, [offset for _, offset in ring])
+        for across_mm, ring in groupby(rows, key=lambda row: row[0])
+        if across_mm < limit_mm
+    ]
+    covered_mm = [*(across_mm for across_mm, _ in rings[1:]), limit_mm]
+    return [(*ring, radius_mm) for ring, radius_mm in zip(rings, covered_mm, strict=True)]
 
 
 def _kd_tree(points: Array) -> Any:
@@ -194,13 +219,13 @@ class _Ranks:
     """
 
     def __init__(self, group: Array, areas: Array | None, share: float) -> None:
-        self.group = group
-        starts = group.searchsorted(np.arange(group[-1] + 1))
+        self.group, self.counted = group, areas is None
         if areas is None:
             self.weights = np.ones(len(group), np.int64)
         else:  # whole numbers add up alike in any order
             self.weights = np.rint(areas * (2**32 / areas.max())).astype(np.int64)
-        totals = np.add.reduceat(self.weights, starts)
+        totals = np.zeros(group.max() + 1, np.int64)
+        np.add.at(totals, group, self.weights)
         if areas is None:
             self.fraction, rank = np.modf(share * (totals - 1))
             below = rank.astype(np.int64) + 1
@@ -223,6 +248,8 @@ class _Ranks:
 
     def values(self, distances: Array) -> Array:
         """The lower statistic of each group, and the upper."""
+        if self.counted and len(self.spare) == 1:
+            return np.sort(distances)[self.targets - 1]
         bounded = np.minimum(distances, distances[np.isfinite(distances)].max(initial=0) + 1)
         order = np.argsort(bounded + self.group * (bounded.max() + 1))
         return distances[order[np.cumsum(self.weights[order]).searchsorted(self.targets)]]

@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.distances import Cloud, Distances
+from bidsgate.metrics.distances import Cloud
 from bidsgate.metrics.matching import Lesions, Rule, Side
 from bidsgate.metrics.runs import Frame, Runs, ranges
-from bidsgate.metrics.surface import is_pooled, surface_of
+from bidsgate.metrics.surface import hausdorff_by_layer, is_pooled, surface_of
 
 # These steer the effort and the memory only; no result depends on them.
 _BATCH_RUNS = 2**16
@@ -44,7 +44,7 @@ class _Measurer:
         self.pooled = is_pooled(rule.convention)
 
     def in_layers(self, true: Array, predicted: Array) -> Iterator[float]:
-        """Many lesions in one pass: each, and the union of its matches, get a pair of layers."""
+        """Many lesions in one pass: each, and the union of its matches, get a layer."""
         frame, own, theirs = self.frame, self.own, self.theirs
         found, rank = np.unique(true, return_inverse=True)
         runs = own.counts[found] + np.bincount(rank, theirs.counts[predicted], len(found))
@@ -52,18 +52,18 @@ class _Measurer:
         firsts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
         for first, last in pairwise([*firsts, len(found)]):
             pairs = slice(*rank.searchsorted([first, last]))
-            keys, areas = self._surface(
-                own.layered(found[first:last], 2 * np.arange(last - first), frame),
-                theirs.layered(predicted[pairs], 2 * (rank[pairs] - first) + 1, frame),
+            masks = (
+                own.layered(found[first:last], np.arange(last - first), frame),
+                theirs.layered(predicted[pairs], rank[pairs] - first, frame),
             )
-            yield from Distances(frame, keys, self.spacing_mm, areas).percentiles(95, self.pooled)
+            yield from hausdorff_by_layer(frame, masks, self.spacing_mm, 95, self.rule.convention)
 
     def one_by_one(self, true: Array, predicted: Array, sprawling: Array) -> Iterator[float]:
         @lru_cache(maxsize=8)
         def cloud(side: _RunsByLesion, lesions: tuple[int, ...]) -> Cloud:
             runs = side.layered(np.array(lesions), np.zeros(len(lesions), int), self.frame)
-            keys, areas = self._surface(runs)
-            return Cloud(self.frame, keys, self.spacing_mm, areas)
+            surface = surface_of(self.frame, runs, self.spacing_mm, self.rule.convention)
+            return Cloud(self.frame, surface, self.spacing_mm)
 
         # Components that touch at an edge or a corner change each other's surface.
         separable = self.rule.connectivity == 3
@@ -74,11 +74,6 @@ class _Measurer:
             clouds = [cloud(self.theirs, part) for part in parts]
             yield cloud(self.own, (lesion,)).percentile(clouds, 95, self.pooled)
 
-    def _surface(self, *parts: Runs) -> tuple[Array, Array | None]:
-        runs = Runs.chain(parts)
-        runs = Runs(np.sort(runs.start), np.sort(runs.stop), runs.value)
-        return surface_of(self.frame, runs, self.spacing_mm, self.rule.convention)
-
 
 class _RunsByLesion:
     def __init__(self, side: Side) -> None:
@@ -87,7 +82,8 @@ class _RunsByLesion:
         self.firsts = np.cumsum(self.counts) - self.counts
 
     def layered(self, lesions: Array, layers: Array, frame: Frame) -> Runs:
-        """The runs of the lesions, each moved to its layer; they are not yet sorted."""
+        """The runs of the lesions, each moved to its layer."""
         counts = self.counts[lesions]
         chosen = self.runs[ranges(self.firsts[lesions], counts)]
-        return chosen.shifted(np.repeat(layers << frame.layer_shift, counts))
+        moved = chosen.shifted(np.repeat(layers << frame.layer_shift, counts))
+        return Runs(np.sort(moved.start), np.sort(moved.stop), np.ones(len(moved), np.uint8))

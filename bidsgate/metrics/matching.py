@@ -16,11 +16,11 @@ from bidsgate.metrics.components import (
     at_most,
     clusters,
     connect,
-    find_components,
     in_array_order,
     tabulate,
 )
 from bidsgate.metrics.runs import MARGIN_VOXELS, Frame, Runs, union
+from bidsgate.metrics.sides import each_side
 from bidsgate.metrics.surface import check_convention
 
 MAX_DILATION = MARGIN_VOXELS // 2
@@ -109,32 +109,38 @@ class Lesions:
     def find(cls, frame: Frame, masks: list[Runs], voxel_mm3: float, rule: Rule) -> Lesions:
         if rule.matching == "msseg":
             masks = [_without_small(frame, mask, voxel_mm3, rule) for mask in masks]
-        predicted = Side(*find_components(frame, masks[0], rule.connectivity))
-        if not rule.dilation:
-            reference = Side(*find_components(frame, masks[1], rule.connectivity))
-            pairs = tabulate(reference.runs, predicted.runs)
-            return cls(frame, voxel_mm3, predicted, reference, pairs)
-        grown = true = masks[1]
-        rows = frame.neighbours(rule.dilation_connectivity or rule.connectivity).items()
-        for _ in range(rule.dilation):
-            grown = union(
-                (grown.start + (o - reach), grown.stop + (o + reach)) for o, reach in rows
-            )
-        found, count = connect(frame, grown, rule.connectivity)
-        own = found[grown.stop.searchsorted(true.start, "right")]
-        reference = Side(true.with_values(in_array_order(frame, true, own, count)), count)
-        number = np.empty(count, np.intp)
-        number[own] = reference.runs.value
-        near = tabulate(grown.with_values(number[found]), predicted.runs)
-        exact = tabulate(reference.runs, predicted.runs)
-        voxels = np.zeros_like(near.voxels)
-        where = (near.first << 32 | near.second).searchsorted(exact.first << 32 | exact.second)
-        voxels[where] = exact.voxels
-        return cls(frame, voxel_mm3, predicted, reference, near._replace(voxels=voxels))
+
+        def lesions_in(side: tuple[Runs, int]) -> tuple[Side, Runs]:
+            return _components(frame, *side, rule)
+
+        sides = (masks[0], 0), (masks[1], rule.dilation)
+        (predicted, _), (reference, grown) = each_side(lesions_in, sides, sum(map(len, masks)))
+        pairs = tabulate(reference.runs, predicted.runs)
+        if rule.dilation:
+            near = tabulate(grown, predicted.runs)
+            where = (near.first << 32 | near.second).searchsorted(pairs.first << 32 | pairs.second)
+            voxels = np.zeros_like(near.voxels)
+            voxels[where] = pairs.voxels
+            pairs = near._replace(voxels=voxels)
+        return cls(frame, voxel_mm3, predicted, reference, pairs)
 
     def scores(self, rule: Rule) -> Array:
         true, predicted, shared = self.pairs
         return rule.scores(shared, self.reference.voxels[true] + self.predicted.voxels[predicted])
+
+
+def _components(frame: Frame, mask: Runs, dilation: int, rule: Rule) -> tuple[Side, Runs]:
+    """The lesions, joined where their dilations meet; and the dilations, numbered alike."""
+    grown = mask
+    rows = frame.neighbours(rule.dilation_connectivity or rule.connectivity).items()
+    for _ in range(dilation):
+        grown = union((grown.start + (o - reach), grown.stop + (o + reach)) for o, reach in rows)
+    found, count = connect(frame, grown, rule.connectivity)
+    own = found[grown.stop.searchsorted(mask.start, "right")] if dilation else found
+    lesions = mask.with_values(in_array_order(frame, mask, own, count))
+    number = np.empty(count, np.intp)
+    number[own] = lesions.value
+    return Side(lesions, count), grown.with_values(number[found])
 
 
 def _without_small(frame: Frame, mask: Runs, voxel_mm3: float, rule: Rule) -> Runs:

@@ -136,8 +136,16 @@ def hausdorff(percentile: float, convention: str) -> Measure:
         f"hd{percentile:g}_{convention}_mm",
         f"HD{percentile:g}, {convention} (mm)",
         CONVENTIONS[convention],
-        lambda r: hausdorff_of(r.frame, r.masks, r.spacing_mm, percentile, convention),
+        lambda region: _hausdorff(region, percentile, convention),
     )
+
+
+def _hausdorff(region: Region, percentile: float, convention: str) -> float | None:
+    if (percentile, convention, region.rule.matching) == (95, region.rule.convention, "overlap"):
+        lesions = region.lesions
+        if lesions.lesions.reference.count == lesions.tp == 1 and not lesions.fp:
+            return lesions.lesion_hd95  # one tumour and its matches are the whole masks
+    return hausdorff_of(region.frame, region.masks, region.spacing_mm, percentile, convention)
 
 
 def hd95(convention: str) -> Measure:

@@ -16,10 +16,12 @@ from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError, UsageError
 from bidsgate.imaging.grid import Array
+from bidsgate.metrics.sides import each_side
 
 # Unused keys on either side of each axis: no neighbour or dilation wraps into the next row.
 MARGIN_VOXELS = 64
 _KIND_BITS = 5
+_VOXELS_PER_RUN = 1500  # reading this many costs about as much as the work on one run
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,4 +253,4 @@ def read_maps(*maps: ArrayLike) -> tuple[Frame, list[Runs]]:
     """One frame for arrays of one shape, and the non-zero labels of each."""
     arrays = [np.asarray(labels) for labels in maps]
     frame = Frame(arrays[0])
-    return frame, [frame.read(array) for array in arrays]
+    return frame, each_side(frame.read, arrays, arrays[0].size // _VOXELS_PER_RUN)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.errors import UsageError
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.distances import Distances
+from bidsgate.metrics.distances import Distances, Surface
 from bidsgate.metrics.outlines import border_voxels, surfels
 from bidsgate.metrics.runs import Frame, Runs, read_masks
+from bidsgate.metrics.sides import each_side
 
 Convention = Literal["directed", "pooled", "surfel", "foreground", "in-plane"]
 
@@ -166,19 +168,32 @@ def hausdorff_of(
     """`hausdorff` on runs."""
     if not 0 <= percentile <= 100:
         raise UsageError(f"the percentile is {percentile!r}; give one from 0 to 100")
-    return _summarise(
-        frame,
-        masks,
-        spacing_mm,
-        convention,
-        lambda distances: distances.percentiles(percentile, is_pooled(convention))[0],
-        inf,
-    )
+    check_convention(convention)
+    if not all(masks):
+        return inf if any(masks) else None
+    return float(hausdorff_by_layer(frame, masks, spacing_mm, percentile, convention)[0])
+
+
+def hausdorff_by_layer(
+    frame: Frame, masks: Sequence[Runs], spacing_mm: Array, percentile: float, convention: str
+) -> Array:
+    """For each layer of two masks that have the same layers."""
+    runs = sum(map(len, masks))
+    first, second = _surfaces(frame, masks, spacing_mm, convention)
+    if not is_pooled(convention):
+        both = _both_ways(frame, first, second, spacing_mm)
+        return np.maximum(*each_side(lambda way: way.percentiles(percentile), both, runs))
+    # The way back gets layers of its own, which share their groups with the way there.
+    layers = int(first.keys[-1] >> frame.layer_shift) + 1
+    back = layers << frame.layer_shift
+    points = Surface(np.append(first.keys, second.keys + back), None)
+    distances = Distances(frame, points, np.append(second.keys, first.keys + back), spacing_mm)
+    return distances.percentiles(percentile, distances.layer % layers)
 
 
 def assd_of(frame: Frame, masks: list[Runs], spacing_mm: Array, convention: str) -> float | None:
     """`assd` on runs."""
-    return _summarise(frame, masks, spacing_mm, convention, Distances.mean, inf)
+    return _average(frame, masks, spacing_mm, convention, Distances.total_mm, inf)
 
 
 def nsd_of(
@@ -187,8 +202,8 @@ def nsd_of(
     """`nsd` on runs."""
     if not 0 <= tolerance_mm < inf:
         raise UsageError(f"the tolerance is {tolerance_mm!r}; give a distance of 0 mm or more")
-    return _summarise(
-        frame, masks, spacing_mm, convention, lambda found: found.share_within(tolerance_mm), 0.0
+    return _average(
+        frame, masks, spacing_mm, convention, lambda found: found.total_within(tolerance_mm), 0.0
     )
 
 
@@ -201,30 +216,38 @@ def is_pooled(convention: str) -> bool:
     return convention in ("pooled", "foreground")
 
 
-def surface_of(
-    frame: Frame, mask: Runs, spacing_mm: Array, convention: str
-) -> tuple[Array, Array | None]:
-    """The keys of a surface's points, and their areas if the convention weighs them."""
+def surface_of(frame: Frame, mask: Runs, spacing_mm: Array, convention: str) -> Surface:
     if convention == "surfel":
-        return surfels(frame, mask, spacing_mm)
+        return Surface(*surfels(frame, mask, spacing_mm))
     if convention == "foreground":
-        return mask.keys(), None
+        return Surface(mask.keys(), None)
     if convention == "in-plane":
-        return border_voxels(frame, mask, 2, range(len(frame.shape))[:2]), None
-    return border_voxels(frame, mask), None
+        return Surface(border_voxels(frame, mask, 2, range(len(frame.shape))[:2]), None)
+    return Surface(border_voxels(frame, mask), None)
 
 
-def _summarise(
+def _surfaces(
+    frame: Frame, masks: Sequence[Runs], spacing_mm: Array, convention: str
+) -> list[Surface]:
+    runs = sum(map(len, masks))
+    return each_side(lambda mask: surface_of(frame, mask, spacing_mm, convention), masks, runs)
+
+
+def _both_ways(frame: Frame, first: Surface, second: Surface, spacing_mm: Array) -> list[Distances]:
+    return [Distances(frame, a, b.keys, spacing_mm) for a, b in ((first, second), (second, first))]
+
+
+def _average(
     frame: Frame,
     masks: list[Runs],
     spacing_mm: Array,
     convention: str,
-    statistic: Callable[[Distances], float],
+    total: Callable[[Distances], float],
     one_empty: float,
 ) -> float | None:
     check_convention(convention)
     if not all(masks):
         return one_empty if any(masks) else None
-    layers = Runs.chain([masks[0], masks[1].shifted(1 << frame.layer_shift)])
-    keys, areas = surface_of(frame, layers, spacing_mm, convention)
-    return float(statistic(Distances(frame, keys, spacing_mm, areas)))
+    first, second = _surfaces(frame, masks, spacing_mm, convention)
+    totals = each_side(total, _both_ways(frame, first, second, spacing_mm), sum(map(len, masks)))
+    return sum(totals) / (first.total() + second.total())

@@ -2,7 +2,6 @@
 
 import pickle
 import subprocess
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from bidsgate import metrics
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.storage.images import read_values
 from tests.metrics.pairs import blobs, imperfect, smooth_noise
-from tests.outside import PEERS
+from tests.outside import PEERS, ROOT
 
 TOLERANCE_MM = 1.25
 CHALLENGES = ("gli", "ssa", "men", "ped", "met")
@@ -104,7 +103,7 @@ def largest_differences(pairs, folder):
     ]
     asked, answered = folder / "requests.pickle", folder / "values.pickle"
     asked.write_bytes(pickle.dumps(requests))
-    script = Path(__file__).with_name("peer_values.py")
+    script = ROOT / "benchmarks/peer_values.py"
     subprocess.run([PEERS / "torch/bin/python", script, asked, answered], check=True)
     differences = {}
     for pair, theirs in zip(pairs, pickle.loads(answered.read_bytes()), strict=True):

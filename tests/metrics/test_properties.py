@@ -11,7 +11,7 @@ from pytest import approx  # noqa: PT013
 from scipy import ndimage
 
 from bidsgate import metrics
-from bidsgate.metrics import lesion_distances, matching
+from bidsgate.metrics import lesion_distances, matching, sides
 from tests.metrics.pairs import blobs, tumour
 
 MATCHERS = ("greedy", "hungarian", "merge", "overlap", "msseg")
@@ -181,3 +181,12 @@ def test_memory_does_not_grow_with_the_product_of_the_lesion_counts(matching):
     tracemalloc.stop()
     assert found == (80_000, 20_000, 20_000, 1)
     assert peak_bytes < 200e6  # a byte for each pair of lesions would be 10 GB
+
+
+def test_a_second_thread_changes_no_value(monkeypatch):
+    def figures(threads):
+        monkeypatch.setattr(sides, "inner_threads", lambda: threads)
+        return surface_figures(*blobs(4), 0.8), lesion_figures(*blobs(4), 0.8, "merge")
+
+    monkeypatch.setattr(sides, "_WORTH_A_THREAD_RUNS", 0)
+    assert figures(1) == figures(2)
