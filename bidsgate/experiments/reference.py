@@ -130,6 +130,7 @@ EXPERIMENT = Experiment(
     score=score,
     summarise=summarise,
     scores=ReferenceScores,
+    local=True,
     select=select,
     case_failures=lambda score: score.failures,
 )
