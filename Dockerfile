@@ -10,7 +10,7 @@ RUN python -m hatchling build --target wheel --directory /wheel
 
 FROM ${BASE_IMAGE} AS system
 RUN rm -rf /var/lib/apt/lists/* /var/cache/* /usr/share/locale/* /usr/share/man/* \
-      /usr/share/info/* /usr/lib/*/gconv \
+      /usr/share/info/* /usr/share/python-wheels /usr/lib/*/gconv \
     && find /usr/share/doc -type f ! -name copyright -delete
 
 # Copied, because files that a later layer removes still take up room.

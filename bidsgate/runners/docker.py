@@ -26,7 +26,7 @@ class Docker(Runner):
         try:
             with closing(docker.from_env()) as client:
                 self._id = client.images.get(self.image).id
-                rootless = "name=rootless" in (client.info().get("SecurityOptions") or ())
+                security = os.getuid() and client.info().get("SecurityOptions")
         except docker.errors.APIError as error:
             raise MissingInputError(
                 f"Docker has no image {self.image} ({error.explanation}); "
@@ -38,6 +38,7 @@ class Docker(Runner):
                 "or use --apptainer"
             ) from error
         # A rootless engine's root is the user who started it.
+        rootless = "name=rootless" in (security or ())
         self._user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
         return self._id
 
