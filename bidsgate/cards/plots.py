@@ -13,7 +13,7 @@ from bidsgate.cards.numbers import figure, span
 WIDTH = 420  # a phone shows this at nearly full size, and a wide page two side by side
 STYLES = 6
 
-_LINKS_PER_PLOT = 1_500
+_LINKS_PER_PLOT = 2_500
 _EXTREMES = 3  # at each end of a crowded row, points keep their names and links
 _LETTER = 6.6  # the mean width of a letter
 _GOLDEN = 0.6180339887

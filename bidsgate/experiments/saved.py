@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from bidsgate.errors import DataError
+from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.base import experiment
 from bidsgate.experiments.segcard import Findings
 from bidsgate.results.base import ScanResult, Scores
@@ -74,7 +74,7 @@ def _unpack(card: Segcard, details: Details, path: Path) -> Findings:
             whole = content | {"summary": summary, "failures": failures}
             scores[name] = experiment(name).scores.model_validate(whole)
     except ValueError as error:
-        cause = str(error).splitlines()[0]
+        cause = ": ".join(str(error).splitlines()[:2])
         raise DataError(f"{path}: its details cannot be read ({cause}); make it again") from error
     return _checked(
         Findings(card.segmenter, scores, details.runs, card.tools, card.notes, str(path))
@@ -83,6 +83,14 @@ def _unpack(card: Segcard, details: Details, path: Path) -> Findings:
 
 def _checked(found: Findings) -> Findings:
     for name, scores in found.scores.items():
+        try:
+            for group, given in zip(
+                settings_of(name), (scores.settings, scores.scoring), strict=True
+            ):
+                for each in group.declared():
+                    each.checked(given.get(each.name))
+        except UsageError as error:
+            raise DataError(f"{found.source}: its settings are damaged ({error})") from error
         scans = [result.scan for result in scores.results]
         if len(set(scans)) < len(scans) or len(scans) != (
             scores.summary.scans if scores.summary else 0

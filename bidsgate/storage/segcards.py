@@ -48,5 +48,5 @@ def read_segcard(path: Path) -> tuple[Segcard, Details]:
     try:
         with igzip.open(beside) as file:
             return card, Details.model_validate_json(file.read(MAX_JSON_BYTES))
-    except (OSError, EOFError, ValueError, IsalError) as error:
+    except (OSError, EOFError, ValueError, IsalError) as error:  # type: ignore[misc]
         raise DataError(f"{beside}: cannot be read; make the card again") from error

@@ -51,6 +51,24 @@ def test_the_card_says_what_was_found_and_what_is_missing(tmp_path):
     assert [row["recovered"] for row in lesions].count("false") == 12
 
 
+@pytest.mark.parametrize(
+    ("found", "weakest"),
+    [
+        ([[1] * 12] * 3, []),
+        ([[0] * 12] * 3, ["Recovers 0 of 36 injected lesions."]),
+        ([[1] * 12, [1] * 12, [0] * 12], ["Recovers 0 of 12 lesions in its worst scan, sub-03."]),
+    ],
+)
+def test_weakest_points_are_only_what_stands_out(tmp_path, found, weakest):
+    card = publish(tmp_path / "c", "tool", {"lesions": lesion_scores(found)})
+    assert card.verdict.weakest_points == weakest
+
+
+def test_damaged_settings_are_refused(tmp_path):
+    with pytest.raises(DataError, match="--fp-margin"):
+        read_findings(saved(tmp_path / "s.json", [[1]], margin="n/a"))
+
+
 @pytest.mark.parametrize(("subjects", "only_these"), [(2, True), (3, False)])
 def test_an_interval_over_lesions_is_labelled(subjects, only_these):
     summary = cards.scorecard(lesion_scores(misses_infratentorial(subjects))).split("</section>")[0]

@@ -18,6 +18,7 @@ LEGEND = (
     (PINK, "its prediction on the twin"),
 )
 
+_STANDS_OUT = 0.05
 _SIZES = {"<100": "under 100 mm³", "100-500": "100 to 500 mm³", ">500": "over 500 mm³"}
 _OUTCOMES = {
     "recovered": "Recovered",
@@ -57,7 +58,6 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
     assert total
     if not total.injected:
         return
-    swamped = total.outcomes.get("swamped", 0)
     for outcome, text in {
         "swamped": "Touches {} only as part of a far larger prediction, which is not recovery.",
         "too little covered": "Touches {} but covers a tenth of each at most.",
@@ -67,33 +67,9 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
         if count >= 0.1 * total.injected:
             lesions = f"{count:,} of {counted(total.injected, 'lesion')}"
             yield Weakness(text.format(lesions), count / total.injected)
-    if not total.recovered:
-        text = f"Recovers none of {counted(total.injected, 'injected lesion')}."
-        yield Weakness(text, 1.0 if swamped < total.injected else 0.99)
-    for grouping, (_, _, phrase) in _GROUPS.items():
-        groups = {k: t for k, t in getattr(total, grouping).items() if t.recovered < t.lesions}
-        if groups and total.recovered:
-            # One more recovered lesion is assumed, so that 2 of 14 ranks as worse than 0 of 1.
-            key, worst = min(
-                groups.items(), key=lambda g: (g[1].recovered + 1) / (g[1].lesions + 1)
-            )
-            lesions = phrase.format(_SIZES.get(key, key) if grouping == "by_size" else key)
-            text = f"Recovers {worst.recovered:,} of {worst.lesions:,} {lesions}."
-            severity = 1 - (worst.recovered + 1) / (worst.lesions + 1)
-            if worst.recovered * total.injected < total.recovered * worst.lesions:
-                yield Weakness(
-                    text.replace(" of under", " under").replace(" of over", " over"), severity
-                )
-    lowest = _worst_first(scores)[0]
-    if (
-        len(scores.results) > 1
-        and lowest.score.recovered * total.injected < total.recovered * lowest.score.lesions
-    ):
-        found = f"{lowest.score.recovered} of {lowest.score.lesions}"
-        yield Weakness(
-            f"Recovers {found} lesions in its worst scan, {lowest.scan}.",
-            0.8 * (1 - _share(lowest.score)),
-        )
+    low = list(_low_recovery(scores)) if total.recovered else []
+    found = f"{total.recovered:,} of {counted(total.injected, 'injected lesion')}"
+    yield from low or [Weakness(f"Recovers {found}.", 1 - total.recovered / total.injected)]
     false = total.induced_fp_components_per_scan if total.twin else total.fp_components_per_scan
     if false and false >= 0.5:
         kind = (
@@ -106,6 +82,29 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
         yield Weakness(
             f"Measures {percent(ratio)} of the injected volume.", 1 - min(ratio, 1 / ratio)
         )
+
+
+def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
+    """The worst group of each grouping, and the worst scan, if they stand out from the whole."""
+    assert scores.summary
+    usual = (scores.summary.recovered_fraction or 0) - _STANDS_OUT
+    for grouping, (_, _, phrase) in _GROUPS.items():
+        # One more recovered lesion is assumed, so that 2 of 14 ranks as worse than 0 of 1.
+        groups = [
+            ((each.recovered + 1) / (each.lesions + 1), key, each)
+            for key, each in getattr(scores.summary, grouping).items()
+            if each.recovered < usual * each.lesions
+        ]
+        if groups:
+            share, key, worst = min(groups)
+            lesions = phrase.format(_SIZES.get(key, key) if grouping == "by_size" else key)
+            yield Weakness(
+                f"Recovers {worst.recovered:,} of {worst.lesions:,} {lesions}.", 1 - share
+            )
+    lowest = _worst_first(scores)[0]
+    if (share := _share(lowest.score)) < usual:
+        found = f"{lowest.score.recovered} of {lowest.score.lesions} lesions"
+        yield Weakness(f"Recovers {found} in its worst scan, {lowest.scan}.", 0.8 * (1 - share))
 
 
 def _share(score: LesionScore) -> float:
@@ -252,7 +251,7 @@ def _body(scores: LesionScores) -> Iterator[Block]:
     missed = [(r.scan, each) for r in results for each in r.score.per_lesion if not each.recovered]
     missed.sort(key=lambda item: -item[1].nominal_volume_mm3)
     yield Pictures(
-        "Missed lesions, largest first",
+        f"Missed lesions ({len(missed):,}), largest first",
         [picture for scan, each in missed if (picture := pictured(scan, each, each.outcome))],
         "Check that each lesion is plain to see in the altered image, and lies in white matter.",
         LEGEND if total.twin else LEGEND[:2],
