@@ -10,6 +10,11 @@ class BidsgateError(Exception):
 
     exit_code = 65
 
+    def __init__(self, message: str, exit_code: int | None = None) -> None:
+        """`exit_code` is for an error that was recorded earlier, and is raised again."""
+        super().__init__(message)
+        self.exit_code = exit_code or self.exit_code
+
 
 class InvalidDatasetError(BidsgateError):
     """The input is not a valid BIDS dataset."""

@@ -18,7 +18,7 @@ from bidsgate.storage.records import read_record, write_record
 
 if TYPE_CHECKING:
     from bidsgate.experiments.participant import Prepared
-    from bidsgate.results.base import Scores
+    from bidsgate.results.base import Failure, Scores
     from bidsgate.settings.tool import ToolSettings
 
 Options = Mapping[str, Any]
@@ -31,6 +31,12 @@ def refuse_unknown(options: Options, *groups: type[Settings]) -> None:
     for name in sorted(set(options) - known):
         near = difflib.get_close_matches(name, known, n=1)
         raise UsageError(f"there is no option {name}" + (f"; is it {near[0]}?" if near else ""))
+
+
+def raise_first(failures: Sequence[Failure]) -> None:
+    """For a command on a single scan, whose failure leaves nothing to report."""
+    if failures:
+        raise BidsgateError(failures[0].reason, failures[0].exit_code)
 
 
 def prepare(

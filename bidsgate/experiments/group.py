@@ -156,8 +156,7 @@ class _Stage:
         name = self.experiment.name
         if record.status != "ready":
             unfinished = "its cases were not finished; run the participant level on it again"
-            error = BidsgateError(record.reason or unfinished)
-            error.exit_code = record.exit_code or 75
+            error = BidsgateError(record.reason or unfinished, record.exit_code or 75)
             return failure(record, name, "prepare", error)
         try:
             inputs = self.scoring.paths() | {

@@ -27,7 +27,7 @@ def locate_outputs(
                 return launch_output(layout, pipeline, unit)
             path = pattern.find(unit)
             check_not_stale(layout, path, unit)
-            _check_newer_than_case(layout, path, unit)
+            check_newer_than_case(layout, path, unit)
             return path
         except BidsgateError as error:
             return error.with_traceback(None)
@@ -55,7 +55,7 @@ def locate_outputs(
     return located
 
 
-def _check_newer_than_case(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
+def check_newer_than_case(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
     for case in unit.cases if isinstance(unit, VisitSet) else [unit]:
         mark = replacement_mark(layout, case)
         if mark.exists() and path.exists():

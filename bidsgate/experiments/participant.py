@@ -252,6 +252,5 @@ class _Stage:
             return failure(record, record.experiment, "run", error)
         if launch.reason is None:
             return None
-        error = BidsgateError(f"{unit.base}: {launch.reason}")
-        error.exit_code = launch.exit_code
-        return failure(record, record.experiment, "run", error)
+        reported = BidsgateError(f"{unit.base}: {launch.reason}", launch.exit_code)
+        return failure(record, record.experiment, "run", reported)
