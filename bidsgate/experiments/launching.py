@@ -52,6 +52,7 @@ class Launcher:
         self._state = threading.Condition()
         self._running = 0
         self._announced = False
+        self._launched: set[str] = set()
         self._records: dict[str, Preparation] = {}
 
     def units(self, record: Preparation) -> list[Case | VisitSet]:
@@ -88,6 +89,8 @@ class Launcher:
         with self.layout.locked(f"launch-{self._folder.name}-{unit.base}"):
             self._announce()
             if earlier := self._reusable(files, unit):
+                if unit.base not in self._launched:
+                    log.info("%s: reusing the tool's output (--rerun runs it again)", unit.base)
                 files.forget_failure()
                 return earlier
             with self._slots:
@@ -95,6 +98,7 @@ class Launcher:
                     if self._executor.stopped.is_set():
                         return self._record(unit, reason="was stopped", exit_code=_TRY_AGAIN)
                     self._running += 1
+                    self._launched.add(unit.base)
                 try:
                     return self._launch(unit, paths, files)
                 finally:
@@ -118,6 +122,8 @@ class Launcher:
                 self._announced = True
 
     def _reusable(self, files: LaunchFiles, unit: Unit) -> Launch | None:
+        if self.tool.settings.rerun and unit.base not in self._launched:
+            return None
         launch = files.success()
         wanted = (self._identity.digest, unit.digest)
         return launch if launch and (launch.tool.digest, launch.inputs_digest) == wanted else None

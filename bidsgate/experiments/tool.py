@@ -14,10 +14,12 @@ from bidsgate.runners import runner_for
 from bidsgate.runners.base import Mount
 from bidsgate.runners.boutiques import Descriptor
 from bidsgate.runners.identity import named_files, program_name, without_paths
+from bidsgate.runners.python_code import code_behind
 from bidsgate.runners.template import Template
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage.files import sha256
 from bidsgate.storage.layout import Layout
+from bidsgate.storage.patterns import Pattern
 from bidsgate.storage.presets import read_preset
 from bidsgate.storage.records import read_json
 
@@ -67,12 +69,7 @@ class ToolUnderTest:
 
     def output_name(self, unit: Name) -> str | None:
         """The file to score within a launch's folder, if it is known beforehand."""
-        if not self.output:
-            return None
-        text = self.output
-        if not unit.session:
-            text = re.sub(r"_\{session\}|\{session\}[_/]?", "", text)
-        return text.format(base=unit.base, subject=unit.subject, session=unit.session)
+        return Pattern(self.output, "tool_output").filled(unit) if self.output else None
 
     @cached_property
     def identity(self) -> Tool:
@@ -80,6 +77,8 @@ class ToolUnderTest:
         line = self.descriptor.line if self.descriptor else self.template.text
         paths = named_files(line, self.variables, self.mounts if contained else None)
         hashes = [(path.name, sha256(path)) for path in paths]
+        if behind := code_behind(paths, "" if contained else line):
+            hashes.append(("imported code", digest(map(sha256, behind))))
         if self.descriptor:
             hashes.append((self.descriptor.path.name, sha256(self.descriptor.path)))
         # Which GPU a job was dealt says nothing about the tool.

@@ -62,10 +62,11 @@ class Descriptor:
     def resolved(self, request: Request, outputs_seen_as: Path) -> Request:
         """A request whose line holds the inputs, as one that holds the tool's command."""
         given = self._invocation(request.line)
-        invocation = request.workspace.root / "invocation.json"
+        copy, invocation = (request.workspace.root / f"{n}.json" for n in ("tool", "invocation"))
+        copy.write_text(json.dumps(self.content))
         invocation.write_text(json.dumps(given))
         done = subprocess.run(
-            [sys.executable, "-P", "-c", _SIMULATE, self.path, "-i", invocation],
+            [sys.executable, "-P", "-c", _SIMULATE, copy, "-i", invocation],
             cwd=request.workspace.outputs,  # where it writes the tool's configuration files
             stdin=subprocess.DEVNULL,
             capture_output=True,

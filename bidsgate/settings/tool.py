@@ -49,6 +49,7 @@ class ToolSettings(Pipeline):
         low=0.001,
         high=10**8,
     )
+    rerun: bool = option(False, "run the tool again where its output would be reused")
     tool_jobs: int = option(1, "launches to run at once", low=1)
     tool_mem: str | None = option(
         None, "end a launch that needs more memory, in MB or with a unit", metavar="SIZE"

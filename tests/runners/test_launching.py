@@ -1,16 +1,20 @@
 """What a tool is given, and when its output is reused or refused."""
 
+import csv
 import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import nibabel as nib
+import numpy as np
 import pytest
 
 from bidsgate.errors import BidsgateError, DataError, MissingInputError, UsageError
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage import launches
+from bidsgate.storage.manifests import MASKS
 from tests.runners.bench import COPY, Bench
 
 COUNTED = f"echo {{base}} >> calls.txt; {COPY}"
@@ -79,6 +83,37 @@ def test_new_weights_are_another_tool_but_a_growing_log_is_not(bench):
         Path("w.pt").write_text(weights)
         bench.run(cmd)
         assert len(calls()) == count
+
+
+@pytest.mark.parametrize("start", ["seg.py", "-m seg"])
+def test_an_edited_module_beside_a_script_is_another_tool(bench, start):
+    Path("seg.py").write_text("import sys, model\nprint(model.ANSWER)")
+    Path("model.py").write_text("from parts.last import ANSWER")
+    Path("parts").mkdir()
+    for answer in ("1", "22"):
+        Path("parts/last.py").write_text(f"ANSWER = {answer}")
+        bench.run(f"{sys.executable} -B {start} > {{out_dir}}/answer.txt")
+        assert bench.written("answer.txt").strip() == answer
+
+
+def test_an_upgraded_package_is_another_tool(bench, tmp_path):
+    script, record = Path("env/bin/seg"), Path("env/lib/python3.9/site-packages/s.dist-info/RECORD")
+    for path in (script, record):
+        path.parent.mkdir(parents=True)
+    script.write_text(f"#!{sys.executable}\nimport sys\n")
+    script.chmod(0o755)
+    for content, count in (("a", 1), ("a", 1), ("b", 2)):
+        record.write_text(f"../../../bin/seg,sha256=x,1\nseg/main.py,sha256={content},1\n")
+        bench.run(f"{script}; {COUNTED}")
+        assert len(calls()) == count
+
+
+def test_rerun_launches_each_case_once_more(bench):
+    bench.run(COUNTED)
+    launcher = bench.launcher(COUNTED, rerun=True)
+    launcher.run(bench.changed)
+    launcher.run(bench.changed)
+    assert len(calls()) == 2
 
 
 def test_an_output_that_was_cut_or_removed_is_made_again(bench):
@@ -179,6 +214,29 @@ def test_a_bids_app_gets_a_subjects_visits_at_once(bench):
     assert len(list(output(bench, series).iterdir())) == 3
     for visit in visits:
         assert output(bench, visit).read_bytes() == bench.bytes_of(visit)
+
+
+def test_a_tracker_gets_each_visit_with_masks_that_hold_no_labels(bench):
+
+    visits = [bench.case("series", 5 + n, f"v{n}", n / 2) for n in range(2)]
+    labels = bench.scan(7).primary
+    for name in ("v0", "v1"):
+        mask = labels.with_data(labels.data > 50)
+        bench.writer.truth_image(name, "dseg", labels)
+        bench.writer.truth_image(MASKS["mask"].format(visit=name), "mask", mask)
+    bench.writer.visit_set("series", "series", visits)
+    launcher = bench.launcher("cp -r {bids_dir}/. {out_dir}; test -f {manifest}")
+    (series,) = launcher.units(bench.record())
+    assert launcher.run(series).reason is None
+    path = output(bench, series) / "derivatives/masks/manifest.tsv"
+    rows = list(csv.DictReader(path.read_text().splitlines(), delimiter="\t"))
+    assert [(row["session"], row["time_years"]) for row in rows] == [
+        ("ses-v0", "0"),
+        ("ses-v1", "0.5"),
+    ]
+    assert (path.parent / rows[1]["flair"]).read_bytes() == bench.bytes_of(visits[1])
+    assert np.array_equal(nib.load(path.parent / rows[1]["mask"]).dataobj, labels.data > 50)
+    assert not list(output(bench, series).rglob("*dseg*"))
 
 
 def test_records_hold_no_absolute_path_and_no_value_of_a_variable(bench, tmp_path, monkeypatch):
