@@ -268,4 +268,5 @@ EXPERIMENT = Experiment(
     score=score,
     summarise=summarise,
     scores=LimitsScores,
+    local=True,
 )

@@ -21,8 +21,15 @@ if TYPE_CHECKING:
 # The bits of `Ground.zones`. A location is decided at 3 mm. Lesions are aimed within 2 mm (BY) or
 # beyond 4 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
 BLOCKED, BY_VENTRICLE, NEAR_VENTRICLE, BY_CORTEX, NEAR_CORTEX = 1, 2, 4, 8, 16
+CROWDED = 32  # near a lesion that was placed before
 WIDER = 2  # the factor from a BY to its NEAR
 LOCATION_MM = 3
+# A scan's own faint lesions cannot be told from noise, so the darkest tissue with room is used.
+# These zones hold what is brighter than white matter on FLAIR by a share, with a wide margin
+# (3 mm) or a narrow one (1 mm).
+_DOUBTS = {64: (0.11, True), 128: (0.14, True), 256: (0.11, False), 512: (0.135, False)}
+_FAINT, _CLEAR = 0.16, 0.3  # the shares beyond which tissue is never used
+_NOISE_SIGMA_MM = 0.6
 _BORDER = 4  # voxels kept clear, so that no step between flat indices wraps round the array
 _BRAIN_ERROR_MM = 1.5  # by which the estimate of the brain's edge may lie too far out
 
@@ -39,6 +46,8 @@ class Ground:
     zones: Array
     free: Array
     """The voxels that are not blocked."""
+    cautions: tuple[int, ...]
+    """The zones to keep out of besides, from the first attempt at a lesion to the last."""
     white_matter_medians: dict[str, float]
     bottom_mm: float
     top_mm: float
@@ -87,15 +96,19 @@ def survey(
     voxel_mm = max(np.linalg.norm(image.grid.spacing_mm) for image in scan.images.values())
     deep = anatomy.depth_mm.data[inner] > SOFT_MM + voxel_mm / 2 + _BRAIN_ERROR_MM
     np.logical_and(white[inner], deep, out=free[inner])
+    doubts: dict[int, Array] = {}
     if existing is not None:
         free &= ~grown(grown(_covered_by(existing, grid), 2), 1)
     elif "FLAIR" in scan.images:
-        free &= ~_bright_tissue(scan.images["FLAIR"], anatomy)
+        doubts = _bright_tissue(scan.images["FLAIR"], anatomy)
+        free &= ~doubts.pop(BLOCKED)
     medians = _white_matter_medians(scan, grid, free if free.any() else white)
     if place_in is not None:
         free &= onto(place_in, grid).data
 
-    zones = (~free).view(np.uint8)
+    zones = (~free).astype(np.uint16 if doubts else np.uint8)
+    for bit, mask in doubts.items():
+        zones |= mask * np.uint16(bit)
     if anatomy.has_locations:
         for structure, by, near in (
             (anatomy.ventricles, BY_VENTRICLE, NEAR_VENTRICLE),
@@ -104,7 +117,9 @@ def survey(
             close = grown(structure.data, 2)
             zones |= close.view(np.uint8) * np.uint8(by)
             zones |= grown(close, 2).view(np.uint8) * np.uint8(near)
-    return Ground(scan, anatomy, zones, np.flatnonzero(flat(free)), medians, *_extent_mm(anatomy))
+    voxels = np.flatnonzero(flat(free))
+    cautions = (*(bit | CROWDED for bit in doubts or [0]), 0)
+    return Ground(scan, anatomy, zones, voxels, cautions, medians, *_extent_mm(anatomy))
 
 
 def flat(data: Array) -> Array:
@@ -159,26 +174,36 @@ def _covered_by(mask: Image, grid: Grid) -> Array:
     return covered
 
 
-def _bright_tissue(flair: Image, anatomy: Anatomy) -> Array:
-    """What may be a lesion of the scan's own, with a margin."""
+def _bright_tissue(flair: Image, anatomy: Anatomy) -> dict[int, Array]:
+    """What may be a lesion of the scan's own, with a margin, by zone."""
     fine = lattice(anatomy.grid.shape, 1.0)
     values = resample(flair, anatomy.grid).data
     white = anatomy.white_matter.data & (values > 0)
     if not white.any():
-        return ~white
-    smooth = regrid(Image(values, fine), fine, 0.7).data
-    level: Array = np.median(smooth[::2, ::2, ::2][white[::2, ::2, ::2]])
+        return {BLOCKED: ~white}
+    smooth = regrid(Image(values, fine), fine, _NOISE_SIGMA_MM).data
+    level: Array = np.median(smooth.T[white.T][::7])
     # Twice: the second time, lesions no longer raise the level that they are compared with.
     for brightest in (1.35, 1.15):
         level = _local_mean(smooth, white & (smooth < brightest * level), fine)
     ratio = smooth / level
-    # Cortex is nearly as bright as a faint lesion, so only clear ones get a margin on every side.
-    faint = ratio > FAINT
-    clear = (ratio > CLEAR) | (faint & white)
-    return grown(clear, 2) | faint
-
-
-FAINT, CLEAR = 1.15, 1.3
+    # Noise is judged from the dark side, which lesions do not reach. The shares suit 7 % or less.
+    scale = max(np.subtract(*np.percentile(ratio.T[white.T][::7], [50, 16])) / 0.07, 1)
+    # Smoothed again with a floor, or the dark ventricles would hide the lesions that line them.
+    floored = Image(np.maximum(values / level, 0.9), fine)
+    excess = (regrid(floored, fine, _NOISE_SIGMA_MM).data - 1) / np.float32(scale)
+    clear = grown(excess > _CLEAR, 2)
+    # Cortex is as bright as a faint lesion, so faint tissue counts only amid white matter.
+    beside = anatomy.ventricles.data if anatomy.has_locations else False
+    excess *= ~grown(~grown(white | beside, 2), 2)
+    if anatomy.has_locations:
+        # Healthy white matter is twice as uneven here: the pons is brighter than the cerebellum's.
+        excess[anatomy.infratentorial.data] /= 2
+    zones = {BLOCKED: clear | grown(excess > _FAINT, 1)}
+    for bit, (share, wide) in _DOUBTS.items():
+        bright = grown(excess > share, 1)
+        zones[bit] = grown(bright | clear, 2) if wide else bright | grown(clear, 1)
+    return zones
 
 
 def _local_mean(values: Array, where: Array, fine: Grid) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 
 import cc3d
 import numpy as np
@@ -17,6 +17,7 @@ from bidsgate.imaging import Array
 from bidsgate.results.injection import LOCATIONS, LesionPlan, Location, PlannedLesion
 
 _SHAPES = 4  # tried at a location before the next location is
+_LAST_SHAPES = 60  # and before a lesion is given up
 _TRIES_WHOLE = 4  # positions within which a label that falls into pieces is drawn again
 _TRIES_BRIGHT = 24  # and one that reaches half its contrast in no voxel
 
@@ -45,20 +46,15 @@ def draw(
     placer = _Placer(ground, rng, shapes, keep_faint)
     placed: dict[int, PlannedLesion] = {}
     turns: list[Location] = []
-    misfits: list[float] = []
     # Largest first, while there is room. Each run of four sizes is dealt one to a location.
     for number in sorted(range(len(requests)), key=lambda n: -requests[n].volume_mm3):
         request = requests[number]
         turns = turns or [LOCATIONS[n] for n in rng.permutation(4)]
-        if sum(volume <= 1.2 * request.volume_mm3 for volume in misfits) >= 2:
-            continue  # a search that fails is the slowest kind
         seen = {lesion.location for lesion in placed.values()}
         order = dict.fromkeys([turns.pop(), *(LOCATIONS[n] for n in rng.permutation(4))])
         wanted = sorted(order, key=seen.__contains__) if ground.anatomy.has_locations else []
         if lesion := placer.place(request, [*wanted, None]):
             placed[number] = lesion
-        else:
-            misfits.append(request.volume_mm3)
     return LesionPlan(
         requested=len(requests),
         white_matter_medians=ground.white_matter_medians,
@@ -74,30 +70,43 @@ class _Placer:
         self.search = Search(ground, rng)
         self.grids = [ground.scan.images[name].grid for name in distinct_grids(ground.scan)]
         self.labels: list[list[Array]] = []
+        self.misfits: dict[tuple[int, Location | None], list[float]] = {}
 
     def place(self, request: Request, locations: Sequence[Location | None]) -> PlannedLesion | None:
-        """The lesion at the first of the locations that has room."""
-        for location in locations:
-            best, merit = None, (False, False)
-            for tried, fit in enumerate(islice(self._fits(request, location), _TRIES_BRIGHT), 1):
-                patches = [render(fit.solid, fit.centre_mm, fit.axes, grid) for grid in self.grids]
-                labels = [patch.label for patch in patches]
-                if any(any(map(_touch, labels, others)) for others in self.labels):
-                    continue
-                bright = self.keep_faint or all(patch.reaches_half for patch in patches)
-                whole = _is_one_piece(labels[0])
-                if best is None or (bright, whole) > merit:
-                    best, merit = (fit, labels), (bright, whole)
-                # Thick slices cut most branching lesions into pieces, as they do real ones.
-                if merit[0] and (merit[1] or tried >= _TRIES_WHOLE):
-                    break
-            if best:
+        """The lesion at the first of the locations that has room, as cautiously as it can be."""
+        # A location is worth the two safest zones; after that, safety alone counts.
+        safe = self.ground.cautions[:-1][:2]
+        others = self.ground.cautions[len(safe) :]
+        for location, caution in [*product(locations, safe), *product([None], others)]:
+            # A search that fails is the slowest kind, so it is not repeated for a like volume,
+            # except as the last resort.
+            misfits = self.misfits.setdefault((caution, location), [])
+            patience, shapes = (1, _SHAPES) if caution or location else (2, _LAST_SHAPES)
+            if sum(volume <= 1.3 * request.volume_mm3 for volume in misfits) >= patience:
+                continue
+            forms = (self.shapes(request.volume_mm3, self.rng) for _ in range(shapes))
+            fits = (fit for form in forms for fit in self.search.fits(form, location, caution))
+            if best := self._best_of(fits):
                 return self._take(request, *best)
+            misfits.append(request.volume_mm3)
         return None
 
-    def _fits(self, request: Request, location: Location | None) -> Iterator[Fit]:
-        for _ in range(_SHAPES):
-            yield from self.search.fits(self.shapes(request.volume_mm3, self.rng), location)
+    def _best_of(self, fits: Iterator[Fit]) -> tuple[Fit, list[Array]] | None:
+        """The first that renders well, or else the least bad, with its label on each grid."""
+        best, merit = None, (False, False)
+        for tried, fit in enumerate(islice(fits, _TRIES_BRIGHT), 1):
+            patches = [render(fit.solid, fit.centre_mm, fit.axes, grid) for grid in self.grids]
+            labels = [patch.label for patch in patches]
+            if any(any(map(_touch, labels, others)) for others in self.labels):
+                continue
+            bright = self.keep_faint or all(patch.reaches_half for patch in patches)
+            whole = _is_one_piece(labels[0])
+            if best is None or (bright, whole) > merit:
+                best, merit = (fit, labels), (bright, whole)
+            # Thick slices cut most branching lesions into pieces, as they do real ones.
+            if merit[0] and (merit[1] or tried >= _TRIES_WHOLE):
+                break
+        return best
 
     def _take(self, request: Request, fit: Fit, labels: list[Array]) -> PlannedLesion:
         self.labels.append(labels)

@@ -18,10 +18,9 @@ from bidsgate.imaging import Array
 from bidsgate.results.injection import Location, Shape
 
 _TURNS = 6  # directions tried for one shape
-_CANDIDATES = 40_000  # centres tried for one direction, at most
+_CANDIDATES = 20_000  # centres tried for one direction, at most
 _POSITIONS = 2  # of those that fit, offered before another direction is tried
 _BODY_MM = 0.2  # a voxel whose centre is this near the surface counts as the lesion's
-_GAP = 6  # voxels between lesions: beyond both soft edges and the default margin of scoring
 _POINTS_AWAY = np.cos(np.radians(35))
 
 # The zones that a lesion must touch, and those that it must not. `None` is anywhere.
@@ -53,11 +52,17 @@ class Search:
     def __init__(self, ground: Ground, rng: np.random.Generator) -> None:
         self.ground, self.grid, self.rng = ground, ground.grid, rng
         self.zones = ground.zones.copy(order="F")
+        self._steps = np.ravel([strides(self.grid.shape), -strides(self.grid.shape)])
+        self._rooms: dict[tuple[Location | None, int, int], Array] = {}
 
-    def fits(self, form: Shape | Cloud, location: Location | None) -> Iterator[Fit]:
-        """Some random places and directions at a location."""
-        pool, (needed, barred) = self._pools[location], _RULES[location]
+    def fits(self, form: Shape | Cloud, location: Location | None, caution: int) -> Iterator[Fit]:
+        """Some random places and directions at a location, outside the zones of `caution`."""
+        needed, barred = _RULES[location]
+        barred |= caution
         solid = Solid(form.core if isinstance(form, Cloud) else form)
+        # An ellipsoid holds a ball around the voxel of its centre, whichever way it is turned.
+        radius = 0 if solid.shape.outline else int(max(solid.shape.semi_axes_mm[2] - 0.7, 0))
+        pool = self._room(location, barred, radius)
         plain = isinstance(form, Shape) and form.outline is None
         away = location == "periventricular" and not plain
         for _ in range(_TURNS if len(pool) else 0):
@@ -68,18 +73,30 @@ class Search:
             least_depth_mm = solid.shape.semi_axes_mm[0] if plain else 0
             found = self._positions(solid, axes, pool, rule, least_depth_mm, away)
             for fit in islice(found, _POSITIONS):
-                whole = self._carved(form, fit, location) if isinstance(form, Cloud) else fit
+                whole = (
+                    self._carved(form, fit, (needed, barred), away)
+                    if isinstance(form, Cloud)
+                    else fit
+                )
                 if whole:
                     yield whole
 
     def occupy(self, fit: Fit) -> None:
         """Keep later lesions away from this one."""
         voxels = np.transpose(np.unravel_index(fit.body, self.grid.shape, order="F"))
-        mask, corner = boxed(voxels, _GAP)
-        for _ in range(_GAP // 2):
+        mask, corner = boxed(voxels, 6)
+        # 4 mm keeps the soft edges apart, and 6 mm the default margins of scoring too.
+        for bit in (0, zone.BLOCKED, zone.CROWDED):
             mask = grown(mask, 2)
-        around = np.clip(np.argwhere(mask) + corner, 0, np.array(self.grid.shape) - 1)
-        self.zones[tuple(around.T)] |= zone.BLOCKED
+            around = np.clip(np.argwhere(mask) + corner, 0, np.array(self.grid.shape) - 1)
+            self.zones[tuple(around.T)] |= bit
+
+    def _room(self, location: Location | None, barred: int, radius: int) -> Array:
+        """The centres that had room for six points of a ball when they were first asked for."""
+        if (key := (location, barred, radius)) not in self._rooms:
+            pool = self._room(location, barred, radius - 1) if radius else self._pools[location]
+            self._rooms[key] = self._clear(pool, radius * self._steps, 0, barred)
+        return self._rooms[key]
 
     def _positions(
         self,
@@ -102,11 +119,15 @@ class Search:
         # Far voxels first, in no order among themselves: they rule out most places.
         remote = np.linalg.norm(points, axis=0) * self.rng.uniform(0.5, 1, len(voxels))
         pattern = (voxels[np.argsort(-remote)] - middle) @ strides(grid.shape)
+        few = len(pool) < _CANDIDATES
+        order = self.rng.permutation(pool) if few else self.rng.choice(pool, _CANDIDATES)
         tried, batch = 0, 256
-        while tried < min(_CANDIDATES, 3 * len(pool)):
-            centres = self._clear(self.rng.choice(pool, batch), pattern, *rule)
-            tried, batch = tried + batch, min(4 * batch, _CANDIDATES // 2)
+        while tried < len(order):
+            centres = self._clear(order[tried : tried + batch], pattern, *rule)
+            tried, batch = tried + batch, 4 * batch
             centres = centres[flat(self.ground.anatomy.depth_mm.data)[centres] > least_depth_mm]
+            if not len(centres):
+                continue
             if away:
                 centres = centres[:200]
                 centres = centres[np.abs(self._outward(centres) @ axes[0]) > _POINTS_AWAY]
@@ -117,7 +138,7 @@ class Search:
 
     def _clear(self, centres: Array, pattern: Array, needed: int, barred: int) -> Array:
         """The centres at which the pattern touches the needed zones, and no barred one."""
-        zones, touched = flat(self.zones), np.zeros(len(centres), np.uint8)
+        zones, touched = flat(self.zones), np.zeros(len(centres), self.zones.dtype)
         done = 0
         while done < len(pattern) and len(centres):
             part = pattern[done : done + max(3, done)]
@@ -126,9 +147,9 @@ class Search:
             centres, touched, done = centres[kept], touched[kept], done + len(part)
         return centres[touched & needed == needed]
 
-    def _carved(self, cloud: Cloud, core: Fit, location: Location | None) -> Fit | None:
+    def _carved(self, cloud: Cloud, core: Fit, rule: tuple[int, int], away: bool) -> Fit | None:
         """The whole lesion, grown around its core through the free white matter."""
-        grid, shape, (needed, barred) = self.grid, cloud.field.shape, _RULES[location]
+        grid, shape, (needed, barred) = self.grid, cloud.field.shape, rule
         steps = grid.inverse[:3, :3] @ core.axes.T * cloud.voxel_mm
         first = grid.to_voxels(core.centre_mm) - steps @ (np.array(shape) - 1) / 2
         voxels = np.rint(lattice_points(shape, steps, first)).astype(np.intp)
@@ -143,7 +164,7 @@ class Search:
         touched = np.bitwise_or.reduce(flat(self.zones)[body])
         if touched & (needed | zone.BLOCKED) != needed or not self._in_view(centre_mm[None], solid):
             return None
-        if location == "periventricular" and abs(self._outward(voxel[None])[0] @ axes[0]) < 0.7:
+        if away and abs(self._outward(voxel[None])[0] @ axes[0]) < 0.7:
             return None
         return Fit(solid, axes, centre_mm, voxel, body)
 
