@@ -14,7 +14,7 @@ from bidsgate.experiments.longitudinal.cases import COLUMNS, CONDITION, truth_ro
 from bidsgate.results.longitudinal import SeriesScores, SeriesTruth
 from bidsgate.settings.common import Resources, Writing
 from bidsgate.settings.longitudinal import SeriesSettings
-from bidsgate.storage.files import require_file
+from bidsgate.storage.files import require_file, writing
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.storage.manifests import write_manifest_in_place
 from bidsgate.storage.records import read_record
@@ -51,6 +51,10 @@ def longphantom(
     scan = ScanFiles.loose({"T1w": require_file(Path(t1)), "FLAIR": require_file(Path(flair))})
     layout = Layout.app(Path(out))
     prepared = prepare(layout, [scan], {"longitudinal": settings}, options)
+    if prepared.failures and Writing.pick(options).overwrite:  # the earlier series is gone
+        with writing(layout.root):
+            for name in ("truth.tsv", "manifest.tsv"):
+                (layout.root / name).unlink(missing_ok=True)
     _raise_first(prepared.failures)
     (record,) = prepared.records
     stored = record.truth[f"desc-{CONDITION}_truth.json"]

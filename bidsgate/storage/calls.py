@@ -98,6 +98,9 @@ def read_calls(path: Path, visits: Sequence[str], subjects: Sequence[str]) -> li
 
 
 def names_subjects(path: Path) -> bool:
+    """Whether a table or a folder says which series each of its calls belongs to."""
+    if path.is_dir():
+        return any(path.rglob("sub-*"))
     return "" not in _rows_by_subject(path, stamp(require_file(path)))
 
 
@@ -141,7 +144,7 @@ def _volume(row: Row, column: str) -> float | None:
 def visit_images(folder: Path, visits: Sequence[str], subject: str) -> list[Path] | None:
     """Each visit's image in a folder, by a v0, v1… in its path; `None` if no image has one."""
     found: dict[str, list[Path]] = {visit: [] for visit in visits}
-    for path in images_below(folder / subject if (folder / subject).is_dir() else folder):
+    for path in images_below(_own(folder, subject)):
         words = re.split(r"[/_.]", path.relative_to(folder).as_posix())
         if all(word == subject for word in words if word.startswith("sub-")):
             for visit in found.keys() & {word.rpartition("-")[2] for word in words}:
@@ -153,7 +156,12 @@ def visit_images(folder: Path, visits: Sequence[str], subject: str) -> list[Path
     return [choose(paths, "pred", visit) for visit, paths in found.items()]
 
 
-def table_in(folder: Path) -> Path:
+def _own(folder: Path, subject: str) -> Path:
+    return folder / subject if (folder / subject).is_dir() else folder
+
+
+def table_in(folder: Path, subject: str) -> Path:
+    folder = _own(folder, subject)
     tables = sorted(path for ending in ("*.tsv", "*.csv") for path in folder.rglob(ending))
     if len(tables) != 1:
         raise MissingInputError(
@@ -168,6 +176,7 @@ class Lesiontrack:
     """One subject's folder in the output of lesiontrack 0.2."""
 
     folder: Path
+    subject: str
 
     @classmethod
     def find(cls, top: Path, subject: str) -> Lesiontrack | None:
@@ -175,7 +184,7 @@ class Lesiontrack:
             if (folder / _FAILED).is_file():
                 raise DataError(f"{folder / _FAILED}: lesiontrack failed on this series; see why")
             if (folder / TRACKING).is_file():
-                return cls(folder)
+                return cls(folder, subject)
         if other := next(top.glob(f"*/{TRACKING}"), None):
             raise MissingInputError(
                 f"{top}: has lesiontrack's output for {other.parent.name}, but none for {subject}; "
@@ -185,6 +194,9 @@ class Lesiontrack:
 
     def groups(self, visits: Sequence[str]) -> list[Group]:
         columns = ["follow_up", "baseline_ids", "followup_ids", "class"]
+        rows = read_table(self.folder / TRACKING, ["subject", *columns])
+        if other := next((row for row in rows if row.text("subject") != self.subject), None):
+            raise other.error(f"is not of {self.subject}; run the tool on this series' manifest")
         return [
             Group(
                 row,
@@ -195,7 +207,7 @@ class Lesiontrack:
                 _labels(row, "baseline_ids"),
                 _labels(row, "followup_ids"),
             )
-            for row in read_table(self.folder / TRACKING, columns)
+            for row in rows
         ]
 
     def labels(self, visit: str | None, last: str) -> Image:

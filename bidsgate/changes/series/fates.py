@@ -18,7 +18,8 @@ from bidsgate.results.longitudinal import Design
 # Smaller than the first, a change of a tenth is under a voxel or two. The second is a last resort.
 GOOD_MM3, LEAST_MM3, MOST_MM3 = 30.0, 10.0, 3000.0
 LEAST_VOXELS = 8
-_MOSTLY_WHITE = 0.5
+# The share of white matter around a lesion that is to be refilled with it: ample, and least.
+_AMPLE_WHITE, _LEAST_WHITE = 0.5, 0.15
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Fated:
     growth: Growth | None
     neighbours: frozenset[int]
     """The other lesions within the zone."""
+    flaws: float
+    """0 for a lesion that suits its fate as well as any."""
 
 
 def choose(
@@ -61,11 +64,11 @@ def choose(
             for body in usable:
                 if (body.volume_mm3 >= GOOD_MM3) != good or body.index in blocked:
                     continue
-                if (fated := judge(body, design)) and not fated.neighbours:
+                if (fated := judge(body, design)) and not fated.flaws:
                     yield fated
                 elif fated and not fated.neighbours & taken:
                     crowded.append(fated)
-            yield from sorted(crowded, key=lambda each: len(each.neighbours))
+            yield from sorted(crowded, key=lambda each: each.flaws)
 
     for turn in range(max(counts.values())):
         for design in (design for design, count in counts.items() if turn < count):
@@ -84,26 +87,31 @@ class _Judge:
         self.indices = np.concatenate([np.full(len(body.voxels), body.index) for body in bodies])
 
     def __call__(self, body: Body, design: Design) -> Fated | None:
-        growth = None
         if design == "resolving":
-            distances = body.distances(REACH_MM + 1)
-            zone = distances.with_data(distances.data <= REACH_MM + 1)
-            rim = distances.with_data(zone.data & (distances.data >= 2))
-            # White matter is what it is refilled with, so it must not lie in cortex or a nucleus.
-            if self.anatomy.white_matter.at(world_points(rim)).mean() < _MOSTLY_WHITE:
-                return None
-        else:
-            growth = Growth.around(body, self.last_factors[design])
-            zone = growth.zone
-            moving = zone.with_data(growth.pattern.displacement_mm.any(axis=0))
-            if not self.anatomy.brain.at(world_points(moving)).all():  # the skull stays still
-                return None
-            if growth.folds(self.last_factors[design]):
-                return None
+            return self._resolving(body)
+        growth = Growth.around(body, self.last_factors[design])
+        moving = growth.zone.with_data(growth.pattern.displacement_mm.any(axis=0))
+        skull_is_still = self.anatomy.brain.at(world_points(moving)).all()
+        if not skull_is_still or growth.folds(self.last_factors[design]):
+            return None
+        neighbours = self._within(growth.zone, body)
+        return Fated(body, design, growth.zone, growth, neighbours, len(neighbours))
+
+    def _resolving(self, body: Body) -> Fated | None:
+        distances = body.distances(REACH_MM + 1)
+        refilled, zone = (distances.with_data(distances.data < REACH_MM + n) for n in (0, 1))
+        if self._within(refilled, body):
+            return None  # the refill would take a bite out of them
+        rim = zone.with_data(zone.data & (distances.data >= 2))
+        white = self.anatomy.white_matter.at(world_points(rim)).mean()
+        if white < _LEAST_WHITE:
+            return None
+        neighbours = self._within(zone, body)
+        flaws = len(neighbours) + max(1 - white / _AMPLE_WHITE, 0)
+        return Fated(body, "resolving", zone, None, neighbours, flaws)
+
+    def _within(self, zone: Image, body: Body) -> frozenset[int]:
         low, high = zone.grid.corners_mm[[0, -1], :, None]
         near = ((self.points_mm > low) & (self.points_mm < high)).all(axis=0)
         within = self.indices[near][zone.at(self.points_mm[:, near].T)]
-        neighbours = frozenset(within.tolist()) - {body.index}
-        if neighbours and growth is None:
-            return None  # the refill would take a bite out of them
-        return Fated(body, design, zone, growth, neighbours)
+        return frozenset(within.tolist()) - {body.index}

@@ -20,6 +20,7 @@ from bidsgate.results.injection import LesionPlan
 from bidsgate.results.longitudinal import Design
 from bidsgate.results.rescan import RescanPlan
 from bidsgate.settings.longitudinal import SeriesSettings
+from bidsgate.threads import inner_threads
 
 _NEW_MM3 = (100.0, 50.0, 300.0)
 _HELD_MM = 2.1
@@ -67,9 +68,7 @@ class Series:
         return {name: count - made[name] for name, count in asked.items() if count > made[name]}
 
 
-def draw(
-    baseline: Baseline, settings: SeriesSettings, rng: np.random.Generator, threads: int = 1
-) -> Series:
+def draw(baseline: Baseline, settings: SeriesSettings, rng: np.random.Generator) -> Series:
     scan, visits = baseline.scan, len(settings.times)
     for_fates, for_new, for_refills, for_rescans = rng.spawn(4)
     last = factors(settings, settings.times[-1] - settings.times[0])
@@ -108,7 +107,7 @@ def draw(
         fated,
         {body.index: Refill.draw(body, ground, for_refills) for body in resolving},
         new,
-        _atrophy(baseline, courses, threads) if settings.atrophy != 1 else None,
+        _atrophy(baseline, courses) if settings.atrophy != 1 else None,
         [rescan.draw(scan, each, reposition=True) for each in for_rescans.spawn(visits)],
         _samples(courses, fated),
     )
@@ -120,10 +119,11 @@ def factors(settings: SeriesSettings, years: float) -> dict[Design, float]:
 
 
 def _counts(settings: SeriesSettings) -> dict[Design, int]:
+    """In the order of choosing: fewest lesions are fit to resolve."""
     return {
+        "resolving": settings.resolving,
         "enlarging": settings.enlarging,
         "shrinking": settings.shrinking,
-        "resolving": settings.resolving,
     }
 
 
@@ -135,7 +135,7 @@ def _marked(grid: Grid, parts_mm: list[Array]) -> Image:
     return Image(mask, grid)
 
 
-def _atrophy(baseline: Baseline, courses: list[Course], threads: int) -> atrophy.Atrophy:
+def _atrophy(baseline: Baseline, courses: list[Course]) -> atrophy.Atrophy:
     brain = baseline.anatomy.brain
     tissue = atrophy.find_tissue(baseline.scan.structural, brain)
     # A lesion that is dark on the T1w would swell like CSF.
@@ -147,7 +147,7 @@ def _atrophy(baseline: Baseline, courses: list[Course], threads: int) -> atrophy
     box = bounding_box(own.data, _HELD_MM / brain.grid.spacing_mm)
     near = edt.edt(np.asfortranarray(~own.data[box]), brain.grid.spacing_mm.round(4)) <= _HELD_MM
     padded[box] |= near & brain.data[box]
-    plan = atrophy.draw(brain, tissue.with_data(padded), threads=threads)
+    plan = atrophy.draw(brain, tissue.with_data(padded), threads=inner_threads())
     return replace(
         plan, target=tissue, remedy="choose an --atrophy nearer to 1, or shorter --times"
     )

@@ -58,8 +58,9 @@ class Refill:
         def level(values: Array, known: Array, usual: float) -> Array:
             return (blur(values * known) + 1e-3 * usual) / (blur(known) + 1e-3)
 
-        white = self.normal.at(points_mm)
-        usual = float(np.median(part.data[white])) if white.sum() > 20 else median
+        # Most of the rim is white matter, and its level differs from region to region.
+        rim = part.data[(near > 0) & (weights < 1) & (part.data != 0)]
+        usual = float(np.median(rim)) if rim.size > 20 else median
         like_white = np.abs(part.data - usual) <= _NORMAL * usual
         around = level(part.data, like_white & (weights < 0.5), usual)
 

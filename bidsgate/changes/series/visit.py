@@ -12,6 +12,7 @@ from bidsgate.changes.series.labels import draw_labels
 from bidsgate.changes.series.plan import Series, factors
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.imaging.resample import resample
+from bidsgate.threads import inner_threads
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,15 @@ class MadeVisit:
     centres_mm: Array
 
 
-def make_visit(series: Series, number: int, threads: int = 1) -> MadeVisit:
+def make_visit(series: Series, number: int) -> MadeVisit:
     settings, plan = series.settings, series.rescans[number]
     years = settings.times[number] - settings.times[0]
     brain_factor = settings.atrophy**years
     local, loss = warps(series, years)
     movement = rescan.movement_matrix(plan)
     chain = Chain([*local, *loss, movement])
-    changed = _with_lesions(series, number)
-    scan = rescan.apply_intensity(changed.map(lambda _, image: chain.render(image, threads)), plan)
+    moved = _with_lesions(series, number).map(lambda _, image: chain.render(image, inner_threads()))
+    scan = rescan.apply_intensity(moved, plan)
 
     samples = series.samples
     points_mm, local_mm3 = samples.points_mm.copy(), samples.volumes_mm3.copy()

@@ -20,7 +20,6 @@ from bidsgate.results.longitudinal import SeriesLesion, SeriesTruth, Visit
 from bidsgate.settings.longitudinal import SeriesScoring, SeriesSettings
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.manifests import MASKS
-from bidsgate.threads import inner_threads
 
 CONDITION = "series"
 COLUMNS = (
@@ -32,12 +31,11 @@ COLUMNS = (
 def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> None:
     for modality, image in source.scan.images.items():
         require_magnitude(modality, image)
-    threads = inner_threads()
-    plan = series.draw(_baseline(source, settings), settings, source.rng(CONDITION), threads)
+    plan = series.draw(_baseline(source, settings), settings, source.rng(CONDITION))
     names = [{"index": c.body.index, "name": f"lesion{c.body.index}"} for c in plan.courses]
     visits, measures, ends = [], [], []
     numbers = range(len(settings.times))
-    made = ahead(partial(series.make_visit, plan, threads=threads), numbers, threads)
+    made = ahead(partial(series.make_visit, plan), numbers, source.scan.primary.grid.size)
     for number, each in zip(numbers, made, strict=True):
         name, time = f"v{number}", settings.times[number]
         writer.case(CONDITION, each.scan, name, time)

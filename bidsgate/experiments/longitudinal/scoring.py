@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from bidsgate.errors import UsageError
@@ -28,7 +30,7 @@ from bidsgate.results.longitudinal import (
     Tracking,
 )
 from bidsgate.settings.longitudinal import SeriesScoring
-from bidsgate.storage.calls import FRAGMENT, names_subjects
+from bidsgate.storage.calls import FRAGMENT, TRACKING, names_subjects
 
 _PICTURED = 8
 
@@ -45,9 +47,17 @@ class _Verdicts:
 
 def select(records: Sequence[Preparation], scoring: SeriesScoring) -> list[Preparation]:
     own = [record for record in records if record.experiment == "longitudinal"]
-    table = scoring.calls
-    if len(own) > 1 and table and table.is_file() and not names_subjects(table):
-        raise UsageError(f"{table}: would be the calls of {len(own)} series; add a subject column")
+    for_all = scoring.calls
+    if own and not for_all and scoring.pred and os.path.lexists(scoring.pred):
+        pred = Path(scoring.pred)
+        if any(pred.glob(f"*/{TRACKING}")):
+            raise UsageError(f"{pred}: is lesiontrack's output; give it as --calls")
+        for_all = pred if pred.is_file() else None
+    if len(own) > 1 and for_all and not names_subjects(for_all):
+        raise UsageError(
+            f"{for_all}: would be the calls of all {len(own)} series; name each one's subject, in "
+            "a column or in the files' names"
+        )
     return own
 
 
@@ -88,16 +98,16 @@ def _judge(
     for place, claim in enumerate(claims):
         for index, weight in claim.lesions.items() if claim.call != FRAGMENT else ():
             on.setdefault(index, []).append((-weight, place))
-    real, used = set(), set()
+    real = {each.index for each in truth.lesions if each.volumes_mm3[0] or each.volumes_mm3[number]}
+    places = {index: min(on[index])[1] for index in real & set(on)}
+    used = Counter(places.values())
     for lesion in truth.lesions:
         before, after = lesion.volumes_mm3[0], lesion.volumes_mm3[number]
         if not (fate := fate_of(before, after, years, scoring.band)):
             continue
-        real.add(lesion.index)
-        own = None
-        if lesion.index in on:
-            used.add(place := min(on[lesion.index])[1])
-            own = claims[place]
+        own = claims[places[lesion.index]] if lesion.index in places else None
+        # The change of several lesions together is no measurement of any one of them.
+        measured = own.change_pct if own and used[places[lesion.index]] == 1 else None
         if max(before, after) < scoring.min_mm3:
             verdicts.unscored["too_small"] += 1
         elif lesion.design == "disturbed":
@@ -111,7 +121,7 @@ def _judge(
                     call=own.call if own else MISSED,  # type: ignore[arg-type]  # no fragment
                     before_mm3=before,
                     after_mm3=after,
-                    **_changes(change_pct(before, after), own),
+                    **_changes(change_pct(before, after), measured),
                 )
             )
     for claim in (claim for place, claim in enumerate(claims) if place not in used):
@@ -130,14 +140,13 @@ def _judge(
     return verdicts
 
 
-def _changes(true_pct: float | None, claim: Claim | None) -> dict[str, Any]:
-    measured = claim.change_pct if claim else None
+def _changes(true_pct: float | None, measured: float | None) -> dict[str, Any]:
     figures = {
         "change_pct": true_pct,
         "measured_change_pct": measured,
         "change_error_pct": None if true_pct is None or measured is None else measured - true_pct,
     }
-    reason = "absent at the first visit" if true_pct is None else "the tracker gave no change"
+    reason = "absent at the first visit" if true_pct is None else "none was given for it alone"
     undefined = {name: reason for name, value in figures.items() if value is None}
     return {n: value and round(value, 3) for n, value in figures.items()} | {"undefined": undefined}
 

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from bidsgate.changes.series.bodies import bodies_of
-from bidsgate.errors import DataError
+from bidsgate.errors import DataError, MissingInputError
 from bidsgate.experiments.longitudinal.masks import claims_from_masks
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
-from bidsgate.experiments.outputs import _check_newer_than_case
+from bidsgate.experiments.outputs import check_newer_than_case
 from bidsgate.experiments.trial import Trial
 from bidsgate.imaging import Array
 from bidsgate.metrics.fates import change_pct
@@ -33,11 +33,13 @@ def read_claims(trial: Trial, scoring: SeriesScoring, sites: Sites) -> tuple[For
     path = trial.inputs.get("calls")
     if path:
         check_not_stale(trial.layout, path, series)
-        _check_newer_than_case(trial.layout, path, series)
+        check_newer_than_case(trial.layout, path, series)
     elif all(map(trial.has_output, series.cases)) or not trial.has_output(series):
-        # The launch on the whole series knows best why there is nothing.
-        if not any(map(trial.has_output, series.cases)) and _was_launched(trial):
-            trial.output(series)
+        launched = not scoring.pred and not isinstance(
+            trial.outputs[series.base], MissingInputError
+        )
+        if launched and not any(map(trial.has_output, series.cases)):
+            trial.output(series)  # raises why the launch on the whole series failed
         return "masks", claims_from_masks(map(trial.prediction, series.cases), sites, scoring.band)
     path = path or trial.output(series)
 
@@ -49,7 +51,7 @@ def read_claims(trial: Trial, scoring: SeriesScoring, sites: Sites) -> tuple[For
         if images := calls.visit_images(path, visits, series.subject):
             predictions = map(trial.prediction, series.cases, images)
             return "masks", claims_from_masks(predictions, sites, scoring.band)
-        path = calls.table_in(path)
+        path = calls.table_in(path, series.subject)
     if strip_extension(require_file(path).name) is not None:
         raise DataError(
             f"{path}: is one image, and the series has {len(visits)} visits; give one for each, "
@@ -57,12 +59,6 @@ def read_claims(trial: Trial, scoring: SeriesScoring, sites: Sites) -> tuple[For
         )
     subjects = [series.subject, series.base, trial.record.base]
     return "calls", _from_table(calls.read_calls(path, visits, subjects), sites)
-
-
-def _was_launched(trial: Trial) -> bool:
-    """Whether the series' output is lacking for a reason other than that there was no launch."""
-    found = trial.outputs.get(trial.record.visit_sets[0].base)
-    return not trial.scoring.pred and "was not run on" not in str(found)
 
 
 def _from_table(rows: list[calls.TableCall], sites: Sites) -> Claims:
