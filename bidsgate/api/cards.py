@@ -10,7 +10,6 @@ from typing import Any
 from bidsgate.api.common import refuse_unknown
 from bidsgate.cards import exports, segcard_page
 from bidsgate.cards.card import described
-from bidsgate.cards.private import command_without_paths, shareable, without_paths
 from bidsgate.errors import CannotCreateError, UsageError
 from bidsgate.experiments.gate import read_requirements
 from bidsgate.experiments.saved import pool, read_findings, read_rescan
@@ -18,6 +17,7 @@ from bidsgate.experiments.segcard import Findings, build_segcard, runs_of
 from bidsgate.results.base import Scores
 from bidsgate.results.card import Segcard
 from bidsgate.results.launches import Launch
+from bidsgate.results.private import command_without_paths, shareable, without_paths
 from bidsgate.settings.gate import GateSettings, SavedResults
 from bidsgate.storage.files import file_stem, write_text
 from bidsgate.storage.layout import Layout

@@ -10,12 +10,12 @@ from typing import Any
 from bidsgate.api.cards import refuse_replacing, stem_of
 from bidsgate.api.common import PathName, refuse_unknown
 from bidsgate.cards import comparison as report
-from bidsgate.cards.private import shareable, without_paths
 from bidsgate.cards.section import section
 from bidsgate.errors import UsageError
 from bidsgate.experiments.compare import compare_findings
 from bidsgate.experiments.saved import read_findings
 from bidsgate.results.card import Comparison
+from bidsgate.results.private import shareable, without_paths
 from bidsgate.settings.gate import CompareSettings
 from bidsgate.storage.files import write_text
 from bidsgate.storage.records import write_record

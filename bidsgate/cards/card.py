@@ -11,11 +11,11 @@ from bidsgate.cards import cost
 from bidsgate.cards.blocks import Block, Table, Text
 from bidsgate.cards.numbers import NBSP, counted, figure, span
 from bidsgate.cards.pages import HASH_DIGITS, hashes_text, settings_text
-from bidsgate.cards.private import shareable
 from bidsgate.cards.render import Sheet, Shown, render
 from bidsgate.cards.section import Headline, section
 from bidsgate.results.base import Failure, Scores
 from bidsgate.results.card import COST, Cost, Run, Segcard, Verdict, evidence_key
+from bidsgate.results.private import shareable
 from bidsgate.settings import EXPERIMENTS
 
 AllScores = Mapping[str, Scores[Any, Any]]

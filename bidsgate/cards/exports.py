@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 from bidsgate.cards.card import THESE_SCANS_ONLY, AllScores, topics
 from bidsgate.cards.numbers import figure, span
-from bidsgate.cards.private import without_paths
 from bidsgate.cards.section import section
 from bidsgate.results.card import Segcard
+from bidsgate.results.private import without_paths
 
 _NAMING = ("experiment", "subject", "session", "scan")
 _SHOWN_FAILURES = 20

@@ -8,9 +8,9 @@ from typing import Any
 import bidsgate
 from bidsgate.cards.blocks import Block, Heading, Pictures, Table, Text
 from bidsgate.cards.numbers import number
-from bidsgate.cards.private import without_paths
 from bidsgate.cards.render import Sheet, render
 from bidsgate.results.cases import Gallery, Preparation
+from bidsgate.results.private import without_paths
 
 HASH_DIGITS = 12
 

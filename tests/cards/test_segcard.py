@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shlex
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,10 +9,10 @@ import pytest
 
 from bidsgate import api, cards
 from bidsgate.api.cards import publish
-from bidsgate.cards.private import without_paths
 from bidsgate.errors import CannotCreateError, DataError
 from bidsgate.experiments.saved import read_findings
 from bidsgate.metrics.repeatability import pooled
+from bidsgate.results.private import command_without_paths, without_paths
 from bidsgate.results.rescan import Copy, Pair, RescanSummary
 from bidsgate.settings.gate import GateSettings
 from bidsgate.storage.layout import Layout
@@ -102,6 +103,13 @@ def test_a_card_of_failures_alone_shows_no_figure():
 )
 def test_absolute_paths_are_cut(text, expected):
     assert without_paths(text) == (expected or text)
+
+
+@pytest.mark.parametrize("value", ["s3cret", "two words", "it's /a=b", ""])
+def test_values_of_variables_are_cut(value):
+    for given in (["--env", f"TOKEN={value}"], [f"--env=TOKEN={value}"]):
+        command = shlex.join(["bidsgate", *given, "--env", "HOME", "group"])
+        assert command_without_paths(command) == "bidsgate --env TOKEN=… --env HOME group"
 
 
 def test_no_file_holds_a_path_and_the_same_inputs_give_the_same_bytes(tmp_path):

@@ -17,6 +17,7 @@ _ABSOLUTE = re.compile(
 )
 _PICTURE = re.compile('"data:image/[^"]*"')
 _ARGUMENT = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|\S)+""")
+_VARIABLE = re.compile(rf"(?<!\S)(?='?--env(?:=|\s+)'?(\w+)=)(?:--env\s+)?{_ARGUMENT.pattern}")
 
 
 def without_paths(text: str) -> str:
@@ -31,9 +32,12 @@ def without_paths(text: str) -> str:
 def command_without_paths(command: str) -> str:
     """The same for a command line, where a space outside quotes ends a path.
 
+    The values of `--env` are cut too, since they may be secrets.
+
     >>> command_without_paths("bidsgate /data/bids out/x --mask '/my data/masks'")
     "bidsgate …/bids out/x --mask '…/masks'"
     """
+    command = _VARIABLE.sub(r"--env \1=…", command)
     return _ARGUMENT.sub(lambda word: without_paths(word[0]), command)
 
 
