@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import signal
 import sys
@@ -39,6 +40,8 @@ def command_parser(name: str) -> tuple[Parser, Command]:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # mm³ in a batch job's ASCII locale
     if threading.current_thread() is threading.main_thread():
         # Slurm and Docker end a job with SIGTERM; the tool must end with it, as on Ctrl-C.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
