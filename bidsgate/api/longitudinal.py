@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bidsgate.api.common import PathName, prepare, refuse_unknown, score, write_scores
-from bidsgate.api.rescan import _raise_first
+from bidsgate.api.common import PathName, prepare, raise_first, refuse_unknown, score, write_scores
 from bidsgate.errors import MissingInputError
 from bidsgate.experiments.longitudinal.cases import COLUMNS, CONDITION, truth_rows
 from bidsgate.results.longitudinal import SeriesScores, SeriesTruth
@@ -55,7 +54,7 @@ def longphantom(
         with writing(layout.root):
             for name in ("truth.tsv", "manifest.tsv"):
                 (layout.root / name).unlink(missing_ok=True)
-    _raise_first(prepared.failures)
+    raise_first(prepared.failures)
     (record,) = prepared.records
     stored = record.truth[f"desc-{CONDITION}_truth.json"]
     truth = read_record(layout.root / stored.path, SeriesTruth)

@@ -74,7 +74,7 @@ def _methods(scores: SeriesScores) -> str:
         "given its own bias field, gain and Rician noise. A lesion's true fate was taken from its "
         f"warped label's volume, with bands of ±{scores.scoring['band']:g} % a year, at the last "
         f"visit against the first. Lesions under {number(scores.scoring['min_mm3'], 'mm³')}, those "
-        f"inside another's deformation, and fragments were not scored. The tool gave {forms}."
+        f"inside another's deformation, and fragments were not scored. Scoring read {forms}."
     )
 
 
