@@ -1,6 +1,6 @@
 """How well injected lesions sit in white matter, and how much they look like real ones.
 
-Usage: python -m benchmarks.accuracy.lesions [placement] [safety] [realism] [limits]
+Usage: python -m benchmarks.accuracy.lesions [PART ...]
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from bidsgate.experiments.injection import survey
 from bidsgate.experiments.source import Source
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.resample import onto
+from bidsgate.metrics.limits import fit_limits
 from bidsgate.storage.images import read_values
 from bidsgate.storage.layout import ScanFiles
 from tests.outside import DATA
@@ -87,31 +88,38 @@ def placement() -> None:
         print(f"{kind}: location agrees for {right} of {agreed.total()}", sorted(agreed.items()))
 
 
-def safety(seeds: int = 10) -> None:
-    """Changed voxels outside the deepbet mask, and lesions that touch an expert's."""
+def safety(seeds: int = 2) -> None:
+    """Changed voxels outside the deepbet mask, on every scan that has one."""
     for folder in sorted(path.parent for path in DATA.glob("*/sub-*/**/anat")):
         dataset, *rest = folder.relative_to(DATA).parts
+        if dataset == "ms-1mm":  # stripped already
+            continue
         source = source_in(folder)
-        scan, ground = source.scan, survey(source)
         masks = list(Path(DATA, dataset, "derivatives/deepbet", *rest).glob("anat/*mask.nii.gz"))
         source.inputs = {"reference_brain": masks[0]} if masks else {}
-        brain = source.mask("reference_brain")
-        near = None
-        if dataset == "ms-1mm":
-            near = ndimage.maximum_filter(expert_mask(rest[0]).data, 3)
+        scan, ground, brain = source.scan, survey(source), source.mask("reference_brain")
+        outside, places = 0, Counter()
+        for injected in (each for kind in KINDS for each in injections(ground, kind, seeds)):
+            places.update(lesion.location for lesion in injected.lesions)
+            for name, image in scan.images.items() if brain else ():
+                changed = np.flatnonzero(injected.scan.images[name].data.T != image.data.T)
+                voxels = np.transpose(np.unravel_index(changed, image.grid.shape, order="F"))
+                outside += np.count_nonzero(~brain.at(image.grid.to_world(voxels)))
+        found = f"{outside} changed voxels outside the brain" if brain else "no brain mask"
+        print(*rest, f"{places.total()} of {24 * seeds} placed, {found}", sorted(places.items()))
+
+
+def avoidance(seeds: int = 20) -> None:
+    """Injected lesions on the experts' lesions of ms-1mm, when no mask of those is given."""
+    for subject in ("sub-07", "sub-19"):
+        ground, expert = survey(source_in(DATA / "ms-1mm" / subject)), expert_mask(subject).data
+        places = np.nonzero(expert), np.nonzero(ndimage.maximum_filter(expert, 3))
         for kind in KINDS:
-            outside = touching = placed = 0
-            for injected in injections(ground, kind, seeds if near is None else 3 * seeds):
-                placed += len(injected.lesions)
-                if near is not None:
-                    touching += np.count_nonzero(np.unique(injected.label_map.data[near]))
-                for name, image in scan.images.items() if brain else ():
-                    changed = np.argwhere(injected.scan.images[name].data.T != image.data.T)
-                    outside += np.count_nonzero(~brain.at(image.grid.to_world(changed[:, ::-1])))
-            figures = f"{outside} changed voxels outside the brain" if brain else "no brain mask"
-            if near is not None:
-                figures = f"{touching} touch an expert lesion"
-            print(f"{dataset} {' '.join(rest)} {kind}: {placed} placed, {figures}")
+            counts = np.zeros(3, int)
+            for injected in injections(ground, kind, seeds, first=100):
+                hit = [np.count_nonzero(np.unique(injected.label_map.data[p])) for p in places]
+                counts += [len(injected.lesions), *hit]
+            print(subject, kind, "{} placed, {} overlap, {} overlap or adjoin".format(*counts))
 
 
 def outline_measures(where: tuple[Array, ...]) -> tuple[float, float]:
@@ -163,6 +171,44 @@ def realism() -> None:
             )
 
 
+def limits() -> None:
+    """Fitted limits of tools that keep every label above a volume, on one real scan's cases."""
+    ground, rng = survey(source_in(DATA / "ms-1mm/sub-07")), np.random.default_rng(0)
+    requests = lesions.graded(128, (5, 1500), (0.1, 0.8), rng)
+    plans = [lesions.draw(ground, requests[n::2], rng, irregular, keep_faint=True) for n in (0, 1)]
+    made = [lesion for plan in plans for lesion in lesions.apply(ground.scan, plan).lesions]
+    nominal, label, contrast = np.transpose(
+        [(e.nominal_volume_mm3, e.label_volume_mm3, e.contrasts["FLAIR"]) for e in made]
+    )
+    for limit in (10, 20, 50, 100, 300, 800):
+        for faintest in (0, 0.3):
+            found = (label >= limit) & (contrast > faintest)
+            fitted = fit_limits(nominal, contrast, found, [0] * len(made), 0.5).limit_mm3(0.5)
+            print(f"limit {limit}, contrast over {faintest}:", *np.round(fitted, 1), end=" ")
+            print(f"({fitted[0] / limit - 1:+.1%})")
+
+
+def coverage(runs: int = 40) -> None:
+    """How often the interval holds the 50 % limit of a simulated tool with a soft limit."""
+    for subjects, spread in ((1, 0.0), (5, 0.4)):
+        held = 0
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            asked = [
+                r for _ in range(subjects) for r in lesions.graded(128, (5, 1500), (0.1, 0.8), rng)
+            ]
+            volume, contrast = np.transpose([(r.volume_mm3, r.contrasts["FLAIR"]) for r in asked])
+            owner = np.repeat(range(subjects), 128)
+            own = spread * rng.normal(size=subjects)[owner]
+            log_odds = 3 * (np.log(volume / 40) + own) + 2 * np.log(contrast / 0.5)
+            found = rng.logistic(size=len(asked)) < log_odds
+            _, low, high = fit_limits(volume, contrast, found, owner.tolist(), 0.5).limit_mm3(0.5)
+            held += low <= 40 <= high
+        print(f"{subjects} subjects: {held} of {runs} intervals hold the true limit")
+
+
+PARTS = {f.__name__: f for f in (placement, safety, avoidance, realism, limits, coverage)}
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("placement", "safety", "realism", "limits"):
-        globals()[part]()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
