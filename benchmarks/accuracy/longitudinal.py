@@ -55,7 +55,7 @@ def volumes(plan, truth):
 
 def trackers(out, scratch):
     with (out / "truth.tsv").open() as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["visit"] == "v3"]
+        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["visit"] == "3"]
     calls = np.random.default_rng(0).permutation([row["call"] for row in rows])
     lines = [f"{row['lesion']},{call}" for row, call in zip(rows, calls, strict=True)]
     (scratch / "shuffled.csv").write_text("\n".join(["lesion,call", *lines]))

@@ -222,3 +222,11 @@ def test_lesiontracks_folder_is_read_through_its_halfway_space(series, tmp_path)
     assert "lesiontrack failed" in refusal(series, tmp_path)
     folder.rename(tmp_path / "sub-09xseries")
     assert "none for sub-01xseries" in refusal(series, tmp_path)
+
+
+def test_a_lesion_that_is_engulfed_at_one_visit_is_not_called_new(series, tmp_path):
+    series.write_masks(
+        tmp_path, lambda labels, visit: labels > 0 if visit else series.image(0, "brainmask")
+    )
+    score = scored(series, tmp_path)
+    assert (score.missed, score.correct) == (score.lesions, 0)

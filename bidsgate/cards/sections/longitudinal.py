@@ -54,7 +54,7 @@ def _weaknesses(scores: SeriesScores) -> Iterator[Weakness]:
     total = _total(scores)
     for fate, tally in total.by_fate.items():
         if wrong := tally.lesions - tally.correct:
-            text = f"Calls {tally.correct:,} of {counted(tally.lesions, f'{fate} lesion')} {fate}."
+            text = f"Miscalls or misses {wrong:,} of {counted(tally.lesions, f'{fate} lesion')}."
             yield Weakness(text, wrong / (tally.lesions + 1))
     if (false := total.false_new_per_series) >= 0.2:
         text = f"Calls {number(false)} new lesions per series where there is none."

@@ -85,7 +85,7 @@ def truth_rows(truth: SeriesTruth) -> Iterator[dict[str, Any]]:
             volumes = lesion.volumes_mm3[0], lesion.volumes_mm3[number]
             change = change_pct(*volumes)
             yield {
-                "visit": visit.name,
+                "visit": number,
                 "time_years": visit.time_years,
                 "lesion": lesion.index,
                 "origin": lesion.origin,

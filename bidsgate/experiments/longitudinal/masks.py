@@ -28,6 +28,8 @@ class _Seen:
 
     volumes_mm3: dict[int, float]
     strays: list[Body]
+    engulfed: set[int]
+    """Lesions within a far larger component: neither absent, nor of any known volume."""
 
 
 def claims_from_masks(
@@ -41,6 +43,7 @@ def claims_from_masks(
         found: list[tuple[dict[int, float], Array | None, float, float]] = [
             ({n: 1.0}, None, first.volumes_mm3.get(n, 0.0), seen.volumes_mm3.get(n, 0.0))
             for n in sorted(first.volumes_mm3 | seen.volumes_mm3)
+            if n not in first.engulfed and n not in seen.engulfed
         ]
         found += [({}, *each) for each in _paired(first.strays, seen.strays, sites, number)]
         claims[number] = [
@@ -53,14 +56,16 @@ def claims_from_masks(
 
 def _seen(number: int, prediction: Prediction, sites: Sites) -> _Seen:
     volumes_mm3: dict[int, float] = defaultdict(float)
-    strays = []
+    strays, engulfed = [], set[int]()
     for body in _components(prediction):
-        lesions = sites.under(number, body.points_mm)
-        for index, points in lesions.items():
-            volumes_mm3[index] += body.volume_mm3 * points / sum(lesions.values())
-        if not lesions:
+        lesions, outlined = sites.under(number, body.points_mm)
+        if lesions and outlined:
+            for index, points in lesions.items():
+                volumes_mm3[index] += body.volume_mm3 * points / sum(lesions.values())
+        else:
             strays.append(body)
-    return _Seen(dict(volumes_mm3), strays)
+            engulfed.update(lesions)
+    return _Seen(dict(volumes_mm3), strays, engulfed - set(volumes_mm3))
 
 
 def _components(prediction: Prediction) -> list[Body]:

@@ -56,18 +56,17 @@ class Sites:
         """A point this near to the centre of a label's voxel may lie within that voxel."""
         return 0.501 * float(np.linalg.norm(self._tree(visit).grid.spacing_mm))
 
-    def under(self, visit: int, points_mm: Array) -> dict[int, float]:
-        """The lesions that a component touches, with the number of its points nearest to each."""
+    def under(self, visit: int, points_mm: Array) -> tuple[dict[int, float], bool]:
+        """The lesions that a component touches, with the number of its points nearest to each;
+        and whether it outlines them, as opposed to engulfing them."""
         known = self._tree(visit)
         reach_mm = max(_MARGIN_MM, *known.grid.spacing_mm, self.touch_mm(visit)) + 1e-3
         distances, nearest = known.tree.query(points_mm, distance_upper_bound=reach_mm)
         near = np.isfinite(distances)
-        if near.sum() < _LEAST_NEAR * len(points_mm):
-            return {}
         indices = known.indices[nearest[near]]
         counts = np.bincount(indices)
         touched = np.unique(indices[distances[near] <= self.touch_mm(visit)])
-        return {int(index): float(counts[index]) for index in touched}
+        return {int(n): float(counts[n]) for n in touched}, bool(near.mean() >= _LEAST_NEAR)
 
     def at(self, visit: int, point_mm: Array) -> int | None:
         """The lesion at a position, or whose centroid is: that of a curved one lies outside it."""

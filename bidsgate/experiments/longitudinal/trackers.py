@@ -115,7 +115,8 @@ def _from_lesiontrack(folder: calls.Lesiontrack, visits: list[str], sites: Sites
                     raise group.row.error(
                         f"the label map of {visits[number]} has no {name}; give one run's output"
                     )
-                lesions.update(sites.under(number, components[number][name]))
+                touched, outlined = sites.under(number, components[number][name])
+                lesions.update(touched if outlined else {})
                 parts.append(sites.carried(components[number][name], number, group.visit))
         claims.setdefault(group.visit, []).append(
             Claim(
