@@ -11,7 +11,7 @@ import numpy as np
 
 from bidsgate.changes.lesions import ground as zone
 from bidsgate.changes.lesions.ground import Ground, boxed, flat, grown, strides
-from bidsgate.changes.lesions.render import SOFT_MM, distances_in_box
+from bidsgate.changes.lesions.render import SOFT_MM, distances_in_box, render
 from bidsgate.changes.lesions.shapes import Cloud, random_axes
 from bidsgate.changes.lesions.solids import Solid, lattice_points
 from bidsgate.imaging import Array
@@ -159,7 +159,8 @@ class Search:
             return None
         solid, axes = Solid(carved[0]), np.round(carved[2] @ core.axes, 6)
         centre_mm = np.round(core.centre_mm + carved[1] @ core.axes, 4)
-        body = distances_in_box(solid, centre_mm, axes, grid, 0)[0] @ strides(grid.shape)
+        # The label, which may close over a notch that was carved out.
+        body = render(solid, centre_mm, axes, grid).label @ strides(grid.shape)
         voxel = np.rint(grid.to_voxels(centre_mm)).astype(int) @ strides(grid.shape)
         touched = np.bitwise_or.reduce(flat(self.zones)[body])
         if touched & (needed | zone.BLOCKED) != needed or not self._in_view(centre_mm[None], solid):
