@@ -27,7 +27,7 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 _CHUNK_BYTES = 2**21
 # Labels saved as scaled integers miss by up to half a step: 1 reads 1.0039 from eight bits.
 _LABEL_TOLERANCE = 0.01
-_UNREADABLE = (
+UNREADABLE = (
     EOFError,
     OSError,
     KeyError,
@@ -126,7 +126,7 @@ def _opened(path: Path) -> Iterator[Any]:
             yield file
     except DataError:
         raise
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise DataError(
             f"{path}: cut off, damaged or not what its name says ({error}); copy or write it again"
         ) from error

@@ -19,10 +19,11 @@ from bidsgate.results.cases import Case, StoredFile, digest
 from bidsgate.runners.base import Workspace
 from bidsgate.storage.cases import ALTERED
 from bidsgate.storage.files import require_file, write_chunks, write_text, writing
-from bidsgate.storage.images import _UNREADABLE, read_values, strip_extension
+from bidsgate.storage.images import UNREADABLE, read_values, strip_extension
 from bidsgate.storage.layout import Layout, folder_of
 from bidsgate.storage.records import write_json
 
+_DAMAGED = (*UNREADABLE, nib.filebasedimages.ImageFileError)
 _BOOKKEEPING = ("dataset_description.json", "README", "README.md", "CHANGES", "LICENSE")
 
 
@@ -150,5 +151,5 @@ def _check_whole(path: Path) -> None:
         voxels = nib.load(path).dataobj  # type: ignore[attr-defined]
         if length < voxels.offset + voxels.dtype.itemsize * math.prod(voxels.shape):
             raise EOFError("fewer voxels than its header states")
-    except (*_UNREADABLE, nib.filebasedimages.ImageFileError) as error:
+    except _DAMAGED as error:
         raise DataError(f"the tool left {path.name} cut off or damaged ({error})") from error
