@@ -162,7 +162,7 @@ def write_case(
     scan = source.scan if saved is None else _aligned_as(saved, source.unaligned)
     injected = lesions.apply(scan, plan)
     writer.case(condition, injected.scan)
-    labels = {}
+    labels: dict[str, str] = {}
     rows = [_row(lesion, scan.primary_modality) for lesion in injected.lesions]
     for first, modalities in distinct_grids(scan).items():
         primary = first == scan.primary_modality

@@ -86,7 +86,9 @@ def _score_case(trial: Trial, case: Case, scoring: LimitsScoring) -> LimitsScore
         found.per_lesion, truth.lesions, truth.plan.lesions, strict=True
     ):
         own = {"contrast": plan.contrasts["FLAIR"], "peak_contrast": lesion.peak_contrast}
-        graded.append(GradedLesion(**dict(outcome) | own, condition=case.condition))
+        graded.append(
+            GradedLesion.model_validate({**dict(outcome), **own, "condition": case.condition})
+        )
     return LimitsScore(
         **{name: getattr(found, name) for name in (*_COUNTS, *_SHARES)},
         cases=1,
@@ -119,7 +121,7 @@ def _operating_points(
         points.append(
             OperatingPoint(
                 threshold=threshold,
-                sensitivity=np.mean(found.covered > 0),
+                sensitivity=float(np.mean(found.covered > 0)),
                 recovered_fraction=found.recovered.mean(),
                 fp_components_per_scan=found.false.components,
                 induced_fp_components_per_scan=found.induced.components if found.induced else 0,
@@ -147,8 +149,11 @@ def _merged(parts: Sequence[LimitsScore]) -> LimitsScore:
         )
         for i, point in enumerate(swept)
     ]
+    counts: dict[str, Any] = {
+        name: sum(getattr(part, name) for part in parts) for name in ("cases", *_COUNTS)
+    }
     return LimitsScore(
-        **{name: sum(getattr(part, name) for part in parts) for name in ("cases", *_COUNTS)},
+        **counts,
         **rates(parts),
         has_flair=all(part.has_flair for part in parts),
         per_lesion=[lesion for part in parts for lesion in part.per_lesion],

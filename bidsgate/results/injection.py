@@ -47,7 +47,7 @@ class Shape(Record):
     """How far it extends along each axis, at most."""
     outline: Outline | None = None
     """Null for an ellipsoid."""
-    texture: list[Wave] = Field([], max_length=32)
+    texture: list[Wave] = Field(default=[], max_length=32)
     """The interior's contrast varies by their sum, as a share of it; x is in millimetres."""
 
 

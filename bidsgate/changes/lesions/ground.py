@@ -106,7 +106,7 @@ def survey(
     if place_in is not None:
         free &= onto(place_in, grid).data
 
-    zones = (~free).astype(np.uint16 if doubts else np.uint8)
+    zones: Array = (~free).astype(np.uint16 if doubts else np.uint8)
     for bit, mask in doubts.items():
         zones |= mask * np.uint16(bit)
     if anatomy.has_locations:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -10,7 +11,7 @@ import cc3d
 import numpy as np
 
 from bidsgate.changes.lesions.ground import Ground, boxed, flat
-from bidsgate.changes.lesions.render import distinct_grids, render
+from bidsgate.changes.lesions.render import SOFT_MM, distinct_grids, render
 from bidsgate.changes.lesions.search import Fit, Search
 from bidsgate.changes.lesions.shapes import ShapeSource, ellipsoid, rounded
 from bidsgate.imaging import Array
@@ -69,7 +70,8 @@ class _Placer:
         self.ground, self.rng, self.shapes, self.keep_faint = ground, rng, shapes, keep_faint
         self.search = Search(ground, rng)
         self.grids = [ground.scan.images[name].grid for name in distinct_grids(ground.scan)]
-        self.labels: list[list[Array]] = []
+        self.taken: list[tuple[Fit, list[Array]]] = []
+        self.voxel_mm = max(float(np.linalg.norm(grid.spacing_mm)) for grid in self.grids)
         self.misfits: dict[tuple[int, Location | None], list[float]] = {}
 
     def place(self, request: Request, locations: Sequence[Location | None]) -> PlannedLesion | None:
@@ -97,7 +99,7 @@ class _Placer:
         for tried, fit in enumerate(islice(fits, _TRIES_BRIGHT), 1):
             patches = [render(fit.solid, fit.centre_mm, fit.axes, grid) for grid in self.grids]
             labels = [patch.label for patch in patches]
-            if any(any(map(_touch, labels, others)) for others in self.labels):
+            if any(any(map(_touch, labels, others)) for others in self._labels_near(fit)):
                 continue
             bright = self.keep_faint or all(patch.reaches_half for patch in patches)
             whole = _is_one_piece(labels[0])
@@ -108,8 +110,15 @@ class _Placer:
                 break
         return best
 
+    def _labels_near(self, fit: Fit) -> Iterator[list[Array]]:
+        reach_mm = math.hypot(*fit.solid.shape.reach_mm) + 2 * (self.voxel_mm + SOFT_MM)
+        for other, labels in self.taken:
+            apart_mm = math.dist(fit.centre_mm, other.centre_mm)
+            if apart_mm < reach_mm + math.hypot(*other.solid.shape.reach_mm):
+                yield labels
+
     def _take(self, request: Request, fit: Fit, labels: list[Array]) -> PlannedLesion:
-        self.labels.append(labels)
+        self.taken.append((fit, labels))
         self.search.occupy(fit)
         ground = self.ground
         height = (fit.centre_mm[2] - ground.bottom_mm) / (ground.top_mm - ground.bottom_mm)

@@ -16,7 +16,7 @@ VOLUMES_MM3 = (30.0, 80.0, 200.0, 600.0, 1500.0)
 # Fitted to the expert lesions of two patients (Lesjak et al.), at these volumes. Small lesions
 # hardly show on T1w and T2w, and large ones do. They had no PDw, so its ratio is a guess.
 _FITTED_MM3 = (20, 200, 600)
-_CORE_FLAIR, _CORE_SPREAD = (0.44, 0.63, 0.56), 0.22  # the median, and the SD of the logarithm
+_CORE_FLAIR, _CORE_SPREAD = (0.44, 0.63, 0.575), 0.22  # the median, and the SD of the logarithm
 _PER_FLAIR = {
     "FLAIR": (1, 1, 1),
     "T1w": (-0.33, -0.6, -0.7),
