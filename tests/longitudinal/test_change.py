@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import binary_dilation
 
+from bidsgate.changes import rescan
 from bidsgate.changes import series as change
 from bidsgate.changes.atrophy import Chain
 from bidsgate.changes.series.bodies import Body, bodies_of
@@ -15,7 +17,7 @@ from bidsgate.changes.series.labels import draw_labels
 from bidsgate.changes.series.visit import warps
 from bidsgate.changes.signal import rigid_matrix
 from bidsgate.errors import DataError, UsageError
-from bidsgate.imaging import Grid, Image
+from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.settings.longitudinal import SeriesSettings
 from tests.longitudinal.series import COUNTS, TIMES, head
 from tests.phantoms import phantom
@@ -119,14 +121,16 @@ def test_a_lesion_inside_anothers_deformation_is_no_control():
 
 
 def test_each_image_is_resampled_once_and_the_first_visit_too(plan, monkeypatch):
-    chains, render = [], Chain.render
-    monkeypatch.setattr(Chain, "render", lambda *a: chains.append(a[0]) or render(*a))
+    chains, render = [], Chain.render_alike
+    monkeypatch.setattr(
+        Chain, "render_alike", lambda *a: chains.extend([a[0]] * len(a[1])) or render(*a)
+    )
     change.make_visit(replace(plan, atrophy=None), 0)
     assert len(chains) == len(plan.baseline.scan.images)
     assert all(np.abs(chain.steps[-1] - np.eye(4)).max() > 0.1 for chain in chains)
 
 
-def test_the_images_show_each_fate(series):
+def test_the_images_show_lesions_come_and_go(series):
     def contrast(lesion, visit):
         image = series.image(visit)
         return image[series.voxel(lesion, visit)] / np.median(image[image > 0])
@@ -135,16 +139,24 @@ def test_the_images_show_each_fate(series):
         assert contrast(lesion, 2) > contrast(lesion, 0) + 0.3
     for lesion in series.designed("resolving"):
         assert contrast(lesion, 2) < contrast(lesion, 0) - 0.3
-    for design, low, high in (("enlarging", 1.4, 2), ("shrinking", 0.4, 0.75)):
-        bright = [0, 0]
-        for lesion, (n, visit) in (
-            (a, b) for a in series.designed(design) for b in [(0, 0), (1, 2)]
-        ):
-            box = tuple(slice(at - 4, at + 5) for at in series.voxel(lesion, visit))
-            values, inside = series.image(visit)[box], series.labels(visit)[box] == lesion["index"]
-            half = (np.median(values) + values[inside].max()) / 2
-            bright[n] += np.count_nonzero(values > half)
-        assert low < bright[1] / bright[0] < high
+
+
+def test_a_lesions_brightness_in_the_image_follows_its_design(plan, monkeypatch):
+    """The same visit is made of a scan that holds nothing but the lesions' excess."""
+    monkeypatch.setattr(rescan, "acquire", lambda image, _: image)
+    healthy = phantom(stripped=True).scan.primary
+    excess = healthy.with_data(plan.baseline.scan.primary.data - healthy.data)
+    level = 1000  # or the spline's undershoot would be clipped
+    bare = replace(plan.baseline, scan=Scan({"FLAIR": excess.with_data(excess.data + level)}))
+    first, last = (change.make_visit(replace(plan, baseline=bare), n) for n in (0, 2))
+    expected = {"enlarging": 1.69, "shrinking": 0.5625}
+    for number, course in enumerate(plan.courses):
+        if course.design in expected:
+            sums = []
+            for visit in (first, last):
+                near = binary_dilation(visit.labels.data == number + 1, np.ones((3, 3, 3)))
+                sums.append((visit.scan.primary.data[near] - level).sum())
+            assert sums[1] / sums[0] == pytest.approx(expected[course.design], rel=0.05)
 
 
 @pytest.mark.parametrize("modality", ["T1w", "FLAIR"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -63,20 +64,27 @@ class Chain:
             The image after the chain's rigid steps alone. Voxels that no warp moves are then
             copied from it, which is faster, and makes them equal to the last digit.
         """
-        source = image.canonical()
-        grid = source.grid
+        return self.render_alike([image], threads, unwarped and [unwarped])[0]
+
+    def render_alike(
+        self, images: Sequence[Image], threads: int = 1, unwarped: Sequence[Image] | None = None
+    ) -> list[Image]:
+        """`render` for images that share a grid, whose voxels are then traced back just once."""
+        sources = [image.canonical() for image in images]
+        grid = sources[0].grid
         if unwarped is None:
-            result = np.zeros(grid.shape, np.float32, order="F")
-            wanted = grow_box(bounding_box(source.data), 2, grid.shape)
+            results = [np.zeros(grid.shape, np.float32, order="F") for _ in sources]
+            occupied = reduce(np.logical_or, (source.data != 0 for source in sources))
+            wanted = grow_box(bounding_box(occupied), 2, grid.shape)
         else:
-            result = np.array(unwarped.canonical().data, np.float32, order="F")
+            results = [np.array(each.canonical().data, np.float32, order="F") for each in unwarped]
             warps = [step for step in self.steps if isinstance(step, Warp)]
             wanted = grid.box_around(np.concatenate([warp.grid.corners_mm for warp in warps]))
-        if result[wanted].size:
+        if results[0][wanted].size:
             box = self._with_reach(grid, wanted, unwarped is None)
-            spline = Spline(source.data, self._with_reach(grid, box, True))
-            self._fill(result[box], grid, box, spline, threads, unwarped is None)
-        return stored_like(source.with_data(result), image)
+            splines = [Spline(each.data, self._with_reach(grid, box, True)) for each in sources]
+            self._fill([r[box] for r in results], grid, box, splines, threads, unwarped is None)
+        return list(map(stored_like, map(Image.with_data, sources, results), images))
 
     def _backwards(self) -> list[Warp | Array]:
         return [s if isinstance(s, Warp) else np.linalg.inv(s) for s in self.steps[::-1]]
@@ -93,9 +101,15 @@ class Chain:
         return grid.box_around(corners_mm, reach_mm)
 
     def _fill(
-        self, out: Array, grid: Grid, box: Box, spline: Spline, threads: int, everywhere: bool
+        self,
+        outs: Sequence[Array],
+        grid: Grid,
+        box: Box,
+        splines: Sequence[Spline],
+        threads: int,
+        everywhere: bool,
     ) -> None:
-        steps = self._backwards()
+        steps, out = self._backwards(), outs[0]
         depth = max(2 * CHUNK // out[..., 0].size, 1)
         indices = np.indices((depth, *out.shape[1::-1]), np.float32).reshape(3, -1)[::-1]
         first_mm = carry(grid.crop(box).affine, np.ascontiguousarray(indices))
@@ -110,7 +124,8 @@ class Chain:
                 else:
                     points = carry(step, points)
             voxels = carry(grid.inverse, points.compress(moved, 1))
-            slab[moved.reshape(slab.shape)] = spline.at(voxels)
+            for each, spline in zip(outs, splines, strict=True):
+                each.T[start : start + depth][moved.reshape(slab.shape)] = spline.at(voxels)
 
         in_threads(fill, range(0, out.shape[2], depth), threads)
 

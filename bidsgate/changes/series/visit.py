@@ -8,10 +8,12 @@ import numpy as np
 
 from bidsgate.changes import lesions, rescan
 from bidsgate.changes.atrophy import Chain, Warp
+from bidsgate.changes.lesions.render import distinct_grids
 from bidsgate.changes.series.labels import draw_labels
 from bidsgate.changes.series.plan import Series, factors
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.imaging.resample import resample
+from bidsgate.results.rescan import RescanPlan
 from bidsgate.threads import inner_threads
 
 
@@ -35,8 +37,7 @@ def make_visit(series: Series, number: int) -> MadeVisit:
     local, loss = warps(series, years)
     movement = rescan.movement_matrix(plan)
     chain = Chain([*local, *loss, movement])
-    moved = _with_lesions(series, number).map(lambda _, image: chain.render(image, inner_threads()))
-    scan = rescan.apply_intensity(moved, plan)
+    scan = _acquired(_with_lesions(series, number), chain, plan)
 
     samples = series.samples
     points_mm, local_mm3 = samples.points_mm.copy(), samples.volumes_mm3.copy()
@@ -73,6 +74,15 @@ def warps(series: Series, years: float) -> tuple[list[Warp], list[Warp]]:
     loss = [series.atrophy.step(series.settings.atrophy**years).warp] if series.atrophy else []
     factor = factors(series.settings, years)
     return [f.growth.warp(factor[f.design], loss) for f in series.fated if f.growth], loss
+
+
+def _acquired(scan: Scan, chain: Chain, plan: RescanPlan) -> Scan:
+    images = dict(scan.images)
+    for names in distinct_grids(scan).values():
+        moved = chain.render_alike([scan.images[name] for name in names], inner_threads())
+        for name in names:
+            images[name] = rescan.acquire(moved.pop(0), plan.images[name])
+    return Scan(images)
 
 
 def _with_lesions(series: Series, number: int) -> Scan:

@@ -14,6 +14,6 @@ EXPERIMENT = Experiment(
     summarise=summarise,
     scores=SeriesScores,
     has_twin=False,
-    memory_factor=13.0,
+    memory_factor=15.0,
     select=select,
 )
