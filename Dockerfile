@@ -50,4 +50,6 @@ LABEL org.opencontainers.image.title="bidsgate" \
       org.opencontainers.image.licenses="MIT" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"
+# Stays writable under `docker run --read-only`.
+VOLUME /tmp
 ENTRYPOINT ["bidsgate"]

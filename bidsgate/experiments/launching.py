@@ -142,7 +142,7 @@ class Launcher:
 
     def _launch(self, unit: Unit, paths: Mapping[str, Path] | None, files: LaunchFiles) -> Launch:
         measured: dict[str, Any] = {}
-        with workspaces.workspace(self.layout, files.folder, self.work_dir) as space:
+        with workspaces.workspace(files.folder, self.work_dir) as space:
             seen_as = Workspace(INSIDE) if self.tool.runner.contained else space
             try:
                 if self.tool.problem:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, MissingInputError, UsageError
 from bidsgate.results.cases import Name, digest
 from bidsgate.results.launches import Tool
+from bidsgate.results.private import command_without_paths, without_paths
 from bidsgate.runners import runner_for
 from bidsgate.runners.base import Mount
 from bidsgate.runners.boutiques import Descriptor
-from bidsgate.runners.identity import named_files, program_name, without_paths
+from bidsgate.runners.identity import named_files, program_name
 from bidsgate.runners.python_code import code_behind
 from bidsgate.runners.template import Template
 from bidsgate.settings.tool import ToolSettings
@@ -35,7 +37,7 @@ class ToolUnderTest:
             raise UsageError("no tool to run; give --cmd, --docker, --apptainer or --boutiques")
         self.settings = settings
         self.preset = read_preset(settings.preset) if settings.preset else None
-        text = settings.cmd or (self.preset and self.preset.command)
+        text = settings.cmd or (self.preset.command if self.preset else None)
         path = settings.boutiques
         self.descriptor = Descriptor(path, read_json(path), text) if path else None
         self.template = (
@@ -44,7 +46,7 @@ class ToolUnderTest:
         self.runner = runner_for(settings, self.descriptor)
         self.variables = settings.variables()
         self.mounts = [Mount.parse(each) for each in settings.mount]
-        self.output = settings.tool_output or (self.preset and self.preset.output)
+        self.output = settings.tool_output or (self.preset.output if self.preset else None)
         if "out" in self.template.names:
             self.output = self.output or _OUT.get(self.template.mode, "{base}_mask.nii.gz")
             if "*" in self.output:
@@ -91,7 +93,7 @@ class ToolUnderTest:
         return Tool(
             digest=digest([json.dumps(parts)]),
             runner=f"boutiques, {self.runner.name}" if self.descriptor else self.runner.name,
-            command=self.shown(self.template.text),
+            command=self.shown(self.template.text, command_without_paths),
             preset=self.preset.name if self.preset else None,
             image=self.runner.image,
             image_digest=self._image_digest,
@@ -101,12 +103,12 @@ class ToolUnderTest:
             network=settings.network if contained else None,
         )
 
-    def shown(self, text: str) -> str:
+    def shown(self, text: str, cut: Callable[[str], str] = without_paths) -> str:
         """Text that is fit for a card: without absolute paths, or the variables' values."""
         for name, value in sorted(self.variables.items(), key=lambda each: -len(each[1])):
             if len(value) > 3:  # a 0 or a 1 is no secret, and stands in much else
                 text = text.replace(value, f"${name}")
-        return without_paths(text).encode(errors="replace").decode()
+        return cut(text).encode(errors="replace").decode()
 
     def _check_mounts(self, layout: Layout) -> None:
         if self.mounts and not self.runner.contained:

@@ -41,7 +41,7 @@ class Apptainer(Runner):
         space, inside = request.workspace, Workspace(INSIDE)
         variables = request.container_variables()
         home = variables.pop("HOME", inside.home)
-        argv = [self.program, "run" if request.to_entry_point else "exec"]
+        argv: list[str | Path] = [self.program, "run" if request.to_entry_point else "exec"]
         # Without --no-eval, arguments and variables pass through a shell a second time.
         argv += ["--containall", "--no-eval", "--no-mount", "hostfs,cwd", "--pwd", inside.outputs]
         argv += ["--workdir", space.root, "--home", f"{space.home.name}:{home}"]

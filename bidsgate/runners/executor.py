@@ -52,12 +52,16 @@ class Executor:
             assert process.stdout
             ended = select.poll()
             ended.register(process.stdout)
-            pause_ms = 50.0
+            pause_ms, next_sample = 50.0, started
             while not (ended.poll(pause_ms) or self.stopped.is_set() or timed_out or too_large):
                 pause_ms = min(pause_ms * 1.2, 500)
                 timed_out = time.monotonic() - started > self.timeout_seconds
-                if command.report is None:
+                if command.report is None and time.monotonic() >= next_sample:
+                    before = time.thread_time()
                     peak = max(peak, _memory_bytes(process.pid))
+                    # Measuring may take a tenth of a core at first, and then a hundredth.
+                    spacing = min(10 * (1 + time.monotonic() - started), 100)
+                    next_sample = time.monotonic() + spacing * (time.thread_time() - before)
                     too_large = self.memory_bytes is not None and peak > self.memory_bytes
             printed = process.communicate()[0].split()
         exit_code, largest = map(int, printed or (process.returncode, 0))
@@ -74,10 +78,15 @@ def _memory_bytes(supervisor: int) -> int:
     """Of all its descendants now, with the pages that they share counted once."""
     import psutil
 
-    total = 0
+    sizes = {}
     with suppress(psutil.Error):
         for process in psutil.Process(supervisor).children(recursive=True):
             with suppress(psutil.Error):
-                memory = process.memory_full_info()
-                total += getattr(memory, "pss", memory.rss)
-    return total
+                sizes[process] = process.memory_info().rss
+    # Shares are slow to count, and do not matter beside one process that has nearly everything.
+    if max(sizes.values(), default=0) < 0.95 * sum(sizes.values()):
+        for process, resident in sizes.items():
+            sizes[process] = 0
+            with suppress(psutil.Error):
+                sizes[process] = getattr(process.memory_full_info(), "pss", resident)
+    return sum(sizes.values())

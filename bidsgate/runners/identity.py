@@ -85,15 +85,3 @@ def _decides(path: Path, leading: bool) -> bool:
         return False
     known = path.name.lower().endswith(_SCRIPTS + _MODELS + _SETTINGS)
     return leading or known or (not path.suffix and os.access(path, os.X_OK))
-
-
-def without_paths(text: str) -> str:
-    """Text in which absolute paths are cut to their last part.
-
-    >>> without_paths("/opt/x/seg --model='/home/a b/m.pt' {out_dir}/a/b")
-    "…/seg --model='…/m.pt' {out_dir}/a/b"
-    """
-    text = re.sub(r"""(?<![\w}])(["'])~?/(?:(?!\1|\s[-/{]).)*/""", r"\1…/", text)
-    return re.sub(
-        r"""(?<![\w.}…/)*])(?<![\w}]["'])~?/+(?:(?:\\ |[^\s/"'])+/+)*(?=[^\s/])""", "…/", text
-    )

@@ -23,17 +23,18 @@ from bidsgate.storage.images import UNREADABLE, read_values, strip_extension
 from bidsgate.storage.layout import Layout, folder_of
 from bidsgate.storage.records import write_json
 
-_DAMAGED = (*UNREADABLE, nib.filebasedimages.ImageFileError)
+_DAMAGED: tuple[type[Exception], ...] = (*UNREADABLE, nib.filebasedimages.ImageFileError)
 _BOOKKEEPING = ("dataset_description.json", "README", "README.md", "CHANGES", "LICENSE")
 
 
 @contextmanager
-def workspace(layout: Layout, final: Path, work_dir: Path | None) -> Iterator[Workspace]:
+def workspace(final: Path, work_dir: Path | None) -> Iterator[Workspace]:
     """Fresh folders for the launch that will end up at `final`. The caller holds its lock.
 
     They lie apart from the output, so a tool meets neither the truth nor that path's spaces.
     """
-    parent = (work_dir or _temporary_folder(layout)).absolute()
+    with writing(Path("--work-dir")):
+        parent = Path(work_dir or tempfile.gettempdir()).absolute()
     prefix = f"bidsgate-{digest([str(final.resolve())])[:12]}-"
     with writing(parent):
         parent.mkdir(parents=True, exist_ok=True)
@@ -47,13 +48,6 @@ def workspace(layout: Layout, final: Path, work_dir: Path | None) -> Iterator[Wo
         yield space
     finally:
         remove_tree(space.root)
-
-
-def _temporary_folder(layout: Layout) -> Path:
-    try:
-        return Path(tempfile.gettempdir())
-    except FileNotFoundError:  # a read-only container has none
-        return layout.private / "work"
 
 
 def remove_tree(folder: Path) -> None:

@@ -4,7 +4,9 @@ import json
 import re
 import shlex
 import subprocess
+import sys
 import tomllib
+from importlib.metadata import packages_distributions
 
 import pytest
 import yaml
@@ -15,6 +17,7 @@ from bidsgate.cli import main
 from bidsgate.cli.app import build_parser
 from bidsgate.cli.descriptors import FILES, descriptor
 from tests.outside import ROOT
+from tests.phantoms import write_dataset
 
 boutiques = pytest.importorskip("boutiques")
 
@@ -90,3 +93,17 @@ def test_circleci_calls_our_scripts_and_publishes_only_on_a_tag():
     assert publish["filters"]["branches"] == {"ignore": "/.*/"}
     refused = subprocess.run([ROOT / "containers/publish", "v0.0.0"], capture_output=True)
     assert (refused.returncode, b"the version is" in refused.stderr) == (64, True)
+
+
+def test_the_baseline_runs_on_what_its_image_holds(tmp_path):
+    def pinned(name):
+        return set(re.findall(r"(\S+)==", (ROOT / "containers" / name).read_text()))
+
+    absent = pinned("requirements.txt") - pinned("requirements-baseline.txt")
+    owners = packages_distributions().items()
+    blocked = [module for module, names in owners if canonicalize_name(names[0]) in absent]
+    assert "bids" in blocked
+    code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); import bidsgate.baseline"
+    places = [write_dataset(tmp_path / "bids", 1), tmp_path / "out", "participant"]
+    command = [sys.executable, "-c", f"{code}; sys.exit(bidsgate.baseline.main())", *places]
+    assert subprocess.run(command).returncode == 0

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bidsgate.errors import UsageError
-from bidsgate.runners.identity import named_files, program_name, without_paths
+from bidsgate.runners.identity import named_files, program_name
 from bidsgate.runners.template import KNOWN, Template
 
 AWKWARD = st.text("ab é'\"\\$`(){}*;&|#~!<>\t\n-=", max_size=12)
@@ -108,15 +108,3 @@ def test_any_text_is_refused_or_loses_nothing(text):
 )
 def test_the_default_name_is_the_programs(text, name):
     assert program_name(text) == name
-
-
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("/home/ann/bin/seg {t1} > /tmp/x/log", "…/seg {t1} > …/log"),
-        ('seg "/home/ann lee/w.pt" --x=/a/b\\ c/d', 'seg "…/w.pt" --x=…/d'),
-        ("sed s/a/b/ {out_dir}/x ./y '{out_dir}'/z", "sed s/a/b/ {out_dir}/x ./y '{out_dir}'/z"),
-    ],
-)
-def test_absolute_paths_are_cut(text, shown):
-    assert without_paths(text) == shown
