@@ -188,9 +188,9 @@ def limits() -> None:
             print(f"({fitted[0] / limit - 1:+.1%})")
 
 
-def coverage(runs: int = 40) -> None:
+def coverage() -> None:
     """How often the interval holds the 50 % limit of a simulated tool with a soft limit."""
-    for subjects, spread in ((1, 0.0), (5, 0.4)):
+    for subjects, spread, runs in ((1, 0.0, 200), (5, 0.4, 40)):
         held = 0
         for seed in range(runs):
             rng = np.random.default_rng(seed)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
 
 # The bits of `Ground.zones`. A location is decided at 3 mm. Lesions are aimed within 2 mm (BY) or
-# beyond 4 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
+# beyond 5 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
 BLOCKED, BY_VENTRICLE, NEAR_VENTRICLE, BY_CORTEX, NEAR_CORTEX = 1, 2, 4, 8, 16
 CROWDED = 32  # near a lesion that was placed before
 WIDER = 2  # the factor from a BY to its NEAR
@@ -30,7 +30,7 @@ LOCATION_MM = 3
 _DOUBTS = {64: (0.11, True), 128: (0.14, True), 256: (0.11, False), 512: (0.135, False)}
 _FAINT, _CLEAR = 0.16, 0.3  # the shares beyond which tissue is never used
 _NOISE_SIGMA_MM = 0.6
-_BORDER = 4  # voxels kept clear, so that no step between flat indices wraps round the array
+_BORDER = 5  # voxels kept clear, so that no step between flat indices wraps round the array
 _BRAIN_ERROR_MM = 1.5  # by which the estimate of the brain's edge may lie too far out
 
 
@@ -116,7 +116,7 @@ def survey(
         ):
             close = grown(structure.data, 2)
             zones |= close.view(np.uint8) * np.uint8(by)
-            zones |= grown(close, 2).view(np.uint8) * np.uint8(near)
+            zones |= grown(grown(close, 2), 1).view(np.uint8) * np.uint8(near)
     voxels = np.flatnonzero(flat(free))
     cautions = (*(bit | CROWDED for bit in doubts or [0]), 0)
     return Ground(scan, anatomy, zones, voxels, cautions, medians, *_extent_mm(anatomy))
