@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bidsgate.api.common import PathName, prepare, refuse_unknown, write_scores
-from bidsgate.errors import BidsgateError, UsageError
+from bidsgate.api.common import PathName, prepare, raise_first, refuse_unknown, write_scores
+from bidsgate.errors import UsageError
 from bidsgate.experiments.group import score_all
-from bidsgate.results.base import Failure
 from bidsgate.results.rescan import RescanScore, RescanSummary
 from bidsgate.settings.common import Resources, Writing
 from bidsgate.settings.rescan import RescanScoring, RescanSettings
@@ -43,7 +42,7 @@ def rescanphantom(
         with writing(layout.root):
             for name in _RESULTS:
                 (layout.root / name).unlink(missing_ok=True)
-    _raise_first(prepared.failures)
+    raise_first(prepared.failures)
 
     assert prepared.pipeline
     scores = score_all(
@@ -53,7 +52,7 @@ def rescanphantom(
         resources=Resources.pick(options),
         records=prepared.records,
     )["rescan"]
-    _raise_first(scores.failures)
+    raise_first(scores.failures)
     (result,) = scores.results
     summary = RescanSummary(**{**dict(scores), **dict(result), **dict(result.score)})
     rows = list(_rows(result.score))
@@ -61,13 +60,6 @@ def rescanphantom(
     write_scores(out, scores)
     write_record(layout.root / "summary.json", summary)
     return summary
-
-
-def _raise_first(failures: list[Failure]) -> None:
-    if failures:
-        error = BidsgateError(failures[0].reason)
-        error.exit_code = failures[0].exit_code
-        raise error
 
 
 def _rows(score: RescanScore) -> Iterator[dict[str, Any]]:
