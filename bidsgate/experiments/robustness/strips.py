@@ -10,7 +10,7 @@ import numpy as np
 from bidsgate.changes.corruptions import move_mask
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, Panel, rough_brain, strip
-from bidsgate.imaging.resample import resample
+from bidsgate.imaging.resample import onto, resample
 from bidsgate.results.base import Picture
 from bidsgate.results.corruptions import CorruptionPlan, Downsampling, Elastic, Motion, Rigid
 from bidsgate.settings.robustness import CORRUPTIONS
@@ -26,9 +26,7 @@ class Strips:
     def __init__(self, clean: Image, modality: str, truth: Image | None) -> None:
         self.clean, self.modality, self.truth = clean, modality, truth
         self.brain = rough_brain(clean)
-        self.voxel = _fullest(
-            (truth or clean.with_data(clean.data > clean.data.mean())).canonical()
-        )
+        self.voxel = _fullest((truth or onto(self.brain, clean.grid)).canonical())
         self.panels: dict[str, list[Panel]] = defaultdict(list)
         self.shown: dict[str, Array] = defaultdict(self.brain.data.copy)
         self.axes: dict[str, int] = {}
