@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,15 @@ if TYPE_CHECKING:
 def scan_seed(base: str, seed: int) -> int:
     """A scan's own seed, so that no other scan and no order of work can change its draws."""
     return int.from_bytes(hashlib.sha256(f"{seed}:{base}".encode()).digest()[:6])
+
+
+@contextmanager
+def _naming(*paths: Path) -> Iterator[None]:
+    """Estimates work on arrays, and cannot say which files they refuse."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{', '.join(path.name for path in paths)}: {error}") from error
 
 
 @dataclass
@@ -54,7 +64,9 @@ class Source:
         """The images, aligned to the one that carries the truth."""
         from bidsgate.imaging.align import align
 
-        scan, offsets = align(self.unaligned)
+        scan = self.unaligned
+        with _naming(*self.files.paths.values()):
+            scan, offsets = align(scan)
         for modality, offset in offsets.items():
             self.offsets[modality] = Offset(
                 matrix=offset.matrix.tolist(),
@@ -70,12 +82,10 @@ class Source:
 
         key = tuple(map(self.inputs.get, ("mask", "wm_mask", "dseg")))
         if key not in self._anatomies:
-            self._anatomies[key] = estimate_anatomy(
-                self.scan,
-                mask=self.mask("mask"),
-                wm_mask=self.mask("wm_mask"),
-                dseg=self.labels("dseg"),
-            )
+            scan, dseg = self.scan, self.labels("dseg")
+            mask, wm_mask = self.mask("mask"), self.mask("wm_mask")
+            with _naming(self.files.paths[scan.structural_modality], *filter(None, key)):
+                self._anatomies[key] = estimate_anatomy(scan, mask=mask, wm_mask=wm_mask, dseg=dseg)
         return self._anatomies[key]
 
     def labels(self, option: str) -> Image | None:
