@@ -111,26 +111,21 @@ def _bids_form(parser: argparse.ArgumentParser, levels: list[str], options: list
     """The command line and the inputs that `bosh validate --bids` and CBRAIN insist on."""
     options.sort(key=lambda each: each["id"] not in _LABELS)
     new, old = "output_dir_name", "participant_level_analysis_dir"
-    level = _help(parser, "analysis_level")
+    level, output = _help(parser, "analysis_level"), _help(parser, "output_dir")
+    mounted = f"the folder that {new} names, to mount it if it lies outside the working folder"
     return {
         "command-line": f"mkdir -p [OUTPUT_DIR]; {parser.prog} [BIDS_DIR] [OUTPUT_DIR] "
         f"[ANALYSIS_LEVEL] {_keys(options)}",
         "inputs": [
             _input("bids_dir", "File", _help(parser, "bids_dir"), optional=False),
-            _input(new, "String", _help(parser, "output_dir"), value_key="[OUTPUT_DIR]"),
-            _input(old, "File", "an output folder that exists already", value_key="[OUTPUT_DIR]"),
+            _input(new, "String", output, value_key="[OUTPUT_DIR]", optional=False),
+            # Boutiques fills a shared key from its first input alone, so this one only mounts.
+            _input(old, "File", mounted, value_key="[OUTPUT_DIR]"),
             _input("analysis_level", "String", level, optional=False, value_choices=levels),
             *options,
         ],
-        "groups": [
-            {
-                "id": "output_directory",
-                "name": "output folder",
-                "members": [new, old],
-                "mutually-exclusive": True,
-                "one-is-required": True,
-            }
-        ],
+        # With a shared key, `bosh validate` crashes unless there is some group.
+        "groups": [{"id": "selection", "name": "Which scans", "members": list(_LABELS)}],
         "output-files": _output("output_dir", "[OUTPUT_DIR]"),
         "custom": {"cbrain:readonly-input-files": True},
     }

@@ -1,7 +1,6 @@
 """A tool that is installed on this machine."""
 
-import os
-
+from bidsgate.kernels import users_environment
 from bidsgate.runners.base import Command, Request, Runner
 
 
@@ -13,6 +12,6 @@ class Shell(Runner):
         gpus = {} if request.gpus in (None, "all") else {"CUDA_VISIBLE_DEVICES": str(request.gpus)}
         return Command(
             [request.shell, "-c", request.line],
-            request.thread_limits() | dict(os.environ) | gpus | dict(request.variables),
+            request.thread_limits() | users_environment() | gpus | dict(request.variables),
             request.workspace.outputs if request.start_in_outputs else None,
         )

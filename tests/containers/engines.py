@@ -36,7 +36,7 @@ def outcome(out):
     assert card["evidence"]["injection"]["recovered"] > 0
     return {
         "cases": digests(out / "sourcedata/cases", "sub-*.*"),
-        "evidence": card["evidence"],
+        "injection": card["evidence"]["injection"],
         "scans": (out / "bidsgate-baseline_cases.tsv").read_text(),
         "lesions": (out / "bidsgate-baseline_lesions.tsv").read_text(),
     }

@@ -62,14 +62,14 @@ def test_the_image_needs_no_user_no_home_and_no_writable_folder(images, tmp_path
     bids, out = write_dataset(tmp_path / "bids", 1), tmp_path / "out"
     out.mkdir()
     out.chmod(0o777)
-    # podman gives a read-only container scratch folders, and Docker does not.
+    # podman would add scratch folders to a read-only container, which Docker does not.
     confined = ["podman", "run", "--rm", "--read-only", "--read-only-tmpfs=false"]
     confined += ["--network=none", "--user=54321:54321", "--passwd=false", "--entrypoint=env"]
     confined += [f"--volume={bids}:/in:ro", f"--volume={out}:/out", images.gate, "-u", "HOME"]
     options = ["--cmd", "bidsgate-baseline --flair {flair} --out {out}"]
     run(*confined, "bidsgate", "/in", "/out", "participant", *options)
     run(*confined, "bidsgate", "/in", "/out", "group")
-    assert outcome(out)["evidence"]["injection"]["scans"] == 1
+    assert outcome(out)["injection"]["scans"] == 1
     assert {path.stat().st_uid for path in out.rglob("*")} == {54321}
     assert not run(*confined, "sh", "-c", "command -v cc gcc g++ clang; true")
 
