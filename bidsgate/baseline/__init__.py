@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import bidsgate
 from bidsgate.errors import BidsgateError, UnknownLevelError, UsageError
+from bidsgate.kernels import pin_kernels
 
 PROGRAM = "bidsgate-baseline"
 DEFAULT_THRESHOLD = 2.5
@@ -88,6 +89,7 @@ def _level(name: str) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit code."""
+    pin_kernels()
     words = list(sys.argv[1:] if argv is None else argv)
     one_scan = any(word.partition("=")[0] in ("--flair", "--t1", "--out") for word in words)
     try:
