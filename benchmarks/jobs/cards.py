@@ -1,7 +1,5 @@
 """`segcard` from saved results, and `compare`."""
 
-import re
-
 import numpy as np
 
 from benchmarks.harness import BIDSGATE, Job, peer, python_api
@@ -10,9 +8,6 @@ from tests.cards.made_up import lesion_scores
 
 
 def _segcard(size, scores):
-    # The peer calls a group's number of lesions n.
-    theirs = scores.with_suffix(".peer.json")
-    theirs.write_text(re.sub(r'"lesions": (\d+),', r'"lesions": \1, "n": \1,', scores.read_text()))
     return Job(
         "segcard",
         size,
@@ -23,7 +18,7 @@ def _segcard(size, scores):
         peers={
             "bidsgate 0.3.0": lambda out: [
                 *(peer("bidsgate", "bidsgate"), "segcard", "t"),
-                *("--bidsgate", theirs, "--out", out / "t"),
+                *("--bidsgate", scores, "--out", out / "t"),
             ]
         },
     )

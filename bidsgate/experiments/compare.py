@@ -102,7 +102,7 @@ def _changed(name: str, pairs: Pairs, outcomes: Outcomes) -> Iterator[ChangedLes
                     experiment=name,
                     scan=one.scan,
                     position=position,
-                    index=before.index,
+                    index=before.id,
                     nominal_volume_mm3=before.nominal_volume_mm3,
                     change="gained" if after.recovered else "lost",
                 )

@@ -28,7 +28,7 @@ _OPERATORS = {
     ">": operator.gt,
     "<": operator.lt,
 }
-# Anchored at the end, because a name may hold such signs too: by_size.<100.recovered>=3.
+# Anchored at the end, because a name may hold such signs too: by_region.a<b.recovered>=3.
 _BOUND = re.compile(
     r"(?P<name>.*[^\s<>=!])\s*(?P<sign>[<>=]=|[<>])\s*"
     r"(?P<number>[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*(?P<percent>%?)",
@@ -78,9 +78,9 @@ def read_requirements(given: Sequence[str]) -> list[Requirement]:
 
 def parse(text: str) -> Requirement:
     """
-    >>> bound = parse("by_size.<100.recovered_fraction.low >= 80%")
+    >>> bound = parse("by_size.0-100mm3.recovered_fraction.low >= 80%")
     >>> bound.figure, bound.end, bound.sign, bound.bound
-    ('injection.by_size.<100.recovered_fraction', 'low', '>=', 0.8)
+    ('injection.by_size.0-100mm3.recovered_fraction', 'low', '>=', 0.8)
     """
     text = text.strip()
     plain = text.replace("≥", ">=").replace("≤", "<=").replace("−", "-")

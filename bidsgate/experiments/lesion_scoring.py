@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -54,26 +55,29 @@ def score_case(
         len(truth.lesions),
         mask.grid.spacing_mm,
         scoring.fp_margin,
-        twin and twin.data,
+        twin.data if twin else None,
     )
     regions = _regions(trial, case, labels, len(truth.lesions))
     missed = [lesion for lesion in truth.lesions if not found.recovered[lesion.index - 1]]
     shown = _pictures(trial, case, missed, labels, mask, twin) if pictures and missed else {}
     outcomes = [
         LesionOutcome(
-            index=lesion.index,
+            id=lesion.index,
             centre_mm=lesion.centre_mm,
             nominal_volume_mm3=lesion.nominal_volume_mm3,
             volume_mm3=found.voxels[i] * mask.grid.voxel_mm3,
             contrast=lesion.contrasts[primary_modality(case)],
-            size=SIZE_BINS[(lesion.nominal_volume_mm3 >= 100) + (lesion.nominal_volume_mm3 > 500)],
+            voxels=found.voxels[i],
+            height_frac=lesion.height,
+            depth_mm=lesion.depth_mm,
+            bin=SIZE_BINS[(lesion.nominal_volume_mm3 >= 100) + (lesion.nominal_volume_mm3 > 500)],
             height=HEIGHT_BINS[(lesion.height >= 1 / 3) + (lesion.height >= 2 / 3)],
             location=lesion.location,
             region=regions[i],
             detected=bool(found.covered[i] > 0),
             recovered=bool(found.recovered[i]),
             outcome=_outcome(found, i),
-            covered_fraction=found.covered[i],
+            overlap_fraction=found.covered[i],
             picture=shown.get(lesion.index),
         )
         for i, lesion in enumerate(truth.lesions)
@@ -82,7 +86,8 @@ def score_case(
     undefined = dict.fromkeys(() if twin else TWIN_FIGURES, NO_TWIN) | total.undefined
     undefined |= dict.fromkeys(() if outcomes else ("dice", "volume_ratio"), NO_LESIONS)
     return LesionScore(
-        **total.model_dump(exclude={"undefined", "intervals"}),
+        **total.model_dump(exclude={"undefined", "intervals", "n"}),
+        lesions=total.n,
         undefined=undefined,
         twin=twin is not None,
         grid=prediction.modality,
@@ -91,10 +96,10 @@ def score_case(
         volume_ratio=found.volume_ratio,
         false_positive_components=false.components,
         false_positive_volume_mm3=false.volume_mm3,
-        induced_fp_components=induced and induced.components,
-        induced_fp_volume_mm3=induced and induced.volume_mm3,
-        preexisting_fp_components=induced and false.components - induced.components,
-        preexisting_fp_volume_mm3=induced and false.volume_mm3 - induced.volume_mm3,
+        induced_fp_components=induced.components if induced else None,
+        induced_fp_volume_mm3=induced.volume_mm3 if induced else None,
+        preexisting_fp_components=false.components - induced.components if induced else None,
+        preexisting_fp_volume_mm3=false.volume_mm3 - induced.volume_mm3 if induced else None,
         **breakdowns(outcomes, lambda chosen: tally([outcomes[i] for i in chosen])),
         per_lesion=outcomes,
     )
@@ -114,7 +119,7 @@ def tally(lesions: Sequence[LesionOutcome]) -> Tally:
     detected = sum(lesion.detected for lesion in lesions)
     recovered = sum(lesion.recovered for lesion in lesions)
     return Tally(
-        lesions=len(lesions),
+        n=len(lesions),
         detected=detected,
         recovered=recovered,
         sensitivity=detected / len(lesions) if lesions else None,
@@ -127,7 +132,7 @@ def tally(lesions: Sequence[LesionOutcome]) -> Tally:
 
 def breakdowns(
     lesions: Sequence[LesionOutcome], count: Callable[[list[int]], Tally]
-) -> dict[str, dict[str, Tally]]:
+) -> dict[str, Any]:
     """`by_size` and its like. `count` tallies the lesions at some positions."""
 
     def by(key: str, groups: Iterable[str]) -> dict[str, Tally]:
@@ -137,7 +142,7 @@ def breakdowns(
         return {group: count(positions) for group, positions in members.items()}
 
     return {
-        "by_size": by("size", SIZE_BINS),
+        "by_size": by("bin", SIZE_BINS),
         "by_height": by("height", HEIGHT_BINS),
         "by_location": by("location", LOCATIONS),
         "by_region": by("region", sorted({each.region for each in lesions if each.region})),

@@ -64,16 +64,16 @@ def summarise(results: Sequence[ScanResult[LesionScore]], _: Any = None) -> Inje
     ended = Counter(lesion.outcome for lesion in lesions)
     cells: dict[tuple[str | None, str], list[int]] = {}
     for position, lesion in enumerate(lesions):
-        cells.setdefault((lesion.location, lesion.size), []).append(position)
+        cells.setdefault((lesion.location, lesion.bin), []).append(position)
     return InjectionEvidence(
-        **total.model_dump(exclude={"undefined", "intervals", "lesions"}),
+        **total.model_dump(exclude={"undefined", "intervals", "n"}),
         **figures,
         **breakdowns(lesions, count),
         scans=len(results),
         subjects=len(set(subjects)),
         twin=twin,
         requested=sum(each.requested for each in scores),
-        injected=total.lesions,
+        injected=total.n,
         outcomes={outcome: ended[outcome] for outcome in get_args(Outcome)},
         by_location_and_size={
             location: {size: count(cells.get((location, size), [])) for size in SIZE_BINS}

@@ -85,9 +85,12 @@ def _score_case(trial: Trial, case: Case, scoring: LimitsScoring) -> LimitsScore
     for outcome, lesion, plan in zip(
         found.per_lesion, truth.lesions, truth.plan.lesions, strict=True
     ):
-        own = {"contrast": plan.contrasts["FLAIR"], "peak_contrast": lesion.peak_contrast}
+        own: dict[str, Any] = {
+            "contrast": plan.contrasts["FLAIR"],
+            "peak_contrast": lesion.peak_contrast,
+        }
         graded.append(
-            GradedLesion.model_validate({**dict(outcome), **own, "condition": case.condition})
+            GradedLesion(**dict(outcome) | own, condition=case.condition, index=outcome.id)
         )
     return LimitsScore(
         **{name: getattr(found, name) for name in (*_COUNTS, *_SHARES)},

@@ -6,29 +6,34 @@ from bidsgate.results.base import Evidence, Figures, Interval, Picture, Point, R
 
 Outcome = Literal["recovered", "untouched", "too little covered", "swamped", "marked on the twin"]
 
-SIZE_BINS = ("<100", "100-500", ">500")
+SIZE_BINS = ("0-100mm3", "100-500mm3", "500-infmm3")
 HEIGHT_BINS = ("lower", "middle", "upper")
 
 
 class LesionOutcome(Record):
     """What became of one injected lesion."""
 
-    index: int
+    id: int
+    """Its value in the label maps."""
     centre_mm: Point
     nominal_volume_mm3: float
     volume_mm3: float
     """Of its label on the grid that was scored."""
+    voxels: int
     contrast: float
     """On the image that carries the truth."""
-    size: str
-    """Its bin, by nominal volume."""
+    bin: str
+    """By nominal volume."""
     height: str
+    height_frac: float
+    depth_mm: float
     location: str | None
     region: str | None = None
     detected: bool
     recovered: bool
     outcome: Outcome
-    covered_fraction: float
+    overlap_fraction: float
+    """The share of its label that the prediction covers."""
     picture: Picture | None = None
     """Before, after, and the outlines; for lesions that were not recovered."""
 
@@ -36,7 +41,7 @@ class LesionOutcome(Record):
 class Tally(Figures):
     """Counts for a group of lesions."""
 
-    lesions: int
+    n: int
     detected: int
     recovered: int
     sensitivity: float | None

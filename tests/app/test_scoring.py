@@ -52,21 +52,24 @@ def patient(request, tmp_path_factory):
 def scored(out, tmp_path, tool, twin=None, *options):
     code, scores = score(out, predict(out, tmp_path / "pred", tool, twin), tmp_path, *options)
     assert code == 0
-    return scores["results"][0]["score"]
+    found = scores["results"][0]["score"]
+    # A brain with 50 ml of its own lesions may have no room for one of the twelve.
+    assert found["lesions"] == next(truths(out))[0].get_fdata().max() >= 11
+    return found
 
 
 def test_perfect(patient, tmp_path):
     found = scored(patient[0], tmp_path, perfect)
-    assert (found["dice"], found["volume_ratio"], found["recovered"]) == (1, 1, 12)
+    assert (found["dice"], found["volume_ratio"], found["recovered_fraction"]) == (1, 1, 1)
     assert found["false_positive_components"] == 0
-    assert [group["lesions"] for group in found["by_size"].values()] == [6, 2, 4]
-    assert sum(group["recovered"] for group in found["by_height"].values()) == 12
+    assert [group["n"] for group in found["by_size"].values()] == [6, 2, found["lesions"] - 8]
+    assert sum(group["recovered"] for group in found["by_height"].values()) == found["lesions"]
 
 
 def test_perfect_on_a_patient(patient, tmp_path):
     out, own = patient
     found = scored(out, tmp_path, lambda labels: own | (labels > 0), lambda _: own)
-    assert (found["dice"], found["volume_ratio"], found["recovered"]) == (1, 1, 12)
+    assert (found["dice"], found["volume_ratio"], found["recovered_fraction"]) == (1, 1, 1)
     assert found["induced_fp_components"] == 0
     assert found["preexisting_fp_components"] == found["false_positive_components"] > 0
 
@@ -83,7 +86,7 @@ def test_whole_brain(patient, tmp_path, also_twin, why):
         return labels >= 0
 
     found = scored(patient[0], tmp_path, everything, everything if also_twin else None)
-    assert (found["detected"], found["recovered"]) == (12, 0)
+    assert (found["sensitivity"], found["recovered"]) == (1, 0)
     assert {lesion["outcome"] for lesion in found["per_lesion"]} == {why}
     assert found["dice"] < 0.01
 
@@ -119,7 +122,7 @@ def test_a_prediction_on_the_t1w_grid(tmp_path):
 def test_all_48_axis_orders(out, tmp_path):
     from bidsgate import api
 
-    pred = predict(out, tmp_path / "pred", lambda labels: labels > 6)
+    pred = predict(out, tmp_path / "pred", lambda labels: labels > 1)
     image = nib.load(path := pred / "sub-01xlesions_mask.nii.gz")
     image = nib.Nifti1Image(np.asanyarray(image.dataobj), image.affine)
     seen = set()
@@ -128,9 +131,7 @@ def test_all_48_axis_orders(out, tmp_path):
         found = api.common.score(out, "lesions", {"pred": pred, "participant_label": "01"})
         seen.add(found.results[0].score.model_dump_json())
     assert len(seen) == 1
-    assert [each.recovered for each in found.results[0].score.per_lesion] == [False] * 6 + [
-        True
-    ] * 6
+    assert [each.recovered for each in found.results[0].score.per_lesion] == [False] + [True] * 11
 
 
 @pytest.mark.parametrize(
@@ -231,7 +232,7 @@ def test_regions(made, out, tmp_path):
     found = scored(out, tmp_path, perfect, None, *options)
     clear = [each for each in found["per_lesion"] if abs(each["centre_mm"][0]) > 3]
     assert [e["region"] for e in clear] == [("left", "right")[e["centre_mm"][0] > 0] for e in clear]
-    assert sum(group["lesions"] for group in found["by_region"].values()) == 12
+    assert sum(group["n"] for group in found["by_region"].values()) == 12
 
 
 def test_rescoring_does_only_the_new_work(out, tmp_path, monkeypatch):

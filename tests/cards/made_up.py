@@ -14,7 +14,7 @@ from bidsgate.results.launches import Launch, Tool
 from bidsgate.results.lesions import LesionOutcome, LesionScore, LesionScores
 
 VOLUMES = (30, 80, 200, 600, 1500)
-SIZES = ("<100", "<100", "100-500", ">500", ">500")
+SIZES = ("0-100mm3", "0-100mm3", "100-500mm3", "500-infmm3", "500-infmm3")
 LOCATIONS = ("infratentorial", "deep", "juxtacortical", "periventricular")
 
 
@@ -28,25 +28,29 @@ def scan_result(number, found, *, twin=True, false=0, region=None, cases="", pic
     rng = np.random.default_rng(number)
     lesions = [
         LesionOutcome(
-            index=i + 1,
+            id=i + 1,
             centre_mm=tuple(rng.normal(0, 30, 3)),
             nominal_volume_mm3=VOLUMES[i % 5],
             volume_mm3=VOLUMES[i % 5] * rng.uniform(0.9, 1.1),
             contrast=0.6,
-            size=SIZES[i % 5],
+            bin=SIZES[i % 5],
+            voxels=VOLUMES[i % 5],
+            height_frac=(i % 3 + 0.5) / 3,
+            depth_mm=20,
             height=("lower", "middle", "upper")[i % 3],
             location=LOCATIONS[i % 4],
             region=region,
             detected=hit,
             recovered=hit,
             outcome="recovered" if hit else "untouched",
-            covered_fraction=hit * rng.uniform(0.5, 1),
+            overlap_fraction=hit * rng.uniform(0.5, 1),
             picture=None if hit else picture(rng, picture_side),
         )
         for i, hit in enumerate(map(bool, found))
     ]
     score = LesionScore(
         **dict(tally(lesions)),
+        lesions=len(lesions),
         **breakdowns(lesions, lambda places: tally([lesions[i] for i in places])),
         twin=twin,
         grid="FLAIR",

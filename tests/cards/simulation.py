@@ -36,7 +36,7 @@ def _results(rng, found, false_rates, others):
         score = SimpleNamespace(
             twin=True,
             per_lesion=[
-                SimpleNamespace(index=i, recovered=hit, size=SIZES[i % 5])
+                SimpleNamespace(id=i, recovered=hit, bin=SIZES[i % 5])
                 for i, hit in enumerate(row.tolist())
             ],
             dice=2 * share / (1 + share) * rng.uniform(0.8, 0.9),

@@ -35,8 +35,8 @@ def evidence():
         ("recovered_fraction.high<=0.8", False),
         ("fp_components_per_scan<=3e0", True),
         ("by_location.infratentorial.recovered_fraction>=.1", False),
-        ("by_size.<100.lesions==24", True),
-        ("by_size.>500.recovered_fraction.low>0", True),
+        ("by_size.0-100mm3.n==24", True),
+        ("by_size.500-infmm3.recovered_fraction.low>0", True),
         ("by_region.a.b >= c.recovered>=36", True),
         ("outcomes.untouched<=12", True),
         ("twin==1", False),
@@ -78,7 +78,7 @@ def test_what_cannot_be_shown_is_missed(evidence, text, why):
         ("recovered_fraction<=90", "share from 0 to 1"),
         ("recovered>=90%", "not a share"),
         ("by_size>=1", "no figure"),
-        ("by_size.<100.intervals.recovered_fraction>=1", "no figure"),
+        ("by_size.0-100mm3.intervals.recovered_fraction>=1", "no figure"),
     ],
 )
 def test_mistakes_are_named(text, advice):

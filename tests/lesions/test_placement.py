@@ -143,6 +143,18 @@ def test_lesions_stay_within_an_image_that_shows_part_of_the_brain():
     assert not injected.label_map.data[..., [0, -1]].any()
 
 
+def test_a_few_voxels_more_or_less_of_white_matter_change_no_lesion():
+    made, anatomy = head()
+    white = anatomy.white_matter
+    fewer = white.data.copy()
+    fewer[tuple(np.argwhere(fewer)[::60_000].T)] = False
+    first, second = (
+        inject(lesions.survey(made.scan, anatomy, place_in=white.with_data(mask))).lesions
+        for mask in (white.data, fewer)
+    )
+    assert [lesion.centre_mm for lesion in first] == [lesion.centre_mm for lesion in second]
+
+
 def test_an_image_without_a_positive_white_matter_level_is_refused():
     made, anatomy = head()
     t1 = made.scan.images["T1w"]

@@ -19,7 +19,7 @@ LEGEND = (
 )
 
 _STANDS_OUT = 0.05
-_SIZES = {"<100": "under 100 mm³", "100-500": "100 to 500 mm³", ">500": "over 500 mm³"}
+_SIZES = {"0-100mm3": "under 100 mm³", "100-500mm3": "100 to 500 mm³", "500-infmm3": "over 500 mm³"}
 _OUTCOMES = {
     "recovered": "Recovered",
     "untouched": "Untouched: no predicted voxel",
@@ -91,16 +91,14 @@ def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
     for grouping, (_, _, phrase) in _GROUPS.items():
         # One more recovered lesion is assumed, so that 2 of 14 ranks as worse than 0 of 1.
         groups = [
-            ((each.recovered + 1) / (each.lesions + 1), key, each)
+            ((each.recovered + 1) / (each.n + 1), key, each)
             for key, each in getattr(scores.summary, grouping).items()
-            if each.recovered < usual * each.lesions
+            if each.recovered < usual * each.n
         ]
         if groups:
             share, key, worst = min(groups)
             lesions = phrase.format(_SIZES.get(key, key) if grouping == "by_size" else key)
-            yield Weakness(
-                f"Recovers {worst.recovered:,} of {worst.lesions:,} {lesions}.", 1 - share
-            )
+            yield Weakness(f"Recovers {worst.recovered:,} of {worst.n:,} {lesions}.", 1 - share)
     lowest = _worst_first(scores)[0]
     if (share := _share(lowest.score)) < usual:
         found = f"{lowest.score.recovered} of {lowest.score.lesions} lesions"
@@ -149,7 +147,7 @@ def _range(values: list[float]) -> str:
 
 
 def _tally_row(label: str, tally: Tally, points: list[tuple[str, float | None]]) -> Row:
-    note = f"{tally.recovered:,} of {tally.lesions:,}"
+    note = f"{tally.recovered:,} of {tally.n:,}"
     interval = tally.intervals.get("recovered_fraction")
     return Row(label, points, tally.recovered_fraction, interval, note)
 
@@ -175,7 +173,7 @@ def _scan_row(scores: LesionScores, label: str, field: str, pooled: str) -> Row:
 def pictured(scan: str, lesion: LesionOutcome, verdict: str) -> Picture | None:
     """A lesion's picture, captioned with what and where it is."""
     facts = [number(lesion.nominal_volume_mm3, "mm³"), lesion.location, verdict]
-    caption = f"{scan}, lesion {lesion.index}: {', '.join(filter(None, facts))}"
+    caption = f"{scan}, lesion {lesion.id}: {', '.join(filter(None, facts))}"
     return lesion.picture and lesion.picture.model_copy(update={"caption": caption})
 
 
@@ -274,9 +272,9 @@ def _body(scores: LesionScores) -> Iterator[Block]:
 
 
 def _cell(tally: Tally | None) -> tuple[float | None, str] | None:
-    if tally is None or not tally.lesions:
+    if tally is None or not tally.n:
         return None
-    return tally.recovered_fraction, f"{tally.recovered:,} of {tally.lesions:,}"
+    return tally.recovered_fraction, f"{tally.recovered:,} of {tally.n:,}"
 
 
 def _lesion_rows(score: LesionScore) -> Iterator[Mapping[str, Any]]:
@@ -288,7 +286,7 @@ def _lesion_rows(score: LesionScore) -> Iterator[Mapping[str, Any]]:
 
 def _recovered(size: str | None = None) -> Any:
     return lambda score: {
-        lesion.index: lesion.recovered for lesion in score.per_lesion if size in (None, lesion.size)
+        lesion.id: lesion.recovered for lesion in score.per_lesion if size in (None, lesion.bin)
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ LOCATION_MM = 3
 # (3 mm) or a narrow one (1 mm).
 _DOUBTS = {64: (0.11, True), 128: (0.14, True), 256: (0.11, False), 512: (0.135, False)}
 _FAINT, _CLEAR = 0.16, 0.3  # the shares beyond which tissue is never used
+_SCATTER = 2_654_435_761  # 2³² over the golden ratio, and odd, so that it can be undone
 _NOISE_SIGMA_MM = 0.6
 _BORDER = 5  # voxels kept clear, so that no step between flat indices wraps round the array
 _BRAIN_ERROR_MM = 1.5  # by which the estimate of the brain's edge may lie too far out
@@ -45,7 +47,7 @@ class Ground:
     anatomy: Anatomy
     zones: Array
     free: Array
-    """The voxels that are not blocked."""
+    """The voxels that are not blocked, `scattered`."""
     cautions: tuple[int, ...]
     """The zones to keep out of besides, from the first attempt at a lesion to the last."""
     white_matter_medians: dict[str, float]
@@ -117,13 +119,32 @@ def survey(
             close = grown(structure.data, 2)
             zones |= close.view(np.uint8) * np.uint8(by)
             zones |= grown(grown(close, 2), 1).view(np.uint8) * np.uint8(near)
-    voxels = np.flatnonzero(flat(free))
+    voxels = scattered(free)
     cautions = (*(bit | CROWDED for bit in doubts or [0]), 0)
     return Ground(scan, anatomy, zones, voxels, cautions, medians, *_extent_mm(anatomy))
 
 
 def flat(data: Array) -> Array:
     return data.ravel(order="F")
+
+
+def scattered(mask: Array, about: int | None = None) -> Array:
+    """A mask's voxels, or `about` so many of them, in an order that jumps all over the grid.
+
+    A voxel's rank depends on its index alone. So when rounding moves a few voxels in or out of a
+    mask, as another processor or axis order may, the same lesions are still drawn.
+    """
+    ranks = np.sort(np.flatnonzero(flat(mask)).astype(np.uint32) * np.uint32(_SCATTER))
+    if about and len(ranks) > about:
+        ranks = ranks[ranks < 2**32 >> (len(ranks) // about).bit_length() - 1]
+    return (ranks * np.uint32(pow(_SCATTER, -1, 2**32))).astype(np.intp)
+
+
+def from_random_start(voxels: Array, count: int, rng: np.random.Generator) -> Array:
+    """Up to `count` of some `scattered` voxels, from a random rank on and round the end."""
+    start = bisect(voxels, rng.integers(2**32), key=lambda voxel: int(voxel) * _SCATTER % 2**32)
+    rest = voxels[start : start + count]
+    return np.concatenate([rest, voxels[: min(start, count - len(rest))]])
 
 
 def strides(shape: tuple[int, ...]) -> Array:
@@ -177,18 +198,19 @@ def _covered_by(mask: Image, grid: Grid) -> Array:
 def _bright_tissue(flair: Image, anatomy: Anatomy) -> dict[int, Array]:
     """What may be a lesion of the scan's own, with a margin, by zone."""
     fine = lattice(anatomy.grid.shape, 1.0)
-    values = resample(flair, anatomy.grid).data
+    values = resample(flair.canonical(), anatomy.grid).data
     white = anatomy.white_matter.data & (values > 0)
     if not white.any():
         return {BLOCKED: ~white}
     smooth = regrid(Image(values, fine), fine, _NOISE_SIGMA_MM).data
-    level: Array = np.median(smooth.T[white.T][::7])
+    sample = scattered(white, 40_000)
+    level: Array = np.median(flat(smooth)[sample])
     # Twice: the second time, lesions no longer raise the level that they are compared with.
     for brightest in (1.35, 1.15):
         level = _local_mean(smooth, white & (smooth < brightest * level), fine)
     ratio = smooth / level
     # Noise is judged from the dark side, which lesions do not reach. The shares suit 7 % or less.
-    scale = max(np.subtract(*np.percentile(ratio.T[white.T][::7], [50, 16])) / 0.07, 1)
+    scale = max(np.subtract(*np.percentile(flat(ratio)[sample], [50, 16])) / 0.07, 1)
     # Smoothed again with a floor, or the dark ventricles would hide the lesions that line them.
     floored = Image(np.maximum(values / level, 0.9), fine)
     excess = (regrid(floored, fine, _NOISE_SIGMA_MM).data - 1) / np.float32(scale)
@@ -217,8 +239,7 @@ def _local_mean(values: Array, where: Array, fine: Grid) -> Array:
 
 
 def _white_matter_medians(scan: Scan, grid: Grid, white: Array) -> dict[str, float]:
-    indices = np.flatnonzero(flat(white))
-    points = _positions_mm(grid, indices[:: 1 + len(indices) // 30_000])
+    points = _positions_mm(grid, scattered(white, 20_000))
     medians = {}
     for modality, image in scan.images.items():
         values = image.at(points)

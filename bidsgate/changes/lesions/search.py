@@ -10,7 +10,15 @@ from itertools import islice
 import numpy as np
 
 from bidsgate.changes.lesions import ground as zone
-from bidsgate.changes.lesions.ground import Ground, boxed, flat, grown, strides
+from bidsgate.changes.lesions.ground import (
+    Ground,
+    boxed,
+    flat,
+    from_random_start,
+    grown,
+    scattered,
+    strides,
+)
 from bidsgate.changes.lesions.render import SOFT_MM, distances_in_box, render
 from bidsgate.changes.lesions.shapes import Cloud, random_axes
 from bidsgate.changes.lesions.solids import Solid, lattice_points
@@ -66,7 +74,9 @@ class Search:
         plain = isinstance(form, Shape) and form.outline is None
         away = location == "periventricular" and not plain
         for _ in range(_TURNS if len(pool) else 0):
-            longest = self._outward(self.rng.choice(self._lining, 1))[0] if away else None
+            longest = (
+                self._outward(from_random_start(self._lining, 1, self.rng))[0] if away else None
+            )
             axes = random_axes(self.rng, longest)
             # A core need only come near what the whole lesion must touch.
             rule = (needed * zone.WIDER if isinstance(form, Cloud) else needed), barred
@@ -117,10 +127,9 @@ class Search:
         if not len(voxels):
             voxels, points = middle[None], np.zeros((3, 1))
         # Far voxels first, in no order among themselves: they rule out most places.
-        remote = np.linalg.norm(points, axis=0) * self.rng.uniform(0.5, 1, len(voxels))
+        remote = np.linalg.norm(points, axis=0) * (1 + np.arange(len(voxels)) * 0.618 % 1)
         pattern = (voxels[np.argsort(-remote)] - middle) @ strides(grid.shape)
-        few = len(pool) < _CANDIDATES
-        order = self.rng.permutation(pool) if few else self.rng.choice(pool, _CANDIDATES)
+        order = from_random_start(pool, _CANDIDATES, self.rng)
         tried, batch = 0, 256
         while tried < len(order):
             centres = self._clear(order[tried : tried + batch], pattern, *rule)
@@ -203,8 +212,7 @@ class Search:
 
     @cached_property
     def _ventricles_mm(self) -> Array:
-        voxels = np.flatnonzero(flat(self.ground.anatomy.ventricles.data))
-        return self.ground.positions_mm(voxels[:: 1 + len(voxels) // 1500])
+        return self.ground.positions_mm(scattered(self.ground.anatomy.ventricles.data, 1000))
 
     def _outward(self, centres: Array) -> Array:
         """Unit vectors from the nearest stretch of ventricle to each centre."""
