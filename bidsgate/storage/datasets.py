@@ -17,6 +17,7 @@ from bidsgate.storage.records import read_json, write_json
 BIDS_VERSION = "1.10.0"
 DESCRIPTION = "dataset_description.json"
 
+_TRUTH_NAME = "bidsgate truth and scores"
 _NOT_BIDS = (
     "*.html",
     "*_cases.json",
@@ -25,6 +26,7 @@ _NOT_BIDS = (
     "*_jacobian.*",
     "/*_*.json",
     "!/dataset_description.json",
+    "/*_*.json.gz",
     "/*_*.tsv",
     "/*_*.xml",
     "/*_*.md",
@@ -68,11 +70,19 @@ def create(layout: Layout) -> None:
             for name in (DESCRIPTION, "README", ".bidsignore"):
                 sweep(root, name)
         describe_cases(layout.cases)
-        describe(layout.root, "bidsgate truth and scores", "derivative", _TRUTH_README)
+        describe(layout.root, _TRUTH_NAME, "derivative", _TRUTH_README)
         ignore = layout.root / ".bidsignore"
         lines = read_text(ignore, MAX_TABLE_BYTES).splitlines() if ignore.exists() else []
         if absent := [line for line in _NOT_BIDS if line not in lines]:
             write_text(ignore, "\n".join([*lines, *absent, ""]))
+
+
+def holds_truth(folder: Path) -> bool:
+    """Whether a folder is the root of a truth dataset of ours."""
+    try:
+        return read_json(folder / DESCRIPTION).get("Name") == _TRUTH_NAME
+    except BidsgateError:
+        return False
 
 
 def refuse_writing_into(source: Path, layout: Layout) -> None:

@@ -14,12 +14,16 @@ from pathlib import Path
 from bidsgate.errors import DataError, MissingInputError, UsageError
 from bidsgate.results.cases import Name
 from bidsgate.settings.base import flag
+from bidsgate.storage.datasets import DESCRIPTION, holds_truth
 from bidsgate.storage.images import strip_extension
 
 PLACEHOLDERS = ("subject", "session", "base")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _ENTITY = re.compile(r"(?:^|[_/])([a-z]+)-([a-zA-Z0-9+]+)")
 _NOT_OUTPUT = ("sourcedata", "code")
+_BIDS_FOLDER = re.compile(r"(sub|ses)-.+|anat")
+_OTHER_DATATYPES = {"func", "dwi", "fmap", "perf", "pet"}
+_TEMPLATE_SPACE = re.compile(r"MNI|ICBM|IXI|OASIS|NKI|Talairach|UNCInfant", re.IGNORECASE)
 
 # What a file of each kind is usually called, for folders that hold several kinds.
 _LESION = r"label-(l|lesions?|wmh)_|desc-(lesions?|wmh)_"
@@ -31,8 +35,13 @@ _USUAL = {
     "region": (r"_dseg$",),
     "place_in": (),
 }
-# A brain mask, or a copy of the scan, would be scored without complaint, and wrongly.
-_NEVER = {"lesion_mask": r"(desc|label)-brain_mask", "wm_mask": r"(desc|label)-brain_mask"}
+# Where a scan's own mask is absent, one of another kind would be used without complaint.
+_BRAIN, _TISSUE = r"(desc|label)-brain_mask", r"(desc|label)-(gm|csf)_"
+_NEVER = {
+    "mask": rf"{_LESION}|{_TISSUE}|(desc|label)-wm_",
+    "wm_mask": rf"{_LESION}|{_TISSUE}|{_BRAIN}",
+    "lesion_mask": rf"{_BRAIN}|{_TISSUE}|(desc|label)-wm_",
+}
 _SCAN = r"_(t1w|flair|t2w|pdw)$"
 
 
@@ -44,10 +53,26 @@ def entities(name: str) -> dict[str, str]:
     return found
 
 
+def _is_truth(folder: Path, asked_for: Path) -> bool:
+    """Whether it is a subject's folder in a truth dataset that lies below the one asked for.
+
+    Beside a tool's output in a derivatives folder, the truth would pass for a perfect prediction.
+    """
+    root = folder.parent
+    return folder.name.startswith("sub-") and asked_for in root.parents and holds_truth(root)
+
+
 def images_below(folder: Path) -> Iterator[Path]:
-    """Every image in a folder and below it, in order, leaving out hidden ones."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _NOT_OUTPUT)
+    """Every image in a folder and below it, in order, leaving out hidden ones and our truth."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (name.startswith(".") or name in _NOT_OUTPUT)
+            and not (DESCRIPTION in names and _is_truth(Path(parent, name), folder))
+            # Workflow managers link subjects into place. Other links, as `latest`, repeat files.
+            and (_BIDS_FOLDER.fullmatch(name) or not Path(parent, name).is_symlink())
+        )
         for name in sorted(names):
             if not name.startswith(".") and strip_extension(name) is not None:
                 yield Path(parent, name)
@@ -110,7 +135,7 @@ class Pattern:
         path = self.filled(name)
         if os.path.lexists(path):
             return Path(path)
-        if matches := _glob(path):
+        if matches := self._own(path, name):
             return choose(matches, self.option, name.base)
         raise MissingInputError(
             f"no {flag(self.option)} for {name.base}: {path} does not exist{_near_match(path)}"
@@ -133,6 +158,19 @@ class Pattern:
         )
         return _PLACEHOLDER.sub(lambda match: getattr(name, match[1]), text)
 
+    def _own(self, filled: str, name: Name) -> list[Path]:
+        """What the stars match, less sidecars, truth, and others' files (sub-10's for `sub-1*`)."""
+        matches, spelled_out = _glob(filled), entities(self.text)
+        sidecars = {path.parent / f"{strip_extension(path.name)}.json" for path in matches}
+        fixed = Path(filled.partition("*")[0] + "*").parent
+        return [
+            path
+            for path in matches
+            if path not in sidecars
+            and not any(_is_truth(folder, fixed) for folder in path.parents)
+            and _bases_of(dict(entities(path.as_posix()).items() - spelled_out.items()), name)
+        ]
+
     @cached_property
     def _by_subject(self) -> dict[str, list[tuple[Path, dict[str, str]]]]:
         return self._index(Path(self.text))
@@ -147,26 +185,36 @@ class Pattern:
     def _in_folder(self, folder: Path, name: Name) -> Path:
         wanted = entities(name.base)
         own = folder / name.subject  # spares a walk through every other subject
-        index = self._index(own) if own.is_dir() and not own.is_symlink() else self._by_subject
+        index = self._index(own) if own.is_dir() else self._by_subject
         never = _NEVER.get(self.option)
         same_visit = [
             (path, found)
             for path, found in index.get(wanted.get("sub", ""), [])
-            if found.get("ses") == wanted.get("ses") and not (never and re.search(never, path.name))
+            if found.get("ses") == wanted.get("ses")
+            and not (never and re.search(never, path.name.lower()))
+            # fMRIPrep also writes each mask in a template's space, and for each BOLD run.
+            and ("space" in wanted or not _TEMPLATE_SPACE.match(found.get("space", "")))
+            and path.parent.name not in _OTHER_DATATYPES
         ]
-        # A mask may be named after the FLAIR, whose acq- or run- need not be the T1w's.
-        for names in (name.base, *name.other_bases):
-            wanted = entities(names)
-            if fitting := [
-                path
-                for path, found in same_visit
-                if all(found.get(key, value) == value for key, value in wanted.items())
-            ]:
+        for base in (name.base, *name.other_bases):
+            if fitting := [path for path, found in same_visit if base in _bases_of(found, name)]:
                 return choose(fitting, self.option, name.base)
         raise MissingInputError(
             f"no {flag(self.option)} for {name.base}: no image in {folder} has its entities; "
             "name the files after the scan, or give a pattern"
         )
+
+
+def _bases_of(found: dict[str, str], name: Name) -> list[str]:
+    """Those of a scan's base names that a file's entities do not contradict.
+
+    A mask may be named after the FLAIR, whose acq- or run- need not be the T1w's.
+    """
+    return [
+        base
+        for base in (name.base, *name.other_bases)
+        if all(found.get(key, value) == value for key, value in entities(base).items())
+    ]
 
 
 def _glob(path: str) -> list[Path]:

@@ -1,4 +1,5 @@
 import contextlib
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -6,7 +7,9 @@ from hypothesis import strategies as st
 
 from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.results.cases import Name
+from bidsgate.storage import datasets
 from bidsgate.storage.files import file_stem
+from bidsgate.storage.layout import Layout
 from bidsgate.storage.patterns import Pattern
 
 VISIT = Name(subject="sub-1", session="ses-2", base="sub-1_ses-2_run-01")
@@ -85,3 +88,48 @@ def test_names_become_distinct_plain_file_names(first, second):
     assert stem[0] not in ".-"
     assert not set(stem) & set("/\\<>=*? \0")
     assert (stem == file_stem(second)) == (first == second)
+
+
+@pytest.mark.parametrize("text", ["derivatives", "derivatives/*/{subject}/anat/*.nii.gz"])
+def test_the_truth_is_not_taken_for_a_prediction(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    datasets.create(Layout.injected(tmp_path))
+    truth = touch(Path("derivatives/bidsgate"), "sub-1/anat/sub-1_desc-lesions_dseg.nii.gz")
+    with pytest.raises(MissingInputError):
+        Pattern(text, "pred").find(PLAIN)
+    wanted = touch(Path("derivatives/tool"), "sub-1/anat/sub-1_seg.nii.gz")
+    assert Pattern(text, "pred").find(PLAIN) == wanted
+    for named in ("derivatives/bidsgate", "derivatives/bidsgate/{subject}/*/*dseg.nii.gz"):
+        assert Pattern(named, "pred").find(PLAIN) == truth
+
+
+def test_a_star_matches_no_other_scans_file_and_no_sidecar(tmp_path):
+    folder = tmp_path / "run-7"
+    touch(folder, "sub-10_ses-2_mask.nii", "sub-1_ses-1_mask.nii")
+    pattern = Pattern(f"{folder}/{{subject}}*", "mask")
+    with pytest.raises(MissingInputError):
+        pattern.find(VISIT)
+    assert touch(folder, "sub-1_ses-2_mask.nii", "sub-1_ses-2_mask.json") == pattern.find(VISIT)
+    first_visit = Pattern(f"{folder}/{{subject}}_ses-1_*", "mask")
+    assert first_visit.find(VISIT).name == "sub-1_ses-1_mask.nii"
+
+
+def test_fmripreps_folder_gives_the_mask_in_the_scans_own_space(tmp_path):
+    touch(
+        tmp_path / "sub-1",
+        "anat/sub-1_space-MNI152NLin2009cAsym_desc-brain_mask.nii.gz",
+        "func/sub-1_task-rest_space-T1w_desc-brain_mask.nii.gz",
+        "anat/sub-1_label-WM_probseg.nii.gz",
+    )
+    with pytest.raises(MissingInputError):
+        Pattern(str(tmp_path), "mask").find(PLAIN)
+    wanted = touch(tmp_path, "sub-1/anat/sub-1_desc-brain_mask.nii.gz")
+    assert Pattern(str(tmp_path), "mask").find(PLAIN) == wanted
+
+
+def test_subjects_may_be_linked_into_a_folder(tmp_path):
+    target = touch(tmp_path, "work/3f/anat/seg.nii").parents[1]
+    (tmp_path / "pred").mkdir()
+    (tmp_path / "pred/sub-1").symlink_to(target)
+    (target / "latest").symlink_to("anat")
+    assert Pattern(str(tmp_path / "pred"), "pred").find(PLAIN).parts[-3:-1] == ("sub-1", "anat")
