@@ -145,6 +145,8 @@ def _read_header(file: Any, path: Path) -> Header:
         if not kind.may_contain_header(start):
             raise HeaderDataError("no NIfTI header")
         fields = kind(start[: kind.sizeof_hdr])
+        # By the standard, an offset of 0 in a single file means "straight after the header".
+        fields["vox_offset"] = max(fields["vox_offset"], kind.single_vox_offset)
         if not (fields["sform_code"] or fields["qform_code"]):
             raise DataError(
                 f"{path}: has no orientation (its qform and sform codes are 0), so left and right "

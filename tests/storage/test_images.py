@@ -158,3 +158,10 @@ def test_axis_order_moves_no_voxel(order, signs, seed):
     np.testing.assert_array_equal(onto(image.canonical(), grid).data, DATA)
     np.testing.assert_allclose(resample(image, grid).data, DATA, atol=1e-2)
     assert image.at(grid.to_world([1, 2, 3])) == DATA[1, 2, 3]
+
+
+def test_an_offset_of_zero_means_straight_after_the_header(tmp_path):
+    content = bytearray(nib.Nifti1Image(DATA, OBLIQUE).to_bytes())
+    content[108:112] = bytes(4)
+    (path := tmp_path / "image.nii").write_bytes(content)
+    assert np.array_equal(read_values(path).data, DATA)
