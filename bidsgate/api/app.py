@@ -11,11 +11,12 @@ from bidsgate.api.common import Options, PathName
 from bidsgate.errors import MissingInputError, UsageError
 from bidsgate.settings import EXPERIMENTS, settings_of
 from bidsgate.settings.app import app_settings
-from bidsgate.settings.common import Choice, Pipeline, PredictionSettings, Resources, Selection
+from bidsgate.settings.common import Choice, Pipeline, Resources, Selection
 from bidsgate.settings.gate import GateSettings
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage import launches
 from bidsgate.storage.layout import Layout
+from bidsgate.storage.selection import subjects_in, visits_in
 
 if TYPE_CHECKING:
     from bidsgate.experiments.participant import Prepared
@@ -64,9 +65,10 @@ def group(
     if options.get("reference"):
         wanted.add("reference")
     notes = [] if selection.participant_label else _subjects_without_cases(source, records)
+    notes += [] if selection.session_label else _visits_without_cases(source, records)
     cards = []
     for pipeline in _pipelines(layout, options):
-        given = _with_preset(layout, pipeline, options)
+        given = common.with_preset(layout, pipeline, options)
         scoring = {name: settings_of(name)[1].pick(given) for name in EXPERIMENTS if name in wanted}
         with layout.locked(layout.result(pipeline, "segcard").name):
             sweep(layout.root, layout.result(pipeline, "*").name)
@@ -82,7 +84,7 @@ def group(
 
 def _pipelines(layout: Layout, options: Options) -> list[str]:
     named, ran = Pipeline.pick(options), launches.pipelines(layout)
-    if options.get("pred") or options.get("volumes") or named.pipeline in ran:
+    if any(map(options.get, ("pred", "volumes", "calls"))) or named.pipeline in ran:
         return [named.name]
     if named.pipeline or not ran:
         others = f" (it has run {', '.join(ran)})" if ran else ""
@@ -93,15 +95,6 @@ def _pipelines(layout: Layout, options: Options) -> list[str]:
     return ran
 
 
-def _with_preset(layout: Layout, pipeline: str, options: Options) -> Options:
-    """The options, with a preset's way of reading predictions where the user named none."""
-    defaults = launches.prediction_defaults(layout, pipeline)
-    reading = PredictionSettings.pick(options)
-    if reading.pred_label or reading.threshold is not None:
-        defaults = {k: v for k, v in defaults.items() if k not in ("pred_label", "threshold")}
-    return {**defaults, **options}
-
-
 def _launches(layout: Layout, pipeline: str, records: Sequence[Preparation]) -> list[Any]:
     bases = {unit.base for record in records for unit in (*record.cases, *record.visit_sets)}
     found = (launches.read_launch(layout, pipeline, base) for base in sorted(bases))
@@ -110,11 +103,25 @@ def _launches(layout: Layout, pipeline: str, records: Sequence[Preparation]) -> 
 
 def _subjects_without_cases(source: Path, records: Sequence[Preparation]) -> list[str]:
     """A cluster task that never started leaves no record, so the dataset is asked."""
-    from bidsgate.storage.selection import subjects_in
-
     subjects = subjects_in(source)
     absent = sorted(set(subjects) - {record.subject for record in records})
     if not absent:
         return []
-    listed = ", ".join(absent[:10]) + (", …" if len(absent) > 10 else "")
-    return [f"{len(absent)} of the dataset's {len(subjects)} subjects have no cases: {listed}."]
+    count = f"{len(absent)} of the dataset's {len(subjects)} subjects"
+    return [f"{count} have no cases: {_listed(absent)}."]
+
+
+def _visits_without_cases(source: Path, records: Sequence[Preparation]) -> list[str]:
+    """Nor does a job that was killed between two visits of a subject."""
+    made = {(record.subject, record.session) for record in records}
+    absent = [
+        f"{subject}_{session}"
+        for subject in sorted({subject for subject, session in made if session})
+        for session in sorted(visits_in(source, subject))
+        if (subject, session) not in made
+    ]
+    return [f"These visits have no cases: {_listed(absent)}."] if absent else []
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bidsgate.errors import BidsgateError, UsageError
 from bidsgate.settings import Settings, settings_of
-from bidsgate.settings.common import Resources, Selection, Writing
+from bidsgate.settings.common import Pipeline, PredictionSettings, Resources, Selection, Writing
 from bidsgate.storage.files import sweep, write_text
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.storage.records import read_record, write_record
@@ -78,10 +78,20 @@ def inject(bids_dir: PathName, layout: Layout, experiment: str, options: Options
     return prepare_dataset(bids_dir, layout, [experiment], options)
 
 
+def with_preset(layout: Layout, pipeline: str, options: Options) -> Options:
+    """The options, with a preset's way of reading predictions where the user named none."""
+    from bidsgate.storage.launches import prediction_defaults
+
+    defaults = prediction_defaults(layout, pipeline)
+    reading = PredictionSettings.pick(options)
+    if reading.pred_label or reading.threshold is not None:
+        defaults = {k: v for k, v in defaults.items() if k not in ("pred_label", "threshold")}
+    return {**options, **defaults}
+
+
 def score(truth_dir: PathName, experiment: str, options: Options) -> Scores[Any, Any]:
     """One experiment's scores, for a `score-` command. `options` hold the pipeline's name."""
     from bidsgate.experiments.group import score_all
-    from bidsgate.settings.common import Pipeline
 
     scoring = settings_of(experiment)[1]
     refuse_unknown(options, scoring, Pipeline, Selection, Resources)

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bidsgate.api.common import PathName, prepare, raise_first, refuse_unknown, write_scores
+from bidsgate.api.common import (
+    PathName,
+    prepare,
+    raise_first,
+    refuse_unknown,
+    with_preset,
+    write_scores,
+)
 from bidsgate.errors import UsageError
 from bidsgate.experiments.group import score_all
 from bidsgate.results.rescan import RescanScore, RescanSummary
@@ -30,7 +37,8 @@ def rescanphantom(
     There is one scan, so whatever goes wrong with it is raised.
     """
     refuse_unknown(options, RescanSettings, RescanScoring, ToolSettings, Resources, Writing)
-    settings, scoring = RescanSettings.pick(options), RescanScoring.pick(options)
+    settings = RescanSettings.pick(options)
+    RescanScoring.pick(options)  # a wrong value is refused before the tool runs
     if not (tool := ToolSettings.pick(options)).given:
         raise UsageError("there is no tool to run; give one, as --cmd 'tool {t1} {flair} {out}'")
     given = {"T1w": t1, "FLAIR": flair}
@@ -48,7 +56,7 @@ def rescanphantom(
     scores = score_all(
         layout,
         prepared.pipeline,
-        {"rescan": scoring},
+        {"rescan": RescanScoring.pick(with_preset(layout, prepared.pipeline, options))},
         resources=Resources.pick(options),
         records=prepared.records,
     )["rescan"]

@@ -37,7 +37,8 @@ def read_records(layout: Layout, selection: Selection | None = None) -> list[Pre
     sessions = labels(selection.session_label, "ses")
     paths = {subject: layout.records(subject) for subject in subjects or ["sub-*"]}
     records = [read_preparation(path) for found in paths.values() for path in found]
-    records = [record for record in records if not sessions or record.session in sessions]
+    if sessions:  # the refusal of a whole subject is that of each of its visits
+        records = [r for r in records if r.session in sessions or not (r.session or r.cases)]
     absent = sorted(set(subjects) - {record.subject for record in records})
     if not records or absent:
         which = f" of {', '.join(absent)}" if absent else ""

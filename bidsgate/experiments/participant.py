@@ -143,7 +143,7 @@ class _Stage:
         cases = (sum(counts.values()) - shared) * len(scans)
         free = shutil.disk_usage(self.layout.cases).free
         log.info(
-            "%d scans, %d cases (a tool run each), about %.2f GB to write",
+            "Scans: %d. Cases, a tool run each: %d. To write: about %.2f GB.",
             *(len(scans), cases, needed / 1e9),
         )
         if needed > free:
@@ -199,7 +199,7 @@ class _Stage:
                 return old
         else:
             shelf.save(record)  # if this job is killed, the group level still knows of the scan
-        source.seed, source.hashes = record.seed, hashes
+        source.seed, source.hashes, source.offsets = record.seed, hashes, {}
         writer = CaseWriter(self.layout, files, name, shelf.staging)
         writer.on_case = self._launch_and_discard if self.discards(name) else None
         chosen.prepare(source, settings, writer)

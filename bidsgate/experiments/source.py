@@ -48,6 +48,7 @@ class Source:
     hashes: Mapping[str, str] = field(default_factory=dict)
     """SHA-256 of those, and of the images by modality."""
     offsets: dict[str, Offset] = field(default_factory=dict)
+    """What aligned the images, once the current experiment has asked for them aligned."""
     _anatomies: dict[tuple[Path | None, ...], Anatomy] = field(default_factory=dict)
 
     def rng(self, *purpose: str | int) -> np.random.Generator:
@@ -59,31 +60,36 @@ class Source:
         """The images where their headers put them: enough for changes that are not spatial."""
         return Scan({modality: read_image(path) for modality, path in self.files.paths.items()})
 
-    @cached_property
+    @property
     def scan(self) -> Scan:
         """The images, aligned to the one that carries the truth."""
+        scan, self.offsets = self._aligned
+        return scan
+
+    @cached_property
+    def _aligned(self) -> tuple[Scan, dict[str, Offset]]:
         from bidsgate.imaging.align import align
 
         scan = self.unaligned
         with _naming(*self.files.paths.values()):
             scan, offsets = align(scan)
-        for modality, offset in offsets.items():
-            self.offsets[modality] = Offset(
+        return scan, {
+            modality: Offset(
                 matrix=offset.matrix.tolist(),
                 shift_mm=round(offset.shift_mm, 3),
                 rotation_deg=round(offset.rotation_deg, 3),
             )
-        return scan
+            for modality, offset in offsets.items()
+        }
 
     @property
     def anatomy(self) -> Anatomy:
         """The estimate, with `--mask`, `--wm-mask` and `--dseg` in its place where given."""
         from bidsgate.imaging.anatomy import estimate_anatomy
 
-        key = tuple(map(self.inputs.get, ("mask", "wm_mask", "dseg")))
+        scan, key = self.scan, tuple(map(self.inputs.get, ("mask", "wm_mask", "dseg")))
         if key not in self._anatomies:
-            scan, dseg = self.scan, self.labels("dseg")
-            mask, wm_mask = self.mask("mask"), self.mask("wm_mask")
+            mask, wm_mask, dseg = self.mask("mask"), self.mask("wm_mask"), self.labels("dseg")
             with _naming(self.files.paths[scan.structural_modality], *filter(None, key)):
                 self._anatomies[key] = estimate_anatomy(scan, mask=mask, wm_mask=wm_mask, dseg=dseg)
         return self._anatomies[key]

@@ -15,9 +15,7 @@ from bidsgate.errors import BidsgateError
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import Name
 from bidsgate.settings.common import Resources
-from bidsgate.threads import available_cpus, inner_threads, share
-
-__all__ = ["cpus", "failure", "inner_threads", "run_all"]
+from bidsgate.threads import available_cpus, share
 
 log = logging.getLogger("bidsgate")
 J = TypeVar("J")

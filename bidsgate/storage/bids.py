@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -25,6 +26,7 @@ from bidsgate.storage.selection import labels, linked_subset
 log = logging.getLogger("bidsgate")
 
 Visit = dict[str, list[Path]]
+_PLACE = re.compile(r"sub-[^/]+/(ses-[^/]+/)?[^/]+/sub-[^/]+")
 
 
 def find_scans(root: Path, selection: Selection) -> list[ScanFiles]:
@@ -44,9 +46,9 @@ def find_scans(root: Path, selection: Selection) -> list[ScanFiles]:
     scans = [
         _with_metadata(scan, root, sidecars)
         for key in sorted(visits)
-        for scan in _pair(name_of("_".join(filter(None, key)), []), visits[key])
+        for scan in _pair(_visit_name(*key), visits[key])
     ]
-    scans = _with_issues(scans, issues, root)
+    scans = _with_issues(scans, issues, root, sessions)
     if not scans:
         raise NothingSelectedError(
             f"{root}: no T1w or FLAIR matches; check the folder, the labels and the filter file"
@@ -54,6 +56,10 @@ def find_scans(root: Path, selection: Selection) -> list[ScanFiles]:
     without = sorted(set(subjects) - {scan.name.subject for scan in scans})
     absent = NothingSelectedError("has no T1w or FLAIR that matches; check the labels and filters")
     return scans + [_refused(name_of(subject, []), absent) for subject in without]
+
+
+def _visit_name(subject: str, session: str | None) -> Name:
+    return name_of(f"{subject}_{session}" if session else subject, [])
 
 
 def _refused(name: Name, problem: Exception) -> ScanFiles:
@@ -108,9 +114,13 @@ def _index(
             named = entities(path.name)
             session = f"ses-{named['ses']}" if "ses" in named else ""
             magnitude = named.get("part", "mag") == "mag" or "part" in wanted
-            if magnitude and path.name.startswith("sub-") and (not sessions or session in sessions):
+            # Converters leave copies in other folders, such as tmp_dcm2bids.
+            in_place = _PLACE.fullmatch(path.relative_to(root).as_posix())
+            if magnitude and in_place and (not sessions or session in sessions):
                 visit = visits.setdefault((path.name.split("_")[0], session), {})
                 visit.setdefault(modality, []).append(path)
+        if given and not found:
+            log.warning("%s: matches no %s of the selected subjects", filter_file, modality)
     return visits
 
 
@@ -182,7 +192,7 @@ def _with_metadata(scan: ScanFiles, root: Path, sidecars: Callable[[Path], list[
 
 
 def _with_issues(
-    scans: list[ScanFiles], issues: list[validation.Issue], root: Path
+    scans: list[ScanFiles], issues: list[validation.Issue], root: Path, sessions: list[str]
 ) -> list[ScanFiles]:
     """An error in one subject or visit refuses just that; any other refuses the dataset."""
     first: dict[tuple[str, str | None], InvalidDatasetError] = {}
@@ -192,13 +202,14 @@ def _with_issues(
         if not subject.startswith("sub-") or not scans:
             raise error
         visit = session if session.startswith("ses-") else None
-        first.setdefault((subject, visit), error)
+        if not (sessions and visit) or visit in sessions:
+            first.setdefault((subject, visit), error)
     marked = []
     for scan in scans:
         name = scan.name
         found = first.get((name.subject, name.session)) or first.get((name.subject, None))
         marked.append(replace(scan, problem=scan.problem or found))
-    # A subject whose only image is misnamed must not vanish.
-    present = {scan.name.subject for scan in scans}
-    lost = {subject: error for (subject, _), error in first.items() if subject not in present}
-    return marked + [_refused(name_of(subject, []), error) for subject, error in lost.items()]
+    # A subject or a visit whose only image is misnamed must not vanish.
+    present = {(each.name.subject, visit) for each in scans for visit in (each.name.session, None)}
+    lost = {key: error for key, error in first.items() if key not in present}
+    return marked + [_refused(_visit_name(*key), error) for key, error in lost.items()]

@@ -95,7 +95,7 @@ def file_stem(name: str) -> str:
 
 def sweep(folder: Path, name: str = "*") -> None:
     """Delete the temporaries that a killed job left. The caller holds the lock on those files."""
-    for path in folder.glob(f"{TEMPORARY}*-{name}"):
+    for path in folder.glob(f"{TEMPORARY}{'?' * 8}-{name}"):
         path.unlink(missing_ok=True)
 
 

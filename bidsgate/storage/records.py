@@ -50,7 +50,7 @@ def read_record(path: Path, kind: type[R]) -> R:
         return kind.model_validate(read_json(path))
     except ValidationError as error:
         first = error.errors()[0]
-        if first["loc"] == ("format_version",):
+        if first["loc"] == ("format_version",) and isinstance(first["input"], int):
             raise DataError(
                 f"{path}: has format version {first['input']!r}; upgrade bidsgate to read it"
             ) from error

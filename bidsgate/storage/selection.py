@@ -39,6 +39,12 @@ def subjects_in(root: Path) -> list[str]:
         return sorted(e.name for e in entries if e.name.startswith("sub-") and e.is_dir())
 
 
+def visits_in(root: Path, subject: str) -> set[str]:
+    """The sessions in which a subject has a T1w or a FLAIR, by file names alone."""
+    images = (root / subject).glob("ses-*/anat/sub-*.nii*")
+    return {path.parts[-3] for path in images if re.search(r"_(T1w|FLAIR)\.nii", path.name)}
+
+
 @contextmanager
 def linked_subset(root: Path, subjects: Sequence[str]) -> Iterator[Path]:
     """A temporary dataset of links to the top-level files and to some subjects (or to all).

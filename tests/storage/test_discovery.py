@@ -128,3 +128,18 @@ def test_other_subjects_are_never_looked_into(tmp_path):
     assert list(scans) == ["sub-1"]
     assert any("sub-1/anat" in path for path in touched)
     assert not [path for path in touched if "sub-2" in path or "sub-10" in path]
+
+
+def test_a_converters_copies_are_not_scans(tmp_path):
+    root = dataset(tmp_path, "sub-1_T1w", "sub-2_T1w")
+    dataset(root / "tmp_dcm2bids", "sub-1_T1w", "sub-2_T1w")
+    assert found(root, participant_label="1") == {"sub-1": ["sub-1_T1w"]}
+
+
+def test_a_visit_whose_only_image_is_misnamed_does_not_vanish(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "find_spec", lambda name: None)
+    root = dataset(tmp_path, "sub-1_ses-a_T1w", "sub-1_ses-b_t1", "sub-2_ses-b_t1")
+    scans = found(root, skip_bids_validator=False)
+    assert list(scans) == ["sub-1_ses-a", "sub-1_ses-b", "sub-2_ses-b"]
+    assert isinstance(scans["sub-1_ses-b"], InvalidDatasetError)
+    assert list(found(root, skip_bids_validator=False, session_label="a")) == ["sub-1_ses-a"]
