@@ -6,7 +6,7 @@ them, each applied only to the points that can still change the answer.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import groupby, product
 from math import hypot
@@ -131,7 +131,7 @@ class Distances:
         wanted = np.zeros(self.layer[-1] + 1, bool)
         wanted[self.layer[points]] = True
         targets = self.targets[wanted[self.targets >> self.frame.layer_shift]]
-        return _kd_tree(self._positions(targets))
+        return kd_tree(self._positions(targets))
 
     def _estimate(self, tree: Any, points: Array) -> None:
         """Measure one point of each cell, and bound its fellows by the triangle inequality."""
@@ -141,40 +141,14 @@ class Distances:
         chosen[cell] = np.arange(len(points))
         positions = self._positions(self.keys[points])
         measured_mm, nearest = tree.query(positions[chosen])
-        high = _lengths(positions - tree.data[nearest].take(cell, axis=0))
-        low = measured_mm[cell] - _lengths(positions - positions[chosen].take(cell, axis=0))
+        high = lengths(positions - tree.data[nearest].take(cell, axis=0))
+        low = measured_mm[cell] - lengths(positions - positions[chosen].take(cell, axis=0))
         self.high[points] = np.minimum(self.high[points], high)
         self.low[points] = np.maximum(self.low[points], low)
 
     def _measure(self, tree: Any, points: Array) -> None:
         points = points[self.low[points] < self.high[points]]
         self.low[points] = self.high[points] = tree.query(self._positions(self.keys[points]))[0]
-
-
-class Cloud:
-    """One surface by itself, for when it is measured against many others."""
-
-    def __init__(self, frame: Frame, surface: Surface, spacing_mm: Array) -> None:
-        self.points = np.column_stack(frame.indices(surface.keys)) * spacing_mm
-        self.areas = surface.areas
-        self.tree = _kd_tree(self.points)
-
-    def percentile(self, parts: Sequence[Cloud], percentile: float, pooled: bool) -> float:
-        """As `Distances.percentiles`, between this small surface and a large one in parts."""
-        outward = np.min([part.tree.query(self.points)[0] for part in parts], axis=0)
-        points = np.concatenate([part.points for part in parts])
-        areas = [cloud.areas for cloud in (self, *parts) if cloud.areas is not None]
-        group = np.repeat([0, int(not pooled)], [len(outward), len(points)])
-        ranks = _Ranks(group, np.concatenate(areas) if areas else None, percentile / 100)
-        # Seen from afar, the small surface is a point, give or take its radius.
-        centre = self.points.mean(axis=0)
-        radii_mm, away_mm = _lengths(self.points - centre), _lengths(points - centre)
-        low, high = (away_mm - radii_mm.max()).clip(0), away_mm + radii_mm.min()
-        floor = ranks.values(np.append(outward, low))[0, -1]
-        ceiling = ranks.values(np.append(outward, high))[1, -1]
-        band = (high > floor) & (low <= ceiling)
-        high[band] = self.tree.query(points[band])[0]
-        return float(ranks.percentiles(np.append(outward, high)).max())
 
 
 @lru_cache(maxsize=32)
@@ -200,23 +174,33 @@ def _rings(
     return [(*ring, radius_mm) for ring, radius_mm in zip(rings, covered_mm, strict=True)]
 
 
-def _kd_tree(points: Array) -> Any:
+def kd_tree(points: Array) -> Any:
     from scipy.spatial import cKDTree
 
     # Few points are looked up, so a quick build matters more than a good tree.
     return cKDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
 
 
-def _lengths(vectors: Array) -> Array:
+def lengths(vectors: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
-class _Ranks:
-    """The two order statistics of each group between which a percentile lies.
+def ranks_of(totals: Array, share: float, counted: bool) -> tuple[Array, Array, Array]:
+    """The two cumulative weights between which a percentile lies, and how far along it is.
 
     Points that are counted interpolate linearly. Of points with areas, the first whose cumulative
     share reaches the percentile is taken.
     """
+    if counted:
+        fraction, rank = np.modf(share * (totals - 1))
+        below = rank.astype(np.int64) + 1
+        return below, below + (fraction > 0), fraction
+    rank = np.ceil(share * totals * (1 - 1e-12)).astype(np.int64).clip(1)
+    return rank, rank, np.zeros(len(totals))
+
+
+class _Ranks:
+    """The two order statistics of each group between which a percentile lies."""
 
     def __init__(self, group: Array, areas: Array | None, share: float) -> None:
         self.group, self.counted = group, areas is None
@@ -226,13 +210,7 @@ class _Ranks:
             self.weights = np.rint(areas * (2**32 / areas.max())).astype(np.int64)
         totals = np.zeros(group.max() + 1, np.int64)
         np.add.at(totals, group, self.weights)
-        if areas is None:
-            self.fraction, rank = np.modf(share * (totals - 1))
-            below = rank.astype(np.int64) + 1
-            above = below + (self.fraction > 0)
-        else:
-            self.fraction = np.zeros(len(totals))
-            below = above = np.ceil(share * totals * (1 - 1e-12)).astype(np.int64).clip(1)
+        below, above, self.fraction = ranks_of(totals, share, self.counted)
         self.spare = totals - above
         self.targets = np.cumsum(totals) - totals + np.array([below, above])
 

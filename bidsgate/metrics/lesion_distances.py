@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.distances import Cloud
+from bidsgate.metrics.clouds import Cloud, Octree, percentile_mm
 from bidsgate.metrics.matching import Lesions, Rule, Side
 from bidsgate.metrics.runs import Frame, Runs, ranges
 from bidsgate.metrics.surface import hausdorff_by_layer, is_pooled, surface_of
@@ -30,6 +30,9 @@ def hd95_by_lesion(
         lesions.predicted.tally(predicted) >= _SPRAWLING_MATCHES
     )
     swamped = lesions.reference.tally(true, sprawling[predicted]) > 0
+    if rule.convention == "surfel" and rule.connectivity < 3:
+        # Pieces that touch at an edge or a corner share surfels, so they cannot be taken apart.
+        swamped &= lesions.reference.tally(true) == 1
     found, apart = np.unique(true), swamped[true]
     result = np.empty(len(found))
     result[swamped[found]] = list(measurer.one_by_one(true[apart], predicted[apart], sprawling))
@@ -59,20 +62,21 @@ class _Measurer:
             yield from hausdorff_by_layer(frame, masks, self.spacing_mm, 95, self.rule.convention)
 
     def one_by_one(self, true: Array, predicted: Array, sprawling: Array) -> Iterator[float]:
-        @lru_cache(maxsize=8)
-        def cloud(side: _RunsByLesion, lesions: tuple[int, ...]) -> Cloud:
-            runs = side.layered(np.array(lesions), np.zeros(len(lesions), int), self.frame)
+        def cloud(side: _RunsByLesion, lesions: Array) -> Cloud:
+            runs = side.layered(lesions, np.zeros(len(lesions), int), self.frame)
             surface = surface_of(self.frame, runs, self.spacing_mm, self.rule.convention)
             return Cloud(self.frame, surface, self.spacing_mm)
 
-        # Components that touch at an edge or a corner change each other's surface.
-        separable = self.rule.connectivity == 3
+        @cache
+        def octree(piece: int) -> Octree:
+            return Octree(cloud(self.theirs, np.array([piece])))
+
         for lesion in np.unique(true).tolist():
             pieces = predicted[slice(*true.searchsorted([lesion, lesion + 1]))]
-            large = sprawling[pieces] & separable
-            parts = [tuple(part.tolist()) for part in (pieces[large], pieces[~large]) if part.size]
-            clouds = [cloud(self.theirs, part) for part in parts]
-            yield cloud(self.own, (lesion,)).percentile(clouds, 95, self.pooled)
+            large, small = pieces[sprawling[pieces]], pieces[~sprawling[pieces]]
+            own, huge = cloud(self.own, np.array([lesion])), list(map(octree, large.tolist()))
+            rest = cloud(self.theirs, small) if small.size else None
+            yield percentile_mm(own, huge, rest, 95, self.pooled)
 
 
 class _RunsByLesion:

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 from scipy import ndimage
+from scipy.spatial import cKDTree
 
 from bidsgate import metrics
-from bidsgate.metrics import lesion_distances, matching, sides
+from bidsgate.metrics import clouds, lesion_distances, matching, sides
 from tests.metrics.pairs import blobs, tumour
 
 MATCHERS = ("greedy", "hungarian", "merge", "overlap", "msseg")
@@ -164,6 +165,25 @@ def test_a_prediction_that_sprawls_over_many_lesions(convention, connectivity, m
     for row in (row for row in rows if row.outcome == "tp"):
         alone = np.isin(predicted, row.matches), true == row.lesion
         assert row.hd95_mm == approx(metrics.hd95(*alone, spacing_mm, convention))
+
+
+def test_a_lesion_looks_up_few_points_of_the_noise_that_swamps_it(monkeypatch):
+    looked_up = []
+
+    class Tree(cKDTree):
+        def query(self, points):
+            looked_up.append(len(points))
+            return super().query(points)
+
+    monkeypatch.setattr(clouds, "kd_tree", Tree)
+    prediction = np.random.default_rng(0).random((80, 80, 80)) < 0.4
+    reference = np.zeros_like(prediction)
+    reference[20:22, 20:62:20, 20:62:20] = True
+    prediction |= reference
+    rows = metrics.lesionwise(prediction, reference, 1, matching="overlap", connectivity=3).table()
+    first = np.isin(metrics.label(prediction)[0], rows[0].matches), metrics.label(reference)[0] == 1
+    assert rows[0].hd95_mm == approx(metrics.hd95(*first, 1))
+    assert 0 < sum(looked_up) < 9 * prediction.sum() / 10
 
 
 @pytest.mark.parametrize("matching", MATCHERS)
