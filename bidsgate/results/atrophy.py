@@ -124,7 +124,7 @@ class MeanStructure(MeanChange):
 
 
 class AtrophyEvidence(Evidence, MeanChange):
-    """`evidence.atrophy` of a segcard. The means are of each scan's largest change."""
+    """`evidence.atrophy` of a segcard. The means are those of the largest change."""
 
     measures: Measured
     pairs: int

@@ -8,10 +8,12 @@ import nibabel as nib
 import numpy as np
 import pytest
 from nibabel.orientations import axcodes2ornt
+from scipy.ndimage import gaussian_filter
 
 from bidsgate import api
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
+from bidsgate.experiments.atrophy.pooling import summarise
 from tests.phantoms import BRAIN_MASK, DSEG, write_dataset
 
 TRUTH = "derivatives/bidsgate/sub-01/anat/sub-01_desc-"
@@ -232,6 +234,32 @@ def test_masks_and_shares_of_voxels_are_measured(cases, scored_maps):
     assert "marks nothing" in scored_maps(0 * whole, whole).failures[0].reason
     image = array(anat(cases, "sub-01")).astype(np.int16)
     assert "holds intensities" in scored_maps(image, image).failures[0].reason
+
+
+def test_an_empty_after_mask_is_a_failure_and_no_great_loss(cases, scored_maps):
+    target = array(cases / f"{TRUTH}target_mask.nii.gz")
+    scores = scored_maps(target, 0 * target)
+    assert scores.summary is None
+    assert "sub-01.nii.gz: marks nothing" in scores.failures[0].reason
+
+
+def test_probabilities_up_to_255_are_not_taken_for_labels(cases, scored_maps):
+    brain = array(cases / f"{TRUTH}brain_mask.nii.gz") > 0
+    graded = (255 * gaussian_filter(brain.astype(float), 0.8)).round().astype(np.uint8)
+    assert "--threshold" in scored_maps(graded, graded).failures[0].reason
+    assert not scored_maps(graded, graded, threshold=128).failures
+    x, y, z = np.indices(brain.shape) // 12
+    parcels = (brain * (1 + x + 10 * y + 100 * z)).astype(np.int16)
+    assert len(scored_maps(parcels, parcels).summary.by_structure) > 100
+
+
+def test_failing_on_the_largest_change_lowers_no_error(scored, doses):
+    rows = "subject,condition,change_pct\nsub-01,atrophy1,0\nsub-01,unchanged1,0\n"
+    (partial,) = scored(rows, doses).results
+    (whole,) = scored(rows + "sub-01,atrophy2,0\n", doses).results
+    total = summarise([partial, whole])
+    assert (total.scans, total.by_condition["atrophy2"].scans) == (2, 1)
+    assert (total.injected_change_pct_mean, total.abs_error_pct_mean) == pytest.approx((-2, 2))
 
 
 def test_a_mask_on_the_flairs_grid_is_scored_there(cases, scored_maps):

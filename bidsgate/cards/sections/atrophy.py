@@ -31,7 +31,9 @@ def _signed(change_pct: float | None) -> str:
 
 def _headlines(scores: AtrophyScores) -> Iterator[Headline]:
     total = _total(scores)
-    of = f"of {_signed(total.injected_change_pct_mean)}, in {counted(total.scans, 'scan')}"
+    largest = max(total.by_condition.values(), key=lambda dose: abs(dose.factor - 1))
+    scans = counted(largest.scans, "scan")
+    of = f"of {_signed(total.injected_change_pct_mean)}, in {scans}"
     yield headline(total, "recovery_mean", "Atrophy recovery", of)
     yield headline(total, "abs_error_pct_mean", "Absolute error", of, unit="points")
     if total.slope is not None:
@@ -221,7 +223,7 @@ SECTION = Section(
         Check(
             "abs_error_pct_mean",
             "Absolute error of the volume change",
-            lambda score: abs(score.error_pct),
+            lambda score: {score.condition: abs(score.error_pct)},  # unlike changes are not paired
             "mean",
             "lower",
             unit="points",

@@ -17,6 +17,7 @@ from bidsgate.storage.images import read_values
 from bidsgate.storage.patterns import image_in
 
 _MAX_LABELS = 5_000
+_FEWEST_GRADES = 32
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,14 @@ class Maps:
         if len(volumes) == 1 == len(later):
             later = dict(zip(volumes, later.values(), strict=True))  # 0/1 and 0/255 are one mask
         found = {n: Volumes(v, later.get(n, 0.0), v + gains[n]) for n, v in volumes.items()}
-        return found, self._counted(before, volumes)
+        counted = self._counted(before, volumes)
+        if not any(found[label].after_mm3 for label in counted):
+            # As a loss of 100 %, it would pass any lower bound on recovery.
+            raise DataError(
+                f"{after.path}: marks nothing of what {before.path.name} does, so there is no "
+                "volume to compare"
+            )
+        return found, counted
 
     @cached_property
     def _structural(self) -> str:
@@ -105,18 +113,16 @@ class Maps:
         flat = data.ravel(order="F")
         where = np.flatnonzero(flat > 0)
         values = flat[where]
-        # Neighbours in a label map are mostly equal, and in an image hardly ever.
-        speckled = np.count_nonzero(values[1:] != values[:-1]) > max(values.size / 2, 1000)
         if fractions and values.max(initial=0) < 1.01:
             # Shares of a voxel are summed: a threshold would hide changes of under a voxel.
             return _Map(path, image.grid, where, np.ones(1, int), np.zeros_like(where), values)
         labels = np.unique(values)
-        if fractions or speckled or len(labels) > _MAX_LABELS:
+        places = np.searchsorted(labels, values)
+        if fractions or len(labels) > _MAX_LABELS or _is_graded(places):
             raise DataError(
                 f"{path}: holds intensities, not labels or shares from 0 to 1; give the tool's "
                 "segmentation, or a --threshold"
             )
-        places = np.searchsorted(labels, values)
         return _Map(path, image.grid, where, labels.astype(int), places, 1.0)
 
     def _placed(self, case: Case) -> tuple[Path, Image]:
@@ -133,3 +139,17 @@ class Maps:
         if self.trial.scoring.resample_pred and self.trial.placed(image, case)[0] is None:
             return path, image.moved(grid.affine @ stated.inverse)
         return path, self.trial.prediction(case, path).values
+
+
+def _is_graded(places: Array) -> bool:
+    """Whether whole numbers, given by their ranks in storage order, are grades and not labels.
+
+    Neighbours in a label map are mostly equal, and in an image hardly ever. Probabilities from 0 to
+    255 are equal where they are sure, so there most values, but not most voxels, stand alone.
+    """
+    changes = places[1:][places[1:] != places[:-1]]
+    if changes.size > max(places.size / 2, 1000):
+        return True
+    voxels = np.bincount(places)
+    runs = np.bincount(changes, minlength=len(voxels))
+    return len(voxels) >= _FEWEST_GRADES and bool(np.median(runs / voxels) > 0.75)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from math import sqrt
 from statistics import fmean
 from typing import Any
 
 from bidsgate.errors import DataError
 from bidsgate.experiments.atrophy.scoring import NEAR_ZERO
 from bidsgate.metrics import intervals
+from bidsgate.metrics.repeatability import repeatability_coefficient
 from bidsgate.results.atrophy import (
     AtrophyEvidence,
     AtrophyScore,
@@ -31,21 +31,25 @@ def summarise(results: Sequence[ScanResult[AtrophyScore]], _: Any = None) -> Atr
         raise DataError("some outputs are numbers and some are images; say --measures for both")
     pairs: dict[str, list[tuple[str, Pair]]] = defaultdict(list)
     structures: dict[int, list[tuple[str, Structure]]] = defaultdict(list)
+    # A scan whose largest change failed has a smaller one in its place, and so a smaller error.
+    scored = [pair for each in results for pair in each.score.pairs]
+    largest = max(scored, key=lambda pair: abs(pair.factor - 1)).condition
     for result in results:
         for pair in result.score.pairs:
             pairs[pair.condition].append((result.subject, pair))
-            for structure in pair.structures if pair.condition == result.score.condition else ():
+            for structure in pair.structures if pair.condition == largest else ():
                 structures[structure.label].append((result.subject, structure))
 
     subjects = [result.subject for result in results]
-    figures = _means([(result.subject, result.score) for result in results])
+    figures = _means(pairs[largest])
+    figures["scans"] = len(results)
     for name in ("slope", "intercept_pct"):
         values = [getattr(result.score, name) for result in results]
         _add_mean(figures, name, values, subjects, results[0].score.undefined.get(name, ""))
 
     # About zero and not about their mean: a tool that always reports a loss has a high floor.
     noise = [p.measured_change_pct for each in pairs.values() for _, p in each if p.factor == 1]
-    floor_pct = 1.96 * sqrt(fmean(change**2 for change in noise)) if noise else None
+    floor_pct = repeatability_coefficient(noise) if noise else None
     slope, smallest_pct, undefined = figures["slope"], None, figures["undefined"]
     if floor_pct is None:
         undefined["floor_pct"] = undefined["smallest_detectable_change_pct"] = _NO_FLOOR
