@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from bidsgate.errors import DataError
 from bidsgate.experiments.saved import refuse_unlike
 from bidsgate.experiments.segcard import Findings
 from bidsgate.metrics.paired import Check, Pairs, contrasts
+from bidsgate.results.base import Failure, Scores
 from bidsgate.results.card import Challenger, ChangedLesion, Comparison
 from bidsgate.settings import EXPERIMENTS
 
@@ -45,16 +47,13 @@ def _challenge(
             f"{first.source} has no scored scan of an experiment that {other.source} has; {_REMEDY}"
         )
     pairs = {name: _pairs(name, first, other) for name in shared}
-    known = {(f.experiment, f.scan) for name in shared for f in first.scores[name].failures}
-    failures = [failure for name in shared for failure in other.scores[name].failures]
     notes = [
         f"Only {tool.segmenter} has the {name} experiment, so it is not compared."
         for tool in (first, other)
         for name in tool.scores
         if name not in shared
     ]
-    if known:
-        scans = sorted({scan for _, scan in known})
+    if scans := sorted({f.scan for name in shared for f in first.scores[name].failures}):
         listed = ", ".join(scans[:5]) + ", …" * (len(scans) > 5)
         notes.append(f"{first.segmenter} has failures on {listed}; what it lacks is not compared.")
     return Challenger(
@@ -66,9 +65,24 @@ def _challenge(
             if name in outcomes
             for lesion in _changed(name, pairs[name], outcomes[name])
         ],
-        new_failures=[each for each in failures if (each.experiment, each.scan) not in known],
+        new_failures=[
+            each
+            for name in shared
+            for each in _new_failures(first.scores[name], other.scores[name])
+        ],
         notes=notes,
     )
+
+
+def _new_failures(first: Scores[Any, Any], other: Scores[Any, Any]) -> list[Failure]:
+    """Those on a scan that the first tool was scored on, and with fewer failures.
+
+    One failed case of the first tool's must not excuse a scan that the other loses altogether.
+    """
+    before, after = (Counter(each.scan for each in tool.failures) for tool in (first, other))
+    had, has = ({each.scan for each in tool.results} for tool in (first, other))
+    worse = {scan for scan in had if scan not in has or after[scan] > before[scan]}
+    return [each for each in other.failures if each.scan in worse or not before[each.scan]]
 
 
 def _pairs(name: str, first: Findings, other: Findings) -> Pairs:
@@ -89,6 +103,11 @@ def _pairs(name: str, first: Findings, other: Findings) -> Pairs:
             raise DataError(
                 f"the cards are of different cases: the {name} cases of {one.scan} differ between "
                 f"{first.source} and {other.source}; {_REMEDY}"
+            )
+        if len({getattr(each.score, "reference_sha256", None) for each in (one, two)}) > 1:
+            raise DataError(
+                f"{first.source} and {other.source} have different reference masks for {one.scan}; "
+                "score both tools with one --reference"
             )
     return pairs
 

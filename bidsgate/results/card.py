@@ -169,7 +169,7 @@ class Challenger(Record):
     contrasts: list[Contrast]
     changed_lesions: list[ChangedLesion]
     new_failures: list[Failure]
-    """On scans where the first tool had none. Each is a regression."""
+    """On scans where the first tool had none, or fewer. Each is a regression."""
     notes: list[str]
 
     @property

@@ -8,6 +8,7 @@ from bidsgate import api
 from bidsgate.api.cards import publish
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
+from bidsgate.experiments.reference import scores_from_table
 from tests.cards.made_up import failure, lesion_scores, misses_infratentorial
 
 ALL = np.ones((6, 12), bool)
@@ -66,6 +67,29 @@ def test_a_new_failure_is_a_regression_and_an_old_one_is_not(tmp_path, card):
     code, (other,) = run(tmp_path, broken, whole, "--fail-on-regression")
     assert (code, other["contrasts"][0]["pairs"]) == (0, 60)
     assert "sub-06" in other["notes"][0]
+
+
+def test_one_failed_case_excuses_no_further_ones(tmp_path, card):
+    one = [failure("sub-06")]
+    partly = card("partly", ALL, failures=one)
+    for name, found, failures, code in (
+        ("same", ALL, one, 0),
+        ("more", ALL, one * 2, 1),
+        ("lost", ALL[:5], one, 1),
+    ):
+        later = card(name, found, failures=failures)
+        assert run(tmp_path, partly, later, "--fail-on-regression")[0] == code
+
+
+def test_scores_against_different_references_are_refused(tmp_path):
+    (tmp_path / "dice.tsv").write_text("subject,dice\na,0.5\n")
+    scores = scores_from_table(tmp_path / "dice.tsv", "tool")
+    for name in "ab":
+        content = scores.model_dump()
+        content["results"][0]["score"]["reference_sha256"] = name
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    with pytest.raises(DataError, match="different reference masks"):
+        api.compare(tmp_path / "a.json", tmp_path / "b.json", out=tmp_path / "report")
 
 
 def test_a_tool_that_failed_everywhere_regressed(tmp_path, card):

@@ -4,8 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from bidsgate.cards.sections.rescan import SECTION
 from bidsgate.changes.rescan import movement_matrix
 from bidsgate.imaging import Grid, Image, Scan
+from bidsgate.metrics.paired import contrasts
 from bidsgate.metrics.repeatability import Marks
 from bidsgate.results.rescan import RescanTruth
 from bidsgate.storage.images import read_image
@@ -97,6 +99,14 @@ def test_empty_masks_are_a_result_and_no_claim_of_steadiness(still, tmp_path):
     for name in ("mean_dice", "believable_count_change", "believable_volume_change_pct"):
         assert getattr(total, name) is None
         assert "nothing" in total.undefined[name]
+
+
+def test_marking_nothing_is_a_regression_and_no_improvement(tmp_path):
+    cases = make_cases(tmp_path, "rescan", [SCAN] * 3)
+    tools = in_turn(cubes(*STEADY), cubes(*STEADY, *EXTRA), cubes(*STEADY)), lambda *_: cubes()
+    results = [scores_of(tool, *cases, tmp_path).results for tool in tools]
+    found = contrasts({"rescan": (SECTION.checks, list(zip(*results, strict=True)))})
+    assert {each.name: each.finding for each in found} == {"empty_copies": "worse"}
 
 
 def test_one_empty_mask_counts_against_the_tool(still, tmp_path):

@@ -32,6 +32,12 @@ def _last_calls(score: SeriesScore) -> list[LesionCall]:
     return [call for call in score.per_lesion if call.visit == score.last_visit]
 
 
+def _change_errors(score: SeriesScore) -> dict[Any, float]:
+    """By lesion, so that a tool gains nothing by missing the hard ones."""
+    errors = {call.lesion: call.change_error_pct for call in _last_calls(score)}
+    return {lesion: abs(error) for lesion, error in errors.items() if error is not None}
+
+
 def _total(scores: SeriesScores) -> SeriesEvidence:
     assert scores.summary
     return scores.summary
@@ -45,9 +51,9 @@ def _headlines(scores: SeriesScores) -> Iterator[Headline]:
     yield headline(total, "balanced_accuracy", "Balanced accuracy", f"over {fates}", percent=True)
     series = f"per series, in {counted(total.scans, 'series', 'series')}"
     yield headline(total, "false_new_per_series", "False new lesions", series)
-    yield headline(
-        total, "abs_change_error_pct_mean", "Volume change error", "mean per lesion", unit="points"
-    )
+    measured = sum(len(_change_errors(result.score)) for result in scores.results)
+    of = f"mean of the {counted(measured, 'lesion')} measured"
+    yield headline(total, "abs_change_error_pct_mean", "Volume change error", of, unit="points")
 
 
 def _weaknesses(scores: SeriesScores) -> Iterator[Weakness]:
@@ -257,7 +263,7 @@ SECTION = Section(
         Check(
             "abs_change_error_pct_mean",
             "Error in a lesion's volume change",
-            lambda score: score.abs_change_error_pct_mean,
+            _change_errors,
             "mean",
             "lower",
             unit="points",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from bidsgate.cards.blocks import Axis, Block, Dots, Pictures, Row, Table, Text
@@ -154,6 +154,11 @@ def _case_rows(score: RescanScore) -> Iterator[Mapping[str, Any]]:
         }
 
 
+def _if_marked(field: str) -> Callable[[RescanScore], float | None]:
+    """To mark nothing is to invent nothing, which must not pass for an improvement."""
+    return lambda score: None if score.mean_dice is None else getattr(score, field)
+
+
 SECTION = Section(
     title="Rescans",
     question="What does the tool invent when nothing has changed?",
@@ -167,7 +172,7 @@ SECTION = Section(
         Check(
             "invented_new_per_pair",
             "Invented new lesions per pair",
-            lambda score: score.invented_new_per_pair,
+            _if_marked("invented_new_per_pair"),
             "rate",
             "lower",
             primary=True,
@@ -175,8 +180,15 @@ SECTION = Section(
         Check(
             "invented_resolved_per_pair",
             "Invented resolved lesions per pair",
-            lambda score: score.invented_resolved_per_pair,
+            _if_marked("invented_resolved_per_pair"),
             "rate",
+            "lower",
+        ),
+        Check(
+            "empty_copies",
+            "Copies with an empty prediction",
+            lambda score: {each.condition: not each.volume_mm3 for each in score.per_copy},
+            "proportion",
             "lower",
         ),
         Check("mean_dice", "Dice between copies", lambda score: score.mean_dice, "mean", "higher"),
