@@ -217,7 +217,7 @@ def _look_up(wanted: Requirement, figures: Mapping[str, Any]) -> tuple[float | N
     if wanted.end is None:
         return float(value), "it is {}"
     if interval is None:
-        return None, "it has no confidence interval (a mean needs three subjects)"
+        return None, "it has no confidence interval (only some means do, from three subjects up)"
     scope = ", for these scans only" if interval["over"] == "lesions" else ""
     return interval[wanted.end], f"its {_ENDS[wanted.end]} 95 % bound is {{}}{scope}"
 

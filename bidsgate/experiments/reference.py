@@ -79,10 +79,16 @@ def score(trial: Trial, scoring: ReferenceScoring) -> ReferenceScore:
 def summarise(
     results: Sequence[ScanResult[ReferenceScore]], scoring: ReferenceScoring | None
 ) -> ReferenceEvidence:
+    tabled = {not result.cases_digest for result in results}
+    if len(tabled) > 1:
+        raise DataError(
+            "a table of Dice cannot be pooled with scores that bidsgate measured against reference "
+            "masks; give one or the other"
+        )
     return cohort.summarise(
         [result.score for result in results],
         [result.subject for result in results],
-        PROTOCOLS[scoring.protocol] if scoring else None,
+        PROTOCOLS[scoring.protocol] if scoring and not any(tabled) else None,
     )
 
 

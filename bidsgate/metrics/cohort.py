@@ -22,6 +22,7 @@ from bidsgate.results.reference import (
 
 _OF_THE_REFERENCE = ("reference_volume_mm3", "tp", "fn")  # known even without a prediction
 _STATISTICS = ("minimum", "lower_quartile", "median", "upper_quartile", "maximum")
+_RANGES = {"mm": (0.0, inf), "pct": (-100.0, inf)}  # by unit; any other measure is a share
 _NO_CASE = "it applies to no case"
 
 
@@ -65,7 +66,7 @@ def summarise(
         ),
         measures=measures,
         regions={
-            name: _summary([score.regions[name] for score in scores], protocol)
+            name: _summary([score.regions[name] for score in scores], subjects, protocol)
             for name in scores[0].regions
         },
         intervals=intervals.present(dice_mean=intervals.mean(dice, subjects, 0, 1)),
@@ -73,18 +74,23 @@ def summarise(
     )
 
 
-def _summary(cases: Sequence[RegionScore], protocol: Protocol | None) -> RegionSummary:
+def _summary(
+    cases: Sequence[RegionScore], subjects: Sequence[str], protocol: Protocol | None
+) -> RegionSummary:
     if protocol is None:
-        return RegionSummary(measures={"dice": _spread(cases, "dice")})
+        return RegionSummary(measures={"dice": _spread(cases, subjects, "dice")})
     measures = {
-        measure.key: _spread(cases, measure.key, measure.worst) for measure in protocol.measures
+        measure.key: _spread(cases, subjects, measure.key, measure.worst)
+        for measure in protocol.measures
     }
     totals = {count.key: sum(case.values[count.key] or 0 for case in cases) for count in COUNTS}
     overall, undefined = _isbi(cases, measures) if protocol.name == "isbi2015" else ({}, {})
     return RegionSummary(measures=measures, totals=totals, overall=overall, undefined=undefined)
 
 
-def _spread(cases: Sequence[RegionScore], key: str, worst: float | None = None) -> Spread:
+def _spread(
+    cases: Sequence[RegionScore], subjects: Sequence[str], key: str, worst: float | None = None
+) -> Spread:
     own = [value for case in cases if (value := case.values[key]) is not None]
     counted = [value for case in cases if (value := case.counts_as(key)) is not None]
     unbounded = sum(case.counted.get(key, 0) is None for case in cases)
@@ -99,6 +105,9 @@ def _spread(cases: Sequence[RegionScore], key: str, worst: float | None = None) 
     else:
         why = _NO_CASE
     undefined = {name: why for name, value in figures.items() if value is None}
+    low, high = _RANGES.get(key.rpartition("_")[2], (0.0, 1.0))
+    low = 0.0 if key.startswith("abs_") else low
+    interval = intervals.mean([case.counts_as(key) for case in cases], subjects, low, high)
     return Spread(
         cases=len(counted) + unbounded,
         penalised=sum(
@@ -109,6 +118,7 @@ def _spread(cases: Sequence[RegionScore], key: str, worst: float | None = None) 
         not_applicable=len(cases) - len(counted) - unbounded,
         mean_of_defined=fmean(own) if own else None,
         undefined=undefined | ({} if own else {"mean_of_defined": "no case has a value"}),
+        intervals={} if unbounded else intervals.present(mean=interval),
         **figures,
     )
 

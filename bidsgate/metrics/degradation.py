@@ -8,7 +8,8 @@ from statistics import fmean, stdev
 from typing import Any
 
 from bidsgate.metrics import intervals
-from bidsgate.results.robustness import Aggregates, CaseScore, Curve, Level
+from bidsgate.results.base import Interval, ScanResult
+from bidsgate.results.robustness import Aggregates, CaseScore, Curve, Level, RobustnessScore
 
 Cases = Sequence[tuple[str, CaseScore]]
 """Each with its subject."""
@@ -128,6 +129,28 @@ def overall(clean: Level, curves: Sequence[Curve]) -> dict[str, Any]:
             figures[name] = None if reasons else fmean(getattr(each, name) for each in curves)
             undefined |= {name: reasons[0]} if reasons else {}
     return figures | {"undefined": undefined}
+
+
+def scan_mean(score: RobustnessScore, figure: str = "dice", only: str = "") -> float | None:
+    """One scan's weighted mean, over all its corruptions or one."""
+    clean, *cases = score.cases
+    curves: dict[str | None, dict[int, float | None]] = {}
+    for case in (case for case in cases if not only or case.corruption == only):
+        curve = curves.setdefault(case.corruption, {0: getattr(clean, figure)})
+        curve[case.severity] = getattr(case, figure)
+    return fmean(weighted_mean(each) or 0.0 for each in curves.values()) if curves else None
+
+
+def mean_intervals(results: Sequence[ScanResult[RobustnessScore]]) -> dict[str, Interval]:
+    """Of the two weighted means over all corruptions."""
+    dice, hd95 = (
+        _by_subject((result.subject, scan_mean(result.score, figure)) for result in results)
+        for figure in ("dice", "hd95_mm")
+    )
+    return intervals.present(
+        dice_weighted_mean=intervals.mean(dice, range(len(dice)), 0, 1),
+        hd95_weighted_mean_mm=intervals.mean(hd95, range(len(hd95)), 0),
+    )
 
 
 def _by_subject(values: Iterable[tuple[str, float | None]]) -> list[float]:

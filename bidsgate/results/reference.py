@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal
 
-from bidsgate.results.base import Document, Evidence, Failure, Figures, Picture, Record, Scores
+from bidsgate.results.base import (
+    Document,
+    Evidence,
+    Failure,
+    Figures,
+    Interval,
+    Picture,
+    Record,
+    Scores,
+)
 
 Status = Literal["scored", "missing", "refused"]
 
@@ -74,6 +83,7 @@ class Spread(Figures):
     maximum: float | None = None
     mean_of_defined: float | None = None
     """Over the cases that have a value of their own. Failing on a case can improve this one."""
+    intervals: dict[str, Interval] = {}
 
 
 class RegionSummary(Figures):

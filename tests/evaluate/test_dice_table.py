@@ -2,6 +2,8 @@ import pytest
 
 from bidsgate.errors import DataError
 from bidsgate.experiments.reference import scores_from_table
+from bidsgate.experiments.saved import pool
+from bidsgate.experiments.segcard import Findings
 
 
 def read(tmp_path, text):
@@ -42,3 +44,22 @@ def test_a_bad_row_is_named(tmp_path, row, says):
 def test_a_table_with_no_rows_is_refused(tmp_path):
     with pytest.raises(DataError, match="no rows"):
         read(tmp_path, "subject\tdice\n")
+
+
+def test_a_mean_has_an_interval_over_subjects(tmp_path):
+    total = read(tmp_path, "subject,dice\na,0.4\nb,0.5\nc,0.6\n")
+    found = total.regions["lesion"].measures["dice"].intervals["mean"]
+    assert (found.low, found.high) == pytest.approx((0.2516, 0.7484), abs=1e-4)
+
+
+def test_tables_pool_with_tables_only(tmp_path):
+    def findings(subject, **changes):
+        (tmp_path / "dice.tsv").write_text(f"subject,dice\n{subject},0.5\n")
+        scores = scores_from_table(tmp_path / "dice.tsv", "tool")
+        results = [result.model_copy(update=changes) for result in scores.results]
+        return Findings("", {"reference": scores.model_copy(update={"results": results})})
+
+    total = pool("tool", [findings("a"), findings("b")]).scores["reference"].summary
+    assert (total.scans, total.dice_mean, total.protocol) == (2, 0.5, None)
+    with pytest.raises(DataError, match="one or the other"):
+        pool("tool", [findings("a"), findings("b", cases_digest="measured")])

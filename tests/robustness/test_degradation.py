@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bidsgate.experiments.robustness.scoring import summarise
 from bidsgate.metrics.degradation import curve, level, overall
-from bidsgate.results.robustness import CaseScore
+from bidsgate.results.base import ScanResult
+from bidsgate.results.robustness import CaseScore, RobustnessScore
 
 DIAGONAL_MM = 374.0
 
@@ -56,6 +58,19 @@ def test_corruptions_weigh_the_same_and_the_first_break_counts():
     total = overall(level(0, [("a", case(1))]), curves)
     assert total["dice_degradation"] == pytest.approx((0.1 * 0.6 + 0.3 * 0.4) / 2)
     assert (total["breaks_at"], total["holds_to"]) == (2, 1)
+
+
+def test_the_weighted_dice_has_an_interval_over_subjects():
+    def result(subject, dice):
+        noisy = case(dice).model_copy(update={"corruption": "ricianNoise", "severity": 1})
+        score = RobustnessScore(
+            truth="lesions", grid="T1w", cases=[case(0.5), noisy], failures=[], strips=[]
+        )
+        return ScanResult(subject=subject, scan=subject, cases_digest="", seed=0, score=score)
+
+    total = summarise(list(map(result, "abc", (0.25, 0.5, 0.75))), None)
+    found, reach = total.intervals["dice_weighted_mean"], 4.3027 * 0.1 / 3**0.5
+    assert (found.low, found.high) == pytest.approx((0.5 - reach, 0.5 + reach), abs=1e-4)
 
 
 CASES = st.builds(case, st.floats(0, 1), st.floats(0, DIAGONAL_MM))

@@ -39,7 +39,7 @@ def _headlines(scores: ReferenceScores) -> Iterator[Headline]:
     for key in [key for key in region.measures if key != "dice"][:1]:
         spread = region.measures[key]
         of = spread.undefined.get("mean", f"mean of {counted(spread.cases, 'scan')}")
-        yield Headline(_titled(total, name, key), spread.mean, of)
+        yield Headline(_titled(total, name, key), spread.mean, of, spread.intervals.get("mean"))
 
 
 def _titled(total: ReferenceEvidence, region: str, key: str) -> str:
@@ -150,9 +150,8 @@ def _shown(total: ReferenceEvidence) -> list[str]:
 def _plots(results: Results, total: ReferenceEvidence) -> Iterator[Dots]:
     def row(name: str, region: RegionSummary, key: str, label: str) -> Row:
         points = [(r.scan, r.score.regions[name].counts_as(key)) for r in results]
-        whole = key == "dice" and len(total.regions) == 1
-        interval = total.intervals.get("dice_mean") if whole else None
         spread = region.measures[key]
+        interval = spread.intervals.get("mean")
         return Row(label, points, spread.mean, interval, counted(spread.cases, "case"))
 
     groups: dict[tuple[str, Axis], list[Row]] = {}
@@ -243,9 +242,8 @@ def _state(score: ReferenceScore, region: RegionScore) -> str:
 
 def _check(key: str, label: str, *, primary: bool = False) -> Check:
     def values(score: ReferenceScore) -> dict[Any, float | None]:
-        # With the hash in the key, scores against different references are never paired.
         return {
-            (name, score.reference_sha256): region.counts_as(key)
+            name: region.counts_as(key)
             for name, region in score.regions.items()
             if key in region.values
         }

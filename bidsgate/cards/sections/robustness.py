@@ -9,12 +9,11 @@ from bidsgate.cards.blocks import Axis, Block, Curves, Heatmap, Pictures, Series
 from bidsgate.cards.numbers import counted, listed, number
 from bidsgate.cards.section import Check, Headline, Section, Weakness, headline, scalars
 from bidsgate.imaging.pictures import BLUE
-from bidsgate.metrics.degradation import BREAKS_BELOW, weighted_mean
+from bidsgate.metrics.degradation import BREAKS_BELOW, scan_mean
 from bidsgate.results.robustness import (
     Aggregates,
     Level,
     RobustnessEvidence,
-    RobustnessScore,
     RobustnessScores,
 )
 from bidsgate.settings.robustness import CORRUPTIONS, SEVERITIES
@@ -154,30 +153,13 @@ def _aggregates(label: str, each: Aggregates) -> list[str | float | None]:
     ]
 
 
-def _weighted(score: RobustnessScore, figure: str = "dice", only: str = "") -> float | None:
-    """One scan's weighted mean, over all its corruptions or one."""
-    clean, *cases = score.cases
-    means = [
-        weighted_mean(
-            {
-                c.severity: getattr(c, figure)
-                for c in (clean, *cases)
-                if c.corruption in (None, name)
-            }
-        )
-        for name in dict.fromkeys(case.corruption for case in cases)
-        if name == only or not only
-    ]
-    return fmean(mean or 0.0 for mean in means) if means else None
-
-
 def _body(scores: RobustnessScores) -> Iterator[Block]:
     total = _total(scores)
     yield Text(f"The truth is {_TRUTHS[total.truth]}.")
     yield from (Text(text, warning=True) for text in _warnings(total))
     least = BREAKS_BELOW * (total.clean.dice or 0)
     yield from _curves(scores, "dice", "Dice", Axis("mean Dice", 0, 1, reference=least))
-    results = sorted(scores.results, key=lambda r: (_weighted(r.score) or 0, r.scan))
+    results = sorted(scores.results, key=lambda r: (scan_mean(r.score) or 0, r.scan))
     points = [
         (r.scan, severity, fmean(values))
         for r in results
@@ -234,7 +216,7 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         ["Scan", "Clean Dice", "Weighted Dice", "Weighted HD95 mm", "Null", "Failed"],
         [
             [
-                *(r.scan, r.score.cases[0].dice, _weighted(r.score), _weighted(r.score, "hd95_mm")),
+                *(r.scan, r.score.cases[0].dice, scan_mean(r.score), scan_mean(r.score, "hd95_mm")),
                 sum(case.outcome == "null" and case.dice is not None for case in r.score.cases),
                 len(r.score.failures),
             ]
@@ -253,7 +235,7 @@ def _dice_check(name: str) -> Check:
     return Check(
         f"by_corruption.{name}.dice_weighted_mean",
         f"Weighted Dice: {CORRUPTIONS[name]}",
-        lambda score: _weighted(score, only=name),
+        lambda score: scan_mean(score, only=name),
         "mean",
         "higher",
     )
@@ -269,11 +251,11 @@ SECTION = Section(
     body=_body,
     case_rows=lambda score: map(scalars, score.cases),
     checks=[
-        Check("dice_weighted_mean", "Weighted Dice", _weighted, "mean", "higher", primary=True),
+        Check("dice_weighted_mean", "Weighted Dice", scan_mean, "mean", "higher", primary=True),
         Check(
             "hd95_weighted_mean_mm",
             "Weighted HD95",
-            lambda score: _weighted(score, "hd95_mm"),
+            lambda score: scan_mean(score, "hd95_mm"),
             "mean",
             "lower",
             unit="mm",

@@ -83,6 +83,7 @@ def summarise(
         cases=sum(len(result.score.cases) for result in results),
         clean=start,
         by_corruption=curves,
+        intervals=degradation.mean_intervals(results),
     )
 
 
