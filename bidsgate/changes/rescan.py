@@ -15,7 +15,6 @@ from bidsgate.changes.signal import (
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.imaging.grid import bounding_box, grow_box
 from bidsgate.imaging.resample import resample
-from bidsgate.results.corruptions import Rigid
 from bidsgate.results.rescan import Acquisition, RescanPlan
 
 BIAS = 0.10
@@ -45,7 +44,7 @@ def draw(
         As fractions: the field's peak-to-peak range, the largest change of gain, and the noise's
         SD over the 99th percentile.
     """
-    movement = draw_movement(scan, rng)
+    movement = draw_rigid(scan.primary.grid, rng, ROTATION_DEG, SHIFT_MM)
     # Lower orders weigh more, as in a coil's field.
     weights = 1 / np.maximum(np.sum(CUBIC_TERMS, axis=1), 1)
     images = {
@@ -59,11 +58,6 @@ def draw(
         for modality in sorted(scan.images)
     }
     return RescanPlan(images=images, movement=movement if reposition else None)
-
-
-def draw_movement(scan: Scan, rng: np.random.Generator) -> Rigid:
-    """A small rigid movement of the head, about the centre of the field of view."""
-    return draw_rigid(scan.primary.grid, rng, ROTATION_DEG, SHIFT_MM)
 
 
 def movement_matrix(plan: RescanPlan) -> Array:

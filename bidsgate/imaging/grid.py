@@ -70,11 +70,16 @@ class Grid:
 
     def to_world(self, voxels: ArrayLike) -> Array:
         """World positions of voxel indices (…×3)."""
-        return np.asarray(voxels) @ self.affine[:3, :3].T + self.affine[:3, 3]
+        return transformed(self.affine, voxels)
 
     def to_voxels(self, points_mm: ArrayLike) -> Array:
         """Fractional voxel indices of world positions (…×3)."""
-        return np.asarray(points_mm) @ self.inverse[:3, :3].T + self.inverse[:3, 3]
+        return transformed(self.inverse, points_mm)
+
+    def contains(self, points_mm: ArrayLike) -> Array:
+        """Whether each point (…×3) lies in one of the voxels."""
+        voxels = self.to_voxels(points_mm)
+        return ((voxels >= -0.5) & (voxels <= np.array(self.shape) - 0.5)).all(axis=-1)
 
     def matches(self, other: Grid) -> bool:
         """Whether both have the same voxels in the same order."""
@@ -124,6 +129,11 @@ class Grid:
             f"{'×'.join(f'{s:.3g}' for s in self.spacing_mm)} mm centred at "
             f"({', '.join(f'{x:.2f}' for x in self.centre_mm)})"
         )
+
+
+def transformed(matrix: Array, points: ArrayLike) -> Array:
+    """Points (…×3) under a 4×4 transform."""
+    return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def bounding_box(mask: Array, margin: int | ArrayLike = 0) -> Box:

@@ -36,7 +36,8 @@ def shifted(data: Array, voxels: Sequence[float]) -> Array:
         low = positions.astype(np.intp)
         taps = zip(_weights(positions - low), low + np.arange(4)[:, None], strict=True)
         prefilter = _prefilter(size)
-        matrices.append(_banded(sum(weight[:, None] * prefilter[row] for weight, row in taps)))
+        terms = (weight[:, None] * prefilter[row] for weight, row in taps)
+        matrices.append(_banded(sum(terms, np.zeros((size, size)))))
         stored = occupied.T
         high = np.minimum(low + 1, size - 1)
         occupied = (stored.take(low, 2 - axis) | stored.take(high, 2 - axis)).T

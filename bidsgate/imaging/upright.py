@@ -133,9 +133,13 @@ def scalped(image: Image) -> Image:
     return image.with_data(data)
 
 
+def linear_matrix(positions: Array, size: int) -> Array:
+    """Linear interpolation at fractional indices, with the end values repeated beyond."""
+    return np.maximum(1 - np.abs(positions.clip(0, size - 1)[:, None] - np.arange(size)), 0)
+
+
 def _weights(size: int, positions: Array, sigma: float) -> Array:
-    voxels = np.arange(size)
-    weights = np.maximum(1 - np.abs(np.clip(positions, 0, size - 1)[:, None] - voxels), 0)
+    voxels, weights = np.arange(size), linear_matrix(positions, size)
     if sigma > 0.2:
         apart = (voxels[:, None] - voxels) / sigma
         gaussian = np.exp(-0.5 * np.minimum(apart**2, 50)) * (np.abs(apart) <= 3)

@@ -56,7 +56,9 @@ def test_left_is_left_up_is_up_and_a_ball_is_round(marked, plane, left):
 
 def test_storage_order_changes_no_byte(marked):
     def draw(image, brain, spot):
-        return pictures.three_planes(image, brain, [Outline(spot)], at_mm=(-20, 20, 20))
+        planes = ("axial", "coronal", "sagittal")
+        panels = [Panel(image, outlines=[Outline(spot)], plane=plane) for plane in planes]
+        return pictures.strip(panels, brain, at_mm=(-20, 20, 20))
 
     for order in permutations(range(3)):
         flips = (slice(None, None, -1), slice(None), slice(None, None, -1))

@@ -18,7 +18,7 @@ def contraction(nodes: Nodes, body: Image, falloff_mm: float) -> Array:
     held = np.pad(share > 0, (0, 1))
     for axis in range(3):
         held |= np.roll(held, 1, axis)
-    fade = _smooth_step(1 - SPACING_MM * edt.edt(np.asfortranarray(~held)) / falloff_mm)
+    fade = smooth_step(1 - SPACING_MM * edt.edt(np.asfortranarray(~held)) / falloff_mm)
 
     box, components = bounding_box(body.canonical().data), []
     for axis, along in enumerate(axes_mm(nodes.grid)):
@@ -27,13 +27,13 @@ def contraction(nodes: Nodes, body: Image, falloff_mm: float) -> Array:
         # Where the image cuts the body off, nothing crosses the cut: what lies beyond is unknown.
         size, step_mm = nodes.voxels.shape[axis], nodes.voxels.spacing_mm[axis]
         if box[axis].start == 0:
-            inward *= _smooth_step((along - SPACING_MM) / falloff_mm)
+            inward *= smooth_step((along - SPACING_MM) / falloff_mm)
         if box[axis].stop == size:
-            inward *= _smooth_step(((size - 1) * step_mm - SPACING_MM - along) / falloff_mm)
+            inward *= smooth_step(((size - 1) * step_mm - SPACING_MM - along) / falloff_mm)
         components.append(fade * inward.reshape([-1 if a == axis else 1 for a in range(3)]))
     return np.array(components, np.float32)
 
 
-def _smooth_step(x: Array) -> Array:
+def smooth_step(x: Array) -> Array:
     x = np.clip(x, 0, 1)
     return x * x * (3 - 2 * x)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from bidsgate.changes.atrophy.warp import CHUNK, Warp
 from bidsgate.changes.signal import stored_like
 from bidsgate.imaging import Array, Box, Grid, Image
-from bidsgate.imaging.grid import bounding_box, grow_box
+from bidsgate.imaging.grid import bounding_box, grow_box, transformed
 from bidsgate.imaging.spline import Spline
 from bidsgate.imaging.upright import carry
 
@@ -36,14 +36,14 @@ class Chain:
         """Where the tissue at these points (…×3) goes."""
         points = np.asarray(points_mm)
         for step in self.steps:
-            points = step.forward(points) if isinstance(step, Warp) else _moved(step, points)
+            points = step.forward(points) if isinstance(step, Warp) else transformed(step, points)
         return points
 
     def inverse(self, points_mm: ArrayLike) -> Array:
         """Where the tissue that ends at these points (…×3) came from."""
         points = np.asarray(points_mm)
         for step in self._backwards():
-            points = step.inverse(points) if isinstance(step, Warp) else _moved(step, points)
+            points = step.inverse(points) if isinstance(step, Warp) else transformed(step, points)
         return points
 
     def jacobian_at(self, points_mm: ArrayLike) -> Array:
@@ -64,7 +64,7 @@ class Chain:
             The image after the chain's rigid steps alone. Voxels that no warp moves are then
             copied from it, which is faster, and makes them equal to the last digit.
         """
-        return self.render_alike([image], threads, unwarped and [unwarped])[0]
+        return self.render_alike([image], threads, [unwarped] if unwarped else None)[0]
 
     def render_alike(
         self, images: Sequence[Image], threads: int = 1, unwarped: Sequence[Image] | None = None
@@ -95,7 +95,7 @@ class Chain:
         reach_mm = 0.0
         for step in self.steps:
             if not isinstance(step, Warp):
-                reach_mm += np.linalg.norm(_moved(step, corners_mm) - corners_mm, axis=1).max()
+                reach_mm += np.linalg.norm(transformed(step, corners_mm) - corners_mm, axis=1).max()
             elif warped:
                 reach_mm += step.largest_mm
         return grid.box_around(corners_mm, reach_mm)
@@ -128,7 +128,3 @@ class Chain:
                 each.T[start : start + depth][moved.reshape(slab.shape)] = spline.at(voxels)
 
         in_threads(fill, range(0, out.shape[2], depth), threads)
-
-
-def _moved(matrix: Array, points: Array) -> Array:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]

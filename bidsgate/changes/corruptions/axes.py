@@ -45,11 +45,6 @@ def gaussian_matrix(size: int, sigma_voxels: float) -> Array:
     return matrix
 
 
-def linear_matrix(positions: Array, size: int) -> Array:
-    """Linear interpolation at fractional indices, with the end values repeated beyond."""
-    return np.maximum(1 - np.abs(positions.clip(0, size - 1)[:, None] - np.arange(size)), 0)
-
-
 def spectral_matrix(weights: Array) -> Array:
     """Weighting a line's centred spectrum, and keeping the real part of the result."""
     kernel = np.fft.ifft(np.fft.ifftshift(weights)).real

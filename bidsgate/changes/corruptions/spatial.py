@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from bidsgate.changes.corruptions.axes import along, linear_matrix
+from bidsgate.changes.corruptions.axes import along
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import Box, bounding_box, grow_box
 from bidsgate.imaging.resample import resample, to_itk
+from bidsgate.imaging.upright import linear_matrix
 from bidsgate.results.corruptions import DIRECTIONS, Downsampling, Elastic, Rigid
 from bidsgate.threads import inner_threads
 

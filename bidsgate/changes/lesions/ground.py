@@ -142,7 +142,7 @@ def scattered(mask: Array, about: int | None = None) -> Array:
 
 def from_random_start(voxels: Array, count: int, rng: np.random.Generator) -> Array:
     """Up to `count` of some `scattered` voxels, from a random rank on and round the end."""
-    start = bisect(voxels, rng.integers(2**32), key=lambda voxel: int(voxel) * _SCATTER % 2**32)
+    start = bisect(voxels, int(rng.integers(2**32)), key=lambda each: int(each) * _SCATTER % 2**32)
     rest = voxels[start : start + count]
     return np.concatenate([rest, voxels[: min(start, count - len(rest))]])
 

@@ -90,7 +90,7 @@ class _Judge:
         if design == "resolving":
             return self._resolving(body)
         growth = Growth.around(body, self.last_factors[design])
-        moving = growth.zone.with_data(growth.pattern.displacement_mm.any(axis=0))
+        moving = growth.zone.with_data(np.logical_or.reduce(growth.pattern.displacement_mm != 0))
         skull_is_still = self.anatomy.brain.at(world_points(moving)).all()
         if not skull_is_still or growth.folds(self.last_factors[design]):
             return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.changes.atrophy import Chain, Warp
+from bidsgate.changes.atrophy.radial import smooth_step
 from bidsgate.changes.series.bodies import Body
 from bidsgate.imaging import Image
 
@@ -37,8 +38,7 @@ class Growth:
         radius_mm = np.linalg.norm(body.fine_mm - body.centre_mm, axis=1).max() + _CORE_MM
         fade_mm = max(_LEAST_FADE_MM, _FADE * abs(np.cbrt(last_factor) - 1) * radius_mm)
         distances = body.distances(_CORE_MM + fade_mm + 1)
-        near = np.clip(1 - (distances.data - _CORE_MM) / fade_mm, 0, 1)
-        weights = (near * near * (3 - 2 * near))[..., None]
+        weights = smooth_step(1 - (distances.data - _CORE_MM) / fade_mm)[..., None]
         pattern = Warp.sampled(distances.grid, lambda nodes: (nodes - body.centre_mm) * weights)
         return cls(body, pattern, distances.with_data(distances.data < _CORE_MM + fade_mm + 1))
 

@@ -64,7 +64,7 @@ class Series:
     @property
     def shortfall(self) -> dict[str, int]:
         made = Counter(course.design for course in self.courses)
-        asked = _counts(self.settings) | {"new": self.settings.new}
+        asked: dict[Design, int] = {**_counts(self.settings), "new": self.settings.new}
         return {name: count - made[name] for name, count in asked.items() if count > made[name]}
 
 
@@ -162,8 +162,8 @@ def _samples(courses: list[Course], fated: list[Fated]) -> Samples:
     for each in (each for each in fated if each.growth):
         within |= each.zone.at(centres_mm)
     fine_mm = subdivided(centres_mm[within], grid)
-    parts = len(fine_mm) // max(np.count_nonzero(within), 1)
-    deformed = np.repeat([False, True], [np.count_nonzero(~within), len(fine_mm)])
+    parts = len(fine_mm) // max(int(within.sum()), 1)
+    deformed = np.repeat([False, True], [int(np.count_nonzero(~within)), len(fine_mm)])
     return Samples(
         np.concatenate([centres_mm[~within], fine_mm]),
         np.where(deformed, grid.voxel_mm3 / max(parts, 1), grid.voxel_mm3),

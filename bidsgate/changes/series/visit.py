@@ -50,9 +50,7 @@ def make_visit(series: Series, number: int) -> MadeVisit:
     def total(values: Array) -> Array:
         return np.bincount(samples.lesions, values, len(series.courses))
 
-    grid = scan.primary.grid
-    voxels = grid.to_voxels(points_mm)
-    seen = ((voxels >= -0.5) & (voxels <= np.array(grid.shape) - 0.5)).all(axis=1)
+    seen = scan.primary.grid.contains(points_mm)
     seen &= np.array([number in course.visits for course in series.courses])[samples.lesions]
     whole_mm3 = total(volumes_mm3)
     brain = series.baseline.anatomy.brain  # nothing moves at its edge, as the skull is still

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
     writer.visit_set("series", CONDITION, writer.cases)
 
     volumes, factors, centres = (np.swapaxes(each, 0, 1) for each in zip(*measures, strict=True))
-    present = "injected" if plan.baseline.injected else "baseline"
+    present: Literal["injected", "baseline"] = "injected" if plan.baseline.injected else "baseline"
     truth = SeriesTruth(
         visits=visits,
         lesions=[

@@ -15,6 +15,7 @@ from bidsgate.experiments.longitudinal.sites import Claim, Sites
 from bidsgate.experiments.trial import Prediction
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.metrics.components import clusters
 from bidsgate.metrics.fates import change_pct, fate_of
 
 _MOST_COMPONENTS = 20_000
@@ -95,8 +96,8 @@ def _names_lesions(image: Image) -> bool:
     faces = borders = 0
     for along in (np.moveaxis(data, axis, 0) for axis in range(3)):
         both = (along[1:] != 0) & (along[:-1] != 0)
-        faces += np.count_nonzero(both)
-        borders += np.count_nonzero(both & (along[1:] != along[:-1]))
+        faces += int(np.count_nonzero(both))
+        borders += int(np.count_nonzero(both & (along[1:] != along[:-1])))
     return borders <= _MOST_BORDERS * faces
 
 
@@ -104,7 +105,6 @@ def _paired(
     before: Sequence[Body], after: Sequence[Body], sites: Sites, number: int
 ) -> Iterator[tuple[Array, float, float]]:
     """Groups of components that lie within a voxel of each other: a centre, and two volumes."""
-    from scipy.sparse import coo_array, csgraph
     from scipy.spatial import cKDTree
 
     bodies = [*before, *after]
@@ -120,9 +120,8 @@ def _paired(
             distances, nearest = tree.query(points_mm[side], distance_upper_bound=reach_mm)
             near = np.isfinite(distances)
             links.append([owners[side][near], owners[~side][nearest[near]]])
-        pairs = np.concatenate(links, axis=1)
-        graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(bodies),) * 2)
-        groups = csgraph.connected_components(graph, directed=False)[1]
+        ends = np.concatenate(links, axis=1)
+        groups, _ = clusters(ends[0], ends[1], len(bodies))
     members = defaultdict(list)
     for n, group in enumerate(groups):
         members[group].append(n)

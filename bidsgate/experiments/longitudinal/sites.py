@@ -11,6 +11,7 @@ from bidsgate.changes.rescan import movement_matrix
 from bidsgate.changes.series.bodies import bodies_of
 from bidsgate.experiments.trial import Trial
 from bidsgate.imaging import Array, Grid
+from bidsgate.imaging.grid import transformed
 from bidsgate.results.longitudinal import SeriesTruth
 
 _MARGIN_MM = 2.0
@@ -49,8 +50,7 @@ class Sites:
     def carried(self, points_mm: Array, source: int, target: int) -> Array:
         """Points (…×3) of one visit's world in another's, by the head's known movements."""
         there, here = (movement_matrix(self.truth.visits[n].rescan) for n in (target, source))
-        matrix = there @ np.linalg.inv(here)
-        return points_mm @ matrix[:3, :3].T + matrix[:3, 3]
+        return transformed(there @ np.linalg.inv(here), points_mm)
 
     def touch_mm(self, visit: int) -> float:
         """A point this near to the centre of a label's voxel may lie within that voxel."""

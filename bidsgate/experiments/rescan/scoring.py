@@ -114,8 +114,7 @@ def _undone(
         voxels = np.argwhere(back.data)
         seen = np.ones(len(voxels), bool)
         for matrix in (np.eye(4), *movements.values()):
-            there = Grid(grid.shape, grid.inverse @ matrix @ back.grid.affine).to_world(voxels)
-            seen &= ((there >= -0.5) & (there <= np.array(grid.shape) - 0.5)).all(axis=1)
+            seen &= grid.contains(back.grid.moved(matrix).to_world(voxels))
         data = back.data.copy(order="F")
         data[tuple(voxels[~seen].T)] = False
         undone[condition] = back.with_data(data)

@@ -5,14 +5,12 @@ from bidsgate.imaging.pictures.drawing import (
     GREEN,
     ORANGE,
     PINK,
-    YELLOW,
     Outline,
     Panel,
     close_up,
     flicker,
     levels,
     strip,
-    three_planes,
 )
 from bidsgate.imaging.pictures.faceless import rough_brain
 
@@ -21,7 +19,6 @@ __all__ = [
     "GREEN",
     "ORANGE",
     "PINK",
-    "YELLOW",
     "Outline",
     "Panel",
     "close_up",
@@ -29,5 +26,4 @@ __all__ = [
     "levels",
     "rough_brain",
     "strip",
-    "three_planes",
 ]

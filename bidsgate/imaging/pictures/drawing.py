@@ -26,7 +26,6 @@ BLUE: Colour = (86, 180, 233)  # the truth
 ORANGE: Colour = (230, 159, 0)  # the tool's prediction
 PINK: Colour = (204, 121, 167)  # its prediction on the twin, or on the other copy
 GREEN: Colour = (0, 158, 115)
-YELLOW: Colour = (240, 228, 66)
 
 _RIM_MM = 3.0  # shown around the brain mask, so that its edge can be judged
 _GAP = 2
@@ -118,23 +117,6 @@ def close_up(
     return strip(
         panels, brain, at_mm=at_mm, plane=plane, width_mm=width_mm, pixels=pixels, caption=caption
     )
-
-
-def three_planes(
-    image: Image,
-    brain: Image | None,
-    outlines: Sequence[Outline] = (),
-    *,
-    at_mm: ArrayLike | None = None,
-    caption: str = "",
-) -> Picture:
-    """An axial, a coronal and a sagittal slice through a point."""
-    brain = brain or rough_brain(image)
-    if at_mm is None:  # beside the midline, where a sagittal slice shows a hemisphere
-        at_mm = extent_mm(brain).mean(axis=0) + np.array([-12.0, 0.0, 10.0])
-    planes: tuple[Plane, ...] = ("axial", "coronal", "sagittal")
-    panels = [Panel(image, outlines=outlines, plane=plane) for plane in planes]
-    return strip(panels, brain, at_mm=at_mm, caption=caption)
 
 
 def levels(
