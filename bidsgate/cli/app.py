@@ -118,6 +118,8 @@ def _invoked(path: Path) -> list[str]:
         if flag is None:
             build_parser().error(f"{path}: the descriptor has no input {name}")
         for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, float) and each.is_integer():
+                each = int(each)  # JSON does not tell 3.0 from 3
             if each is not None and each is not False:
                 arguments.append(flag if each is True else f"{flag.rstrip('=')}={each}")
     return arguments

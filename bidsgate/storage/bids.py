@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -26,6 +26,9 @@ from bidsgate.storage.selection import labels, linked_subset
 log = logging.getLogger("bidsgate")
 
 Visit = dict[str, list[Path]]
+"""Images by modality. An empty list says that the filter file matched none of those present."""
+_MAIN = ("T1w", "FLAIR")
+# Converters leave copies of the images in other folders, such as tmp_dcm2bids.
 _PLACE = re.compile(r"sub-[^/]+/(ses-[^/]+/)?[^/]+/sub-[^/]+")
 
 
@@ -99,28 +102,31 @@ def _index(
             return [query(each) for each in value]
         return Query.NONE if value is None else Query.ANY if value == "*" else value
 
-    visits: dict[tuple[str, str], Visit] = {}
-    for modality in MODALITIES:
-        if (given := filters.get(modality, {})) is None:
-            continue
-        wanted = {"datatype": "anat", "suffix": modality, "extension": [".nii", ".nii.gz"]}
-        wanted |= {long_names.get(k.lower(), k.lower()): query(v) for k, v in given.items()}
+    def images(wanted: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Path]]:
         try:
             found = layout.get(return_type="filename", **wanted)
         except (ValueError, TypeError) as error:
             raise DataError(f"{filter_file}: {str(error).split('. ')[0]}; mend it") from error
         for name in sorted(found):
-            path = root / Path(name).relative_to(subset)
+            path = Path(name).relative_to(subset)
             named = entities(path.name)
             session = f"ses-{named['ses']}" if "ses" in named else ""
             magnitude = named.get("part", "mag") == "mag" or "part" in wanted
-            # Converters leave copies in other folders, such as tmp_dcm2bids.
-            in_place = _PLACE.fullmatch(path.relative_to(root).as_posix())
-            if magnitude and in_place and (not sessions or session in sessions):
-                visit = visits.setdefault((path.name.split("_")[0], session), {})
-                visit.setdefault(modality, []).append(path)
-        if given and not found:
-            log.warning("%s: matches no %s of the selected subjects", filter_file, modality)
+            selected = not sessions or session in sessions
+            if magnitude and selected and _PLACE.fullmatch(path.as_posix()):
+                yield (path.name.split("_")[0], session), root / path
+
+    visits: dict[tuple[str, str], Visit] = {}
+    for modality in MODALITIES:
+        if (given := filters.get(modality, {})) is None:
+            continue
+        usual = {"datatype": "anat", "suffix": modality, "extension": [".nii", ".nii.gz"]}
+        wanted = usual | {long_names.get(k.lower(), k.lower()): query(v) for k, v in given.items()}
+        for key, path in images(wanted):
+            visits.setdefault(key, {}).setdefault(modality, []).append(path)
+        if given and modality in _MAIN:
+            for key, _ in images(usual):
+                visits.setdefault(key, {}).setdefault(modality, [])
     return visits
 
 
@@ -134,10 +140,17 @@ def _pair(name: Name, found: Visit) -> list[ScanFiles]:
         modality: [p for p in paths if "ce" not in entities(p.name)] or paths
         for modality, paths in found.items()
     }
-    main = {modality: visit[modality] for modality in ("T1w", "FLAIR") if modality in visit}
-    if not main:
+    main = {modality: visit[modality] for modality in _MAIN if modality in visit}
+    if not any(main.values()):
         log.warning("%s has no T1w or FLAIR, so it is not a scan for bidsgate", name.base)
         return []
+    if unmatched := [modality for modality, paths in main.items() if not paths]:
+        # Going on with the other image alone would test the tool on something else.
+        problem = (
+            f"--bids-filter-file matches none of its {unmatched[0]} images; mend the filter, or "
+            f'set "{unmatched[0].lower()}" to null to do without them'
+        )
+        return [_refused(name, DataError(problem))]
     leads = next(iter(main.values()))
     sets = [{m: _partners(lead, paths) for m, paths in visit.items()} for lead in leads]
     for modality, paths in visit.items():

@@ -20,6 +20,7 @@ Columns = Sequence[str | Sequence[str]]
 
 _BLANK = ("", "n/a", "na", "nan", "null", "none", "#n/a")
 _TITLE_LINES = 20
+_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}$)")  # not a colour, as a dseg.tsv has
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # 1,234 and 1.234 are each a decimal in one country and a thousand in another.
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -103,7 +104,7 @@ def _rows(path: Path, reader: Any, names: list[str]) -> list[Row]:
                 f"{path}, line {reader.line_num}: has more cells than the header; "
                 "quote cells that hold the separator"
             )
-        if any(cells) and not cells[0].startswith("#"):
+        if any(cells) and not _COMMENT.match(cells[0]):
             lines.append((reader.line_num, cells))
     marks = {
         match[1]

@@ -70,7 +70,9 @@ def test_spelling_selection_and_workers_change_no_byte(made, tmp_path):
     assert not (out / "sub-01").exists()
     (labels := tmp_path / "labels.txt").write_text("01\n")
     invocation = {"InputDataset": str(bids), "OutputLocation": str(out), "AnalysisLevel": "subject"}
-    (tmp_path / "call.json").write_text(json.dumps(invocation | {"SubjectLabel": [str(labels)]}))
+    (tmp_path / "call.json").write_text(
+        json.dumps(invocation | {"SubjectLabel": [str(labels)], "RandomSeed": 0.0})
+    )
     assert run("--invocation", tmp_path / "call.json") == 0
     assert tree(out) == tree(made / "out")
 

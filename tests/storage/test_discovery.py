@@ -143,3 +143,11 @@ def test_a_visit_whose_only_image_is_misnamed_does_not_vanish(tmp_path, monkeypa
     assert list(scans) == ["sub-1_ses-a", "sub-1_ses-b", "sub-2_ses-b"]
     assert isinstance(scans["sub-1_ses-b"], InvalidDatasetError)
     assert list(found(root, skip_bids_validator=False, session_label="a")) == ["sub-1_ses-a"]
+
+
+def test_a_filter_that_matches_nothing_does_not_leave_the_other_image_alone(tmp_path):
+    names = ("sub-1_acq-3d_FLAIR", "sub-1_T1w", "sub-2_acq-2d_FLAIR", "sub-2_T1w", "sub-3_T1w")
+    (filters := tmp_path / "filter.json").write_text('{"flair": {"acquisition": "3d"}}')
+    scans = found(dataset(tmp_path / "b", *names), bids_filter_file=filters)
+    assert (scans["sub-1"], scans["sub-3"]) == (sorted(names[:2]), ["sub-3_T1w"])
+    assert "none of its FLAIR" in str(scans["sub-2"])

@@ -4,7 +4,7 @@ import pytest
 
 from bidsgate.errors import DataError
 from bidsgate.storage import tables
-from bidsgate.storage.tables import index_rows, read_table, write_table
+from bidsgate.storage.tables import index_rows, read_label_names, read_table, write_table
 
 
 def volumes(tmp_path, text):
@@ -57,3 +57,8 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     with (tmp_path / "t.tsv").open(newline="") as file:
         found = list(csv.reader(file, delimiter="\t"))
     assert found == [["a", "b"], ["'=1+1", "-2.5"], ["two\tcells\n", "n/a"]]
+
+
+def test_a_colour_in_the_first_column_is_no_comment(tmp_path):
+    (path := tmp_path / "dseg.tsv").write_text("color\tname\tindex\n# left\n#ff0000\tinsula\t7\n")
+    assert read_label_names(path) == {7: "insula"}
