@@ -12,6 +12,7 @@ from importlib import import_module
 
 from bidsgate.cli.parser import Command, Parser, start_logging
 from bidsgate.errors import BidsgateError
+from bidsgate.kernels import pin_kernels
 
 # Each command's module here, and what it does.
 COMMANDS = {
@@ -38,6 +39,7 @@ def command_parser(name: str) -> tuple[Parser, Command]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    pin_kernels()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import nibabel as nib
 import numpy as np
@@ -27,13 +27,13 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 _CHUNK_BYTES = 2**21
 # Labels saved as scaled integers miss by up to half a step: 1 reads 1.0039 from eight bits.
 _LABEL_TOLERANCE = 0.01
-UNREADABLE = (
+UNREADABLE: tuple[type[Exception], ...] = (
     EOFError,
     OSError,
     KeyError,
     ValueError,
     zlib.error,
-    isal_zlib.error,
+    cast(type[Exception], isal_zlib.error),  # its stub calls the class an instance
     HeaderDataError,
     MGHError,
     WrapStructError,

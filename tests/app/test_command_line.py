@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from bidsgate import api
+from bidsgate import api, cli
 from bidsgate.cli import COMMANDS
 from bidsgate.errors import UsageError
 from tests.app.helpers import QUICK, perfect, predict, read, run, tree, validator_errors
@@ -134,3 +134,11 @@ def test_a_bar_on_a_terminal_and_lines_elsewhere(made, out, capsys):
     shown = os.read(ours, 2**16).decode(errors="replace")
     assert "2/2" in shown
     assert "2 of 2" not in shown
+
+
+def test_the_kernels_are_chosen_before_any_command_runs(monkeypatch):
+    calls = []
+    monkeypatch.setattr(cli, "pin_kernels", lambda: calls.append("pin"))
+    monkeypatch.setattr(cli, "_dispatch", lambda _: calls.append("command"))
+    run("demo")
+    assert calls == ["pin", "command"]
