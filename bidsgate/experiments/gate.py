@@ -34,8 +34,9 @@ _BOUND = re.compile(
     r"(?P<number>[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*(?P<percent>%?)",
     re.ASCII,
 )
-_SHARE = re.compile(r"(fraction|sensitivity|precision|accuracy|dice)[^.]*$")
+_SHARE = re.compile(r"(fraction|sensitivity|precision|accuracy|dice)[^.]*(\.mean|\.median)?$")
 _RATIO = re.compile(r"(ratio|recovery|slope|mean|median)[^.]*$")
+_UNIT = re.compile(r"_mm|seconds|_mb")
 _MAX_LETTERS = 300
 _MAX_FILE_BYTES = 2**20
 _ANY = "*"  # in a name from the schema, any key
@@ -96,7 +97,7 @@ def parse(text: str) -> Requirement:
     figure = _full_name(name.removeprefix("evidence."))
     is_share, is_percentage = bool(_SHARE.search(figure)), "pct" in figure
     if match["percent"] and not is_percentage:
-        if not is_share and not _RATIO.search(figure):
+        if not is_share and (_UNIT.search(figure) or not _RATIO.search(figure)):
             raise UsageError(f"--require {text!r}: {name} is not a share; leave out the %")
         bound /= 100
     if is_share and bound > 1:  # such a bound could never be met, or never be missed

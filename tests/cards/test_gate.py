@@ -77,6 +77,8 @@ def test_what_cannot_be_shown_is_missed(evidence, text, why):
         ("recovered_fraction>=0,9", "a number"),
         ("recovered_fraction<=90", "share from 0 to 1"),
         ("recovered>=90%", "not a share"),
+        ("reference.regions.lesion.measures.dice.mean<=90", "share from 0 to 1"),
+        ("robustness.hd95_weighted_mean_mm<=5%", "not a share"),
         ("by_size>=1", "no figure"),
         ("by_size.0-100mm3.intervals.recovered_fraction>=1", "no figure"),
     ],
