@@ -53,8 +53,10 @@ def test_each_runner(request, runner, images, bids, expected, tmp_path):
 
 
 def test_the_check_that_circleci_runs(images, tmp_path):
-    run(ROOT / "containers/check", tmp_path, IMAGE_PREFIX="")
-    assert (tmp_path / "out/bidsgate-baseline_segcard.html").is_file()
+    # Against podman 4.3, `docker run --rm` loses the exit code, so the results are read.
+    printed = run(ROOT / "containers/check", tmp_path, IMAGE_PREFIX="")
+    assert printed.count("appears to be BIDS compatible") == 3, printed
+    assert outcome(tmp_path / "out")["injection"]["scans"] > 1
 
 
 def test_the_image_needs_no_user_no_home_and_no_writable_folder(images, tmp_path):
