@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.experiments.trial import Prediction, Trial, primary_modality
+from bidsgate.experiments.trial import Prediction, Trial, primary_modality, structural_modality
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.pictures import BLUE, ORANGE, PINK, Outline, Panel, close_up
@@ -164,7 +164,7 @@ def _regions(trial: Trial, case: Case, labels: Image, count: int) -> list[str | 
     if "regions" not in trial.inputs:
         return [None] * count
     path = trial.inputs["regions"]
-    _, regions = trial.placed(read_values(path), case)
+    _, regions = trial.placed(read_values(path), case, structural_modality(case))
     if regions.data.dtype.kind == "f":
         raise DataError(f"{path}: holds fractions, not labels; resample it by nearest neighbour")
     names = {0: "outside all regions"} | read_label_names(trial.inputs.get("region_names"))
@@ -184,7 +184,7 @@ def _pictures(
     mask: Image,
     twin_marks: Image | None,
 ) -> dict[int, Picture]:
-    brain = trial.truth_image("brain", "mask", "T1w" if "T1w" in case.images else "FLAIR")
+    brain = trial.truth_image("brain", "mask", structural_modality(case))
     after, twin = trial.image(case), trial.case(CLEAN)
     marked = [Outline(twin_marks, PINK)] if twin_marks else []
     panels = [Panel(trial.image(twin), "before", marked)] if twin else []

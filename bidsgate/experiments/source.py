@@ -114,14 +114,13 @@ class Source:
             return None
         image = read_values(self.inputs[option])
         # A mask on the voxels of one image was drawn on that image, and moves with it. Where
-        # images share a grid, anatomy was drawn on the T1w, and lesions on the FLAIR.
+        # its grid does not tell, anatomy was drawn on the T1w, and lesions on the FLAIR.
         scan = self.scan
         lesions = option in ("lesion_mask", "reference")
-        for modality in (
-            scan.primary_modality if lesions else scan.structural_modality,
-            *scan.images,
-        ):
+        usual = scan.primary_modality if lesions else scan.structural_modality
+        for modality in (usual, *scan.images):
             stated = self.unaligned.images[modality].grid
             if stated.matches((reordered := image.reordered_like(stated)).grid):
                 return scan.images[modality].with_data(reordered.data)
-        return image
+        offset = self.offsets.get(usual)
+        return image.moved(np.array(offset.matrix)) if offset else image

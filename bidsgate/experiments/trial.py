@@ -134,13 +134,18 @@ class Trial:
             placed = resample(image, self.grid(case, modality), order)  # type: ignore[arg-type]
         return Prediction(path, modality, placed, self.scoring)
 
-    def placed(self, image: Image, case: Case) -> tuple[str | None, Image]:
-        """The modality whose voxels an image has, and the image on its grid; else as it came."""
-        for modality in (primary_modality(case), *case.images):
+    def placed(
+        self, image: Image, case: Case, drawn_on: str | None = None
+    ) -> tuple[str | None, Image]:
+        """The modality whose voxels an image has, if any, and the image in the scan's world.
+
+        Where its grid does not tell, it lies with `drawn_on`, or else with the truth.
+        """
+        for modality in (drawn_on or primary_modality(case), *case.images):
             stated = self._stated(case, modality)
             if stated.matches((reordered := image.reordered_like(stated)).grid):
                 return modality, Image(reordered.data, self.grid(case, modality))
-        return None, image
+        return None, image.moved(self._offset(drawn_on))
 
     def _stated(self, case: Case, modality: str) -> Grid:
         return Grid(case.images[modality].shape, np.array(case.images[modality].affine))
@@ -148,6 +153,10 @@ class Trial:
     def _offset(self, modality: str | None) -> Array:
         offset = self.record.offsets.get(modality or "")
         return np.eye(4) if offset is None else np.array(offset.matrix)
+
+
+def structural_modality(case: Case) -> str:
+    return "T1w" if "T1w" in case.images else "FLAIR"
 
 
 def primary_modality(case: Case) -> str:

@@ -8,8 +8,14 @@ import numpy as np
 import pytest
 
 from bidsgate import api
+from bidsgate.api.app import _pipelines
+from bidsgate.experiments.participant import prepare_all
+from bidsgate.experiments.source import Source
+from bidsgate.experiments.trial import Trial
 from bidsgate.imaging import Scan
+from bidsgate.settings import settings_of
 from bidsgate.storage.images import write_image, write_values
+from bidsgate.storage.layout import Layout
 from tests.rescan.test_experiment import SCAN, STEADY, cubes
 from tests.rescan.tools import loose_files
 
@@ -30,10 +36,6 @@ def misaligned(tmp_path, monkeypatch):
 
 
 def test_one_experiments_alignment_stays_out_of_anothers_record(misaligned, tmp_path):
-    from bidsgate.experiments.participant import prepare_all
-    from bidsgate.settings import settings_of
-    from bidsgate.storage.layout import Layout
-
     aligned = {"robustness_truth": "consistency", "corruptions": "ricianNoise", "severities": 1}
     settings = {
         "robustness": settings_of("robustness")[0](**aligned),
@@ -42,6 +44,18 @@ def test_one_experiments_alignment_stays_out_of_anothers_record(misaligned, tmp_
     first, second = prepare_all(Layout.app(tmp_path / "out"), [misaligned], settings).records
     assert first.offsets["T1w"].shift_mm == 6
     assert second.offsets == {}
+    trial = Trial(Layout.app(tmp_path / "out"), first, None, {}, {})
+    for regions in (SCAN.primary, SCAN.primary.crop((slice(1, None),) * 3)):
+        moved = trial.placed(regions, first.cases[0], "T1w")[1]
+        assert moved.grid.centre_mm - regions.grid.centre_mm == pytest.approx([6, 0, 0])
+
+
+def test_anatomy_on_a_grid_of_its_own_moves_with_the_t1w(misaligned, tmp_path):
+    cropped = cubes(*STEADY).crop((slice(1, None),) * 3)
+    write_values(path := tmp_path / "aseg.nii.gz", cropped)
+    source = Source(misaligned, inputs={"dseg": path, "lesion_mask": path})
+    assert source.labels("dseg").grid.centre_mm - cropped.grid.centre_mm == pytest.approx([6, 0, 0])
+    assert source.mask("lesion_mask").grid.matches(cropped.grid)
 
 
 def test_a_visit_without_cases_is_named_and_a_refused_subject_stays(tmp_path):
@@ -69,7 +83,4 @@ def test_rescanphantom_reads_the_label_that_a_preset_names(tmp_path):
 
 
 def test_the_group_level_takes_calls_without_a_launch(tmp_path):
-    from bidsgate.api.app import _pipelines
-    from bidsgate.storage.layout import Layout
-
     assert _pipelines(Layout.app(tmp_path), {"calls": "calls.tsv", "pipeline": "mine"}) == ["mine"]
