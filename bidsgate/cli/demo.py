@@ -15,7 +15,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="bidsgate-demo",
         metavar="DIR",
-        help="a new or empty folder, or an earlier demo's (default: %(default)s)",
+        help="a new or empty folder, or an earlier demo's (default: bidsgate-demo)",
     )
     add_options(parser, Writing, Resources, leave_out=("discard_cases", "omp_nthreads"))
 

@@ -89,6 +89,9 @@ def _index(
     filters: Mapping[str, dict[str, Any] | None],
     filter_file: Path | None,
 ) -> dict[tuple[str, str], Visit]:
+    # pybids looks for the home folder as it loads, and a container's user may have none.
+    if os.path.expanduser("~") == "~":  # noqa: PTH111 (never raises)
+        os.environ["HOME"] = "/"
     from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
 
     # Metadata is read scan by scan: here, one malformed sidecar would stop every scan.
