@@ -258,9 +258,7 @@ class Launcher:
 
 
 class _ToolError(BidsgateError):
-    def __init__(self, reason: str, exit_code: int) -> None:
-        super().__init__(reason)
-        self.exit_code = exit_code
+    """The tool did not end well."""
 
 
 def _measurements(outcome: Outcome) -> dict[str, Any]:

@@ -186,6 +186,5 @@ def _check(launch: Launch, unit: Unit, last: LastTool) -> None:
             f"last as {launch.pipeline}; {_AGAIN}, or give each tool its own --pipeline"
         )
     if launch.reason is not None:
-        error = BidsgateError(f"{launch.pipeline} failed on {launch.base}: {launch.reason}")
-        error.exit_code = launch.exit_code
-        raise error
+        message = f"{launch.pipeline} failed on {launch.base}: {launch.reason}"
+        raise BidsgateError(message, launch.exit_code)

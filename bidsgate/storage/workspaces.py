@@ -18,13 +18,14 @@ from bidsgate.errors import DataError
 from bidsgate.results.cases import Case, StoredFile, digest
 from bidsgate.runners.base import Workspace
 from bidsgate.storage.cases import ALTERED
+from bidsgate.storage.datasets import BIDS_VERSION, DESCRIPTION
 from bidsgate.storage.files import require_file, write_chunks, write_text, writing
 from bidsgate.storage.images import UNREADABLE, read_values, strip_extension
 from bidsgate.storage.layout import Layout, folder_of
 from bidsgate.storage.records import write_json
 
 _DAMAGED: tuple[type[Exception], ...] = (*UNREADABLE, nib.filebasedimages.ImageFileError)
-_BOOKKEEPING = ("dataset_description.json", "README", "README.md", "CHANGES", "LICENSE")
+_BOOKKEEPING = (DESCRIPTION, "README", "README.md", "CHANGES", "LICENSE")
 
 
 @contextmanager
@@ -69,8 +70,8 @@ def write_view(
     view: Path, layout: Layout, cases: Sequence[Case], paths: Mapping[str, Path] | None
 ) -> None:
     """A raw BIDS dataset of just these cases. They are copies, so the tool may write to them."""
-    name = {"Name": "Cases", "BIDSVersion": "1.10.0", "DatasetType": "raw"}
-    write_json(view / "dataset_description.json", name)
+    name = {"Name": "Cases", "BIDSVersion": BIDS_VERSION, "DatasetType": "raw"}
+    write_json(view / DESCRIPTION, name)
     write_text(view / "README", f"{ALTERED}\n")
     for case in cases:
         for modality, image in case.images.items():
