@@ -40,7 +40,7 @@ def main(mode, *paths):
         "BraTS 2023\texacta": brats,
     }
     for name, call in calls.items():
-        print(f"{name}\t{min(timeit.repeat(call, number=1, repeat=2))}")
+        print(f"{name}\t{min(timeit.repeat(call, number=1, repeat=5))}")
 
 
 if __name__ == "__main__":

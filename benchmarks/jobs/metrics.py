@@ -16,9 +16,10 @@ LESIONWISE = {"matching": "greedy", "connectivity": 3, "threshold": 0.1, "missed
 CALLS = {
     "HD95": metrics.hd95,
     "Lesion-wise": lambda *pair: metrics.lesionwise(*pair, **LESIONWISE).lesion_hd95,
-    # More than the peer gives: whole-image Dice, HD95, sensitivity and specificity too.
+    # The lesion-wise figures, which are all that the peer gives. `evaluate` adds the whole image's.
     "BraTS 2023": lambda *pair: [
-        region.values for region in metrics.score_protocol(*pair, "brats2023-gli").values()
+        (region.lesions.lesion_dice, region.lesions.lesion_hd95)
+        for region in metrics.score_protocol(*pair, "brats2023-gli").values()
     ],
 }
 PEERS = {"HD95": ("exacta", "MONAI"), "Lesion-wise": ("exacta",), "BraTS 2023": ("exacta",)}
@@ -63,7 +64,7 @@ def _time_ours(feature, files, order, _):
     images = [read_values(path) for path in files()]
     labels = [np.asarray(image.data, order=order) for image in images]
     pair = labels if feature == "BraTS 2023" else [each > 0 for each in labels]
-    return time_call(lambda: CALLS[feature](*pair, images[0].grid.spacing_mm), repeats=2)
+    return time_call(lambda: CALLS[feature](*pair, images[0].grid.spacing_mm), repeats=5)
 
 
 def _time_peers(files):

@@ -3,7 +3,7 @@
 from benchmarks.harness import BIDSGATE, DATA, Job, floor, large_dataset, peer, python_api
 
 
-def job(size, dataset, subject, mask):
+def job(size, dataset, subject, mask, with_peer=True):
     images = [dataset / f"{subject}/anat/{subject}_{name}.nii.gz" for name in ("T1w", "FLAIR")]
     cmd = f"cp {mask} {{out}}"
 
@@ -22,7 +22,7 @@ def job(size, dataset, subject, mask):
                 *("--participant-label", subject, "--cmd", cmd),
             ],
         },
-        {"bidsgate 0.3.0": command(peer("bidsgate", "bidsgate"))},
+        {"bidsgate 0.3.0": command(peer("bidsgate", "bidsgate"))} if with_peer else {},
         floor(images, copies=3),
         target=5,
     )
@@ -34,4 +34,4 @@ def jobs(scratch):
     yield job("1 mm T1w and FLAIR", dataset, "sub-19", mask)
     large = large_dataset(scratch)
     (mask,) = large.glob("derivatives/*/sub-01/anat/*_label-L_mask.nii.gz")
-    yield job("0.5 mm T1w and FLAIR", large, "sub-01", mask)
+    yield job("0.5 mm T1w and FLAIR", large, "sub-01", mask, with_peer=False)

@@ -53,7 +53,9 @@ def topics(card: Segcard, scores: AllScores) -> list[Topic]:
     """Everything that the card has or lacks, always in the same order."""
     found = []
     for name in EXPERIMENTS:
-        key, own = evidence_key(name), section(name)
+        if (key := evidence_key(name)) not in (*card.evidence, *card.missing):
+            continue
+        own = section(name)
         if key in card.evidence and (total := scores[name].summary):
             scope = f"{counted(total.scans, 'scan')}, {counted(total.subjects, 'subject')}"
             headlines = list(own.headlines(scores[name]))[:_HEADLINES]

@@ -13,6 +13,8 @@ from bidsgate.results.base import Figures, Interval, Record
 
 __all__ = ["Check", "Headline", "Section", "Weakness", "headline", "scalars", "section"]
 
+_PLAIN = (str, float, int, type(None))
+
 
 @dataclass(frozen=True)
 class Headline:
@@ -87,7 +89,7 @@ class Section:
 
 def scalars(record: Record) -> dict[str, Any]:
     """A record's plain fields, as a row of a table."""
-    return {name: value for name, value in record if isinstance(value, str | float | int | None)}
+    return {name: value for name, value in record if isinstance(value, _PLAIN)}
 
 
 def section(experiment: str) -> Section:

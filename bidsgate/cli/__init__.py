@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import logging
 import signal
@@ -40,6 +42,11 @@ def command_parser(name: str) -> tuple[Parser, Command]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     pin_kernels()
+    if arguments is None:
+        # The process is ours. Collecting among the libraries' objects, as they load and again at
+        # exit, would take a fifth of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):

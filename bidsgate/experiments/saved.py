@@ -36,7 +36,7 @@ def read_findings(path: Path) -> Findings:
             f"{path}: neither a segcard nor a scores file of this bidsgate; give a "
             "<pipeline>_segcard.json or a scores_<experiment>.json"
         )
-    scores = read_record(path, experiment(name).scores)
+    scores = read_record(path, experiment(name).scores, content)
     return _checked(Findings(scores.pipeline, {name: scores}, source=str(path)))
 
 
@@ -52,7 +52,7 @@ def read_rescan(path: Path) -> Findings:
         if len(scores.results) == 1:
             scores = scores.model_copy(update={"results": [_named_by_inputs(*scores.results)]})
     else:
-        scores = read_record(path, RescanSummary).as_scores()
+        scores = read_record(path, RescanSummary, content).as_scores()
     return Findings("", {"rescan": scores}, source=str(path))
 
 

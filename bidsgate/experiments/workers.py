@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Literal, TypeVar
 
 from bidsgate.errors import BidsgateError
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import Name
 from bidsgate.settings.common import Resources
-from bidsgate.threads import available_cpus, share
+from bidsgate.threads import CGROUP, available_cpus, share
 
 log = logging.getLogger("bidsgate")
 J = TypeVar("J")
 R = TypeVar("R")
 
 _LIBRARIES_BYTES = 350 * 2**20  # the interpreter, with everything that we import
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_COLLECT_ABOVE_BYTES = 250 * 2**20
+_CGROUP_LIMITS = (CGROUP / "memory.max", CGROUP / "memory/memory.limit_in_bytes")
 
 
 def cpus(resources: Resources) -> int:
@@ -36,7 +37,7 @@ def memory_bytes(resources: Resources) -> int:
     limits = [resources.mem_bytes() or sys.maxsize, psutil.virtual_memory().available]
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):  # no such hierarchy, or "max"
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     for name, count in (("SLURM_MEM_PER_NODE", 1), ("SLURM_MEM_PER_CPU", cpus(resources))):
         if megabytes := int(os.environ.get(name, 0)):
             limits.append(megabytes * count * 2**20)
@@ -94,6 +95,8 @@ def run_all(
                     free += needs[index]
                     results[index] = future.result()
                     done(name(jobs[index]))
+                    if waiting and needs[index] > _COLLECT_ABOVE_BYTES:
+                        gc.collect(1)  # a cycle, as in a traceback, may hold the job's images
         except BaseException:
             if on_interrupt:
                 on_interrupt()

@@ -154,12 +154,18 @@ def connect(frame: Frame, mask: Runs, connectivity: int) -> tuple[Array, int]:
 
 def clusters(first: Array, second: Array, nodes: int) -> tuple[Array, int]:
     """Each node's connected part of a graph with the given edges, and the number of parts."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(nodes, nodes))
-    count, found = connected_components(graph, directed=False)
-    return found, int(count)
+    # Each round hangs every root on its lowest neighbour. SciPy's routine is no faster on these
+    # graphs, and takes longer to import than a scan takes to score.
+    root = np.arange(nodes)
+    while len(first):
+        np.minimum.at(root, np.maximum(first, second), np.minimum(first, second))
+        while not np.array_equal(above := root[root], root):
+            root = above
+        first, second = root[first], root[second]
+        apart = first != second
+        first, second = first[apart], second[apart]
+    number = np.cumsum(root == np.arange(nodes))
+    return number[root] - 1, int(number[-1]) if nodes else 0
 
 
 def in_array_order(frame: Frame, mask: Runs, found: Array, count: int) -> Array:

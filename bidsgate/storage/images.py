@@ -106,8 +106,9 @@ def write_image(path: Path, image: Image) -> str:
     # Back in stored units, a voxel that was left alone is its own whole number again, so it reads
     # exactly as in the source.
     stored = (data - source.intercept) / source.slope
-    whole = np.rint(stored)
-    np.copyto(stored, whole, where=np.abs(stored - whole) < 0.02)
+    if source.fields.get_data_dtype().kind != "f":
+        whole = np.rint(stored)
+        np.copyto(stored, whole, where=np.abs(stored - whole) < 0.02)
     return _write(path, image.with_data(stored), source.slope, source.intercept)
 
 

@@ -42,12 +42,12 @@ def write_json(path: Path, content: dict[str, Any]) -> str:
     return write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
-def read_record(path: Path, kind: type[R]) -> R:
-    """A saved record, checked against its schema."""
+def read_record(path: Path, kind: type[R], content: dict[str, Any] | None = None) -> R:
+    """A saved record, checked against its schema. `content` is its JSON, if that has been read."""
     from pydantic import ValidationError
 
     try:
-        return kind.model_validate(read_json(path))
+        return kind.model_validate(content or read_json(path))
     except ValidationError as error:
         first = error.errors()[0]
         if first["loc"] == ("format_version",) and isinstance(first["input"], int):

@@ -213,12 +213,11 @@ def _tiles(
 
 
 def _visible(brain: Array, pixel_mm: float) -> Array:
-    from scipy import ndimage
+    from cc3d import connected_components
 
     # Masks of tissue leave out the ventricles, which are worth seeing and show no face.
-    outside, _ = ndimage.label(
-        np.pad(~_grown(brain, round(_RIM_MM / pixel_mm)), 1, constant_values=True)
-    )
+    beyond = np.pad(~_grown(brain, round(_RIM_MM / pixel_mm)), 1, constant_values=True)
+    outside = connected_components(beyond, connectivity=4)
     return outside[1:-1, 1:-1] != outside[0, 0]
 
 
@@ -277,6 +276,7 @@ def _write(tile: Array, text: str, top: int, left: int) -> None:
 
 def _encode(frames: Sequence[Array], caption: str) -> Picture:
     from PIL import Image as Raster
+    from PIL import WebPImagePlugin  # noqa: F401 (or saving would load every format)
 
     first, *others = (Raster.fromarray(frame) for frame in frames)
     animation = {"save_all": True, "append_images": others, "duration": _FLICKER_MS}
