@@ -10,7 +10,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from bidsgate.kernels import pin_kernels
 from tests.outside import DATA, PEERS
+
+pin_kernels()  # as the commands do; pytest's workers would otherwise fight over BLAS threads
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
