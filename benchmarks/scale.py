@@ -22,6 +22,8 @@ def clone(folder, names):
             copy.parent.mkdir(parents=True, exist_ok=True)
             if path.name.endswith("_cases.json"):
                 copy.write_text(path.read_text().replace("sub-01", name))
+            elif len(names) == 1:  # a new link would count as a change to everyone's files
+                shutil.copy(path, copy)
             else:
                 copy.hardlink_to(path)
 
