@@ -10,7 +10,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from bidsgate.kernels import pin_kernels
+from bidsgate.blas import pin_kernels
 from tests.outside import DATA, PEERS
 
 pin_kernels()  # as the commands do; pytest's workers would otherwise fight over BLAS threads

@@ -1,32 +1,40 @@
-"""Write what is generated from the code: docs/commands.md, docs/schemas and boutiques/*.json.
+"""Write what is generated from the code: the API's stub, docs/commands.md, docs/schemas
+and boutiques/*.json.
 
 Run `python tools/write_reference.py` after changing an option or a record.
 """
 
 import argparse
+import inspect
 import json
 import pkgutil
+import re
 import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
 
-from bidsgate import results
-from bidsgate.cli import COMMANDS, command_parser
+from bidsgate import api, results
+from bidsgate.api.commands import COMMANDS
+from bidsgate.cli import subcommands
 from bidsgate.cli.app import build_parser
+from bidsgate.engine.registry import experiments
 from bidsgate.results.base import Document
 
 ROOT = Path(__file__).resolve().parent.parent
+STUB = ROOT / "bidsgate/api/__init__.pyi"
+PUBLISHED_AS = {"CaseManifest": "Preparation"}
 
 
 def schemas():
     """The JSON schema of every kind of file, by its record's name."""
     found = {}
-    for module in pkgutil.iter_modules(results.__path__):
-        for name, kind in vars(import_module(f"{results.__name__}.{module.name}")).items():
+    modules = [f"{results.__name__}.{m.name}" for m in pkgutil.iter_modules(results.__path__)]
+    for module in [*modules, *(f"{each.package}.records" for each in experiments().values())]:
+        for name, kind in vars(import_module(module)).items():
             is_file = isinstance(kind, type) and issubclass(kind, Document) and name.isidentifier()
-            if is_file and kind.__module__ != Document.__module__:
-                found[name] = kind.model_json_schema()
+            if is_file and kind.__module__ != Document.__module__ and name == kind.__name__:
+                found[PUBLISHED_AS.get(name, name)] = kind.model_json_schema()
     return found
 
 
@@ -65,7 +73,7 @@ def commands_page():
         lines.append(row)
         shared.add(row)
     for name in COMMANDS:
-        parser = command_parser(name)[0]
+        parser = subcommands.build_parser(COMMANDS[name])
         own = [row for _, _, row in rows(parser) if row not in shared]
         same = [f"`{a.option_strings[0]}`" for _, a, row in rows(parser) if row in shared]
         lines += ["", f"## bidsgate {name}", "", parser.description, *head, *own]
@@ -73,7 +81,35 @@ def commands_page():
     return "\n".join(lines) + "\n"
 
 
+def api_stub():
+    """The signatures of `bidsgate.api`, for editors and type checkers."""
+    text = ""
+    for name in api.__all__:
+        function = getattr(api, name)
+        signature = inspect.signature(function)
+        parameters = [
+            each.replace(default=...) if each.default is not each.empty else each
+            for each in signature.parameters.values()
+        ]
+        shown = str(signature.replace(parameters=parameters)).replace("Ellipsis", "...")
+        text += f'def {name}{shown}:\n    """{function.__doc__}"""\n'
+    text = text.replace("str | os.PathLike[str]", "PathName")
+    imports = {"from bidsgate.settings.command import PathName"}
+
+    def imported(match):
+        imports.add(f"from {match[1]} import {match[2]}")
+        return match[2]
+
+    text = re.sub(r"\b((?:bidsgate|collections)(?:\.[a-z_]+)+)\.([A-Z]\w+)", imported, text)
+    text = "# Written by tools/write_reference.py.\n" + "\n".join(sorted(imports)) + "\n" + text
+    for step in (["check", "--select", "I", "--fix"], ["format"]):
+        ruff = [sys.executable, "-m", "ruff", *step, "--stdin-filename", STUB]
+        text = subprocess.check_output([*ruff, "--quiet"], input=text, text=True, cwd=ROOT)
+    return text
+
+
 if __name__ == "__main__":
+    STUB.write_text(api_stub(), encoding="utf-8")
     (ROOT / "docs/commands.md").write_text(commands_page(), encoding="utf-8")
     (folder := ROOT / "docs/schemas").mkdir(exist_ok=True)
     for old in folder.glob("*.json"):

@@ -13,7 +13,7 @@ from bidsgate.errors import DataError
 from bidsgate.imaging import Scan
 from bidsgate.imaging.align import align
 from bidsgate.imaging.anatomy import estimate_anatomy
-from bidsgate.imaging.resample import onto
+from bidsgate.imaging.resample import resample_like
 from tests.anatomy import perturb, real
 from tests.anatomy.perturb import dice
 
@@ -59,9 +59,11 @@ def brain():
 
 def _against(modality, image, truth):
     anatomy = estimate_anatomy(Scan({modality: image}))
-    covered = onto(truth.with_data(np.ones_like(truth.data)), image.grid).data
-    outside = onto(truth.with_data(~truth.data), anatomy.grid).data & anatomy.white_matter.data
-    return dice(anatomy.brain.data & covered, onto(truth, image.grid).data), outside.sum()
+    covered = resample_like(truth.with_data(np.ones_like(truth.data)), image.grid).data
+    outside = (
+        resample_like(truth.with_data(~truth.data), anatomy.grid).data & anatomy.white_matter.data
+    )
+    return dice(anatomy.brain.data & covered, resample_like(truth, image.grid).data), outside.sum()
 
 
 def tissues():
@@ -73,7 +75,7 @@ def tissues():
         else:
             image, moved = CHANGES[name](*real.head("heads/sub-mne"))[0], aseg
         anatomy = estimate_anatomy(Scan({"T1w": image}))
-        labels, white = onto(moved, anatomy.grid).data, anatomy.white_matter.data
+        labels, white = resample_like(moved, anatomy.grid).data, anatomy.white_matter.data
         print(
             f"{name:12} white matter {white.sum() / 1000:.0f} ml, "
             f"{np.isin(labels[white], WHITE).mean():.1%} of it FreeSurfer's; Dice of ventricles "
@@ -96,13 +98,13 @@ def refusals():
     right, moved, flipped = [], [], []
     for visit in real.HEADS + real.CLINICAL:
         image, mask = real.head(visit)
-        scan, upright = Scan({"T1w": image}), image.canonical()
+        scan, axis_aligned = Scan({"T1w": image}), image.canonical()
         right.append(_refused(estimate_anatomy, scan, mask=mask))
         for shift_mm in (*17 * np.eye(3), *-17 * np.eye(3)):
             off = mask.moved(perturb.rigid((0, 0, 0), shift_mm=shift_mm))
             moved.append(_refused(estimate_anatomy, scan, mask=off))
         for axis in (1, 2):
-            wrong = upright.with_data(np.flip(upright.data, axis))
+            wrong = axis_aligned.with_data(np.flip(axis_aligned.data, axis))
             flipped.append(_refused(estimate_anatomy, Scan({"T1w": wrong})))
     people = [
         _refused(align, Scan({"FLAIR": real.image_of(a, "FLAIR"), "T1w": real.image_of(b, "T1w")}))

@@ -20,7 +20,7 @@ from benchmarks.harness import DATA
 from bidsgate import api
 from bidsgate.imaging import Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
-from bidsgate.imaging.resample import onto
+from bidsgate.imaging.resample import resample_like
 from bidsgate.storage.images import read_image
 
 HEADS = DATA / "heads"
@@ -139,7 +139,9 @@ def compare_with_aseg(run):
 def main(subjects):
     for subject in subjects or sorted(path.name for path in HEADS.glob("sub-*")):
         image = read_image(HEADS / subject / "anat" / f"{subject}_T1w.nii.gz")
-        ventricles = onto(estimate_anatomy(Scan({"T1w": image})).ventricles, image.grid).data
+        ventricles = resample_like(
+            estimate_anatomy(Scan({"T1w": image})).ventricles, image.grid
+        ).data
         if subject == "sub-mne":
             measure(subject, 0.95, ventricles, region=str(ASEG), label=17)
         for factor in FACTORS:

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from bidsgate.changes import corruptions
+from bidsgate.experiments.robustness import corruptions
+from bidsgate.experiments.robustness.options import SEVERITIES
 from bidsgate.imaging import Scan
-from bidsgate.settings.robustness import SEVERITIES
 from bidsgate.storage.images import read_image
 from tests.outside import DATA
 from tests.robustness.agreement import differences

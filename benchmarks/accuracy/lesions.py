@@ -15,16 +15,16 @@ import numpy as np
 from scipy import ndimage
 from skimage import measure
 
-from bidsgate.changes import lesions
-from bidsgate.changes.lesions import Ground, Injected
-from bidsgate.changes.lesions.shapes import irregular
-from bidsgate.experiments.injection import survey
-from bidsgate.experiments.source import Source
+from bidsgate.engine.source import Source
+from bidsgate.experiments.limits.fit import fit_limits
 from bidsgate.imaging import Array, Image
-from bidsgate.imaging.resample import onto
-from bidsgate.metrics.limits import fit_limits
+from bidsgate.imaging.resample import resample_like
+from bidsgate.injection.cases import build_placement_map
 from bidsgate.storage.images import read_values
 from bidsgate.storage.layout import ScanFiles
+from bidsgate.transforms import lesions
+from bidsgate.transforms.lesions import Injected, PlacementMap
+from bidsgate.transforms.lesions.shapes import irregular
 from tests.outside import DATA
 
 WHITE = [2, 41, 7, 46, 16, 28, 60, 77, 251, 252, 253, 254, 255]
@@ -38,14 +38,16 @@ def source_in(folder: Path) -> Source:
     return Source(ScanFiles.loose(dict(sorted(paths.items()))))
 
 
-def injections(ground: Ground, kind: str, seeds: int, first: int = 0) -> Iterator[Injected]:
+def injections(
+    placement_map: PlacementMap, kind: str, seeds: int, first: int = 0
+) -> Iterator[Injected]:
     for seed in range(first, first + seeds):
         rng = np.random.default_rng(seed)
         if kind == "ellipsoid":
-            plan = lesions.draw(ground, lesions.standard(), rng)
+            plan = lesions.draw(placement_map, lesions.standard(), rng)
         else:
-            plan = lesions.draw(ground, lesions.realistic(12, rng), rng, irregular)
-        yield lesions.apply(ground.scan, plan)
+            plan = lesions.draw(placement_map, lesions.realistic(12, rng), rng, irregular)
+        yield lesions.apply(placement_map.scan, plan)
 
 
 def voxels_of(labels: Array) -> Iterator[tuple[Array, ...]]:
@@ -64,11 +66,11 @@ def placement() -> None:
     """Against FreeSurfer's segmentation of sub-mne, over 20 seeds."""
     source = source_in(DATA / "heads/sub-mne")
     aseg = read_values(DATA / "heads/derivatives/freesurfer/sub-mne/anat/sub-mne_dseg.nii.gz")
-    aseg = onto(aseg, source.scan.primary.grid)
+    aseg = resample_like(aseg, source.scan.primary.grid)
     offsets = np.argwhere(np.linalg.norm(np.indices((7, 7, 7)) - 3, axis=0) <= 3) - 3
     for kind in KINDS:
         inside, total, agreed = Counter(), Counter(), Counter()
-        for injected in injections(survey(source), kind, 20):
+        for injected in injections(build_placement_map(source), kind, 20):
             found = voxels_of(injected.label_map.data)
             for lesion, where in zip(injected.lesions, found, strict=True):
                 around = aseg.data[tuple((np.transpose(where)[:, None] + offsets).T)]
@@ -97,9 +99,13 @@ def safety(seeds: int = 2) -> None:
         source = source_in(folder)
         masks = list(Path(DATA, dataset, "derivatives/deepbet", *rest).glob("anat/*mask.nii.gz"))
         source.inputs = {"reference_brain": masks[0]} if masks else {}
-        scan, ground, brain = source.scan, survey(source), source.mask("reference_brain")
+        scan, placement_map, brain = (
+            source.scan,
+            build_placement_map(source),
+            source.mask("reference_brain"),
+        )
         outside, places = 0, Counter()
-        for injected in (each for kind in KINDS for each in injections(ground, kind, seeds)):
+        for injected in (each for kind in KINDS for each in injections(placement_map, kind, seeds)):
             places.update(lesion.location for lesion in injected.lesions)
             for name, image in scan.images.items() if brain else ():
                 changed = np.flatnonzero(injected.scan.images[name].data.T != image.data.T)
@@ -112,11 +118,14 @@ def safety(seeds: int = 2) -> None:
 def avoidance(seeds: int = 20) -> None:
     """Injected lesions on the experts' lesions of ms-1mm, when no mask of those is given."""
     for subject in ("sub-07", "sub-19"):
-        ground, expert = survey(source_in(DATA / "ms-1mm" / subject)), expert_mask(subject).data
+        placement_map, expert = (
+            build_placement_map(source_in(DATA / "ms-1mm" / subject)),
+            expert_mask(subject).data,
+        )
         places = np.nonzero(expert), np.nonzero(ndimage.maximum_filter(expert, 3))
         for kind in KINDS:
             counts = np.zeros(3, int)
-            for injected in injections(ground, kind, seeds, first=100):
+            for injected in injections(placement_map, kind, seeds, first=100):
                 hit = [np.count_nonzero(np.unique(injected.label_map.data[p])) for p in places]
                 counts += [len(injected.lesions), *hit]
             print(subject, kind, "{} placed, {} overlap, {} overlap or adjoin".format(*counts))
@@ -150,12 +159,12 @@ def realism() -> None:
             add_outline(real, where)
     for subject in ("sub-07", "sub-19"):
         source, expert = source_in(DATA / "ms-1mm" / subject), expert_mask(subject)
-        ground = lesions.survey(source.scan, source.anatomy, expert)
-        white = ground.white_matter_medians["FLAIR"]
+        placement_map = lesions.build_placement_map(source.scan, source.anatomy, expert)
+        white = placement_map.white_matter_medians["FLAIR"]
         for where in voxels_of(cc3d.connected_components(expert.data, connectivity=18)):
             value = source.scan.primary.data[where].mean() / white - 1
             real["contrast"].append((len(where[0]), value))
-        for injected in injections(ground, "realistic", 20, first=100 * int(subject[4:])):
+        for injected in injections(placement_map, "realistic", 20, first=100 * int(subject[4:])):
             for where in voxels_of(injected.label_map.data):
                 add_outline(made, where)
                 value = injected.scan.primary.data[where].mean() / white - 1
@@ -173,10 +182,15 @@ def realism() -> None:
 
 def limits() -> None:
     """Fitted limits of tools that keep every label above a volume, on one real scan's cases."""
-    ground, rng = survey(source_in(DATA / "ms-1mm/sub-07")), np.random.default_rng(0)
+    placement_map, rng = (
+        build_placement_map(source_in(DATA / "ms-1mm/sub-07")),
+        np.random.default_rng(0),
+    )
     requests = lesions.graded(128, (5, 1500), (0.1, 0.8), rng)
-    plans = [lesions.draw(ground, requests[n::2], rng, irregular, keep_faint=True) for n in (0, 1)]
-    made = [lesion for plan in plans for lesion in lesions.apply(ground.scan, plan).lesions]
+    plans = [
+        lesions.draw(placement_map, requests[n::2], rng, irregular, keep_faint=True) for n in (0, 1)
+    ]
+    made = [lesion for plan in plans for lesion in lesions.apply(placement_map.scan, plan).lesions]
     nominal, label, contrast = np.transpose(
         [(e.nominal_volume_mm3, e.label_volume_mm3, e.contrasts["FLAIR"]) for e in made]
     )

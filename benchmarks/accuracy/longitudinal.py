@@ -17,11 +17,11 @@ import numpy as np
 from benchmarks.harness import DATA
 from benchmarks.jobs.longitudinal import stripped_brain
 from bidsgate import api
-from bidsgate.changes import series
-from bidsgate.changes.atrophy import Chain
-from bidsgate.changes.series.visit import warps
-from bidsgate.changes.signal import rigid_matrix
+from bidsgate.experiments.longitudinal import series
+from bidsgate.experiments.longitudinal.series.visit import warps
 from bidsgate.imaging import Grid, Image
+from bidsgate.transforms.signal import rigid_matrix
+from bidsgate.transforms.warps import Chain
 
 # So that the lattice does not run along the faces of the voxels.
 ASKEW = rigid_matrix([17, 29, 13], [0, 0, 0], np.zeros(3))

@@ -10,7 +10,7 @@ from bidsgate.baseline.app import find_visits
 from bidsgate.baseline.segment import segment
 from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.imaging.phantom import make_phantom
-from bidsgate.imaging.resample import onto
+from bidsgate.imaging.resample import resample_like
 from bidsgate.metrics import dice
 from bidsgate.storage.images import read_image, read_values
 
@@ -32,9 +32,11 @@ def phantoms() -> None:
             found = estimate_anatomy(made.scan)
             rows.append(
                 (
-                    dice(found.brain.data, onto(made.brain, found.brain.grid).data),
-                    dice(found.ventricles.data, onto(made.ventricles, found.grid).data),
-                    onto(made.white_matter, found.grid).data[found.white_matter.data].mean(),
+                    dice(found.brain.data, resample_like(made.brain, found.brain.grid).data),
+                    dice(found.ventricles.data, resample_like(made.ventricles, found.grid).data),
+                    resample_like(made.white_matter, found.grid)
+                    .data[found.white_matter.data]
+                    .mean(),
                 )
             )
         print(f"{kind:18}", *(f"{least:.3f}" for least in np.min(rows, axis=0)))

@@ -16,9 +16,9 @@ from benchmarks.harness import (
     python_api,
     time_call,
 )
-from bidsgate.changes import corruptions
+from bidsgate.experiments.robustness import corruptions
+from bidsgate.experiments.robustness.options import SEVERITIES
 from bidsgate.imaging import Scan
-from bidsgate.settings.robustness import SEVERITIES
 from bidsgate.storage.images import read_image
 from tests.robustness.agreement import write_plans
 

@@ -1,32 +1,27 @@
 """The commands as Python functions. Options are keywords, named like the flags.
 
 Functions raise a `bidsgate.errors.BidsgateError` when nothing can be done. What went wrong with
-single scans is in the result's `failures`.
+single scans is in the result's `failures`. Editors and type checkers read the signatures from
+`__init__.pyi`, which `tools/write_reference.py` writes from the same declarations.
 """
 
-from importlib import import_module
 from typing import Any
 
-# Imported on first use, so that each command loads only what it needs.
-_MODULES = {
-    "participant": "app",
-    "group": "app",
-    "inject_lesions": "lesions",
-    "score_lesions": "lesions",
-    "inject_atrophy": "atrophy",
-    "score_atrophy": "atrophy",
-    "rescanphantom": "rescan",
-    "longphantom": "longitudinal",
-    "score_longphantom": "longitudinal",
-    "evaluate": "evaluation",
-    "segcard": "cards",
-    "compare": "comparison",
-    "demo": "demonstration",
-}
-__all__ = list(_MODULES)
+from bidsgate.api.commands import COMMANDS, LEVELS
+
+_DECLARED = {each.function: each for each in (*LEVELS, *COMMANDS.values())}
+__all__ = list(_DECLARED)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    """Functions are imported on first use, so that each loads only what it needs."""
+    from bidsgate.api.signatures import function_of
+
+    if name not in _DECLARED:
         raise AttributeError(name)
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    globals()[name] = function = function_of(_DECLARED[name])
+    return function

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bidsgate.api.common import refuse_unknown
-from bidsgate.cards import exports, segcard_page
-from bidsgate.cards.card import described
+from bidsgate.console import report
+from bidsgate.engine.gate import read_requirements
+from bidsgate.engine.registry import experiments
+from bidsgate.engine.saved import pool, read_findings, read_saved
+from bidsgate.engine.segcard import Findings, build_segcard, runs_of
 from bidsgate.errors import CannotCreateError, UsageError
-from bidsgate.experiments.gate import read_requirements
-from bidsgate.experiments.saved import pool, read_findings, read_rescan
-from bidsgate.experiments.segcard import Findings, build_segcard, runs_of
+from bidsgate.reports import exports, segcard_page
+from bidsgate.reports.card import described
 from bidsgate.results.base import Scores
 from bidsgate.results.card import Segcard
 from bidsgate.results.launches import Launch
-from bidsgate.results.private import command_without_paths, shareable, without_paths
+from bidsgate.results.redact import command_without_paths, shareable, without_paths
+from bidsgate.settings.base import Options, flag
 from bidsgate.settings.gate import GateSettings, SavedResults
 from bidsgate.storage.files import file_stem, write_text
 from bidsgate.storage.layout import Layout
@@ -50,34 +53,26 @@ def publish(
 
 def segcard(name: str, **options: Any) -> Segcard:
     """Pool a tool's saved results on one card: `<out>.html`, with JSON and the rest beside it."""
-    refuse_unknown(options, SavedResults, GateSettings)
     saved, gate = SavedResults.pick(options), GateSettings.pick(options)
     if not name.strip():
         raise UsageError("the tool's name is empty; give one")
     check_requirements(gate)
     stem = card_stem(name, saved.out)
-    inputs = [*saved.bidsgate, *saved.rescan, *filter(None, [saved.reference])]
+    readers: dict[tuple[str, Callable[[Path], Findings]], Sequence[Path]]
+    readers = {("bidsgate", read_findings): saved.bidsgate}
+    for each in experiments().values():
+        given = vars(each.saved.pick(options)) if each.saved else {}
+        for option, value in given.items():
+            files = value if isinstance(value, tuple) else (value,) * bool(value)
+            readers[option, partial(read_saved, each.name)] = files
+    inputs = [path for paths in readers.values() for path in paths]
     refuse_replacing(inputs, [*_paths(stem, name).values()])
-    parts = [read_findings(path) for path in saved.bidsgate]
-    parts += [read_rescan(path) for path in saved.rescan]
-    if saved.reference:
-        parts.append(_reference(saved.reference))
-    flags = {
-        "--bidsgate": saved.bidsgate,
-        "--rescan": saved.rescan,
-        "--reference": [saved.reference],
-    }
+    parts = [read(path) for (_, read), paths in readers.items() for path in paths]
     words = ["bidsgate", "segcard", name]
-    for flag, paths in flags.items():
-        words += [flag, *(path.name for path in paths if path)] * any(paths)
+    for (option, _), paths in readers.items():
+        words += [flag(option), *(path.name for path in paths)] * bool(paths)
     words += [word for bound in gate.require for word in ("--require", bound)]
     return _publish(stem, pool(name, parts), gate, shlex.join(words))
-
-
-def _reference(path: Path) -> Findings:
-    from bidsgate.experiments.reference import scores_from_table
-
-    return Findings("", {"reference": scores_from_table(path, "")}, source=str(path))
 
 
 def card_stem(name: str, out: Path | None) -> Path:
@@ -126,3 +121,9 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
     write_segcard(paths["json"], card)
     write_text(paths["html"], html)
     return card
+
+
+def show_segcard(card: Segcard, options: Options) -> int:
+    failed = report(card.failures)
+    print(*card.verdict.lines, f"{card_stem(options['name'], options.get('out'))}.html", sep="\n")
+    return card.verdict.exit_code or failed

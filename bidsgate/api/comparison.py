@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from bidsgate.api.cards import refuse_replacing, stem_of
-from bidsgate.api.common import PathName, refuse_unknown
-from bidsgate.cards import comparison as report
-from bidsgate.cards.section import section
+from bidsgate.engine.compare import compare_findings
+from bidsgate.engine.registry import experiment
+from bidsgate.engine.saved import read_findings
 from bidsgate.errors import UsageError
-from bidsgate.experiments.compare import compare_findings
-from bidsgate.experiments.saved import read_findings
+from bidsgate.reports import comparison as report
 from bidsgate.results.card import Comparison
-from bidsgate.results.private import shareable, without_paths
+from bidsgate.results.redact import shareable, without_paths
+from bidsgate.settings.base import Options
+from bidsgate.settings.command import PathName
 from bidsgate.settings.gate import CompareSettings
 from bidsgate.storage.files import write_text
 from bidsgate.storage.records import write_record
@@ -28,7 +29,6 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
 
     Writes `<out>.html`, with JSON, JUnit XML and Markdown beside it.
     """
-    refuse_unknown(options, CompareSettings)
     if len(cards) < 2:
         raise UsageError("there is nothing to compare with; give two cards or more")
     stem = stem_of(CompareSettings.pick(options).out, DEFAULT_STEM)
@@ -45,7 +45,7 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
         )
         for place, tool in enumerate(tools, 1)
     ]
-    sections = {name: section(name) for name in tools[0].scores}
+    sections = {name: experiment(name).section for name in tools[0].scores}
     comparison = shareable(
         compare_findings(
             tools,
@@ -58,3 +58,13 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
     write_text(paths["md"], report.comparison_markdown(comparison))
     write_text(paths["html"], report.comparison_page(comparison, [tool.scores for tool in tools]))
     return comparison
+
+
+def show_compare(comparison: Comparison, options: Options) -> int:
+    settings = CompareSettings.pick(options)
+    print(
+        *report.comparison_lines(comparison),
+        f"{stem_of(settings.out, DEFAULT_STEM)}.html",
+        sep="\n",
+    )
+    return int(settings.fail_on_regression and comparison.regressed)

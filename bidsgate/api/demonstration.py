@@ -7,12 +7,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bidsgate.api.app import group, participant
-from bidsgate.api.common import PathName, refuse_unknown
-from bidsgate.experiments.workers import run_all
+from bidsgate.api.levels import group, participant
+from bidsgate.console import report
+from bidsgate.engine.workers import run_all
 from bidsgate.imaging.phantom import make_phantom
 from bidsgate.results.card import Segcard
+from bidsgate.settings.base import Options
+from bidsgate.settings.command import PathName
 from bidsgate.settings.common import Resources
+from bidsgate.storage.layout import Layout
 from bidsgate.storage.phantoms import describe_phantoms, require_room, write_phantom
 
 PIPELINE = "baseline"
@@ -25,7 +28,6 @@ def demo(folder: PathName = "bidsgate-demo", *, overwrite: bool = False, **optio
 
     The options are those of `Resources`. Returns the card.
     """
-    refuse_unknown(options, Resources)
     resources = Resources.pick(options)
     bids, out = Path(folder, "bids"), Path(folder, "out")
     require_room(Path(folder), bids, SUBJECTS)
@@ -49,3 +51,13 @@ def demo(folder: PathName = "bidsgate-demo", *, overwrite: bool = False, **optio
     participant(bids, out, cmd=command, pipeline=PIPELINE, overwrite=overwrite, **options)
     (card,) = group(bids, out, pipeline=PIPELINE, command="bidsgate demo", **options)
     return card
+
+
+def show_demo(card: Segcard, options: Options) -> int:
+    if found := card.evidence.get("injection"):
+        print(
+            f"The baseline recovered {found['recovered']} of {found['injected']} lesions injected "
+            f"into {found['scans']} phantoms. Open its card in a browser:"
+        )
+    print(Layout.app(Path(options["folder"], "out")).result(card.segmenter, "segcard.html"))
+    return report(card.failures)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import bidsgate
+from bidsgate.blas import pin_kernels
 from bidsgate.errors import BidsgateError, UnknownLevelError, UsageError
-from bidsgate.kernels import pin_kernels
 
 PROGRAM = "bidsgate-baseline"
 DEFAULT_THRESHOLD = 2.5

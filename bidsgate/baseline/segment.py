@@ -10,9 +10,9 @@ import edt
 import numpy as np
 
 from bidsgate.errors import DataError
+from bidsgate.imaging.axis_aligned import axis_aligned, coarsened, regrid
 from bidsgate.imaging.grid import Array, bounding_box
 from bidsgate.imaging.image import Image
-from bidsgate.imaging.upright import coarsened, regrid, upright
 
 COARSE_MM = 2.5  # the brain and the bias are estimated at this spacing
 TISSUE = 0.7  # of the brain's brightness; fluid, bone and most muscle are darker
@@ -40,7 +40,7 @@ def segment(
     """
     if (flair.grid.spacing_mm * flair.grid.shape).max() > MAX_EXTENT_MM:
         raise DataError(f"its grid ({flair.grid}) spans over a metre; check the header's units")
-    image, to_world = upright(flair)
+    image, to_world = axis_aligned(flair)
     coarse = coarsened(image, COARSE_MM)
     dark = TISSUE * _brain_level(coarse.data)
     # Smoothed, so that wide sulci do not cut a shrunken brain into pieces.

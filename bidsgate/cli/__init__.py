@@ -10,34 +10,10 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from importlib import import_module
 
-from bidsgate.cli.parser import Command, Parser, start_logging
+from bidsgate.blas import pin_kernels
+from bidsgate.console import start_logging
 from bidsgate.errors import BidsgateError
-from bidsgate.kernels import pin_kernels
-
-# Each command's module here, and what it does.
-COMMANDS = {
-    "demo": ("demo", "gate the example segmenter on generated phantoms"),
-    "inject-lesions": ("lesions", "write a copy of a dataset with lesions in it"),
-    "score-lesions": ("lesions", "score a tool's output on such a copy"),
-    "inject-atrophy": ("atrophy", "write a copy of a dataset with a known loss of volume"),
-    "score-atrophy": ("atrophy", "score the change that a tool measured on such a copy"),
-    "rescanphantom": ("rescan", "count what a tool invents between pseudo-rescans of one scan"),
-    "longphantom": ("longitudinal", "write a series of visits with known lesion fates"),
-    "longphantom score": ("longitudinal", "score a tracker on such a series"),
-    "evaluate": ("evaluate", "score predictions against reference masks"),
-    "segcard": ("segcard", "pool saved results on one card"),
-    "compare": ("compare", "compare tools on the same cases"),
-}
-
-
-def command_parser(name: str) -> tuple[Parser, Command]:
-    module, summary = COMMANDS[name]
-    command: Command = import_module(f"{__name__}.{module}").COMMANDS[name]
-    parser = Parser(f"bidsgate {name}", description=f"{summary[0].upper()}{summary[1:]}.")
-    command.add_arguments(parser)
-    return parser, command
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -66,10 +42,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
+    from bidsgate.api.commands import COMMANDS  # here, where a faulty plug-in can be reported
+    from bidsgate.cli import app, subcommands
+
     for words in (2, 1):
         if len(arguments) >= words and (name := " ".join(arguments[:words])) in COMMANDS:
-            parser, command = command_parser(name)
-            return command.run(parser.options(arguments[words:]))
-    from bidsgate.cli import app
-
+            return subcommands.run(COMMANDS[name], arguments[words:])
     return app.run(arguments)

@@ -10,11 +10,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bidsgate.cli import COMMANDS
+from bidsgate.api import commands as declared
+from bidsgate.api.commands import COMMANDS
 from bidsgate.cli.options import add_options
-from bidsgate.cli.parser import Parser, report, start_logging
+from bidsgate.cli.parser import Parser
+from bidsgate.console import report, start_logging
 from bidsgate.errors import MixedInvocationError, UnknownLevelError
-from bidsgate.settings.app import app_settings
 
 # The second of each pair is the BIDS execution specification's name.
 LEVELS = {
@@ -26,7 +27,7 @@ LEVELS = {
 
 # Each positional argument, the flag that may stand for it, and what it is.
 _PLACES = {
-    "bids_dir": ("--input-dataset", "a BIDS dataset with T1w or FLAIR images; it is only read"),
+    "bids_dir": ("--input-dataset", "a BIDS dataset; it is only read"),
     "output_dir": ("--output-location", "where cases, truth, predictions and cards go"),
     "analysis_level": (
         "--analysis-level",
@@ -36,7 +37,7 @@ _PLACES = {
 
 
 def build_parser() -> Parser:
-    commands = "\n".join(f"  {name:19}{summary}" for name, (_, summary) in COMMANDS.items())
+    commands = "\n".join(f"  {name:19}{each.summary}" for name, each in COMMANDS.items())
     parser = Parser(
         "bidsgate",
         usage="%(prog)s BIDS_DIR OUTPUT_DIR participant|group [options]\n"
@@ -53,7 +54,7 @@ def build_parser() -> Parser:
     parser.add_argument("--bids-exec-spec", action="store_true", help="print the descriptor")
     parser.add_argument("--invocation", metavar="JSON", help="take all arguments from this file")
     parser.add_argument("--notrack", action="store_true", help=argparse.SUPPRESS)  # we never do
-    add_options(parser, *app_settings())
+    add_options(parser, declared.LEVELS[0].declared())
     return parser
 
 

@@ -3,43 +3,30 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from bidsgate.settings.base import Declared, Settings, flag
+from bidsgate.settings.base import Declared, flag
 
 
 def add_options(
-    parser: argparse.ArgumentParser,
-    *groups: type[Settings],
-    required: Collection[str] = (),
-    leave_out: Collection[str] = (),
+    parser: argparse.ArgumentParser, options: Iterable[Declared], required: Collection[str] = ()
 ) -> None:
-    """Add each field once, under the heading of the class that declares it.
-
-    Flags that are not given stay out of the namespace, so the settings' defaults apply.
-    """
-    taken = {action.dest for action in parser._actions} | set(leave_out)
-    for group in groups:
-        for declared in group.declared():
-            if declared.name in taken:
-                continue
-            taken.add(declared.name)
-            owner = next(
-                c for c in group.__mro__ if declared.name in vars(c).get("__annotations__", ())
-            )
-            title = (owner.__doc__ or "").splitlines()[0].rstrip(".")
-            section = next((g for g in parser._action_groups if g.title == title), None)
-            action = (section or parser.add_argument_group(title)).add_argument(
-                flag(declared.name),
-                *declared.option.aliases,
-                dest=declared.name,
-                default=argparse.SUPPRESS,
-                required=declared.name in required,
-                **_details(declared),
-            )
-            action.declared = declared  # type: ignore[attr-defined]  # descriptors read it
+    """Flags that are not given stay out of the namespace, so the settings' defaults apply."""
+    sections: dict[str, Any] = {}
+    for declared in options:
+        if declared.title not in sections:
+            sections[declared.title] = parser.add_argument_group(declared.title)
+        action = sections[declared.title].add_argument(
+            flag(declared.name),
+            *declared.option.aliases,
+            dest=declared.name,
+            default=argparse.SUPPRESS,
+            required=declared.name in required,
+            **_details(declared),
+        )
+        action.declared = declared  # descriptors read it
 
 
 def _details(declared: Declared) -> dict[str, Any]:

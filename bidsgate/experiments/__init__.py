@@ -1,1 +1,1 @@
-"""What each experiment makes and how it is scored, and the stages that run them."""
+"""The built-in experiments. Each is found through an entry point, as a plug-in is."""

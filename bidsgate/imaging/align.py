@@ -14,12 +14,11 @@ from itertools import product
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging.grid import Array
-from bidsgate.imaging.image import Image, Scan
-from bidsgate.imaging.upright import (
+from bidsgate.imaging.axis_aligned import (
     Matcher,
     Sampler,
-    carry,
+    apply_affine,
+    axis_aligned,
     coarse_head,
     coarsened,
     lattice,
@@ -28,8 +27,9 @@ from bidsgate.imaging.upright import (
     respaced,
     rotation,
     scalped,
-    upright,
 )
+from bidsgate.imaging.grid import Array
+from bidsgate.imaging.image import Image, Scan
 
 LEAST_AGREEMENT = 0.25
 # Agreement over that 5 mm away. One head gives 1.8 to 3.1; two people up to 1.5, however smooth.
@@ -82,7 +82,7 @@ class _Pyramid:
 
     def __init__(self, image: Image, modality: str) -> None:
         self.modality = modality
-        standing, self.to_world = upright(image)
+        standing, self.to_world = axis_aligned(image)
         self.thickness_mm = float(standing.grid.spacing_mm.max())
         finest = coarse_head(standing, modality, 1.5)
         # The scalp is bright on some images and dark on others, and from afar that looks like a
@@ -135,7 +135,7 @@ def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
             "register them first, or leave one out with --bids-filter-file"
         )
     error = np.linalg.inv(best) @ by_headers  # in the fixed image's upright frame
-    apart_mm = np.linalg.norm(carry(error, fixed.head_mm) - fixed.head_mm, axis=0)
+    apart_mm = np.linalg.norm(apply_affine(error, fixed.head_mm) - fixed.head_mm, axis=0)
     accuracy_mm = ACCURACY_MM + max(fixed.thickness_mm, moving.thickness_mm) / 20
     negligible = np.sqrt(np.mean(apart_mm**2)) < accuracy_mm
     return Offset(
@@ -158,7 +158,9 @@ def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[tu
     for turn in (np.zeros(3), *np.eye(3), *-np.eye(3)):
         matrix = np.eye(4)
         matrix[:3, :3] = rotation(np.radians(15) * turn) @ by_headers[:3, :3]
-        sources = carry(np.linalg.inv(matrix), offsets) + fixed.centre_mm[:, None].astype("f")
+        sources = apply_affine(np.linalg.inv(matrix), offsets) + fixed.centre_mm[:, None].astype(
+            "f"
+        )
         sampler = Sampler(fixed.levels[0].grid, sources)
         values = np.minimum(sampler(fixed.levels[0].data), 0.7)[sampler.inside]
         score, place_mm = matcher.best(offsets[:, sampler.inside], values)
@@ -196,7 +198,7 @@ def _normalised(seen: Array, sampler: Sampler) -> tuple[Array, Array, Array]:
 
 
 def _agreement(points: Array, values: Array, image: Image, matrix: Array) -> float:
-    sampler = Sampler(image.grid, carry(matrix, points.reshape(3, -1)))
+    sampler = Sampler(image.grid, apply_affine(matrix, points.reshape(3, -1)))
     seen, _, usable = _normalised(sampler(image.data), sampler)
     return float(((seen * values).sum(axis=0)[usable] ** 2).sum() / max(usable.sum(), 1))
 
@@ -211,7 +213,7 @@ def _agreement_aside(points: Array, values: Array, image: Image, matrix: Array) 
 def _climb(points: Array, values: Array, image: Image, matrix: Array, steps: int) -> Array:
     """The rigid transform, near a given one, that best lays the patches on the image."""
     for _ in range(steps):
-        moved = carry(matrix, points.reshape(3, -1))
+        moved = apply_affine(matrix, points.reshape(3, -1))
         sampler = Sampler(image.grid, moved)
         seen, slopes = sampler.with_gradient(image.data)
         seen, lengths, usable = _normalised(seen, sampler)

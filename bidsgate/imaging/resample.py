@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
-from bidsgate.threads import inner_threads
+from bidsgate.parallel import inner_threads
 
 Order = Literal["nearest", "linear", "cubic"]
 
@@ -77,7 +77,7 @@ def resample(
     return Image(data.view(image.data.dtype) if order == "nearest" else data, grid)
 
 
-def onto(image: Image, grid: Grid, order: Order = "nearest") -> Image:
+def resample_like(image: Image, grid: Grid, order: Order = "nearest") -> Image:
     """The image on a grid: reordered if it has the same voxels, else interpolated."""
     reordered = image.reordered_like(grid)
     if grid.matches(reordered.grid):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.runs import Frame, Runs, read_maps, read_masks
+from bidsgate.metrics.rle import Frame, Runs, read_maps, read_masks
 
 
 class OverlapTable(NamedTuple):

@@ -17,7 +17,7 @@ import numpy as np
 
 from bidsgate.imaging.grid import Array
 from bidsgate.metrics.components import at_most
-from bidsgate.metrics.runs import MARGIN_VOXELS, Frame
+from bidsgate.metrics.rle import MARGIN_VOXELS, Frame
 
 # These steer the effort only; no result depends on them.
 _NEAR_ROWS = 4  # voxels across the rows that the first step may search

@@ -15,7 +15,7 @@ from bidsgate.metrics.components import OverlapTable, at_most
 from bidsgate.metrics.lesion_distances import hd95_by_lesion
 from bidsgate.metrics.matching import MATCHERS, Lesions, Rule, Side, msseg_detected
 from bidsgate.metrics.overlap import share
-from bidsgate.metrics.runs import Frame, Runs, read_masks
+from bidsgate.metrics.rle import Frame, Runs, read_masks
 from bidsgate.metrics.surface import Convention
 
 

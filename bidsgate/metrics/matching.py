@@ -19,9 +19,9 @@ from bidsgate.metrics.components import (
     in_array_order,
     tabulate,
 )
-from bidsgate.metrics.runs import MARGIN_VOXELS, Frame, Runs, union
-from bidsgate.metrics.sides import each_side
+from bidsgate.metrics.rle import MARGIN_VOXELS, Frame, Runs, union
 from bidsgate.metrics.surface import check_convention
+from bidsgate.parallel import map_pair
 
 MAX_DILATION = MARGIN_VOXELS // 2
 _DENSE_CELLS = 2**22  # the largest assignment problem that is solved as a full matrix
@@ -114,7 +114,7 @@ class Lesions:
             return _components(frame, *side, rule)
 
         sides = (masks[0], 0), (masks[1], rule.dilation)
-        (predicted, _), (reference, grown) = each_side(lesions_in, sides, sum(map(len, masks)))
+        (predicted, _), (reference, grown) = map_pair(lesions_in, sides, sum(map(len, masks)))
         pairs = tabulate(reference.runs, predicted.runs)
         if rule.dilation:
             near = tabulate(grown, predicted.runs)

@@ -15,7 +15,7 @@ from bidsgate.imaging.grid import Array
 from bidsgate.metrics.lesion_scores import LesionScores
 from bidsgate.metrics.matching import Rule
 from bidsgate.metrics.overlap import Confusion
-from bidsgate.metrics.runs import Frame, Runs
+from bidsgate.metrics.rle import Frame, Runs
 from bidsgate.metrics.surface import CONVENTIONS, assd_of, hausdorff_of, nsd_of
 
 

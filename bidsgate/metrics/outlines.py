@@ -10,7 +10,7 @@ import numpy as np
 
 from bidsgate.errors import UsageError
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.runs import Frame, Runs, add_up
+from bidsgate.metrics.rle import Frame, Runs, add_up
 
 CORNERS = np.array(list(product((0, 1), repeat=3)))
 

@@ -8,7 +8,7 @@ from math import prod
 from numpy.typing import ArrayLike
 
 from bidsgate.errors import UsageError
-from bidsgate.metrics.runs import Frame, Runs, read_masks
+from bidsgate.metrics.rle import Frame, Runs, read_masks
 
 
 def share(part: float, whole: float) -> float | None:

@@ -14,7 +14,7 @@ from bidsgate.imaging.grid import Array
 from bidsgate.metrics import measures as m
 from bidsgate.metrics.matching import Rule
 from bidsgate.metrics.measures import Measure, Region
-from bidsgate.metrics.runs import Frame, Runs, read_maps, read_masks
+from bidsgate.metrics.rle import Frame, Runs, read_maps, read_masks
 from bidsgate.metrics.surface import CONVENTIONS
 
 WHOLE_MASK = "lesion"

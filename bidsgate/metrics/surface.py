@@ -13,8 +13,8 @@ from bidsgate.errors import UsageError
 from bidsgate.imaging.grid import Array
 from bidsgate.metrics.distances import Distances, Surface
 from bidsgate.metrics.outlines import border_voxels, surfels
-from bidsgate.metrics.runs import Frame, Runs, read_masks
-from bidsgate.metrics.sides import each_side
+from bidsgate.metrics.rle import Frame, Runs, read_masks
+from bidsgate.parallel import map_pair
 
 Convention = Literal["directed", "pooled", "surfel", "foreground", "in-plane"]
 
@@ -182,7 +182,7 @@ def hausdorff_by_layer(
     first, second = _surfaces(frame, masks, spacing_mm, convention)
     if not is_pooled(convention):
         both = _both_ways(frame, first, second, spacing_mm)
-        return np.maximum(*each_side(lambda way: way.percentiles(percentile), both, runs))
+        return np.maximum(*map_pair(lambda way: way.percentiles(percentile), both, runs))
     # The way back gets layers of its own, which share their groups with the way there.
     layers = int(first.keys[-1] >> frame.layer_shift) + 1
     back = layers << frame.layer_shift
@@ -230,7 +230,7 @@ def _surfaces(
     frame: Frame, masks: Sequence[Runs], spacing_mm: Array, convention: str
 ) -> list[Surface]:
     runs = sum(map(len, masks))
-    return each_side(lambda mask: surface_of(frame, mask, spacing_mm, convention), masks, runs)
+    return map_pair(lambda mask: surface_of(frame, mask, spacing_mm, convention), masks, runs)
 
 
 def _both_ways(frame: Frame, first: Surface, second: Surface, spacing_mm: Array) -> list[Distances]:
@@ -249,5 +249,5 @@ def _average(
     if not all(masks):
         return one_empty if any(masks) else None
     first, second = _surfaces(frame, masks, spacing_mm, convention)
-    totals = each_side(total, _both_ways(frame, first, second, spacing_mm), sum(map(len, masks)))
+    totals = map_pair(total, _both_ways(frame, first, second, spacing_mm), sum(map(len, masks)))
     return sum(totals) / (first.total() + second.total())

@@ -9,11 +9,6 @@ from bidsgate.results.launches import Tool
 COST = "cost"
 
 
-def evidence_key(experiment: str) -> str:
-    """An experiment's name under `evidence`."""
-    return "injection" if experiment == "lesions" else experiment
-
-
 class Run(Record):
     """What one launch of the tool took."""
 

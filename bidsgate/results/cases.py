@@ -18,6 +18,11 @@ class StoredFile(Record):
     """Relative to the root of the truth dataset."""
     sha256: str
 
+    @property
+    def in_dataset(self) -> str:
+        """Its path from its subject's folder on."""
+        return self.path[self.path.index("sub-") :]
+
 
 class StoredImage(StoredFile):
     """An image of a case, with the grid that its header states."""
@@ -35,9 +40,10 @@ class Name(Record):
     session: str | None = None
     """As ses-1."""
     base: str
-    """The T1w's file name, or else the FLAIR's, less suffix and extension."""
+    """Its first image's file name (the T1w's before the FLAIR's), less suffix and extension."""
     other_bases: tuple[str, ...] = ()
     """The same for its other images, where they differ."""
+    datatype: str = "anat"
 
 
 class Case(Name):
@@ -45,14 +51,30 @@ class Case(Name):
 
     condition: str
     images: dict[str, StoredImage]
+    """By suffix; a run's echoes as echo-1_bold, in their order."""
     time_years: float | None = None
+    companions: list[StoredFile] = []
+    """Its other files in the cases dataset, such as events, anatomy and field maps."""
+    extras: dict[str, StoredFile] = {}
+    """The images of `--extra-input` by name, moved as the case was."""
+
+    @property
+    def files(self) -> list[StoredFile]:
+        """Those that make it a subject of a BIDS dataset."""
+        images = self.images.values()
+        return [*images, *(image.sidecar for image in images), *self.companions]
+
+    def with_suffix(self, suffix: str) -> list[StoredFile]:
+        """Its images or tables of one BIDS suffix."""
+        images = [each for key, each in self.images.items() if key.split("_")[-1] == suffix]
+        endings = (f"_{suffix}.nii.gz", f"_{suffix}.nii", f"_{suffix}.tsv")
+        return [*images] or [each for each in self.companions if each.path.endswith(endings)]
 
     @property
     def digest(self) -> str:
-        return digest(
-            f"{name}:{image.sha256}:{image.sidecar.sha256}"
-            for name, image in sorted(self.images.items())
-        )
+        images = sorted(self.images.items())
+        parts = [f"{name}:{image.sha256}:{image.sidecar.sha256}" for name, image in images]
+        return digest([*parts, *(each.sha256 for each in self.companions)])
 
 
 class VisitSet(Name):
@@ -76,7 +98,7 @@ class Offset(Record):
     rotation_deg: float
 
 
-class Preparation(Name, Document):
+class CaseManifest(Name, Document):
     """One experiment's cases from one source scan. It is written last, so `ready` means whole."""
 
     experiment: str
@@ -102,8 +124,8 @@ class Preparation(Name, Document):
 
     @property
     def files(self) -> list[StoredFile]:
-        images = [image for case in self.cases for image in case.images.values()]
-        return [*images, *(image.sidecar for image in images), *self.truth.values()]
+        own = (file for case in self.cases for file in (*case.files, *case.extras.values()))
+        return [*own, *self.truth.values()]
 
     @property
     def digest(self) -> str:

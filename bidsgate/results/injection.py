@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from bidsgate.limits import MAX_LESIONS
+from bidsgate.input_bounds import MAX_LESIONS
 from bidsgate.results.base import Document, Point, Record
 from bidsgate.results.cases import Offset
 

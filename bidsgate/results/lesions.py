@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from bidsgate.results.base import Evidence, Figures, Interval, Picture, Point, Record, Scores
+from bidsgate.results.base import Figures, Interval, Picture, Point, Record
 
 Outcome = Literal["recovered", "untouched", "too little covered", "swamped", "marked on the twin"]
 
@@ -75,33 +75,3 @@ class LesionScore(Figures):
     by_location: dict[str, Tally]
     by_region: dict[str, Tally]
     per_lesion: list[LesionOutcome]
-
-
-class InjectionEvidence(Evidence):
-    """`evidence.injection` of a segcard."""
-
-    twin: bool
-    requested: int
-    injected: int
-    detected: int
-    recovered: int
-    sensitivity: float | None
-    recovered_fraction: float | None
-    dice_injected_mean: float | None
-    volume_ratio_mean: float | None
-    fp_components_per_scan: float
-    fp_volume_mm3_per_scan: float
-    induced_fp_components_per_scan: float | None
-    induced_fp_volume_mm3_per_scan: float | None
-    outcomes: dict[str, int]
-    """How many lesions ended each way."""
-    by_size: dict[str, Tally]
-    by_height: dict[str, Tally]
-    by_location: dict[str, Tally]
-    by_location_and_size: dict[str, dict[str, Tally]]
-    """Large lesions fit in few places, so locations are compared within a size bin."""
-    by_region: dict[str, Tally]
-
-
-class LesionScores(Scores[LesionScore, InjectionEvidence]):
-    """`scores_lesions.json`."""

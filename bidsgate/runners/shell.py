@@ -1,6 +1,6 @@
 """A tool that is installed on this machine."""
 
-from bidsgate.kernels import users_environment
+from bidsgate.blas import users_environment
 from bidsgate.runners.base import Command, Request, Runner
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
+from functools import cache
+from inspect import get_annotations
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 from bidsgate.errors import UsageError
 
+Options = Mapping[str, Any]
 Names = Literal["source", "case", "files"]
 
 
@@ -25,6 +28,8 @@ class Option:
         for each `case`, or any number of `files`.
     repeat
         A tuple that takes one value each time that the flag is given.
+    outputs
+        It names the results of a tool that the user ran.
     """
 
     help: str
@@ -35,6 +40,7 @@ class Option:
     choices: Sequence[Any] | None = None
     names: Names | None = None
     repeat: bool = False
+    outputs: bool = False
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
@@ -55,14 +61,17 @@ class Declared:
     option: Option
     kind: type
     many: bool
+    title: str
+    """Its heading: the first line of the docstring of the class that declares it."""
 
     @classmethod
-    def of(cls, declared: Field[Any], hint: Any) -> Declared:
+    def of(cls, declared: Field[Any], hint: Any, owner: type) -> Declared:
         if get_origin(hint) is UnionType:
             hint = next(part for part in get_args(hint) if part is not NoneType)
         many = get_origin(hint) is tuple
         kind = get_args(hint)[0] if many else hint
-        return cls(declared.name, declared.default, declared.metadata["option"], kind, many)
+        title = (owner.__doc__ or "").partition("\n")[0].rstrip(".")
+        return cls(declared.name, declared.default, declared.metadata["option"], kind, many, title)
 
     @property
     def is_path(self) -> bool:
@@ -105,9 +114,11 @@ class Settings:
             object.__setattr__(self, each.name, each.checked(getattr(self, each.name)))
 
     @classmethod
-    def declared(cls) -> list[Declared]:
+    @cache
+    def declared(cls) -> tuple[Declared, ...]:
         hints = get_type_hints(cls)
-        return [Declared.of(each, hints[each.name]) for each in fields(cls)]
+        owners = {name: base for base in reversed(cls.__mro__) for name in get_annotations(base)}
+        return tuple(Declared.of(each, hints[each.name], owners[each.name]) for each in fields(cls))
 
     @classmethod
     def pick(cls, options: Mapping[str, Any]) -> Self:

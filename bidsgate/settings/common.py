@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bidsgate.errors import UsageError
-from bidsgate.settings import EXPERIMENTS
 from bidsgate.settings.base import Settings, option
+
+FALLOFF_MM = 12.0
+ONLY_WITH_A_TOOL = ("discard_cases", "omp_nthreads", "work_dir")
+ONLY_WITH_A_DATASET = ("bids_filter_file", "skip_bids_validator")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,17 +32,6 @@ class Selection(Settings):
     )
     skip_bids_validator: bool = option(
         False, "do not validate the input dataset", aliases=("--skip-bids-validation",)
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choice(Settings):
-    """Experiments"""
-
-    experiments: tuple[str, ...] = option(
-        (),
-        "what to make (default: lesions) or to score (default: all that were made)",
-        choices=EXPERIMENTS,
     )
 
 
@@ -114,16 +106,6 @@ class AnatomySettings(CaseSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlacementSettings(AnatomySettings):
-    """Placing lesions"""
-
-    lesion_mask: str | None = option(
-        None, "masks of the scans' own lesions (default: avoid FLAIR-bright tissue)", names="source"
-    )
-    place_in: str | None = option(None, "masks that confine injected lesions", names="source")
-
-
-@dataclass(frozen=True, kw_only=True)
 class Pipeline(Settings):
     """The tool under test"""
 
@@ -134,48 +116,3 @@ class Pipeline(Settings):
     @property
     def name(self) -> str:
         return self.pipeline or "tool"
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictionSettings(Settings):
-    """Reading predictions"""
-
-    pred: str | None = option(
-        None, "the tool's output for each case (default: that of bidsgate's launches)", names="case"
-    )
-    pred_label: tuple[int, ...] = option((), "the label, or labels, to take from a label map")
-    threshold: float | None = option(
-        None, "a voxel counts from this value up (default: 0.5 for values from 0 to 1)"
-    )
-    resample_pred: bool = option(False, "accept predictions on grids other than the case's")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.pred_label and self.threshold is not None:
-            raise UsageError("--pred-label and --threshold exclude each other; give one")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RecoveryScoring(PredictionSettings):
-    """Scoring injected lesions"""
-
-    fp_margin: float = option(
-        2.0,
-        "a prediction farther than this from every injected lesion is false",
-        metavar="MM",
-        low=0,
-        high=50,
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class LesionScoring(RecoveryScoring):
-    """Scoring injected lesions"""
-
-    regions: str | None = option(None, "label maps to report lesions by", names="source")
-    region_names: Path | None = option(None, "a table of the regions' index and name")
-    baseline: str | None = option(
-        None,
-        "the tool's output on the source scans, in place of that on the clean twins",
-        names="source",
-    )

@@ -28,8 +28,6 @@ class SavedResults(Settings):
         "scores files, such as scores_lesions.json, and earlier segcards",
         aliases=("--scores",),
     )
-    rescan: tuple[Path, ...] = option((), "summary.json files of rescanphantom")
-    reference: Path | None = option(None, "a table of Dice against expert masks, a scan a row")
     out: Path | None = option(
         None, "the card's path without an extension (default: NAME_segcard)", metavar="STEM"
     )

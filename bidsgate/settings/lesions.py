@@ -1,14 +1,31 @@
-"""Options of the `lesions` experiment."""
+"""Options that the experiments with injected lesions share."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from bidsgate.errors import UsageError
-from bidsgate.limits import MAX_LESIONS
 from bidsgate.settings.base import option
-from bidsgate.settings.common import LesionScoring, PlacementSettings
+from bidsgate.settings.common import AnatomySettings
+from bidsgate.settings.prediction import PredictionSettings, RegionNames
 
+GENERATOR_VERSION = 1  # of every experiment that draws lesions
 FLAIR_CONTRAST, T1_CONTRAST = 0.6, -0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnLesions(AnatomySettings):
+    """Anatomy"""
+
+    lesion_mask: str | None = option(
+        None, "masks of the scans' own lesions (default: FLAIR-bright tissue)", names="source"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacementSettings(OwnLesions):
+    """Placing lesions"""
+
+    place_in: str | None = option(None, "masks that confine injected lesions", names="source")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,42 +46,34 @@ class ShapeSettings(PlacementSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LesionSettings(ShapeSettings):
-    """Injected lesions"""
+class RecoveryScoring(PredictionSettings):
+    """Scoring injected lesions"""
 
-    n: int = option(12, "lesions per scan", low=1, high=MAX_LESIONS)
-    lesion_shape: str | None = option(
-        None,
-        "the lesions' shape (default: ellipsoid, but realistic with --lesion-library)",
-        metavar="SHAPE",
-        choices=("ellipsoid", "realistic"),
-    )
-    flair_contrast: float | None = option(
-        None,
-        "FLAIR change at the core, as a share of the white-matter median "
-        f"(default: {FLAIR_CONTRAST}; drawn for each realistic lesion)",
-        low=-1,
-        high=5,
-    )
-    t1_contrast: float | None = option(
-        None,
-        f"the same for the T1w (default: {T1_CONTRAST}; in step with the FLAIR's if realistic)",
-        low=-1,
-        high=5,
+    fp_margin: float = option(
+        2.0,
+        "a prediction farther than this from every injected lesion is false",
+        metavar="MM",
+        low=0,
+        high=50,
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        shape = self.lesion_shape or ("realistic" if self.lesion_library else "ellipsoid")
-        defaults: dict[str, object] = {"lesion_shape": shape}
-        if shape == "ellipsoid":
-            if self.lesion_library:
-                raise UsageError("--lesion-library gives realistic shapes; drop --lesion-shape")
-            defaults |= {"flair_contrast": FLAIR_CONTRAST, "t1_contrast": T1_CONTRAST}
-        # Filled in, so that results record what was used.
-        for name, value in defaults.items():
-            if getattr(self, name) is None:
-                object.__setattr__(self, name, value)
+
+@dataclass(frozen=True, kw_only=True)
+class LesionScoring(RegionNames, RecoveryScoring):
+    """Scoring injected lesions"""
+
+    regions: str | None = option(None, "label maps to report lesions by", names="source")
+    baseline: str | None = option(
+        None,
+        "the tool's output on the source scans, in place of that on the clean twins",
+        names="source",
+    )
 
 
-SETTINGS = (LesionSettings, LesionScoring)
+@dataclass(frozen=True, kw_only=True)
+class LesionCounting(PredictionSettings):
+    """Counting lesions"""
+
+    min_mm3: float = option(
+        10.0, "the smallest lesion that counts as appearing or changing", metavar="MM3", low=0
+    )

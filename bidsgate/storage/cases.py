@@ -43,9 +43,19 @@ class CaseWriter:
             self.case(CLEAN, scan)
 
     def case(
-        self, condition: str, scan: Scan, visit: str | None = None, time_years: float | None = None
+        self,
+        condition: str,
+        scan: Scan,
+        visit: str | None = None,
+        time_years: float | None = None,
+        *,
+        move: Callable[[Image], Image] | None = None,
     ) -> Case:
-        """Write a case; with `visit` (as v0), as that `ses-` of the condition's subject."""
+        """Write a case; with `visit` (as v0), as that `ses-` of the condition's subject.
+
+        A change that moves the anatomy gives `move`, which does the same to a label map in the
+        aligned scan's world and leaves it on its grid.
+        """
         bases = {
             modality: self.layout.case_base(self.source.bases[modality], condition, visit)
             for modality in scan.images

@@ -8,7 +8,7 @@ from typing import Any
 
 import bidsgate
 from bidsgate.errors import BidsgateError, CannotCreateError
-from bidsgate.limits import MAX_TABLE_BYTES
+from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.storage.cases import ALTERED
 from bidsgate.storage.files import read_text, sweep, write_text
 from bidsgate.storage.layout import Layout

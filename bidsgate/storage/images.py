@@ -19,7 +19,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid, Image
-from bidsgate.limits import MAX_VOXELS
+from bidsgate.input_bounds import MAX_VOXELS
 from bidsgate.storage.files import require_file, write_chunks
 
 EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")

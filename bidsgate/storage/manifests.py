@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bidsgate.results.cases import Case, Preparation, StoredFile
+from bidsgate.results.cases import Case, CaseManifest, StoredFile
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.tables import write_table
 from bidsgate.storage.workspaces import copy_checked, in_view
@@ -20,7 +20,7 @@ _IMAGES = {"t1": "T1w", "flair": "FLAIR"}
 _COLUMNS = ("subject", "session", "time_years", *_IMAGES, *MASKS)
 
 
-def write_manifest(view: Path, layout: Layout, record: Preparation, cases: Sequence[Case]) -> None:
+def write_manifest(view: Path, layout: Layout, record: CaseManifest, cases: Sequence[Case]) -> None:
     """In a launch's view, with copies of the masks that a tracker starts from."""
 
     def place(case: Case, column: str, file: StoredFile) -> Path:
@@ -33,14 +33,14 @@ def write_manifest(view: Path, layout: Layout, record: Preparation, cases: Seque
     _write(view / MANIFEST, record, cases, place)
 
 
-def write_manifest_in_place(path: Path, layout: Layout, record: Preparation) -> None:
+def write_manifest_in_place(path: Path, layout: Layout, record: CaseManifest) -> None:
     """One that names the files where they lie."""
     _write(path, record, record.cases, lambda _, __, file: layout.root / file.path)
 
 
 def _write(
     path: Path,
-    record: Preparation,
+    record: CaseManifest,
     cases: Sequence[Case],
     place: Callable[[Case, str, StoredFile], Path],
 ) -> None:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from bidsgate import runners
 from bidsgate.errors import DataError, UsageError
 from bidsgate.results.base import Record
-from bidsgate.settings.common import PredictionSettings
+from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.settings.tool import check_output_name
 from bidsgate.storage.files import read_text
 

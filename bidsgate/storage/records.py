@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bidsgate.errors import DataError
-from bidsgate.limits import MAX_JSON_BYTES
+from bidsgate.input_bounds import MAX_JSON_BYTES
 from bidsgate.storage.files import read_text, write_text
 
 if TYPE_CHECKING:

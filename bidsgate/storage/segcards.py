@@ -8,7 +8,7 @@ from isal import igzip
 from isal.igzip_lib import IsalError
 
 from bidsgate.errors import DataError, MissingInputError
-from bidsgate.limits import MAX_JSON_BYTES
+from bidsgate.input_bounds import MAX_JSON_BYTES
 from bidsgate.results.card import Details, Segcard
 from bidsgate.storage.files import sha256, write_chunks, write_text, writing
 from bidsgate.storage.records import read_record, write_record

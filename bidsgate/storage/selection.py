@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bidsgate.errors import MissingInputError, NothingSelectedError, UsageError
-from bidsgate.limits import MAX_TABLE_BYTES
+from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.storage.files import read_text, writing
 
 # Large, and not read; participants.tsv grows with the dataset.

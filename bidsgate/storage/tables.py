@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bidsgate.errors import DataError
-from bidsgate.limits import MAX_TABLE_BYTES
+from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.storage.files import read_text, write_text
 
 Columns = Sequence[str | Sequence[str]]

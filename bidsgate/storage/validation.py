@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, InvalidDatasetError
-from bidsgate.limits import MAX_TABLE_BYTES
+from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.storage.files import read_text
 from bidsgate.storage.records import read_json
 

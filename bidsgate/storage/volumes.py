@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from bidsgate.errors import DataError
-from bidsgate.limits import MAX_TABLE_BYTES
+from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.results.cases import Name
 from bidsgate.storage.files import read_text, require_file, stamp
 from bidsgate.storage.patterns import entities

@@ -1,6 +1,6 @@
 """The real scans, and their model-labelled brain masks."""
 
-from bidsgate.imaging.resample import onto
+from bidsgate.imaging.resample import resample_like
 from bidsgate.storage.images import read_image, read_values
 from tests.outside import DATA
 
@@ -26,4 +26,4 @@ def derived(visit, tool):
 def head(visit):
     """The T1w and deepbet's mask of it."""
     image = image_of(visit, "T1w")
-    return image, image.with_data(onto(derived(visit, "deepbet"), image.grid).data > 0)
+    return image, image.with_data(resample_like(derived(visit, "deepbet"), image.grid).data > 0)

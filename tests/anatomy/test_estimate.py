@@ -7,7 +7,7 @@ from scipy import ndimage
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
-from bidsgate.imaging.resample import onto
+from bidsgate.imaging.resample import resample_like
 from tests.anatomy import perturb, real
 from tests.anatomy.perturb import dice
 from tests.phantoms import phantom
@@ -36,7 +36,7 @@ def test_finds_a_phantoms_brain_on_the_images_own_grid():
 def test_finds_a_phantoms_tissues(modality, least):
     made = phantom(spacing_mm=1.0)
     anatomy = estimate_anatomy(Scan({modality: made.scan.images[modality]}))
-    labels = onto(made.dseg, anatomy.grid).data
+    labels = resample_like(made.dseg, anatomy.grid).data
     assert np.isin(labels[anatomy.white_matter.data], WHITE).mean() > least
     assert anatomy.white_matter.data[np.isin(labels, WHITE)].mean() > 0.5
     assert dice(anatomy.ventricles.data, np.isin(labels, (4, 43))) > 0.8
@@ -91,7 +91,7 @@ def test_axis_order_and_origin_change_no_voxel(order, flips):
 def test_the_unit_of_intensity_does_not_matter(unit):
     image = phantom().scan.structural
     anatomy = from_t1w(image.with_data(image.data * np.float32(unit)))
-    white = onto(anatomy.white_matter, plain().grid).data
+    white = resample_like(anatomy.white_matter, plain().grid).data
     assert dice(white, plain().white_matter.data) > 0.99
 
 
@@ -135,13 +135,13 @@ def test_real_heads_agree_with_deepbet(visit):
     assert dice(anatomy.brain.data, brain.data) > 0.95
     white = anatomy.white_matter.data
     assert white.sum() > 250_000
-    assert onto(brain, anatomy.grid).data[white].all()
+    assert resample_like(brain, anatomy.grid).data[white].all()
 
 
 @pytest.mark.data
 def test_tissues_agree_with_freesurfer():
     anatomy = from_t1w(real.image_of("heads/sub-mne", "T1w"))
-    labels = onto(real.derived("heads/sub-mne", "freesurfer"), anatomy.grid).data
+    labels = resample_like(real.derived("heads/sub-mne", "freesurfer"), anatomy.grid).data
     assert np.isin(labels[anatomy.white_matter.data], WHITE).mean() > 0.97
     assert dice(anatomy.ventricles.data, np.isin(labels, (4, 43))) > 0.85
     assert dice(anatomy.cortex.data, np.isin(labels, (3, 42))) > 0.8

@@ -5,7 +5,7 @@ from scipy import ndimage
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
-from bidsgate.imaging.resample import onto, resample
+from bidsgate.imaging.resample import resample, resample_like
 from tests.anatomy import perturb, real
 from tests.anatomy.perturb import dice
 from tests.phantoms import phantom
@@ -35,7 +35,7 @@ def test_masks_may_come_on_another_grid():
     mask, white = (resample(each, grid, "nearest") for each in (made.brain, made.white_matter))
     anatomy = estimate_anatomy(made.scan, mask=mask, wm_mask=white)
     assert dice(anatomy.brain.data, made.brain.data) > 0.99
-    assert dice(anatomy.white_matter.data, onto(white, anatomy.grid).data) > 0.99
+    assert dice(anatomy.white_matter.data, resample_like(white, anatomy.grid).data) > 0.99
 
 
 def test_generous_masks_and_ones_without_the_cerebellum_are_accepted():
@@ -44,7 +44,7 @@ def test_generous_masks_and_ones_without_the_cerebellum_are_accepted():
     for data in (ndimage.binary_dilation(made.brain.data, iterations=2), cerebrum):
         anatomy = estimate_anatomy(made.scan, mask=made.brain.with_data(data))
         assert np.array_equal(anatomy.brain.data, data)
-        assert onto(anatomy.brain, anatomy.grid).data[anatomy.white_matter.data].all()
+        assert resample_like(anatomy.brain, anatomy.grid).data[anatomy.white_matter.data].all()
 
 
 @pytest.mark.parametrize(
@@ -76,12 +76,14 @@ def test_a_three_class_map_is_not_taken_for_freesurfers():
 def test_labels_supply_everything_when_the_template_does_not_fit():
     made = phantom()
     anatomy = estimate_anatomy(featureless(), dseg=made.dseg)
-    labels = onto(made.dseg, anatomy.grid).data
+    labels = resample_like(made.dseg, anatomy.grid).data
     assert anatomy.has_locations
     assert dice(anatomy.brain.data, made.brain.data) > 0.98
     assert np.array_equal(anatomy.ventricles.data, np.isin(labels, (4, 43)))
     assert dice(anatomy.cortex.data, np.isin(labels, (3, 42))) > 0.99
-    assert dice(anatomy.white_matter.data, onto(made.white_matter, anatomy.grid).data) > 0.99
+    assert (
+        dice(anatomy.white_matter.data, resample_like(made.white_matter, anatomy.grid).data) > 0.99
+    )
 
 
 def test_a_poor_fit_blocks_only_what_was_not_given():
@@ -91,7 +93,9 @@ def test_a_poor_fit_blocks_only_what_was_not_given():
     with pytest.raises(DataError, match="--wm-mask"):
         _ = anatomy.white_matter
     anatomy = estimate_anatomy(featureless(), mask=made.brain, wm_mask=made.white_matter)
-    assert dice(anatomy.white_matter.data, onto(made.white_matter, anatomy.grid).data) > 0.99
+    assert (
+        dice(anatomy.white_matter.data, resample_like(made.white_matter, anatomy.grid).data) > 0.99
+    )
     assert not anatomy.has_locations
     with pytest.raises(DataError, match="--dseg"):
         _ = anatomy.ventricles

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from bidsgate.imaging import Image
-from bidsgate.imaging.upright import Matcher, Sampler, lattice, points_mm, regrid, scalped
+from bidsgate.imaging.axis_aligned import Matcher, Sampler, lattice, points_mm, regrid, scalped
 
 sizes = st.tuples(*[st.integers(3, 40)] * 3)
 spacings = st.tuples(*[st.floats(0.4, 5)] * 3)

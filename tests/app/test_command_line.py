@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bidsgate import api, cli
-from bidsgate.cli import COMMANDS
+from bidsgate.api.commands import COMMANDS
 from bidsgate.errors import UsageError
 from tests.app.helpers import QUICK, perfect, predict, read, run, tree, validator_errors
 from tests.outside import ROOT

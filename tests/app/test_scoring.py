@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from bidsgate.experiments import lesions
+from bidsgate.experiments.lesions import score as lesions
 from tests.app.helpers import (
     QUICK,
     one_voxel_each,
@@ -236,7 +236,7 @@ def test_regions(made, out, tmp_path):
 
 
 def test_rescoring_does_only_the_new_work(out, tmp_path, monkeypatch):
-    calls, real = [], lesions.score_case
+    calls, real = [], score.score_case
     monkeypatch.setattr(lesions, "score_case", lambda *a: calls.append(a[1].base) or real(*a))
     pred = predict(out, tmp_path / "pred", perfect)
     score(out, pred, tmp_path, *ONE)

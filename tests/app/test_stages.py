@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from bidsgate import api
-from bidsgate.api.app import _pipelines
-from bidsgate.experiments.participant import prepare_all
-from bidsgate.experiments.source import Source
-from bidsgate.experiments.trial import Trial
+from bidsgate.api.levels import _pipelines
+from bidsgate.engine import registry
+from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.participant import prepare_all
+from bidsgate.engine.source import Source
 from bidsgate.imaging import Scan
-from bidsgate.settings import settings_of
 from bidsgate.storage.images import write_image, write_values
 from bidsgate.storage.layout import Layout
 from tests.rescan.test_experiment import SCAN, STEADY, cubes
@@ -38,15 +38,15 @@ def misaligned(tmp_path, monkeypatch):
 def test_one_experiments_alignment_stays_out_of_anothers_record(misaligned, tmp_path):
     aligned = {"robustness_truth": "consistency", "corruptions": "ricianNoise", "severities": 1}
     settings = {
-        "robustness": settings_of("robustness")[0](**aligned),
-        "rescan": settings_of("rescan")[0](k=2),
+        "robustness": registry.experiment("robustness").settings(**aligned),
+        "rescan": registry.experiment("rescan").settings(k=2),
     }
     first, second = prepare_all(Layout.app(tmp_path / "out"), [misaligned], settings).records
     assert first.offsets["T1w"].shift_mm == 6
     assert second.offsets == {}
-    trial = Trial(Layout.app(tmp_path / "out"), first, None, {}, {})
+    context = ScoringContext(Layout.app(tmp_path / "out"), first, None, {}, {})
     for regions in (SCAN.primary, SCAN.primary.crop((slice(1, None),) * 3)):
-        moved = trial.placed(regions, first.cases[0], "T1w")[1]
+        moved = context.placed(regions, first.cases[0], "T1w")[1]
         assert moved.grid.centre_mm - regions.grid.centre_mm == pytest.approx([6, 0, 0])
 
 

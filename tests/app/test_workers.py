@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from bidsgate import threads
-from bidsgate.experiments import workers
+from bidsgate import parallel
+from bidsgate.engine import workers
 from bidsgate.settings.common import Resources
 
 
@@ -21,10 +21,10 @@ def test_the_quota_and_the_affinity_bound_the_cpus(tmp_path, monkeypatch, files,
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(threads, "CGROUP", tmp_path)
-    monkeypatch.setattr(threads.sys, "platform", "linux")
-    monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(8), raising=False)
-    assert threads.available_cpus.__wrapped__() == cpus
+    monkeypatch.setattr(parallel, "CGROUP", tmp_path)
+    monkeypatch.setattr(parallel.sys, "platform", "linux")
+    monkeypatch.setattr(parallel.os, "sched_getaffinity", lambda _: range(8), raising=False)
+    assert parallel.available_cpus.__wrapped__() == cpus
 
 
 @pytest.mark.parametrize(("nprocs", "mem", "together"), [(3, "2G", 3), (4, "1G", 2), (4, "100", 1)])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from bidsgate.changes.atrophy import Chain, choose_shift, draw, find_tissue, sham_image
 from bidsgate.errors import DataError, UsageError
+from bidsgate.experiments.atrophy.options import AtrophySettings
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.settings.atrophy import AtrophySettings
+from bidsgate.transforms.warps import Chain, choose_shift, draw, find_tissue, sham_image
 from tests.phantoms import phantom
 
 FLUID = (4, 14, 15, 24, 43)

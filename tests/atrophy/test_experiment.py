@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter
 from bidsgate import api
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
-from bidsgate.experiments.atrophy.pooling import summarise
+from bidsgate.experiments.atrophy.score import summarise
 from tests.phantoms import BRAIN_MASK, DSEG, write_dataset
 
 TRUTH = "derivatives/bidsgate/sub-01/anat/sub-01_desc-"

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from bidsgate.changes.atrophy import Chain, Warp, choose_shift, sham_image
-from bidsgate.changes.signal import rigid_matrix
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.imaging.spline import Spline
+from bidsgate.transforms.signal import rigid_matrix
+from bidsgate.transforms.warps import Chain, Warp, choose_shift, sham_image
 
 TILT = rigid_matrix([10, -20, 5], [1, 2, -3], np.zeros(3))
 NODES = Grid.covering([[-18] * 3, [18] * 3], 1.5).moved(TILT)

@@ -6,12 +6,13 @@ import io
 import numpy as np
 from PIL import Image
 
-from bidsgate.experiments.lesion_scoring import breakdowns, tally
-from bidsgate.experiments.lesions import summarise
+from bidsgate.experiments.lesions.records import LesionScores
+from bidsgate.experiments.lesions.score import summarise
+from bidsgate.injection.scoring import breakdowns, tally
 from bidsgate.results.base import Failure, Picture, ScanResult
 from bidsgate.results.cases import digest
 from bidsgate.results.launches import Launch, Tool
-from bidsgate.results.lesions import LesionOutcome, LesionScore, LesionScores
+from bidsgate.results.lesions import LesionOutcome, LesionScore
 
 VOLUMES = (30, 80, 200, 600, 1500)
 SIZES = ("0-100mm3", "0-100mm3", "100-500mm3", "500-infmm3", "500-infmm3")

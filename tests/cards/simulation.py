@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.special import expit, logit
 
-from bidsgate.cards.section import section
-from bidsgate.metrics import intervals
-from bidsgate.metrics.paired import Check, contrasts
+from bidsgate.engine.registry import experiment
+from bidsgate.stats import intervals
+from bidsgate.stats.paired import Check, contrasts
 from tests.cards.made_up import SIZES
 
 LESIONS = 12
@@ -55,7 +55,7 @@ def alarms(subjects, recovery, *, loses=0.0, nested=False, others=0, runs=400):
     """
     rng = np.random.default_rng([subjects, others])
     more = [Check(str(i), "", lambda s, i=i: s.others[i], "mean", "lower") for i in range(others)]
-    checks = [*section("lesions").checks, *more]
+    checks = [*experiment("lesions").section.checks, *more]
     raised = 0
     for _ in range(runs):
         chance = chances(rng, subjects, recovery)[:, None]

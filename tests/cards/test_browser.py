@@ -3,12 +3,12 @@ import shutil
 
 import pytest
 
-from bidsgate import api, cards
+from bidsgate import api, reports
 from bidsgate.api.cards import publish
-from bidsgate.cards.card import Topic
-from bidsgate.cards.section import Headline
+from bidsgate.reports.card import Topic
+from bidsgate.reports.section import Headline
 from bidsgate.results.base import Interval
-from bidsgate.results.cases import Gallery, Preparation
+from bidsgate.results.cases import CaseManifest, Gallery
 from bidsgate.settings.gate import GateSettings
 from tests.cards.made_up import failure, launch, lesion_scores, misses_infratentorial
 
@@ -35,12 +35,12 @@ def folder(tmp_path_factory):
     publish(folder / "old", LONG, {"lesions": lesion_scores([[1] * 12] * 4)})
     api.compare(folder / "old.json", folder / "card.json", out=folder / "comparison")
     made = {"bidsgate_version": "1", "generator_version": 1, "settings": {"n": NAME}, "seed": 0}
-    record = Preparation(
+    record = CaseManifest(
         subject="sub-01", base="sub-01", experiment="lesions", status="ready", **made
     )
     refused = record.model_copy(update={"status": "refused", "reason": NAME})
     gallery = Gallery(pictures=[scores.results[0].score.per_lesion[0].picture])
-    page = cards.subject_page("sub-01", [(record, gallery), (refused, None)])
+    page = reports.subject_page("sub-01", [(record, gallery), (refused, None)])
     (folder / "subject.html").write_text(page)
     return folder
 
@@ -92,7 +92,7 @@ def test_the_fullest_summary_prints_on_one_page(tmp_path, tab, monkeypatch, pape
     interval = Interval(low=1234.5, high=12345.6, over="lesions")
     tile = Headline("Induced false positives", 2345.6, "at least 86.8 mm³, " * 5, interval, "mm³")
     full = Topic("injection", "Time and memory", "1,000 scans, 1,000 subjects", [tile] * 4)
-    monkeypatch.setattr("bidsgate.cards.card.topics", lambda *_: [full] * 8)
+    monkeypatch.setattr("bidsgate.reports.card.topics", lambda *_: [full] * 8)
     crowded(tmp_path / "card")
     tab.goto((tmp_path / "card.html").as_uri())
     tab.evaluate("document.querySelectorAll('main > :not(#summary)').forEach(e => e.remove())")

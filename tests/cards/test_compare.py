@@ -8,7 +8,7 @@ from bidsgate import api
 from bidsgate.api.cards import publish
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
-from bidsgate.experiments.reference import scores_from_table
+from bidsgate.experiments.reference.score import scores_from_table
 from tests.cards.made_up import failure, lesion_scores, misses_infratentorial
 
 ALL = np.ones((6, 12), bool)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from bidsgate.api.cards import publish
 from bidsgate.cli import main
+from bidsgate.engine.gate import figure_names, judge, parse, read_requirements
 from bidsgate.errors import UsageError
-from bidsgate.experiments.gate import figure_names, judge, parse, read_requirements
 from bidsgate.settings.gate import GateSettings
 from bidsgate.storage.records import write_record
 from tests.cards.made_up import failure, launch, lesion_scores, misses_infratentorial

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bidsgate.metrics import intervals
+from bidsgate.stats import intervals
 from tests.cards.simulation import alarms, coverage
 
 

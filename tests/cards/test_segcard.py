@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from bidsgate import api, cards
+from bidsgate import api, reports
 from bidsgate.api.cards import publish
+from bidsgate.engine.saved import read_findings
 from bidsgate.errors import CannotCreateError, DataError
-from bidsgate.experiments.saved import read_findings
-from bidsgate.metrics.repeatability import pooled
-from bidsgate.results.private import command_without_paths, without_paths
-from bidsgate.results.rescan import Copy, Pair, RescanSummary
+from bidsgate.experiments.rescan.records import Copy, Pair, RescanSummary
+from bidsgate.experiments.rescan.repeatability import pooled
+from bidsgate.results.redact import command_without_paths, without_paths
 from bidsgate.settings.gate import GateSettings
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import write_record
@@ -72,12 +72,14 @@ def test_damaged_settings_are_refused(tmp_path):
 
 @pytest.mark.parametrize(("subjects", "only_these"), [(2, True), (3, False)])
 def test_an_interval_over_lesions_is_labelled(subjects, only_these):
-    summary = cards.scorecard(lesion_scores(misses_infratentorial(subjects))).split("</section>")[0]
+    summary = reports.scorecard(lesion_scores(misses_infratentorial(subjects))).split("</section>")[
+        0
+    ]
     assert ("these scans only" in summary) is only_these
 
 
 def test_a_card_of_failures_alone_shows_no_figure():
-    page = cards.scorecard(lesion_scores([], failures=[failure()]))
+    page = reports.scorecard(lesion_scores([], failures=[failure()]))
     assert "No scan could be scored" in page
     assert "1 case failed" in page
     assert 'class="tile"' not in page
@@ -129,7 +131,7 @@ def test_no_file_holds_a_path_and_the_same_inputs_give_the_same_bytes(tmp_path):
     for file in files:
         assert "secret" not in file.read_text()
         assert file.read_bytes() == (tmp_path / "two" / file.name).read_bytes()
-    assert "secret" not in cards.scorecard(scores)
+    assert "secret" not in reports.scorecard(scores)
 
 
 @pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", '"><img src=x>\x01{{7*7}}'])

@@ -1,9 +1,9 @@
 import pytest
 
+from bidsgate.engine.saved import pool
+from bidsgate.engine.segcard import Findings
 from bidsgate.errors import DataError
-from bidsgate.experiments.reference import scores_from_table
-from bidsgate.experiments.saved import pool
-from bidsgate.experiments.segcard import Findings
+from bidsgate.experiments.reference.score import scores_from_table
 
 
 def read(tmp_path, text):

@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 from bidsgate import api, metrics
 from bidsgate.cli import main
 from bidsgate.errors import MissingInputError, UsageError
-from bidsgate.settings import reference as settings
+from bidsgate.experiments.reference import options as settings
 from tests.metrics.pairs import blobs, pair_a, tumour
 
 PREDICTION, REFERENCE = pair_a()

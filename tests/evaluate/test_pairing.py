@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bidsgate.errors import DataError, MissingInputError
-from bidsgate.storage.pairs import Listing
+from bidsgate.experiments.reference.pairing import Listing
 
 
 def paired(files, reference, pred):

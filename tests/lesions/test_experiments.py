@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from bidsgate.errors import UsageError
-from bidsgate.settings.lesions import LesionSettings
-from bidsgate.settings.limits import LimitsSettings
+from bidsgate.experiments.lesions.options import LesionSettings
+from bidsgate.experiments.limits.options import LimitsSettings
 from tests.app.helpers import QUICK, read, run, save, tree, voxels
 from tests.phantoms import write_dataset
 

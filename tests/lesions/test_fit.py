@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from bidsgate.changes.lesions import graded
-from bidsgate.metrics.limits import fit_limits
+from bidsgate.experiments.limits.fit import fit_limits
+from bidsgate.transforms.lesions import graded
 
 
 def design(subjects=1):

@@ -7,14 +7,14 @@ import pytest
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from bidsgate.changes import lesions
-from bidsgate.changes.lesions.ground import grown
-from bidsgate.changes.lesions.shapes import ellipsoid, irregular
 from bidsgate.errors import DataError
 from bidsgate.imaging import Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.results.injection import LOCATIONS
 from bidsgate.storage.images import read_image, read_values
+from bidsgate.transforms import lesions
+from bidsgate.transforms.lesions.placement_map import grown
+from bidsgate.transforms.lesions.shapes import ellipsoid, irregular
 from tests.outside import DATA
 from tests.phantoms import phantom
 
@@ -27,10 +27,10 @@ def head(**options):
     return made, estimate_anatomy(made.scan, dseg=made.dseg)
 
 
-def inject(ground, shapes=ellipsoid, seed=0, requests=None, **options):
+def inject(placement_map, shapes=ellipsoid, seed=0, requests=None, **options):
     rng = np.random.default_rng(seed)
-    plan = lesions.draw(ground, requests or lesions.standard(), rng, shapes, **options)
-    return lesions.apply(ground.scan, plan)
+    plan = lesions.draw(placement_map, requests or lesions.standard(), rng, shapes, **options)
+    return lesions.apply(placement_map.scan, plan)
 
 
 def points_mm(image, where):
@@ -60,7 +60,7 @@ def locations_by(dseg, injected):
 @pytest.mark.parametrize("shapes", [ellipsoid, irregular])
 def test_lesions_lie_wholly_in_white_matter_apart_and_at_all_four_locations(shapes):
     made, anatomy = head()
-    injected = inject(lesions.survey(made.scan, anatomy), shapes)
+    injected = inject(lesions.build_placement_map(made.scan, anatomy), shapes)
     bodies = each_label_mm(injected.label_map)
     volumes = [lesion.nominal_volume_mm3 for lesion in injected.lesions]
     assert volumes == [30, 80, 200, 600, 1500] * 2 + [30, 80]
@@ -81,7 +81,7 @@ def test_lesions_lie_wholly_in_white_matter_apart_and_at_all_four_locations(shap
 def test_realistic_periventricular_lesions_point_away_from_the_ventricle():
     made, anatomy = head()
     requests = [lesions.standard(3)[n % 2 + 1] for n in range(32)]
-    injected = inject(lesions.survey(made.scan, anatomy), irregular, requests=requests)
+    injected = inject(lesions.build_placement_map(made.scan, anatomy), irregular, requests=requests)
     ventricles = cKDTree(points_mm(made.ventricles, made.ventricles.data))
     cosines = []
     for lesion, body in zip(injected.lesions, each_label_mm(injected.label_map), strict=True):
@@ -103,8 +103,10 @@ def test_the_scans_own_lesions_are_avoided(given):
     everywhere = estimate_anatomy(
         scan, dseg=made.dseg, wm_mask=own.with_data(made.white_matter.data | own.data)
     )
-    ground = lesions.survey(scan, everywhere, own if given else None, own.with_data(near))
-    labels = inject(ground, requests=lesions.standard(1) * 40).label_map.data
+    placement_map = lesions.build_placement_map(
+        scan, everywhere, own if given else None, own.with_data(near)
+    )
+    labels = inject(placement_map, requests=lesions.standard(1) * 40).label_map.data
     assert labels.max() >= 20
     assert not labels[ndimage.maximum_filter(own.data, 3)].any()
 
@@ -112,10 +114,12 @@ def test_the_scans_own_lesions_are_avoided(given):
 def test_place_in_confines_lesions_and_a_shortfall_keeps_the_small_ones():
     made, anatomy = head()
     box = np.zeros(made.brain.grid.shape, bool)
-    deepest = inject(lesions.survey(made.scan, anatomy)).lesions[4].centre_mm
+    deepest = inject(lesions.build_placement_map(made.scan, anatomy)).lesions[4].centre_mm
     box[made.brain.grid.box_around(deepest, 4)] = True  # ten voxels a side
-    ground = lesions.survey(made.scan, anatomy, place_in=made.brain.with_data(box))
-    injected = inject(ground, requests=lesions.standard(5))
+    placement_map = lesions.build_placement_map(
+        made.scan, anatomy, place_in=made.brain.with_data(box)
+    )
+    injected = inject(placement_map, requests=lesions.standard(5))
     assert 1 <= len(injected.lesions) < 5
     assert box[injected.label_map.data > 0].all()
     assert [lesion.index for lesion in injected.lesions] == list(
@@ -125,8 +129,11 @@ def test_place_in_confines_lesions_and_a_shortfall_keeps_the_small_ones():
 
 def test_on_thick_slices_faint_positions_are_drawn_again_or_kept_as_asked():
     made, anatomy = head(flair_slice_mm=5)
-    ground, requests = lesions.survey(made.scan, anatomy), lesions.standard(1) * 30
-    moved, kept = (inject(ground, requests=requests, keep_faint=k) for k in (False, True))
+    placement_map, requests = (
+        lesions.build_placement_map(made.scan, anatomy),
+        lesions.standard(1) * 30,
+    )
+    moved, kept = (inject(placement_map, requests=requests, keep_faint=k) for k in (False, True))
     peaks = [[lesion.peak_contrast / 0.6 for lesion in each.lesions] for each in (moved, kept)]
     assert min(peaks[1]) < 0.5 <= min(peaks[0]) < max(peaks[0]) - 0.1
     for labels in (*moved.labels.values(), *kept.labels.values()):
@@ -138,7 +145,9 @@ def test_lesions_stay_within_an_image_that_shows_part_of_the_brain():
     flair = made.scan.primary.canonical()
     middle = round(flair.grid.to_voxels(anatomy.grid.centre_mm)[2])
     slab = flair.crop((slice(None), slice(None), slice(middle, middle + 30)))
-    injected = inject(lesions.survey(Scan({**made.scan.images, "FLAIR": slab}), anatomy))
+    injected = inject(
+        lesions.build_placement_map(Scan({**made.scan.images, "FLAIR": slab}), anatomy)
+    )
     assert len(injected.lesions) >= 8
     assert not injected.label_map.data[..., [0, -1]].any()
 
@@ -149,7 +158,9 @@ def test_a_few_voxels_more_or_less_of_white_matter_change_no_lesion():
     fewer = white.data.copy()
     fewer[tuple(np.argwhere(fewer)[::60_000].T)] = False
     first, second = (
-        inject(lesions.survey(made.scan, anatomy, place_in=white.with_data(mask))).lesions
+        inject(
+            lesions.build_placement_map(made.scan, anatomy, place_in=white.with_data(mask))
+        ).lesions
         for mask in (white.data, fewer)
     )
     assert [lesion.centre_mm for lesion in first] == [lesion.centre_mm for lesion in second]
@@ -159,7 +170,7 @@ def test_an_image_without_a_positive_white_matter_level_is_refused():
     made, anatomy = head()
     t1 = made.scan.images["T1w"]
     with pytest.raises(DataError, match="before it was normalised"):
-        lesions.survey(Scan({"T1w": t1.with_data(t1.data - t1.data.max())}), anatomy)
+        lesions.build_placement_map(Scan({"T1w": t1.with_data(t1.data - t1.data.max())}), anatomy)
 
 
 @pytest.mark.parametrize("radius", [1, 2])
@@ -172,7 +183,7 @@ def test_growing_a_mask_matches_a_distance_transform(radius):
 def test_on_a_real_head_lesions_lie_in_freesurfers_white_matter():
     scan = Scan({"T1w": read_image(DATA / "heads/sub-mne/anat/sub-mne_T1w.nii.gz")})
     aseg = read_values(DATA / "heads/derivatives/freesurfer/sub-mne/anat/sub-mne_dseg.nii.gz")
-    injected = inject(lesions.survey(scan, estimate_anatomy(scan)))
+    injected = inject(lesions.build_placement_map(scan, estimate_anatomy(scan)))
     assert np.isin(aseg.at(np.concatenate(each_label_mm(injected.label_map))), WHITE).mean() > 0.97
     pairs = zip(injected.lesions, locations_by(aseg, injected), strict=True)
     assert sum(lesion.location == theirs for lesion, theirs in pairs) >= 10

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bidsgate.changes.lesions import apply
-from bidsgate.changes.lesions.shapes import Library, ellipsoid, irregular, random_axes
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.imaging.upright import rotation
+from bidsgate.imaging.axis_aligned import rotation
 from bidsgate.results.injection import LesionPlan, PlannedLesion, Shape
+from bidsgate.transforms.lesions import apply
+from bidsgate.transforms.lesions.shapes import Library, ellipsoid, irregular, random_axes
 
 CONTRASTS = {"FLAIR": 0.6, "T1w": -0.2}
 

@@ -7,9 +7,9 @@ from functools import cache
 import nibabel as nib
 import numpy as np
 
-from bidsgate.changes import lesions
-from bidsgate.changes.series.baseline import requests
+from bidsgate.experiments.longitudinal.series.baseline import requests
 from bidsgate.imaging.anatomy import estimate_anatomy
+from bidsgate.transforms import lesions
 from tests.phantoms import phantom
 
 TIMES = (0, 1, 2)
@@ -21,8 +21,10 @@ def head():
     """A stripped 2 mm phantom with twelve lesions, its anatomy and their mask."""
     made = phantom(stripped=True)
     anatomy = estimate_anatomy(made.scan, mask=made.brain)
-    ground = lesions.survey(made.scan, anatomy)
-    plan = lesions.draw(ground, requests((150.0, 250.0, 400.0), 12), np.random.default_rng(1))
+    placement_map = lesions.build_placement_map(made.scan, anatomy)
+    plan = lesions.draw(
+        placement_map, requests((150.0, 250.0, 400.0), 12), np.random.default_rng(1)
+    )
     injected = lesions.apply(made.scan, plan)
     return injected.scan, anatomy, injected.label_map.with_data(injected.label_map.data > 0)
 

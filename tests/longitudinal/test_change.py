@@ -8,17 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import binary_dilation
 
-from bidsgate.changes import rescan
-from bidsgate.changes import series as change
-from bidsgate.changes.atrophy import Chain
-from bidsgate.changes.series.bodies import Body, bodies_of
-from bidsgate.changes.series.growth import Growth
-from bidsgate.changes.series.labels import draw_labels
-from bidsgate.changes.series.visit import warps
-from bidsgate.changes.signal import rigid_matrix
 from bidsgate.errors import DataError, UsageError
+from bidsgate.experiments.longitudinal import series as change
+from bidsgate.experiments.longitudinal.options import SeriesSettings
+from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
+from bidsgate.experiments.longitudinal.series.growth import Growth
+from bidsgate.experiments.longitudinal.series.labels import draw_labels
+from bidsgate.experiments.longitudinal.series.visit import warps
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.settings.longitudinal import SeriesSettings
+from bidsgate.transforms import acquisition
+from bidsgate.transforms.signal import rigid_matrix
+from bidsgate.transforms.warps import Chain
 from tests.longitudinal.series import COUNTS, TIMES, head
 from tests.phantoms import phantom
 
@@ -143,7 +143,7 @@ def test_the_images_show_lesions_come_and_go(series):
 
 def test_a_lesions_brightness_in_the_image_follows_its_design(plan, monkeypatch):
     """The same visit is made of a scan that holds nothing but the lesions' excess."""
-    monkeypatch.setattr(rescan, "acquire", lambda image, _: image)
+    monkeypatch.setattr(acquisition, "acquire", lambda image, _: image)
     healthy = phantom(stripped=True).scan.primary
     excess = healthy.with_data(plan.baseline.scan.primary.data - healthy.data)
     level = 1000  # or the spline's undershoot would be clipped

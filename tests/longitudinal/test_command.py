@@ -9,10 +9,10 @@ import pytest
 
 from bidsgate import api
 from bidsgate.cli import main
+from bidsgate.engine.group import read_records
 from bidsgate.errors import BidsgateError, UsageError
-from bidsgate.experiments.group import read_records
-from bidsgate.experiments.longitudinal.scoring import select
-from bidsgate.settings.longitudinal import SeriesScoring
+from bidsgate.experiments.longitudinal.options import SeriesScoring
+from bidsgate.experiments.longitudinal.score import select
 from bidsgate.storage.layout import Layout
 from tests.longitudinal.series import COUNTS, TIMES, Series, read_tsv, write_baseline
 from tests.phantoms import write_dataset

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bidsgate import api
-from bidsgate.changes.signal import rigid_matrix
-from bidsgate.metrics.fates import fate_of
+from bidsgate.experiments.longitudinal.tally import fate_of
+from bidsgate.transforms.signal import rigid_matrix
 from tests.longitudinal.series import write_tsv
 
 

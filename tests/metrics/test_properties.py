@@ -11,8 +11,8 @@ from pytest import approx  # noqa: PT013
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from bidsgate import metrics
-from bidsgate.metrics import clouds, lesion_distances, matching, sides
+from bidsgate import metrics, parallel
+from bidsgate.metrics import lesion_distances, matching, surface_octree
 from tests.metrics.pairs import blobs, tumour
 
 MATCHERS = ("greedy", "hungarian", "merge", "overlap", "msseg")
@@ -175,7 +175,7 @@ def test_a_lesion_looks_up_few_points_of_the_noise_that_swamps_it(monkeypatch):
             looked_up.append(len(points))
             return super().query(points)
 
-    monkeypatch.setattr(clouds, "kd_tree", Tree)
+    monkeypatch.setattr(surface_octree, "kd_tree", Tree)
     prediction = np.random.default_rng(0).random((80, 80, 80)) < 0.4
     reference = np.zeros_like(prediction)
     reference[20:22, 20:62:20, 20:62:20] = True
@@ -205,8 +205,8 @@ def test_memory_does_not_grow_with_the_product_of_the_lesion_counts(matching):
 
 def test_a_second_thread_changes_no_value(monkeypatch):
     def figures(threads):
-        monkeypatch.setattr(sides, "inner_threads", lambda: threads)
+        monkeypatch.setattr(parallel, "inner_threads", lambda: threads)
         return surface_figures(*blobs(4), 0.8), lesion_figures(*blobs(4), 0.8, "merge")
 
-    monkeypatch.setattr(sides, "_WORTH_A_THREAD_RUNS", 0)
+    monkeypatch.setattr(parallel, "_WORTH_A_THREAD_RUNS", 0)
     assert figures(1) == figures(2)

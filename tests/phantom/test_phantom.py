@@ -6,7 +6,7 @@ from bidsgate.errors import UsageError
 from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.imaging.image import MODALITIES
 from bidsgate.imaging.phantom import LABEL_NAMES, make_phantom
-from bidsgate.imaging.resample import onto
+from bidsgate.imaging.resample import resample_like
 from bidsgate.metrics import dice
 from tests.phantoms import phantom
 
@@ -95,7 +95,7 @@ def test_a_thick_flair_shows_the_same_lesions_on_its_own_grid():
 def test_any_spacing_shows_the_same_head(spacing_mm):
     brain = phantom(1, spacing_mm).brain
     assert brain.grid.spacing_mm == pytest.approx([spacing_mm] * 3)
-    assert dice(onto(phantom(1).brain, brain.grid).data, brain.data) > 0.97
+    assert dice(resample_like(phantom(1).brain, brain.grid).data, brain.data) > 0.97
 
 
 @pytest.mark.parametrize(
@@ -104,8 +104,10 @@ def test_any_spacing_shows_the_same_head(spacing_mm):
 def test_the_anatomy_estimate_fits(options):
     made = phantom(2, **options)
     anatomy = estimate_anatomy(made.scan)
-    assert dice(anatomy.brain.data, onto(made.brain, anatomy.brain.grid).data) > 0.95
-    assert onto(made.white_matter, anatomy.grid).data[anatomy.white_matter.data].mean() > 0.9
+    assert dice(anatomy.brain.data, resample_like(made.brain, anatomy.brain.grid).data) > 0.95
+    assert (
+        resample_like(made.white_matter, anatomy.grid).data[anatomy.white_matter.data].mean() > 0.9
+    )
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from scipy import ndimage, stats
 
-from bidsgate.changes import rescan
-from bidsgate.changes.signal import add_rician_noise, require_magnitude
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.results.rescan import RescanPlan
+from bidsgate.results.acquisition import RescanPlan
+from bidsgate.transforms import acquisition
+from bidsgate.transforms.signal import add_rician_noise, require_magnitude
 from tests.phantoms import phantom
 from tests.robustness.orders import ORDERS, restored
 
@@ -19,8 +19,8 @@ def block(values=100.0):
 
 
 def copy_of(scan, seed=0, **options):
-    plan = rescan.draw(scan, np.random.default_rng(seed), **options)
-    return plan, rescan.apply(scan, plan)
+    plan = acquisition.draw(scan, np.random.default_rng(seed), **options)
+    return plan, acquisition.apply(scan, plan)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -86,7 +86,7 @@ def test_all_images_move_by_the_plans_matrix():
         points = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
         images[modality] = Image(np.exp(-np.square(points - spot).sum(axis=-1) / 18), grid)
     plan, copy = copy_of(Scan(images), reposition=True, bias=0, noise=0)
-    expected = (rescan.movement_matrix(plan) @ [*spot, 1])[:3]
+    expected = (acquisition.movement_matrix(plan) @ [*spot, 1])[:3]
     assert np.linalg.norm(expected - spot) > 1
     for image in copy.images.values():
         found = image.grid.to_world(ndimage.center_of_mass(image.data))
@@ -110,7 +110,7 @@ def test_storage_order_changes_no_voxel(order):
 
 def test_a_saved_plan_gives_the_same_copy():
     plan, copy = copy_of(block(), reposition=True)
-    again = rescan.apply(block(), RescanPlan.model_validate_json(plan.model_dump_json()))
+    again = acquisition.apply(block(), RescanPlan.model_validate_json(plan.model_dump_json()))
     assert np.array_equal(again.primary.data, copy.primary.data)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from bidsgate import api
 from bidsgate.cli import main
-from bidsgate.results.rescan import RescanSummary
+from bidsgate.experiments.rescan.records import RescanSummary
 from bidsgate.storage.images import write_values
 from bidsgate.storage.records import read_record
 from bidsgate.storage.tables import read_table

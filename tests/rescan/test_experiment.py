@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from bidsgate.cards.sections.rescan import SECTION
-from bidsgate.changes.rescan import movement_matrix
+from bidsgate.experiments.rescan.records import RescanTruth
+from bidsgate.experiments.rescan.repeatability import Marks
+from bidsgate.experiments.rescan.report import SECTION
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.metrics.paired import contrasts
-from bidsgate.metrics.repeatability import Marks
-from bidsgate.results.rescan import RescanTruth
+from bidsgate.stats.paired import contrasts
 from bidsgate.storage.images import read_image
 from bidsgate.storage.records import read_record
+from bidsgate.transforms.acquisition import movement_matrix
 from tests.rescan.tools import make_cases, scores_of
 from tests.robustness.orders import restored
 

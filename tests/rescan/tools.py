@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from bidsgate.experiments.group import score_all
-from bidsgate.experiments.participant import prepare_all
-from bidsgate.settings import settings_of
+from bidsgate.engine import registry
+from bidsgate.engine.group import score_all
+from bidsgate.engine.participant import prepare_all
 from bidsgate.storage.images import write_image, write_values
 from bidsgate.storage.layout import Layout, ScanFiles
 
@@ -20,7 +20,9 @@ def make_cases(folder, experiment, scans, **options):
     """The output's layout, and a record for each scan."""
     files = [loose_files(folder, scan, f"sub-{n:02}") for n, scan in enumerate(scans, 1)]
     layout = Layout.app(folder / "out")
-    prepared = prepare_all(layout, files, {experiment: settings_of(experiment)[0](**options)})
+    prepared = prepare_all(
+        layout, files, {experiment: registry.experiment(experiment).settings(**options)}
+    )
     assert prepared.failures == []
     return layout, prepared.records
 
@@ -32,5 +34,5 @@ def scores_of(tool, layout, records, folder, **options):
             if (image := tool(record, case)) is not None:
                 write_values(folder / f"{case.base}.nii.gz", image)
     name = records[0].experiment
-    scoring = settings_of(name)[1](pred=f"{folder}/{{base}}.nii.gz", **options)
+    scoring = registry.experiment(name).scoring(pred=f"{folder}/{{base}}.nii.gz", **options)
     return score_all(layout, "tool", {name: scoring}, records=records)[name]

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 
-from bidsgate.changes import corruptions
+from bidsgate.experiments.robustness import corruptions
 from bidsgate.imaging import Scan
 from bidsgate.storage.images import write_image
 from tests.outside import PEERS, ROOT

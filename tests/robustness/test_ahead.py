@@ -4,8 +4,7 @@ from contextvars import copy_context
 
 import pytest
 
-from bidsgate.experiments.ahead import ahead
-from bidsgate.threads import inner_threads, share
+from bidsgate.parallel import inner_threads, prefetch, share
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -26,7 +25,7 @@ def test_results_keep_their_order_and_stay_within_the_scans_threads(threads):
 
     def consume():
         share.set(lambda: threads)
-        return [occupy(1) or result for result in ahead(make, range(12), voxels=1)]
+        return [occupy(1) or result for result in prefetch(make, range(12), voxels=1)]
 
     assert copy_context().run(consume) == [n * n for n in range(12)]
     assert max(peaks) <= threads
@@ -34,4 +33,4 @@ def test_results_keep_their_order_and_stay_within_the_scans_threads(threads):
 
 def test_an_error_in_the_making_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        list(ahead(lambda n: 1 / n, [2, 1, 0, 3, 4], voxels=1))
+        list(prefetch(lambda n: 1 / n, [2, 1, 0, 3, 4], voxels=1))

@@ -5,11 +5,10 @@ import pytest
 from hypothesis import given, settings
 from scipy import ndimage
 
-from bidsgate.changes import corruptions
-from bidsgate.changes.corruptions import CORRUPTIONS
+from bidsgate.experiments.robustness import corruptions, options
+from bidsgate.experiments.robustness.corruptions import CORRUPTIONS
+from bidsgate.experiments.robustness.plans import DIRECTIONS, CorruptionPlan, Downsampling
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.results.corruptions import DIRECTIONS, CorruptionPlan, Downsampling
-from bidsgate.settings import robustness
 from tests.robustness.orders import ORDERS, restored
 
 SPATIAL = ["affine", "elasticDeformation", "isoDownsample", "anisoDownsample"]
@@ -41,7 +40,7 @@ def corrupted(scan, name, severity, seed=0):
 
 
 def test_the_options_name_exactly_the_corruptions():
-    assert list(robustness.CORRUPTIONS) == list(CORRUPTIONS)
+    assert list(options.CORRUPTIONS) == list(CORRUPTIONS)
     assert [name for name, each in CORRUPTIONS.items() if each.spatial] == SPATIAL
 
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bidsgate.experiments.robustness.scoring import summarise
-from bidsgate.metrics.degradation import curve, level, overall
+from bidsgate.experiments.robustness.degradation import curve, level, overall
+from bidsgate.experiments.robustness.records import CaseScore, RobustnessScore
+from bidsgate.experiments.robustness.score import summarise
 from bidsgate.results.base import ScanResult
-from bidsgate.results.robustness import CaseScore, RobustnessScore
 
 DIAGONAL_MM = 374.0
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from bidsgate.changes.corruptions import move_mask
+from bidsgate.engine.participant import prepare_all
 from bidsgate.errors import UsageError
-from bidsgate.experiments.participant import prepare_all
+from bidsgate.experiments.robustness.corruptions import move_mask
+from bidsgate.experiments.robustness.options import RobustnessSettings
+from bidsgate.experiments.robustness.records import RobustnessTruth
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.results.robustness import RobustnessTruth
 from bidsgate.settings.common import Resources
-from bidsgate.settings.robustness import RobustnessSettings
 from bidsgate.storage.images import read_image, read_values, write_values
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import read_record

@@ -5,9 +5,9 @@ import time
 import numpy as np
 import psutil
 
-from bidsgate.experiments.launching import Launcher
+from bidsgate.engine.launching import Launcher
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.results.cases import Preparation
+from bidsgate.results.cases import CaseManifest
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.layout import Layout, ScanFiles
@@ -36,7 +36,7 @@ class Bench:
 
     def record(self):
         made = {key: getattr(self.writer, key) for key in ("cases", "visit_sets", "truth")}
-        return Preparation(
+        return CaseManifest(
             **dict(self.files.name),
             **made,
             experiment="lesions",

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bidsgate import kernels
+from bidsgate import blas
 
 
 @pytest.mark.parametrize(
@@ -19,8 +19,8 @@ def test_kernels_are_chosen_only_if_they_run_and_the_user_chose_none(
     flags, given, chosen, tmp_path, monkeypatch
 ):
     (tmp_path / "cpuinfo").write_text(f"flags : {flags}\n")
-    monkeypatch.setattr(kernels, "Path", lambda _: tmp_path / "cpuinfo")
-    monkeypatch.setattr(kernels, "os", SimpleNamespace(environ=dict(given)))
-    kernels.pin_kernels()
-    assert kernels.os.environ.get("OPENBLAS_CORETYPE") == chosen
-    assert kernels.users_environment() == given
+    monkeypatch.setattr(blas, "Path", lambda _: tmp_path / "cpuinfo")
+    monkeypatch.setattr(blas, "os", SimpleNamespace(environ=dict(given)))
+    blas.pin_kernels()
+    assert blas.os.environ.get("OPENBLAS_CORETYPE") == chosen
+    assert blas.users_environment() == given

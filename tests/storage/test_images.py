@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image
-from bidsgate.imaging.resample import onto, resample
+from bidsgate.imaging.resample import resample, resample_like
 from bidsgate.storage.images import read_image, read_values, write_image
 
 DATA = np.random.default_rng(0).integers(0, 3000, (5, 6, 7)).astype("i2")
@@ -155,7 +155,7 @@ def test_axis_order_moves_no_voxel(order, signs, seed):
         Grid(DATA.shape, affine),
     )
     assert grid.matches(image.reordered_like(grid).grid)
-    np.testing.assert_array_equal(onto(image.canonical(), grid).data, DATA)
+    np.testing.assert_array_equal(resample_like(image.canonical(), grid).data, DATA)
     np.testing.assert_allclose(resample(image, grid).data, DATA, atol=1e-2)
     assert image.at(grid.to_world([1, 2, 3])) == DATA[1, 2, 3]
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsgate.engine.context import ScoringContext, to_mask
 from bidsgate.errors import DataError
-from bidsgate.experiments.trial import Trial, to_mask
 from bidsgate.imaging import Array, Grid, Image
-from bidsgate.imaging.resample import onto
+from bidsgate.imaging.resample import Order, resample_like
 from bidsgate.results.cases import Case, VisitSet
 from bidsgate.storage.images import read_values
 from bidsgate.storage.patterns import image_in
@@ -44,8 +44,10 @@ class _Map:
         """Each label's volume, with each voxel counted by an image's value there."""
         weights = np.broadcast_to(self.weights, self.where.shape)
         if image is not None:
-            order = "nearest" if image.data.dtype == bool else "linear"
-            weights = weights * onto(image, self.grid, order).data.ravel(order="F")[self.where]  # type: ignore[arg-type]
+            order: Order = "nearest" if image.data.dtype == bool else "linear"
+            weights = (
+                weights * resample_like(image, self.grid, order).data.ravel(order="F")[self.where]
+            )
         sums = np.bincount(self.places, weights, len(self.labels)) * self.grid.voxel_mm3
         return dict(zip(self.labels.tolist(), sums.tolist(), strict=True))
 
@@ -54,7 +56,7 @@ class _Map:
 class Maps:
     """One scan's outputs. `body` is the `desc-` of the mask that the tool is taken to measure."""
 
-    trial: Trial
+    context: ScoringContext
     body: str
     _last: dict[str, _Map] = field(default_factory=dict)
 
@@ -69,7 +71,7 @@ class Maps:
         volumes, later = before.integral_mm3(), after.integral_mm3()
         gains = dict.fromkeys(volumes, 0.0)
         if changed:
-            jacobian = self.trial.truth_image(pair.condition, "jacobian", self._structural)
+            jacobian = self.context.truth_image(pair.condition, "jacobian", self._structural)
             gains = before.integral_mm3(jacobian.with_data(jacobian.data - 1))
         if len(volumes) == 1 == len(later):
             later = dict(zip(volumes, later.values(), strict=True))  # 0/1 and 0/255 are one mask
@@ -85,16 +87,16 @@ class Maps:
 
     @cached_property
     def _structural(self) -> str:
-        return "T1w" if "T1w" in self.trial.record.cases[0].images else "FLAIR"
+        return "T1w" if "T1w" in self.context.record.cases[0].images else "FLAIR"
 
     @cached_property
     def _body(self) -> Image:
-        mask = self.trial.truth_image(self.body, "mask", self._structural)
+        mask = self.context.truth_image(self.body, "mask", self._structural)
         return mask.with_data(mask.data != 0)
 
     def _counted(self, before: _Map, volumes: dict[int, float]) -> list[int]:
         """The labels asked for; else those that lie mostly in the body; else its main one."""
-        if asked := self.trial.scoring.pred_label:
+        if asked := self.context.scoring.pred_label:
             if not (present := [label for label in volumes if label in asked]):
                 raise DataError(f"{before.path}: has no label {asked[0]}; check --pred-label")
             return present
@@ -106,7 +108,7 @@ class Maps:
 
     def _read(self, case: Case) -> _Map:
         path, image = self._placed(case)
-        data, scoring = image.data, self.trial.scoring
+        data, scoring = image.data, self.context.scoring
         fractions = data.dtype.kind == "f"
         if scoring.threshold is not None or (fractions and scoring.pred_label):
             data, fractions = to_mask(data, scoring, path), False
@@ -127,18 +129,18 @@ class Maps:
 
     def _placed(self, case: Case) -> tuple[Path, Image]:
         """An output in the scan's world. It is never resampled, which would change its volumes."""
-        path = image_in(self.trial.output(case), "pred", case.base)
+        path = image_in(self.context.output(case), "pred", case.base)
         image = read_values(path)
         structural = case.images[self._structural]
         stated, grid = (
             Grid(structural.shape, np.array(structural.affine)),
-            self.trial.grid(case, self._structural),
+            self.context.grid(case, self._structural),
         )
         if stated.matches((reordered := image.reordered_like(stated)).grid):
             return path, Image(reordered.data, grid)
-        if self.trial.scoring.resample_pred and self.trial.placed(image, case)[0] is None:
+        if self.context.scoring.resample_pred and self.context.placed(image, case)[0] is None:
             return path, image.moved(grid.affine @ stated.inverse)
-        return path, self.trial.prediction(case, path).values
+        return path, self.context.prediction(case, path).values
 
 
 def _is_graded(places: Array) -> bool:

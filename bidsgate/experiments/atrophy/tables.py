@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+from bidsgate.engine.context import ScoringContext
 from bidsgate.errors import DataError, MissingInputError
-from bidsgate.experiments.trial import Trial
 from bidsgate.results.cases import Name, VisitSet
 from bidsgate.storage import volumes
 from bidsgate.storage.cases import name_of
@@ -17,13 +17,13 @@ from bidsgate.storage.volumes import Measurement, VolumeTable
 class Rows:
     """The rows of a table that belong to one scan."""
 
-    def __init__(self, trial: Trial, path: Path, factors: Mapping[str, float]) -> None:
-        self._table, self._record, self._factors = VolumeTable.read(path), trial.record, factors
-        siblings = (p.name.split("_desc-") for p in trial.layout.records(trial.record.subject))
+    def __init__(self, context: ScoringContext, path: Path, factors: Mapping[str, float]) -> None:
+        self._table, self._record, self._factors = VolumeTable.read(path), context.record, factors
+        siblings = (p.name.split("_desc-") for p in context.layout.records(context.record.subject))
         self._others = [
             name_of(base, [])
             for base, rest in siblings
-            if rest.startswith("atrophy_") and base != trial.record.base
+            if rest.startswith("atrophy_") and base != context.record.base
         ]
 
     def measure(self, pair: VisitSet) -> Measurement:
@@ -73,14 +73,14 @@ class Rows:
         raise row.error(f"{column} is {row.cells[column]!r}; write one of {', '.join(names)}")
 
 
-def from_text_outputs(trial: Trial, pair: VisitSet) -> Measurement:
+def from_text_outputs(context: ScoringContext, pair: VisitSet) -> Measurement:
     """From one file for the pair, or from one with a volume for each of its cases."""
     before, after = pair.cases
-    if not trial.has_output(before):
-        row = volumes.read_output(trial.output(pair))
+    if not context.has_output(before):
+        row = volumes.read_output(context.output(pair))
         if volumes.is_of_pair(row):
             return volumes.measurement(row)
-    rows = [volumes.read_output(trial.output(case)) for case in (before, after)]
+    rows = [volumes.read_output(context.output(case)) for case in (before, after)]
     for row in rows:
         if volumes.VOLUME not in row.cells:
             raise DataError(

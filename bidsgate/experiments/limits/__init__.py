@@ -1,20 +1,17 @@
 """The `limits` experiment: how small and how faint a lesion is still found?"""
 
-from bidsgate.experiments import injection
-from bidsgate.experiments.base import Experiment
-from bidsgate.experiments.limits.cases import other_inputs, prepare
-from bidsgate.experiments.limits.pooling import summarise
-from bidsgate.experiments.limits.scoring import score
-from bidsgate.results.limits import LimitsScores
+from bidsgate.engine.experiment import Experiment
+from bidsgate.experiments.limits.options import LimitsScoring, LimitsSettings
+from bidsgate.settings.lesions import GENERATOR_VERSION
 
 EXPERIMENT = Experiment(
     name="limits",
-    generator_version=injection.GENERATOR_VERSION,
+    package=__name__,
+    generator_version=GENERATOR_VERSION,
     count_cases=lambda settings: 1 + settings.limits_cases,
-    prepare=prepare,
-    other_inputs=other_inputs,
-    score=score,
-    summarise=summarise,
-    scores=LimitsScores,
+    settings=LimitsSettings,
+    scoring=LimitsScoring,
+    tool_kinds=["lesions"],
+    order=30,
     local=True,
 )

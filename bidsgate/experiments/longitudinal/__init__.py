@@ -1,19 +1,63 @@
 """The `longitudinal` experiment: is each lesion's fate called correctly?"""
 
-from bidsgate.experiments.base import Experiment
-from bidsgate.experiments.longitudinal.cases import prepare
-from bidsgate.experiments.longitudinal.scoring import score, select, summarise
-from bidsgate.results.longitudinal import SeriesScores
+from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.fronts import SCORES_FOLDER
+from bidsgate.experiments.longitudinal.options import SeriesScoring, SeriesSettings
+from bidsgate.settings.command import Argument, Command
+from bidsgate.settings.common import (
+    ONLY_WITH_A_DATASET,
+    ONLY_WITH_A_TOOL,
+    Pipeline,
+    Resources,
+    Selection,
+    Writing,
+)
+
+_MAKE = Command(
+    name="longphantom",
+    summary="write a series of visits with known lesion fates",
+    module=f"{__name__}.commands",
+    function="longphantom",
+    arguments=[
+        Argument("t1", "T1w", "the baseline's T1w, which is only read"),
+        Argument("flair", "FLAIR", "the same visit's FLAIR"),
+        Argument("lesions", "LESIONS", "its lesion mask (default: inject lesions)", required=False),
+        Argument(
+            "brainmask", "BRAINMASK", "its brain mask (default: the estimate)", required=False
+        ),
+        Argument("--out", "DIR", "for the visits and the truth"),
+    ],
+    options=[SeriesSettings, Writing, Resources],
+    leave_out=("mask", "lesion_mask", *ONLY_WITH_A_TOOL),
+)
+_SCORE = Command(
+    name="longphantom score",
+    summary="score a tracker on such a series",
+    module=f"{__name__}.commands",
+    function="score_longphantom",
+    arguments=[
+        Argument("phantom", "PHANTOM", "the folder that longphantom wrote"),
+        Argument(
+            "tracker_output",
+            "TRACKER_OUTPUT",
+            "a table of calls, lesiontrack's output folder, or a folder or pattern of masks",
+        ),
+        SCORES_FOLDER,
+    ],
+    options=[Pipeline, SeriesScoring, Selection, Resources],
+    leave_out=("pred", "calls", *ONLY_WITH_A_TOOL, *ONLY_WITH_A_DATASET),
+)
 
 EXPERIMENT = Experiment(
     name="longitudinal",
+    package=__name__,
     generator_version=1,
     count_cases=lambda settings: len(settings.times),
-    prepare=prepare,
-    score=score,
-    summarise=summarise,
-    scores=SeriesScores,
+    settings=SeriesSettings,
+    scoring=SeriesScoring,
+    tool_kinds=["lesions"],
+    order=70,
     has_twin=False,
     memory_factor=15.0,
-    select=select,
+    commands=[_MAKE, _SCORE],
 )

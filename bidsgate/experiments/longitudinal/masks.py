@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import cc3d
 import numpy as np
 
-from bidsgate.changes.series.bodies import Body, bodies_of
+from bidsgate.engine.context import Prediction
 from bidsgate.errors import DataError
+from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
-from bidsgate.experiments.trial import Prediction
+from bidsgate.experiments.longitudinal.tally import change_pct, fate_of
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.metrics.components import clusters
-from bidsgate.metrics.fates import change_pct, fate_of
 
 _MOST_COMPONENTS = 20_000
 _MOST_LESION_ML = 300.0  # more than any lesion load, and less than any map of tissues

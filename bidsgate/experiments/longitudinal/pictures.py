@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsgate.changes.rescan import movement_matrix
+from bidsgate.experiments.longitudinal.records import SeriesLesion, SeriesTruth, Visit
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, Panel, close_up, flicker, strip
 from bidsgate.results.base import Picture
-from bidsgate.results.longitudinal import SeriesLesion, SeriesTruth, Visit
+from bidsgate.transforms.acquisition import movement_matrix
 
 _PICTURED = 40
 _SLICE_MM = 2.5  # a lesion whose centre is this near to a slice shows on it

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bidsgate.changes.rescan import movement_matrix
-from bidsgate.changes.series.bodies import bodies_of
-from bidsgate.experiments.trial import Trial
+from bidsgate.engine.context import ScoringContext
+from bidsgate.experiments.longitudinal.records import SeriesTruth
+from bidsgate.experiments.longitudinal.series.bodies import bodies_of
 from bidsgate.imaging import Array, Grid
 from bidsgate.imaging.grid import transformed
-from bidsgate.results.longitudinal import SeriesTruth
+from bidsgate.transforms.acquisition import movement_matrix
 
 _MARGIN_MM = 2.0
 _LEAST_NEAR = 0.3  # of a component: with less on or near lesions, it has not outlined them
@@ -42,7 +42,7 @@ class _Tree:
 class Sites:
     """Every lesion's site is known at every visit, so marking one that has resolved is noticed."""
 
-    trial: Trial
+    context: ScoringContext
     truth: SeriesTruth
     _points: dict[int, tuple[dict[int, Array], Grid]] = field(default_factory=dict)
     _trees: dict[int, _Tree] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Sites:
 
     def _labelled(self, visit: int) -> tuple[dict[int, Array], Grid]:
         if visit not in self._points:
-            labels = self.trial.truth_image(self.truth.visits[visit].name, "dseg")
+            labels = self.context.truth_image(self.truth.visits[visit].name, "dseg")
             self._points[visit] = {b.index: b.points_mm for b in bodies_of(labels)}, labels.grid
         return self._points[visit]
 

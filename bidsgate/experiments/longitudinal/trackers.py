@@ -7,16 +7,16 @@ from typing import Literal
 
 import numpy as np
 
-from bidsgate.changes.series.bodies import bodies_of
+from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.outputs import check_newer_than_case
 from bidsgate.errors import DataError, MissingInputError
+from bidsgate.experiments.longitudinal import tracker_outputs
 from bidsgate.experiments.longitudinal.masks import claims_from_masks
+from bidsgate.experiments.longitudinal.options import SeriesScoring
+from bidsgate.experiments.longitudinal.series.bodies import bodies_of
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
-from bidsgate.experiments.outputs import check_newer_than_case
-from bidsgate.experiments.trial import Trial
+from bidsgate.experiments.longitudinal.tally import change_pct
 from bidsgate.imaging import Array
-from bidsgate.metrics.fates import change_pct
-from bidsgate.settings.longitudinal import SeriesScoring
-from bidsgate.storage import calls
 from bidsgate.storage.files import require_file
 from bidsgate.storage.images import strip_extension
 from bidsgate.storage.launches import check_not_stale
@@ -27,41 +27,45 @@ Claims = dict[int, list[Claim]]
 """By the follow-up's place in the series."""
 
 
-def read_claims(trial: Trial, scoring: SeriesScoring, sites: Sites) -> tuple[Form, Claims]:
-    (series,) = trial.record.visit_sets
+def read_claims(
+    context: ScoringContext, scoring: SeriesScoring, sites: Sites
+) -> tuple[Form, Claims]:
+    (series,) = context.record.visit_sets
     visits = [visit.name for visit in sites.truth.visits]
-    path = trial.inputs.get("calls")
+    path = context.inputs.get("calls")
     if path:
-        check_not_stale(trial.layout, path, series)
-        check_newer_than_case(trial.layout, path, series)
-    elif all(map(trial.has_output, series.cases)) or not trial.has_output(series):
+        check_not_stale(context.layout, path, series)
+        check_newer_than_case(context.layout, path, series)
+    elif all(map(context.has_output, series.cases)) or not context.has_output(series):
         launched = not scoring.pred and not isinstance(
-            trial.outputs[series.base], MissingInputError
+            context.outputs[series.base], MissingInputError
         )
-        if launched and not any(map(trial.has_output, series.cases)):
-            trial.output(series)  # raises why the launch on the whole series failed
-        return "masks", claims_from_masks(map(trial.prediction, series.cases), sites, scoring.band)
-    path = path or trial.output(series)
+        if launched and not any(map(context.has_output, series.cases)):
+            context.output(series)  # raises why the launch on the whole series failed
+        return "masks", claims_from_masks(
+            map(context.prediction, series.cases), sites, scoring.band
+        )
+    path = path or context.output(series)
 
-    if path.name == calls.TRACKING:
+    if path.name == tracker_outputs.TRACKING:
         path = path.parent
     if path.is_dir():
-        if folder := calls.Lesiontrack.find(path, series.subject):
+        if folder := tracker_outputs.Lesiontrack.find(path, series.subject):
             return "lesiontrack", _from_lesiontrack(folder, visits, sites)
-        if images := calls.visit_images(path, visits, series.subject):
-            predictions = map(trial.prediction, series.cases, images)
+        if images := tracker_outputs.visit_images(path, visits, series.subject):
+            predictions = map(context.prediction, series.cases, images)
             return "masks", claims_from_masks(predictions, sites, scoring.band)
-        path = calls.table_in(path, series.subject)
+        path = tracker_outputs.table_in(path, series.subject)
     if strip_extension(require_file(path).name) is not None:
         raise DataError(
             f"{path}: is one image, and the series has {len(visits)} visits; give one for each, "
             "as with {session} in --pred"
         )
-    subjects = [series.subject, series.base, trial.record.base]
-    return "calls", _from_table(calls.read_calls(path, visits, subjects), sites)
+    subjects = [series.subject, series.base, context.record.base]
+    return "calls", _from_table(tracker_outputs.read_calls(path, visits, subjects), sites)
 
 
-def _from_table(rows: list[calls.TableCall], sites: Sites) -> Claims:
+def _from_table(rows: list[tracker_outputs.TableCall], sites: Sites) -> Claims:
     by_line = {each.row.line: each for each in rows}
 
     def place(line: int) -> tuple[object, ...]:
@@ -96,7 +100,9 @@ def _from_table(rows: list[calls.TableCall], sites: Sites) -> Claims:
     return claims
 
 
-def _from_lesiontrack(folder: calls.Lesiontrack, visits: list[str], sites: Sites) -> Claims:
+def _from_lesiontrack(
+    folder: tracker_outputs.Lesiontrack, visits: list[str], sites: Sites
+) -> Claims:
     groups = folder.groups(visits)
     numbers = sorted({0, *(group.visit for group in groups)})
     components: dict[int, dict[int, Array]] = {}
@@ -130,5 +136,5 @@ def _from_lesiontrack(folder: calls.Lesiontrack, visits: list[str], sites: Sites
     return claims
 
 
-def _larger(row: calls.CallRow) -> float | None:
+def _larger(row: tracker_outputs.CallRow) -> float | None:
     return max((each for each in (row.before_mm3, row.after_mm3) if each is not None), default=None)

@@ -1,18 +1,36 @@
 """The `rescan` experiment: what does a tool invent when nothing has changed?"""
 
-from bidsgate.experiments.base import Experiment
-from bidsgate.experiments.rescan.cases import prepare
-from bidsgate.experiments.rescan.scoring import score, summarise
-from bidsgate.results.rescan import RescanScores
+from bidsgate.engine.experiment import Experiment
+from bidsgate.experiments.rescan.options import RescanScoring, RescanSettings, SavedRescans
+from bidsgate.settings.command import Argument, Command
+from bidsgate.settings.common import Resources, Writing
+from bidsgate.settings.tool import ToolSettings
+
+_RESCANPHANTOM = Command(
+    name="rescanphantom",
+    summary="count what a tool invents between pseudo-rescans of one scan",
+    module=f"{__name__}.commands",
+    function="rescanphantom",
+    arguments=[
+        Argument("t1", "T1w", "the T1w image, which is only read"),
+        Argument("flair", "FLAIR", "the same visit's FLAIR, if any", required=False),
+        Argument("--out", "DIR", "for the copies and results"),
+    ],
+    options=[ToolSettings, RescanSettings, RescanScoring, Writing, Resources],
+    leave_out=("pred", "discard_cases"),
+)
 
 EXPERIMENT = Experiment(
     name="rescan",
+    package=__name__,
     generator_version=1,
     count_cases=lambda settings: settings.k,
-    prepare=prepare,
-    score=score,
-    summarise=summarise,
-    scores=RescanScores,
+    settings=RescanSettings,
+    scoring=RescanScoring,
+    order=40,
     has_twin=False,
     memory_factor=6.0,
+    draws=["k"],
+    saved=SavedRescans,
+    commands=[_RESCANPHANTOM],
 )

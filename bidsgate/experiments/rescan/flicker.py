@@ -7,11 +7,11 @@ from itertools import islice
 
 import numpy as np
 
-from bidsgate.experiments.trial import Trial
+from bidsgate.engine.context import ScoringContext
+from bidsgate.experiments.rescan.records import Flicker
+from bidsgate.experiments.rescan.repeatability import Marks
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, close_up, rough_brain
-from bidsgate.metrics.repeatability import Marks
-from bidsgate.results.rescan import Flicker
 from bidsgate.storage.images import read_image
 
 _LISTED = 200
@@ -20,7 +20,7 @@ _COPIES_SHOWN = 5
 
 
 def flickering(
-    trial: Trial,
+    context: ScoringContext,
     modality: str,
     grid: Grid,
     marks: Sequence[Marks],
@@ -46,7 +46,7 @@ def flickering(
     if found:
         outlines = {each.condition: Image(each.labels, grid) for each in marks}
         found[:_PICTURED] = _pictured(
-            found[:_PICTURED], sites, trial, modality, outlines, movements
+            found[:_PICTURED], sites, context, modality, outlines, movements
         )
     return found
 
@@ -72,7 +72,7 @@ def _distinct(
 def _pictured(
     lesions: Sequence[Flicker],
     sites: Sequence[Image],
-    trial: Trial,
+    context: ScoringContext,
     modality: str,
     outlines: Mapping[str, Image],
     movements: Mapping[str, Array],
@@ -84,10 +84,10 @@ def _pictured(
         first = dict.fromkeys([*lesion.marked_on[:1], *missed[:1], *outlines])
         chosen.append([c for c in outlines if c in list(first)[:_COPIES_SHOWN]])
     images = {
-        case.condition: read_image(trial.layout.root / case.images[modality].path).moved(
+        case.condition: read_image(context.layout.root / case.images[modality].path).moved(
             np.linalg.inv(movements[case.condition])
         )
-        for case in trial.record.cases
+        for case in context.record.cases
         if any(case.condition in conditions for conditions in chosen)
     }
     brain = rough_brain(next(iter(images.values())))

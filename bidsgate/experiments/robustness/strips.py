@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bidsgate.changes.corruptions import move_mask
+from bidsgate.experiments.robustness.corruptions import move_mask
+from bidsgate.experiments.robustness.options import CORRUPTIONS
+from bidsgate.experiments.robustness.plans import CorruptionPlan, Downsampling, Elastic, Motion
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, Panel, rough_brain, strip
-from bidsgate.imaging.resample import onto, resample
+from bidsgate.imaging.resample import resample, resample_like
+from bidsgate.results.acquisition import Rigid
 from bidsgate.results.base import Picture
-from bidsgate.results.corruptions import CorruptionPlan, Downsampling, Elastic, Motion, Rigid
-from bidsgate.settings.robustness import CORRUPTIONS
 
 _CORONAL, _AXIAL = 1, 2
 _PIXELS = 170
@@ -26,7 +27,7 @@ class Strips:
     def __init__(self, clean: Image, modality: str, truth: Image | None) -> None:
         self.clean, self.modality, self.truth = clean, modality, truth
         self.brain = rough_brain(clean)
-        self.voxel = _fullest((truth or onto(self.brain, clean.grid)).canonical())
+        self.voxel = _fullest((truth or resample_like(self.brain, clean.grid)).canonical())
         self.panels: dict[str, list[Panel]] = defaultdict(list)
         self.shown: dict[str, Array] = defaultdict(self.brain.data.copy)
         self.axes: dict[str, int] = {}

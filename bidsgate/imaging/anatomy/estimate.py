@@ -13,10 +13,10 @@ from bidsgate.imaging.anatomy import overrides
 from bidsgate.imaging.anatomy.lazy import lazy
 from bidsgate.imaging.anatomy.tissues import Tissues, classify
 from bidsgate.imaging.anatomy.warp import Fit, fit_template
+from bidsgate.imaging.axis_aligned import Regridder, axis_aligned, coarse_head, regrid, respaced
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image, Scan
-from bidsgate.imaging.resample import onto
-from bidsgate.imaging.upright import Regridder, coarse_head, regrid, respaced, upright
+from bidsgate.imaging.resample import resample_like
 
 _EDGE_MM = -1.6  # a brain mask takes in some fluid beyond the template's edge
 _WHITE_DEPTH_MM = 5.0  # that fluid, and a cortex
@@ -46,7 +46,7 @@ class Anatomy:
 
     @lazy
     def grid(self) -> Grid:
-        return self._inside.grid.moved(upright(self.brain)[1])
+        return self._inside.grid.moved(axis_aligned(self.brain)[1])
 
     @lazy
     def depth_mm(self) -> Image:
@@ -64,7 +64,9 @@ class Anatomy:
     def white_matter(self) -> Image:
         """Where a whole lesion may lie: cerebral and cerebellar white matter and the brainstem."""
         if self._wm_mask is not None:
-            return Image(onto(self._wm_mask, self.grid).data & self._inside.data, self.grid)
+            return Image(
+                resample_like(self._wm_mask, self.grid).data & self._inside.data, self.grid
+            )
         found = self._tissue("white_matter", "--wm-mask or --dseg")
         if self._dseg is not None:
             return found
@@ -105,7 +107,7 @@ class Anatomy:
     @lazy
     def _inside(self) -> Image:
         """The brain on the working grid, upright."""
-        brain = upright(self.brain)[0]
+        brain = axis_aligned(self.brain)[0]
         whole = respaced(brain.grid, 1.0)
         corners_mm = brain.grid.crop(bounding_box(brain.data)).corners_mm
         grid = whole.crop(whole.box_around(corners_mm, 3.0))
@@ -114,14 +116,14 @@ class Anatomy:
     @lazy
     def _labels(self) -> Array:
         assert self._dseg is not None
-        return onto(self._dseg, self.grid).data
+        return resample_like(self._dseg, self.grid).data
 
     @lazy
     def _estimated(self) -> Tissues:
         assert self._fit is not None
         inside = self._inside
         near = Regridder(inside.grid, self._fit.grid, 1.0)(inside.data, above=0.1)
-        image = upright(self._scan.structural)[0]
+        image = axis_aligned(self._scan.structural)[0]
         return classify(image, self._scan.structural_modality, self._fit, near, inside.grid)
 
 
@@ -146,7 +148,7 @@ def estimate_anatomy(
         If the template fits poorly and no brain is given, or an override is not on the brain.
     """
     structural, modality = scan.structural, scan.structural_modality
-    image, to_world = upright(structural)
+    image, to_world = axis_aligned(structural)
     own_grid = image.grid.moved(to_world)
     coarse = coarse_head(image, modality, 2.0)
     fit = fit_template(coarse, modality)
@@ -207,7 +209,7 @@ def _checked(mask: Image, option: str, coarse: Image, modality: str, fit: Fit) -
 
 def _estimated_brain(structural: Image, coarse: Image, fit: Fit) -> Image:
     """The mask, as an upright view of an array that is stored like the image."""
-    image, depth = upright(structural)[0], fit.depth_mm
+    image, depth = axis_aligned(structural)[0], fit.depth_mm
     box = image.grid.box_around(depth.grid.crop(bounding_box(depth.data > -6)).corners_mm)
     finer = Regridder(depth.grid, image.grid.crop(box))
     brain = structural.with_data(np.zeros(structural.grid.shape, bool, "F")).canonical().data

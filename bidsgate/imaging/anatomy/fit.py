@@ -12,13 +12,11 @@ from itertools import product
 import numpy as np
 
 from bidsgate.imaging.anatomy.prior import prior
-from bidsgate.imaging.grid import Array, bounding_box
-from bidsgate.imaging.image import Image
-from bidsgate.imaging.upright import (
+from bidsgate.imaging.axis_aligned import (
     Matcher,
     Regridder,
     Sampler,
-    carry,
+    apply_affine,
     coarsened,
     lattice,
     points_mm,
@@ -26,6 +24,8 @@ from bidsgate.imaging.upright import (
     rotation,
     scalped,
 )
+from bidsgate.imaging.grid import Array, bounding_box
+from bidsgate.imaging.image import Image
 
 TISSUES = ("grey", "white", "fluid")
 # Only a start: the contrast is measured in each scan once the template is roughly in place.
@@ -51,7 +51,7 @@ class Pose:
     correlation: float
 
 
-def flattened(image: Image) -> Image:
+def correct_bias(image: Image) -> Image:
     """The occupied part of the image, with the bias removed and the brain's level near 1."""
     small = coarsened(image, 6.0)
     floor = np.percentile(small.data, 2)  # of noise, or what a normalisation made of zero
@@ -114,7 +114,7 @@ def _place(matcher: Matcher, template: Image, scale: float, *angles_deg: float) 
     reach = int(105 * scale / _SEARCH_MM)
     around = lattice([2 * reach + 1] * 3, _SEARCH_MM, -reach * _SEARCH_MM)
     offsets = points_mm(around, np.ones(around.shape, bool))
-    sources = carry(np.linalg.inv(matrix), offsets)
+    sources = apply_affine(np.linalg.inv(matrix), offsets)
     kept = Sampler(prior("depth_mm").grid, sources)(prior("depth_mm").data) > -RIM_MM - 2
     values = Sampler(template.grid, sources[:, kept])(template.data)
     score, matrix[:3, 3] = matcher.best(offsets[:, kept], values)
@@ -134,7 +134,7 @@ def refine(image: Image, matrix: Array, points: Array, values: Array, steps: int
     gain, offset = np.zeros(10, np.float32), 0.0
     gain[3] = 1
     for step in range(steps + 1):
-        sampler = Sampler(image.grid, carry(matrix, points))
+        sampler = Sampler(image.grid, apply_affine(matrix, points))
         seen, slopes = sampler.with_gradient(image.data)
         factor = gain @ terms
         residual = values - factor * seen - np.float32(offset)

@@ -6,12 +6,12 @@ import edt
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging.anatomy.fit import flattened
+from bidsgate.imaging.anatomy.fit import correct_bias
 from bidsgate.imaging.anatomy.warp import Fit
+from bidsgate.imaging.axis_aligned import Matcher, Regridder, coarsened, points_mm, regrid, scalped
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
-from bidsgate.imaging.resample import onto
-from bidsgate.imaging.upright import Matcher, Regridder, coarsened, points_mm, regrid, scalped
+from bidsgate.imaging.resample import resample_like
 
 # FreeSurfer's numbers, with those of its parcellations (aparc+aseg, a2009s, wmparc).
 _LABELS = {
@@ -31,7 +31,7 @@ def binary(mask: Image) -> Image:
 
 def given_mask(mask: Image, grid: Grid, option: str) -> Image:
     """A mask on the scan's grid, where it must hold something."""
-    moved = onto(binary(mask), grid)
+    moved = resample_like(binary(mask), grid)
     if not moved.data.any():
         cause = "lies outside the image" if binary(mask).data.any() else "is empty"
         raise _misplaced(option, cause)
@@ -106,7 +106,7 @@ def check_outline(mask: Image, image: Image, option: str) -> None:
     near = regrid(soft, soft.grid, 4.0).data > 0.05
     points = points_mm(soft.grid, near)
     middle_mm = points[:, np.linalg.norm(points.T - points.mean(axis=1), axis=1).argmin()]
-    matcher = Matcher(coarsened(scalped(flattened(image)), 4.0), margin_mm=96)
+    matcher = Matcher(coarsened(scalped(correct_bias(image)), 4.0), margin_mm=96)
     score, place_mm = matcher.best(points - middle_mm[:, None], soft.data[near])
     apart_mm = np.linalg.norm(place_mm - middle_mm)
     if score > 0.6 and apart_mm > 10:

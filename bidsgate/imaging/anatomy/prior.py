@@ -7,8 +7,8 @@ from importlib.resources import files
 
 import numpy as np
 
+from bidsgate.imaging.axis_aligned import lattice
 from bidsgate.imaging.image import Image
-from bidsgate.imaging.upright import lattice
 
 CENTRE_MM = np.array([0.0, -20.0, 10.0])  # the middle of the brain, in MNI coordinates
 

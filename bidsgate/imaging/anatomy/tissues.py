@@ -9,9 +9,9 @@ import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy.warp import Fit
+from bidsgate.imaging.axis_aligned import Regridder, coarsened, regrid
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
-from bidsgate.imaging.upright import Regridder, coarsened, regrid
 
 _NOISE_SIGMA_MM = 0.65
 _CLEAR_LOG_ODDS = 1.0  # a little over even odds, so that partial voxels are neither tissue

@@ -12,26 +12,26 @@ from bidsgate.imaging.anatomy.fit import (
     RIM_MM,
     TISSUES,
     USUAL_CONTRAST,
+    correct_bias,
     correlation,
     find_pose,
-    flattened,
     refine,
     synthetic,
 )
 from bidsgate.imaging.anatomy.lazy import lazy
 from bidsgate.imaging.anatomy.prior import prior
-from bidsgate.imaging.grid import Array, Grid
-from bidsgate.imaging.image import Image
-from bidsgate.imaging.upright import (
+from bidsgate.imaging.axis_aligned import (
     Regridder,
     Sampler,
-    carry,
+    apply_affine,
     coarsened,
     lattice,
     points_mm,
     regrid,
     respaced,
 )
+from bidsgate.imaging.grid import Array, Grid
+from bidsgate.imaging.image import Image
 
 # Wide enough for a newborn, and for a large head or one scaled to MNI space (about 1,900 ml).
 PLAUSIBLE_ML = (300.0, 2700.0)
@@ -113,16 +113,16 @@ def fit_template(image: Image, modality: str) -> Fit:
 
 
 def _fitted(image: Image, modality: str) -> Fit:
-    flat = flattened(image)
+    flat = correct_bias(image)
     matrix = find_pose(flat, modality).matrix
     smooth = regrid(flat, flat.grid, _SIGMA_MM)
     points, tissues, depth_mm = _template_points()
     contrast = np.array([*USUAL_CONTRAST[modality], 0.0], np.float32)
     for steps in (4, 4):
         matrix = refine(smooth, matrix, points, contrast @ tissues, steps).matrix
-        sampler = Sampler(smooth.grid, carry(matrix, points))
+        sampler = Sampler(smooth.grid, apply_affine(matrix, points))
         contrast = _contrast(tissues, sampler(smooth.data), sampler.inside, modality)
-    brain_mm = carry(matrix, points[:, depth_mm > 0]).T
+    brain_mm = apply_affine(matrix, points[:, depth_mm > 0]).T
     grid = image.grid.crop(image.grid.box_around(brain_mm, 12.0))
     template = synthetic(contrast[:3], contrast[3])
     template = regrid(template, template.grid, _SIGMA_MM)
@@ -164,7 +164,7 @@ def _demons(
     image: Image, template: Image, grid: Grid, points: Array, to_template: Array
 ) -> tuple[list[Array], float, float]:
     """Smooth shifts (mm in the template) on a grid, and the whole and inner correlations."""
-    start = carry(to_template, points)
+    start = apply_affine(to_template, points)
     depth = prior("depth_mm")
     sampler = Sampler(image.grid, points)
     near = sampler.inside & (Sampler(depth.grid, start)(depth.data) > -RIM_MM - 6)

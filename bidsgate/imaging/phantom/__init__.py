@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.errors import UsageError
+from bidsgate.imaging.axis_aligned import rotation
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import MODALITIES, Image, Scan
 from bidsgate.imaging.phantom import tissues
@@ -16,7 +17,6 @@ from bidsgate.imaging.phantom.canvas import Canvas, coordinates
 from bidsgate.imaging.phantom.head import paint_head
 from bidsgate.imaging.phantom.tissues import LABEL_NAMES
 from bidsgate.imaging.resample import resample
-from bidsgate.imaging.upright import rotation
 
 __all__ = ["LABEL_NAMES", "Phantom", "make_phantom"]
 

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.imaging.anatomy.prior import CENTRE_MM, prior
+from bidsgate.imaging.axis_aligned import regrid
 from bidsgate.imaging.grid import Array, Box, Grid, bounding_box
 from bidsgate.imaging.image import Image
 from bidsgate.imaging.phantom.tissues import Tissue
 from bidsgate.imaging.resample import resample
-from bidsgate.imaging.upright import regrid
 
 FIELD_OF_VIEW_MM = ((-83.0, -115.0, -108.0), (83.0, 99.0, 92.0))
 COARSE_MM = 2.0

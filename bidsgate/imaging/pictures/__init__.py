@@ -1,5 +1,6 @@
 """Small pictures of slices for pages: true proportions, sides marked, and nothing but brain."""
 
+from bidsgate.imaging.pictures.deface import rough_brain
 from bidsgate.imaging.pictures.drawing import (
     BLUE,
     GREEN,
@@ -12,7 +13,6 @@ from bidsgate.imaging.pictures.drawing import (
     levels,
     strip,
 )
-from bidsgate.imaging.pictures.faceless import rough_brain
 
 __all__ = [
     "BLUE",

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from bidsgate.imaging.grid import Array
 from bidsgate.imaging.image import Image
-from bidsgate.imaging.pictures.faceless import rough_brain
+from bidsgate.imaging.pictures.deface import rough_brain
 from bidsgate.imaging.pictures.planes import SIDES, Cut, Plane, extent_mm, span_mm
 from bidsgate.results.base import Picture
 

@@ -1,6 +1,0 @@
-"""Saved results as pages: each one offline file, with no script."""
-
-from bidsgate.cards.card import scorecard, segcard_page
-from bidsgate.cards.pages import page, subject_page
-
-__all__ = ["page", "scorecard", "segcard_page", "subject_page"]

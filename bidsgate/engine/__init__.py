@@ -1,0 +1,1 @@
+"""The two levels, launches, the gate and comparisons, for whatever experiments are installed."""

@@ -1,0 +1,121 @@
+"""What an experiment is. Only the standard library is imported, so that `--help` stays quick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bidsgate.settings import Settings
+from bidsgate.settings.command import Command
+from bidsgate.settings.common import CaseSettings
+from bidsgate.settings.inputs import ANATOMICAL, Inputs
+from bidsgate.settings.prediction import TOOL_KINDS, PredictionSettings
+
+if TYPE_CHECKING:
+    from bidsgate.engine.context import ScoringContext
+    from bidsgate.engine.source import Source
+    from bidsgate.reports.section import Section
+    from bidsgate.results.base import Evidence, Failure, Record, Scores
+    from bidsgate.results.cases import CaseManifest
+    from bidsgate.storage.cases import CaseWriter
+    from bidsgate.storage.layout import ScanFiles
+
+
+@dataclass(frozen=True, kw_only=True)
+class Maker:
+    """How cases are made. `prepare` sees one scan, and raises a `BidsgateError` to refuse it."""
+
+    prepare: Callable[[Source, Any, CaseWriter], None]
+    """(source, settings, writer)"""
+    other_inputs: Callable[[Any, ScanFiles], Mapping[str, Path]] | None = None
+    """(settings, files): what `prepare` reads besides the scan and its patterns, to be hashed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """How outputs are scored. `score` sees one scan, and raises a `BidsgateError` to fail it."""
+
+    score: Callable[[ScoringContext, Any], Record]
+    """(context, scoring)"""
+    summarise: Callable[[Sequence[Any], Any], Evidence]
+    """(one or more `ScanResult`, scoring)"""
+    case_failures: Callable[[Any], Sequence[Failure]] | None = None
+    """(score): the cases that failed in a scan that was scored all the same."""
+    select: Callable[[Sequence[CaseManifest], Any], Sequence[CaseManifest]] | None = None
+    """(all experiments' manifests, scoring): those to score, if not just this experiment's."""
+    read_saved: Callable[[Path], Scores[Any, Any]] | None = None
+    """A file that one of `Experiment.saved` names, as scores."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """What an entry point in the group `bidsgate.experiments` names.
+
+    The engine owns files, locks, seeds, reuse, failures and workers. The experiment's own work is
+    in four modules of `package`, each imported when it is first needed: `make.MAKER`,
+    `score.SCORER`, `records.SCORES` and `report.SECTION`.
+    """
+
+    name: str
+    package: str
+    generator_version: int
+    """Raised whenever the same inputs and settings come to give other cases."""
+    count_cases: Callable[[Any], int]
+    """(settings): cases per scan, the clean twin included."""
+    settings: type[CaseSettings] = CaseSettings
+    """The options that act at the participant level."""
+    scoring: type[Settings] = PredictionSettings
+    """The options that act at the group level."""
+    inputs: Inputs = ANATOMICAL
+    tool_kinds: Sequence[str] = TOOL_KINDS
+    """The kinds of output that it can score. With none, it reads outputs in a way of its own."""
+    default: bool = False
+    """Whether it is made without `--experiments`."""
+    order: int = 100
+    """Its place on cards."""
+    evidence_key: str | None = None
+    """Its name under `evidence`, if not `name`."""
+    bare_names: bool = False
+    """Whether a figure that `--require` names without an experiment is first sought here."""
+    scored_with: str | None = None
+    """A scoring option that asks for it, on whatever cases are there."""
+    has_twin: bool = True
+    """Whether `prepare` writes the clean twin, which experiments share."""
+    local: bool = False
+    """Whether most voxels keep their values, so that a case takes no more disk than its source."""
+    memory_factor: float = 3.0
+    """Peak memory while one scan is prepared, over the size of its images as float32."""
+    discardable: bool = False
+    """Whether `score` does without the changed cases' images, for `--discard-cases`."""
+    cheaper: Callable[[Any], Iterable[Mapping[str, Any]]] = lambda settings: ()
+    """(settings): changes to them that give fewer cases, from which `--budget` chooses."""
+    extendable: Sequence[str] = ()
+    """Settings that only choose which cases exist: to ask for more needs no `--overwrite`."""
+    draws: Sequence[str] = ()
+    """Settings that only say how many are drawn: results that differ in them can be pooled."""
+    saved: type[Settings] | None = None
+    """Options of `bidsgate segcard` that name files for `Scorer.read_saved`."""
+    commands: Sequence[Command] = ()
+
+    @property
+    def key(self) -> str:
+        return self.evidence_key or self.name
+
+    @property
+    def maker(self) -> Maker:
+        return import_module(f"{self.package}.make").MAKER
+
+    @property
+    def scorer(self) -> Scorer:
+        return import_module(f"{self.package}.score").SCORER
+
+    @property
+    def scores(self) -> type[Scores[Any, Any]]:
+        return import_module(f"{self.package}.records").SCORES
+
+    @property
+    def section(self) -> Section:
+        return import_module(f"{self.package}.report").SECTION

@@ -1,0 +1,238 @@
+"""Requirements: bounds on the figures of a card."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import operator
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
+
+from bidsgate.engine.registry import evidence_key, experiment, experiments
+from bidsgate.errors import UsageError
+from bidsgate.results.base import Record
+from bidsgate.results.card import COST, Cost, Judgement
+from bidsgate.storage.files import read_text
+
+_OPERATORS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+# Anchored at the end, because a name may hold such signs too: by_region.a<b.recovered>=3.
+_BOUND = re.compile(
+    r"(?P<name>.*[^\s<>=!])\s*(?P<sign>[<>=]=|[<>])\s*"
+    r"(?P<number>[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*(?P<percent>%?)",
+    re.ASCII,
+)
+_SHARE = re.compile(r"(fraction|sensitivity|precision|accuracy|dice)[^.]*(\.mean|\.median)?$")
+_RATIO = re.compile(r"(ratio|recovery|slope|mean|median)[^.]*$")
+_UNIT = re.compile(r"_mm|seconds|_mb")
+_MAX_LETTERS = 300
+_MAX_FILE_BYTES = 2**20
+_ANY = "*"  # in a name from the schema, any key
+_NOT_FIGURES = ("intervals", "undefined")
+_ENDS = {"low": "lower", "high": "upper"}
+
+
+@dataclass(frozen=True)
+class Requirement:
+    text: str
+    figure: str
+    """Its full name, starting with its key under `evidence`."""
+    end: str | None
+    """The end of the confidence interval that is bounded, if not the figure itself."""
+    sign: str
+    bound: float
+
+
+def read_requirements(given: Sequence[str]) -> list[Requirement]:
+    """Each value of `--require` is a bound, or a file of them with `#` comments."""
+    found = []
+    for text in given:
+        if _BOUND.fullmatch(text.strip()[:_MAX_LETTERS]) or not os.path.isfile(text):  # noqa: PTH113
+            found.append(parse(text))
+            continue
+        lines = enumerate(read_text(Path(text), _MAX_FILE_BYTES).splitlines(), 1)
+        bounds = [
+            (n, bound) for n, line in lines if (bound := re.split(r"(?:^|\s)#", line)[0].strip())
+        ]
+        if not bounds:
+            raise UsageError(f"{text}: holds no requirement; write one on each line")
+        for number, bound in bounds:
+            try:
+                found.append(parse(bound))
+            except UsageError as error:
+                raise UsageError(f"{text}, line {number}: {error}") from error
+    return found
+
+
+def parse(text: str) -> Requirement:
+    """
+    >>> bound = parse("by_size.0-100mm3.recovered_fraction.low >= 80%")
+    >>> bound.figure, bound.end, bound.sign, bound.bound
+    ('injection.by_size.0-100mm3.recovered_fraction', 'low', '>=', 0.8)
+    """
+    text = text.strip()
+    plain = text.replace("≥", ">=").replace("≤", "<=").replace("−", "-")
+    match = _BOUND.fullmatch(plain) if len(plain) <= _MAX_LETTERS else None
+    if not match or not math.isfinite(bound := float(match["number"])):
+        raise UsageError(
+            f"--require {text[:_MAX_LETTERS]!r} is neither a bound nor a file; write a name, "
+            f"one of {' '.join(_OPERATORS)} and a number, in quotes: 'recovered_fraction>=0.9'"
+        )
+    name, _, end = match["name"].rpartition(".")
+    if end not in _ENDS:
+        name, end = match["name"], ""
+    figure = _full_name(name.removeprefix("evidence."))
+    is_share, is_percentage = bool(_SHARE.search(figure)), "pct" in figure
+    if match["percent"] and not is_percentage:
+        if not is_share and (_UNIT.search(figure) or not _RATIO.search(figure)):
+            raise UsageError(f"--require {text!r}: {name} is not a share; leave out the %")
+        bound /= 100
+    if is_share and bound > 1:  # such a bound could never be met, or never be missed
+        raise UsageError(f"--require {text!r}: {name} is a share from 0 to 1; write 0.9 or 90%")
+    return Requirement(text, figure, end or None, match["sign"], bound)
+
+
+def _full_name(name: str) -> str:
+    """A name without its experiment means that of one with `bare_names`, or else the only one."""
+    keys = [*map(evidence_key, experiments()), COST]
+    first, _, rest = name.partition(".")
+    if _is_figure(evidence_key(first), rest):
+        return f"{evidence_key(first)}.{rest}"
+    for key in _bare_keys():
+        if _is_figure(key, name):
+            return f"{key}.{name}"
+    matches = [f"{key}.{name}" for key in keys if _is_figure(key, name)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise UsageError(f"--require: {name!r} is ambiguous; write {' or '.join(matches)}")
+    known = [f"{key}.{each}" for key in keys for each in figure_names(key)]
+    stem = name.rpartition(".")[0]
+    if any(stem in (each, each.partition(".")[2]) for each in known):
+        raise UsageError(
+            f"--require: no figure is called {name!r}; is it {stem}.low or {stem}.high?"
+        )
+    raise UsageError(
+        f"--require: no figure is called {name!r}; the nearest is {_nearest(name, known)}"
+    )
+
+
+def _nearest(name: str, known: Sequence[str]) -> str:
+    def likeness(full: str) -> float:
+        forms = (full, full.partition(".")[2])
+        return max(difflib.SequenceMatcher(None, name, form).ratio() for form in forms)
+
+    nearest = max(known, key=likeness)
+    key, _, bare = nearest.partition(".")
+    return bare if key in _bare_keys() else nearest
+
+
+def _bare_keys() -> list[str]:
+    return [each.key for each in experiments().values() if each.bare_names]
+
+
+def _is_figure(key: str, name: str) -> bool:
+    patterns = (".+".join(map(re.escape, each.split(_ANY))) for each in figure_names(key))
+    hidden = set(_NOT_FIGURES) & set(name.split("."))
+    return not hidden and any(re.fullmatch(pattern, name) for pattern in patterns)
+
+
+@cache
+def figure_names(key: str) -> tuple[str, ...]:
+    """The numbers that one kind of evidence can hold, with * for a key that the data decide."""
+    if key == COST:
+        return tuple(_names_in(Cost, ()))
+    names = {evidence_key(name): name for name in experiments()}
+    if key not in names:
+        return ()
+    return tuple(_names_in(experiment(names[key]).scores.model_fields["summary"].annotation, ()))
+
+
+def _names_in(hint: Any, path: tuple[str, ...]) -> Iterator[str]:
+    origin, parts = get_origin(hint), get_args(hint)
+    if hint in (int, float, bool):
+        yield ".".join(path)
+    elif origin in (Union, UnionType):
+        yield from dict.fromkeys(name for part in parts for name in _names_in(part, path))
+    elif origin in (dict, list):
+        yield from _names_in(parts[-1], (*path, _ANY))
+    elif origin is None and isinstance(hint, type) and issubclass(hint, Record):
+        for name, declared in hint.model_fields.items():
+            if name not in _NOT_FIGURES:
+                yield from _names_in(declared.annotation, (*path, name))
+
+
+def _figures_in(content: Any, name: str, owner: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each number or null, by its full name, with its interval and the reason why it is null."""
+    if isinstance(content, list):
+        content = dict(enumerate(content))
+    if isinstance(content, dict):
+        is_record = "undefined" in content
+        for key, value in content.items():
+            if is_record and key in _NOT_FIGURES:
+                continue
+            notes = {part: content.get(part, {}).get(key) for part in _NOT_FIGURES if is_record}
+            yield from _figures_in(value, f"{name}.{key}", notes)
+    elif not isinstance(content, str):
+        yield name, (content, owner.get("intervals"), owner.get("undefined"))
+
+
+def judge(requirements: Sequence[Requirement], evidence: Mapping[str, Any]) -> list[Judgement]:
+    """What cannot be shown to hold is missed."""
+    figures = dict(item for key, each in evidence.items() for item in _figures_in(each, key, {}))
+    judged = []
+    for each in requirements:
+        value, finding = _look_up(each, figures)
+        met = False
+        if value is not None:
+            # Sums of floats must not miss a bound that they meet on paper.
+            exact = each.bound if math.isclose(value, each.bound, rel_tol=1e-12) else value
+            met = _OPERATORS[each.sign](exact, each.bound)
+            finding = finding.format(_digits(value, each.bound))
+        judged.append(
+            Judgement(
+                requirement=each.text, figure=each.figure, value=value, met=met, finding=finding
+            )
+        )
+    return judged
+
+
+def _look_up(wanted: Requirement, figures: Mapping[str, Any]) -> tuple[float | None, str]:
+    key = wanted.figure.partition(".")[0]
+    if wanted.figure not in figures:
+        if known := [name for name in figures if name.startswith(f"{key}.")]:
+            return (
+                None,
+                f"the card has no such figure; the nearest is {_nearest(wanted.figure, known)}",
+            )
+        return None, f"the {key} evidence is missing"
+    value, interval, reason = figures[wanted.figure]
+    if value is None:
+        return None, f"it is undefined: {reason}" if reason else "it is undefined"
+    if wanted.end is None:
+        return float(value), "it is {}"
+    if interval is None:
+        return None, "it has no confidence interval (only some means do, from three subjects up)"
+    scope = ", for these scans only" if interval["over"] == "lesions" else ""
+    return interval[wanted.end], f"its {_ENDS[wanted.end]} 95 % bound is {{}}{scope}"
+
+
+def _digits(value: float, bound: float) -> str:
+    """As few digits as tell the value from the bound.
+
+    >>> _digits(0.83333, 0.9), _digits(0.89996, 0.9)
+    ('0.833', '0.89996')
+    """
+    texts = (f"{value:.{digits}g}" for digits in range(max(3, len(f"{abs(value):.0f}")), 13))
+    return next((text for text in texts if float(text) != bound), f"{value:.12g}")

@@ -1,0 +1,213 @@
+"""The group level: score every scan, keeping each score for the next time, and pool them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any, get_args
+
+import bidsgate
+from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.outputs import Outputs, locate_outputs
+from bidsgate.engine.registry import experiment
+from bidsgate.engine.workers import failure, run_all
+from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
+from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
+from bidsgate.results.cases import CaseManifest, digest
+from bidsgate.settings.common import Resources, Selection
+from bidsgate.storage.cases import name_of
+from bidsgate.storage.files import file_stem, stamp, write_text
+from bidsgate.storage.layout import Layout
+from bidsgate.storage.patterns import Pattern, image_in
+from bidsgate.storage.records import read_record
+from bidsgate.storage.selection import labels
+
+PICTURED_SCANS = 60
+_BYTES_PER_VOXEL = 24  # two images for pictures, truth, two predictions and their components
+
+
+def read_records(layout: Layout, selection: Selection | None = None) -> list[CaseManifest]:
+    """The records of the selected scans."""
+    selection = selection or Selection()
+    subjects = labels(selection.participant_label, "sub")
+    sessions = labels(selection.session_label, "ses")
+    paths = {subject: layout.records(subject) for subject in subjects or ["sub-*"]}
+    records = [read_manifest(path) for found in paths.values() for path in found]
+    if sessions:  # the refusal of a whole subject is that of each of its visits
+        records = [r for r in records if r.session in sessions or not (r.session or r.cases)]
+    absent = sorted(set(subjects) - {record.subject for record in records})
+    if not records or absent:
+        which = f" of {', '.join(absent)}" if absent else ""
+        raise NothingSelectedError(
+            f"{layout.top} holds no cases{which}; make them first, at the participant level"
+        )
+    return records
+
+
+def read_manifest(path: Path) -> CaseManifest:
+    """A record. One that is damaged comes back as refused, so that its scan does not vanish."""
+    try:
+        return read_record(path, CaseManifest)
+    except BidsgateError as error:
+        base, _, rest = path.name.rpartition("_desc-")
+        return CaseManifest(
+            **dict(name_of(base, [])),
+            experiment=rest.split("_")[0],
+            status="refused",
+            reason=str(error),
+            exit_code=error.exit_code,
+            bidsgate_version="unknown",
+            generator_version=0,
+            settings={},
+            seed=0,
+        )
+
+
+def score_all(
+    layout: Layout,
+    pipeline: str,
+    scoring: Mapping[str, Any],
+    *,
+    resources: Resources | None = None,
+    selection: Selection | None = None,
+    records: Sequence[CaseManifest] | None = None,
+) -> dict[str, Scores[Any, Any]]:
+    """The scores of each experiment in `scoring` that has cases."""
+    records = records or read_records(layout, selection)
+    scores = {}
+    for name, settings in scoring.items():
+        chosen = experiment(name)
+        own = [record for record in records if record.experiment == name]
+        if (
+            selected := list(chosen.scorer.select(records, settings))
+            if chosen.scorer.select
+            else own
+        ):
+            stage = _Stage(layout, pipeline, chosen, settings)
+            scores[name] = stage.run(selected, _common_settings(own), resources or Resources())
+    return scores
+
+
+def _common_settings(records: Sequence[CaseManifest]) -> dict[str, Any]:
+    """Cases that were made in different ways would pool into a number that means nothing."""
+    ready = [record for record in records if record.status == "ready"]
+    for record in ready[1:]:
+        first, this = (r.settings | {"generator": r.generator_version} for r in (ready[0], record))
+        if changed := [k for k in first | this if k != "seed" and first.get(k) != this.get(k)]:
+            raise DataError(
+                f"the {record.experiment} cases of {ready[0].base} and {record.base} differ in "
+                f"{', '.join(changed)}, so they cannot be pooled; make them alike with "
+                "--overwrite, or choose with --participant-label"
+            )
+    return (ready or records)[0].settings if records else {}
+
+
+@dataclass(frozen=True)
+class _Stage:
+    layout: Layout
+    pipeline: str
+    experiment: Experiment
+    scoring: Any
+
+    def run(
+        self, records: Sequence[CaseManifest], settings: dict[str, Any], resources: Resources
+    ) -> Scores[Any, Any]:
+        patterns = [Pattern(text, name) for name, text in self.scoring.patterns("source").items()]
+        outputs = locate_outputs(self.layout, self.pipeline, self.scoring.pred, records)
+        (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)
+        kind.model_rebuild()  # once, before the workers need it
+        jobs = list(zip(records, outputs, strict=True))
+
+        def score(title: str, chosen: Sequence[int], keep: Callable[[Any], Any]) -> list[Any]:
+            return run_all(
+                title,
+                lambda i: keep(self._score(*jobs[i], patterns, kind)),
+                chosen,
+                resources,
+                name=lambda i: records[i].base,
+                memory=lambda i: _BYTES_PER_VOXEL * _voxels(records[i]),
+            )
+
+        title, everything = f"Scoring {self.experiment.name}", range(len(jobs))
+        if len(jobs) <= PICTURED_SCANS:
+            done = score(title, everything, lambda result: result)
+        else:  # pictures are nearly all of a score's size; those with most to show keep theirs
+            done, counts = map(list, zip(*score(title, everything, without_pictures), strict=True))
+            worst = sorted(everything, key=lambda i: -counts[i])[:PICTURED_SCANS]
+            for i, result in zip(worst, score("Pictures", worst, lambda r: r), strict=True):
+                done[i] = result
+        results = [each for each in done if not isinstance(each, Failure)]
+        failures = [each for each in done if isinstance(each, Failure)]
+        if partial := self.experiment.scorer.case_failures:
+            failures += [each for result in results for each in partial(result.score)]
+        return self.experiment.scores(
+            pipeline=self.pipeline,
+            experiment=self.experiment.name,
+            bidsgate_version=bidsgate.__version__,
+            settings=settings,
+            scoring=self.scoring.recorded(),
+            failures=failures,
+            summary=self.experiment.scorer.summarise(results, self.scoring) if results else None,
+            results=results,
+        )
+
+    def _score(
+        self, record: CaseManifest, outputs: Outputs, patterns: list[Pattern], kind: Any
+    ) -> ScanResult[Any] | Failure:
+        name = self.experiment.name
+        if record.status != "ready":
+            unfinished = "its cases were not finished; run the participant level on it again"
+            error = BidsgateError(record.reason or unfinished, record.exit_code or 75)
+            return failure(record, name, "prepare", error)
+        try:
+            inputs = self.scoring.paths() | {
+                each.option: image_in(each.find(record), each.option, record.base)
+                for each in patterns
+            }
+            return self._kept_or_new(
+                ScoringContext(self.layout, record, self.scoring, outputs, inputs), kind
+            )
+        except Exception as error:
+            launched = not self.scoring.pred and any(error is each for each in outputs.values())
+            return failure(record, name, "run" if launched else "score", error)
+
+    def _kept_or_new(self, context: ScoringContext, kind: Any) -> ScanResult[Any]:
+        record = context.record
+        folder = self.layout.private / "scores" / file_stem(self.pipeline) / self.experiment.name
+        folder /= file_stem(record.base)
+        kept = folder / f"{digest(self._depends_on(context))}.json"
+        with suppress(BidsgateError):
+            return read_record(kept, kind)
+        result = kind(
+            subject=record.subject,
+            session=record.session,
+            scan=record.base,
+            cases_digest=record.digest,
+            seed=record.seed,
+            inputs=record.inputs,
+            score=self.experiment.scorer.score(context, self.scoring),
+        )
+        with suppress(BidsgateError, OSError):  # cases on a read-only disk can still be scored
+            for old in folder.glob("*"):
+                old.unlink()
+            write_text(kept, result.model_dump_json())
+        return result
+
+    def _depends_on(self, context: ScoringContext) -> Iterable[str]:
+        yield bidsgate.__version__
+        yield context.record.model_dump_json()
+        yield json.dumps(self.scoring.recorded(), sort_keys=True)
+        for file in context.record.truth.values():
+            yield stamp(self.layout.root / file.path)
+        for key, found in (*context.outputs.items(), *context.inputs.items()):
+            yield f"{key}:{stamp(found) if isinstance(found, Path) else found}"
+
+
+def _voxels(record: CaseManifest) -> int:
+    images = record.cases[0].images.values() if record.cases else []
+    return max((prod(image.shape) for image in images), default=0)

@@ -1,0 +1,153 @@
+"""Saved results: read back, and pooled."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from bidsgate.engine.registry import evidence_key, experiment, experiments
+from bidsgate.engine.segcard import Findings
+from bidsgate.errors import DataError, UsageError
+from bidsgate.results.base import Scores
+from bidsgate.results.card import COST, Details, Segcard
+from bidsgate.settings.base import flag
+from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.storage.records import read_json, read_record
+from bidsgate.storage.segcards import read_segcard
+
+
+def read_findings(path: Path) -> Findings:
+    """A segcard, or one experiment's scores file."""
+    content = read_json(path)
+    if "segmenter" in content:
+        return _unpack(*read_segcard(path), path)
+    name = content.get("experiment")
+    if not isinstance(name, str) or name not in experiments():
+        raise DataError(
+            f"{path}: neither a segcard nor a scores file of this bidsgate; give a "
+            "<pipeline>_segcard.json or a scores_<experiment>.json"
+        )
+    scores = read_record(path, experiment(name).scores, content)
+    return _checked(Findings(scores.pipeline, {name: scores}, source=str(path)))
+
+
+def read_saved(name: str, path: Path) -> Findings:
+    """A file that one of an experiment's own options of `segcard` names."""
+    read = experiment(name).scorer.read_saved
+    assert read
+    return _checked(Findings("", {name: read(path)}, source=str(path)))
+
+
+def _unpack(card: Segcard, details: Details, path: Path) -> Findings:
+    try:
+        scores = {}
+        if not details.scores and card.evidence.keys() - {COST}:
+            raise DataError("they hold no scan")
+        for name, content in details.scores.items():
+            if name not in experiments():
+                raise DataError(f"it has the experiment {json.dumps(name)}, which is not known")
+            failures = [each for each in card.failures if each.experiment == name]
+            summary = card.evidence.get(evidence_key(name))
+            whole = content | {"summary": summary, "failures": failures}
+            scores[name] = experiment(name).scores.model_validate(whole)
+    except ValueError as error:
+        cause = ": ".join(str(error).splitlines()[:2])
+        raise DataError(f"{path}: its details cannot be read ({cause}); make it again") from error
+    return _checked(
+        Findings(card.segmenter, scores, details.runs, card.tools, card.notes, str(path))
+    )
+
+
+def _checked(found: Findings) -> Findings:
+    for name, scores in found.scores.items():
+        try:
+            for group, given in zip(
+                (experiment(name).settings, experiment(name).scoring),
+                (scores.settings, scores.scoring),
+                strict=True,
+            ):
+                for each in group.declared():
+                    each.checked(given.get(each.name))
+        except UsageError as error:
+            raise DataError(f"{found.source}: its settings are damaged ({error})") from error
+        scans = [result.scan for result in scores.results]
+        if len(set(scans)) < len(scans) or len(scans) != (
+            scores.summary.scans if scores.summary else 0
+        ):
+            raise DataError(
+                f"{found.source}: its {name} results do not add up to its summary; "
+                "give the file as bidsgate wrote it"
+            )
+    return found
+
+
+def refuse_unlike(name: str, first: Findings, second: Findings, what: str) -> None:
+    """Figures that were made or scored under different rules do not mean the same."""
+    one, other = first.scores[name], second.scores[name]
+    twins = {getattr(r.score, "twin", None) for r in (*one.results, *other.results)}
+    if len(twins) > 1:
+        raise DataError(
+            f"of {first.source} and {second.source}, only one used the tool's prediction on the "
+            f"clean twin; such results are never {what}. Score both with it, or both without"
+        )
+    own = {each.name for each in PredictionSettings.declared()} | {"seed", *experiment(name).draws}
+    a, b = one.settings | one.scoring, other.settings | other.scoring
+    if differing := sorted(key for key in (a.keys() & b.keys()) - own if a[key] != b[key]):
+        key = differing[0]
+        raise DataError(
+            f"the {name} results of {first.source} and {second.source} differ in {flag(key)} "
+            f"({a[key]} and {b[key]}), so they cannot be {what}; make them alike"
+        )
+
+
+def pool(segmenter: str, parts: Sequence[Findings]) -> Findings:
+    """One tool's findings from several files, with each experiment summarised again."""
+    scores = {}
+    for name in experiments():
+        if having := [part for part in parts if name in part.scores]:
+            scores[name] = _pooled(name, having).model_copy(update={"pipeline": segmenter})
+    notes = [note for part in parts for note in part.notes]
+    if len(names := sorted({part.segmenter for part in parts} - {""})) > 1:
+        notes.append(f"These results were saved under several names: {', '.join(names)}.")
+    runs = dict.fromkeys(run for part in parts for run in part.runs)
+    tools = {tool.digest: tool for part in parts for tool in part.tools}
+    return Findings(segmenter, scores, list(runs), list(tools.values()), list(dict.fromkeys(notes)))
+
+
+def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
+    first = parts[0].scores[name]
+    if len(parts) == 1:
+        return first
+    for one, other in combinations(parts, 2):
+        refuse_unlike(name, one, other, "pooled")
+    sources: dict[tuple[str, str], str] = {}
+    for part in parts:
+        for result in part.scores[name].results:
+            if earlier := sources.get((result.scan, result.cases_digest)):
+                raise DataError(
+                    f"{earlier} and {part.source} both have {name} results for the same cases of "
+                    f"{result.scan}; a case counts once, so give one of them"
+                )
+            sources[result.scan, result.cases_digest] = part.source
+    # A scan that was changed in several ways, as with other seeds, is still one subject's.
+    times = Counter(scan for scan, _ in sources)
+    results = [
+        r.model_copy(update={"scan": f"{r.scan} ({r.cases_digest[:6]})"})
+        if times[r.scan] > 1
+        else r
+        for part in parts
+        for r in part.scores[name].results
+    ]
+    results.sort(key=lambda result: result.scan)
+    scoring = experiment(name).scoring.pick(first.scoring)
+    return first.model_copy(
+        update={
+            "results": results,
+            "failures": [failure for part in parts for failure in part.scores[name].failures],
+            "summary": experiment(name).scorer.summarise(results, scoring) if results else None,
+        }
+    )

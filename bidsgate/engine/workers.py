@@ -1,0 +1,144 @@
+"""Running one job for each scan, within the CPUs and the memory at hand."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from typing import Literal, TypeVar
+
+from bidsgate.errors import BidsgateError
+from bidsgate.parallel import CGROUP, available_cpus, share
+from bidsgate.results.base import Failure
+from bidsgate.results.cases import Name
+from bidsgate.settings.common import Resources
+
+log = logging.getLogger("bidsgate")
+J = TypeVar("J")
+R = TypeVar("R")
+
+_LIBRARIES_BYTES = 350 * 2**20  # the interpreter, with everything that we import
+_COLLECT_ABOVE_BYTES = 250 * 2**20
+_CGROUP_LIMITS = (CGROUP / "memory.max", CGROUP / "memory/memory.limit_in_bytes")
+
+
+def cpus(resources: Resources) -> int:
+    return 1 if resources.nprocs == 1 else min(resources.nprocs or sys.maxsize, available_cpus())
+
+
+def memory_bytes(resources: Resources) -> int:
+    """What jobs may use together: the least of `--mem`, free memory, and any allocation."""
+    import psutil
+
+    limits = [resources.mem_bytes() or sys.maxsize, psutil.virtual_memory().available]
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # no such hierarchy, or "max"
+            limits.append(int(path.read_text()))
+    for name, count in (("SLURM_MEM_PER_NODE", 1), ("SLURM_MEM_PER_CPU", cpus(resources))):
+        if megabytes := int(os.environ.get(name, 0)):
+            limits.append(megabytes * count * 2**20)
+    return min(limits) - _LIBRARIES_BYTES
+
+
+def run_all(
+    title: str,
+    work: Callable[[J], R],
+    jobs: Sequence[J],
+    resources: Resources,
+    *,
+    name: Callable[[J], str],
+    memory: Callable[[J], float] = lambda job: 0,
+    workers: int | None = None,
+    on_interrupt: Callable[[], None] | None = None,
+) -> list[R]:
+    """`work(job)` for every job, in the jobs' order.
+
+    The workers are threads: they start at once and share the libraries, which release the
+    interpreter for all heavy work. A job that needs more than all the memory runs alone.
+    """
+    from threadpoolctl import threadpool_limits
+
+    total, free = cpus(resources), float(memory_bytes(resources))
+    workers = workers or total
+    needs = [memory(job) for job in jobs]
+    waiting = sorted(range(len(jobs)), key=lambda i: (needs[i], -i))  # the largest goes first
+    running: dict[Future[R], int] = {}
+    results: dict[int, R] = {}
+
+    def start(job: J) -> R:
+        others = min(workers, len(jobs) - len(results))
+        share.set(lambda: max(1, total // min(others, max(1, len(jobs) - len(results)))))
+        return work(job)
+
+    # One BLAS thread, whatever --nprocs is: sums split in other ways would round differently.
+    with (
+        threadpool_limits(1),
+        _progress(title, len(jobs)) as done,
+        ThreadPoolExecutor(workers) as pool,
+    ):
+        try:
+            while waiting or running:
+                while (
+                    waiting
+                    and len(running) < workers
+                    and (not running or needs[waiting[-1]] <= free)
+                ):
+                    index = waiting.pop()
+                    free -= needs[index]
+                    running[pool.submit(start, jobs[index])] = index
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    index = running.pop(future)
+                    free += needs[index]
+                    results[index] = future.result()
+                    done(name(jobs[index]))
+                    if waiting and needs[index] > _COLLECT_ABOVE_BYTES:
+                        gc.collect(1)  # a cycle, as in a traceback, may hold the job's images
+        except BaseException:
+            if on_interrupt:
+                on_interrupt()
+            raise
+    return [results[index] for index in range(len(jobs))]
+
+
+@contextmanager
+def _progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
+    """A bar on a terminal, and plain log lines elsewhere."""
+    if not (total and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+        count = iter(range(1, total + 1))
+        yield lambda name: log.info("%s: %d of %d (%s)", title, next(count), total, name)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = (title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda name: bar.advance(task)
+
+
+def failure(
+    name: Name, experiment: str, stage: Literal["prepare", "run", "score"], error: Exception
+) -> Failure:
+    """An error on one scan as a result, so that the others go on."""
+    if isinstance(error, BidsgateError):
+        reason, code = str(error), error.exit_code
+    elif isinstance(error, MemoryError):
+        reason, code = "ran out of memory; allow more, or lower --nprocs", 75
+    else:
+        log.error("%s: unexpected error", name.base, exc_info=error)
+        reason, code = (
+            f"a fault in bidsgate ({type(error).__name__}: {error}); please report it",
+            70,
+        )
+    return Failure(
+        subject=name.subject,
+        scan=name.base,
+        experiment=experiment,
+        stage=stage,
+        reason=reason,
+        exit_code=code,
+    )

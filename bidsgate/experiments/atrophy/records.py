@@ -1,0 +1,149 @@
+"""Truth and scores of the `atrophy` experiment.
+
+A change is in per cent of the volume before, and an error in points of that percentage.
+"""
+
+from typing import Literal
+
+from bidsgate.results.acquisition import RescanPlan
+from bidsgate.results.base import (
+    Document,
+    Evidence,
+    Failure,
+    Figures,
+    Interval,
+    Picture,
+    Point,
+    Record,
+    Scores,
+)
+
+Measured = Literal["target", "tissue", "mask", "own"]
+"""One of the three truths, or the Jacobian's integral over the tool's own "before" mask."""
+
+
+class VolumeChange(Record):
+    before_mm3: float
+    after_mm3: float
+    change_pct: float
+
+
+class TrueChange(Record):
+    """What separates one "after" image from the sham. Volumes are integrals of the Jacobian."""
+
+    factor: float
+    target: VolumeChange
+    tissue: VolumeChange
+    mask: VolumeChange
+    strength: float
+    """What the saved displacement is multiplied by."""
+    least_jacobian: float
+    largest_displacement_mm: float
+
+
+class AtrophyTruth(Document):
+    """`desc-atrophy_truth.json`."""
+
+    model: str
+    target: Literal["brain", "region"]
+    shift_mm: Point
+    """How far every image, the sham included, was moved from its source."""
+    changes: dict[str, TrueChange]
+    """By condition."""
+    rescans: dict[str, RescanPlan] = {}
+    """The noise of each case that has any, by its base name."""
+
+
+class Change(Figures):
+    """A measured change beside the true one."""
+
+    injected_change_pct: float
+    measured_change_pct: float
+    error_pct: float
+    """Measured less injected."""
+    recovery: float | None
+    """Measured over injected; null where the injected change is near zero."""
+    volume_before_mm3: float | None = None
+    volume_after_mm3: float | None = None
+
+
+class Structure(Change):
+    """One label of the tool's label maps."""
+
+    label: int
+    name: str
+    in_total: bool
+    """Whether it is among the labels that the pair's own figures add up."""
+
+
+class Pair(Change):
+    """One before and after."""
+
+    condition: str
+    factor: float
+    structures: list[Structure] = []
+
+
+class AtrophyScore(Change):
+    """One scan's score. The change is that of its pair with the largest factor of change."""
+
+    target: Literal["brain", "region"]
+    measures: Measured
+    condition: str
+    injected_factor: float
+    measured_factor: float
+    slope: float | None
+    """Of measured on injected change, over this scan's pairs."""
+    intercept_pct: float | None
+    pairs: list[Pair]
+    failures: list[Failure] = []
+    """The pairs that could not be scored."""
+    picture: Picture | None = None
+
+
+class MeanChange(Figures):
+    """Means over scans."""
+
+    scans: int
+    injected_change_pct_mean: float
+    measured_change_pct_mean: float
+    abs_error_pct_mean: float
+    recovery_mean: float | None
+    intervals: dict[str, Interval] = {}
+
+
+class Dose(MeanChange):
+    factor: float
+    detected: int | None
+    """Scans whose measured change has the right sign and lies beyond the floor."""
+
+
+class MeanStructure(MeanChange):
+    name: str
+    volume_before_mm3_mean: float
+
+
+class AtrophyEvidence(Evidence, MeanChange):
+    """`evidence.atrophy` of a segcard. The means are those of the largest change."""
+
+    measures: Measured
+    pairs: int
+    unchanged_pairs: int
+    slope: float | None
+    intercept_pct: float | None
+    floor_pct: float | None
+    """1.96 times the root mean square of the change measured in unchanged pairs."""
+    smallest_detectable_change_pct: float | None
+    """The floor over the slope."""
+    floor_is_lower_bound: bool = True
+    """Pseudo-rescans differ less than real visits do."""
+    by_condition: dict[str, Dose]
+    by_structure: dict[str, MeanStructure]
+    """By label."""
+
+
+class AtrophyScores(Scores[AtrophyScore, AtrophyEvidence]):
+    """`scores_atrophy.json`."""
+
+
+SCORES = AtrophyScores

@@ -1,0 +1,37 @@
+"""The `lesions` experiment: which injected lesions are found?"""
+
+from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.fronts import inject_command, score_command
+from bidsgate.experiments.lesions.options import LesionSettings
+from bidsgate.settings.lesions import GENERATOR_VERSION, LesionScoring
+
+EXPERIMENT = Experiment(
+    name="lesions",
+    package=__name__,
+    generator_version=GENERATOR_VERSION,
+    count_cases=lambda settings: 2,
+    settings=LesionSettings,
+    scoring=LesionScoring,
+    tool_kinds=["lesions"],
+    default=True,
+    order=20,
+    evidence_key="injection",
+    bare_names=True,
+    local=True,
+    draws=["n"],
+    commands=[
+        inject_command(
+            "inject-lesions",
+            "write a copy of a dataset with lesions in it",
+            __name__,
+            LesionSettings,
+        ),
+        score_command(
+            "score-lesions",
+            "score a tool's output on such a copy",
+            __name__,
+            LesionScoring,
+            ["pred"],
+        ),
+    ],
+)

@@ -1,0 +1,29 @@
+"""The case with injected lesions, and its twin."""
+
+from __future__ import annotations
+
+from bidsgate.engine.experiment import Maker
+from bidsgate.engine.source import Source
+from bidsgate.experiments.lesions.options import LesionSettings
+from bidsgate.injection import cases
+from bidsgate.injection.cases import CONDITION
+from bidsgate.storage.cases import CaseWriter
+from bidsgate.transforms import lesions
+
+
+def prepare(source: Source, settings: LesionSettings, writer: CaseWriter) -> None:
+    """Write the clean twin, the case with lesions, and its truth."""
+    if settings.replay:
+        return cases.replay(source, writer, [CONDITION])
+    placement_map, rng = cases.build_placement_map(source), source.rng(CONDITION)
+    contrasts = settings.flair_contrast, settings.t1_contrast
+    if settings.lesion_shape == "ellipsoid":
+        plan = lesions.draw(placement_map, lesions.standard(settings.n, *contrasts), rng)
+    else:
+        requests = lesions.realistic(settings.n, rng, *contrasts)
+        plan = lesions.draw(placement_map, requests, rng, cases.realistic_shapes(source))
+    cases.write_twin(source, writer, placement_map)
+    cases.write_case(source, writer, CONDITION, plan)
+
+
+MAKER = Maker(prepare=prepare, other_inputs=cases.other_inputs)

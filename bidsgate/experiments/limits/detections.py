@@ -1,0 +1,114 @@
+"""What became of each graded lesion, and of all of them at other thresholds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from bidsgate.engine.context import ScoringContext
+from bidsgate.experiments.limits.options import LimitsScoring
+from bidsgate.experiments.limits.records import GradedLesion, LimitsScore, OperatingPoint
+from bidsgate.imaging.resample import resample_like
+from bidsgate.injection.scoring import score_case
+from bidsgate.metrics.recovery import score_recovery
+from bidsgate.results.cases import CLEAN, Case
+from bidsgate.results.injection import LesionTruth
+
+_THRESHOLDS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)
+_COUNTS = ("requested", "lesions", "detected", "recovered")
+_SHARES = ("sensitivity", "recovered_fraction")
+_PER_SCAN = ("fp_components_per_scan", "induced_fp_components_per_scan")
+
+
+def score(context: ScoringContext, scoring: LimitsScoring) -> LimitsScore:
+    cases = (case for case in context.record.cases if case.condition != CLEAN)
+    return merged([_score_case(context, case, scoring) for case in cases])
+
+
+def _score_case(context: ScoringContext, case: Case, scoring: LimitsScoring) -> LimitsScore:
+    truth = context.truth_record(case.condition, "dseg", LesionTruth)
+    found = score_case(context, case, scoring, pictures=False)
+    graded = []
+    for outcome, lesion, plan in zip(
+        found.per_lesion, truth.lesions, truth.plan.lesions, strict=True
+    ):
+        own: dict[str, Any] = {
+            "contrast": plan.contrasts["FLAIR"],
+            "peak_contrast": lesion.peak_contrast,
+        }
+        graded.append(
+            GradedLesion(**dict(outcome) | own, condition=case.condition, index=outcome.id)
+        )
+    return LimitsScore(
+        **{name: getattr(found, name) for name in (*_COUNTS, *_SHARES)},
+        cases=1,
+        has_flair="FLAIR" in case.images,
+        fp_components_per_scan=found.false_positive_components,
+        induced_fp_components_per_scan=found.induced_fp_components or 0,
+        per_lesion=graded,
+        operating_points=_operating_points(context, case, truth, scoring),
+    )
+
+
+def _operating_points(
+    context: ScoringContext, case: Case, truth: LesionTruth, scoring: LimitsScoring
+) -> list[OperatingPoint]:
+    """The result at each threshold, if the output is graded; the twin's gets the same threshold."""
+    prediction, clean = context.prediction(case), context.case(CLEAN)
+    values, given = prediction.values, scoring.threshold
+    marked = values.data[values.data != 0]
+    if scoring.pred_label or not clean or not marked.size or marked.min() == marked.max():
+        return []
+    twin = resample_like(context.prediction(clean).values, values.grid).data
+    labels = context.truth_image(truth.labels[prediction.modality], "dseg", prediction.modality)
+    geometry = resample_like(labels, values.grid).data, len(truth.lesions), values.grid.spacing_mm
+    points = []
+    # Values that do not run from 0 to 1 come with a threshold, which is taken as their middle.
+    for threshold in np.multiply(_THRESHOLDS, 2 * given if given and given >= 1 else 1).tolist():
+        found = score_recovery(
+            values.data >= threshold, *geometry, scoring.fp_margin, twin >= threshold
+        )
+        points.append(
+            OperatingPoint(
+                threshold=threshold,
+                sensitivity=float(np.mean(found.covered > 0)),
+                recovered_fraction=found.recovered.mean(),
+                fp_components_per_scan=found.false.components,
+                induced_fp_components_per_scan=found.induced.components if found.induced else 0,
+            )
+        )
+    return points
+
+
+def merged(parts: Sequence[LimitsScore]) -> LimitsScore:
+    """Cases as one scan, or scans as one whole."""
+
+    def rates(records: Sequence[LimitsScore | OperatingPoint]) -> dict[str, Any]:
+        weights = {name: [part.lesions for part in parts] for name in _SHARES}
+        weights |= {name: [part.cases for part in parts] for name in _PER_SCAN}
+        return {name: fmean([getattr(r, name) for r in records], w) for name, w in weights.items()}
+
+    # An output with no value between 0 and 1, such as an empty one, is the same at any threshold.
+    swept = max((part.operating_points for part in parts), key=len)
+    points = [
+        OperatingPoint(
+            threshold=point.threshold,
+            **rates(
+                [part.operating_points[i] if part.operating_points else part for part in parts]
+            ),
+        )
+        for i, point in enumerate(swept)
+    ]
+    counts: dict[str, Any] = {
+        name: sum(getattr(part, name) for part in parts) for name in ("cases", *_COUNTS)
+    }
+    return LimitsScore(
+        **counts,
+        **rates(parts),
+        has_flair=all(part.has_flair for part in parts),
+        per_lesion=[lesion for part in parts for lesion in part.per_lesion],
+        operating_points=points,
+    )

@@ -1,0 +1,44 @@
+"""Cases with many lesions, spread over volume and contrast."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import count, takewhile
+from pathlib import Path
+
+from bidsgate.engine.experiment import Maker
+from bidsgate.engine.source import Source
+from bidsgate.experiments.limits.options import LimitsSettings
+from bidsgate.injection import cases as injection
+from bidsgate.storage.cases import CaseWriter
+from bidsgate.storage.layout import Layout, ScanFiles
+from bidsgate.transforms import lesions
+
+
+def prepare(source: Source, settings: LimitsSettings, writer: CaseWriter) -> None:
+    if settings.replay:
+        saved = [key.partition(":")[2] for key in source.inputs if key.startswith("replay:")]
+        return injection.replay(source, writer, saved)
+    placement_map, cases = injection.build_placement_map(source), settings.limits_cases
+    ranges = settings.limits_volumes, settings.limits_contrasts
+    requests = lesions.graded(cases * settings.limits_lesions, *ranges, source.rng("limits"))
+    shapes = injection.realistic_shapes(source)
+    injection.write_twin(source, writer, placement_map)
+    for number in range(1, cases + 1):
+        own, rng = requests[number - 1 :: cases], source.rng("limits", number)
+        plan = lesions.draw(placement_map, own, rng, shapes, keep_faint=True)
+        injection.write_case(source, writer, f"limits{number}", plan)
+
+
+def other_inputs(settings: LimitsSettings, files: ScanFiles) -> Mapping[str, Path]:
+    def is_saved(condition: str) -> bool:
+        layout = settings.replay and Layout.existing(settings.replay)
+        return bool(
+            layout and layout.truth_file(files.name, f"desc-{condition}_dseg.json").exists()
+        )
+
+    others = takewhile(is_saved, (f"limits{number}" for number in count(2)))
+    return injection.other_inputs(settings, files, ["limits1", *others])
+
+
+MAKER = Maker(prepare=prepare, other_inputs=other_inputs)

@@ -1,0 +1,209 @@
+"""Detection limits on a card."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from bidsgate.experiments.limits.records import Limit, LimitsEvidence, LimitsScores, MapCell
+from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Heatmap, Row, Series, Table, Text
+from bidsgate.reports.numbers import counted, number, percent
+from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
+
+_PERCENTS = (50, 90)
+
+
+def _limit_of(total: LimitsEvidence, level: int) -> tuple[float | None, Limit | None]:
+    return getattr(total, f"volume_{level}_mm3"), getattr(total, f"limit_{level}")
+
+
+def _bounds(limit: Limit) -> str:
+    """The interval in words, since either end may lie beyond the volumes tried."""
+    low, high = limit.at_least_mm3, limit.at_most_mm3
+    if low and high:
+        text = f"{number(low)} to {number(high, 'mm³')}"
+    elif low or high:
+        text = f"at least {number(low, 'mm³')}" if low else f"at most {number(high, 'mm³')}"
+    else:
+        return "wider than the range tried"
+    return text + "†" * (limit.over == "lesions")
+
+
+def _headlines(scores: LimitsScores) -> Iterator[Headline]:
+    total = scores.summary
+    assert total
+    for level in _PERCENTS:
+        name, (_, limit) = f"volume_{level}_mm3", _limit_of(total, level)
+        of = f"at contrast {number(total.typical_contrast)}, of {counted(total.injected, 'lesion')}"
+        if limit and name not in total.intervals:
+            of = f"{_bounds(limit)}, {of}"
+        yield headline(total, name, f"{level} % found from", of, unit="mm³")
+
+
+def _weaknesses(scores: LimitsScores) -> Iterator[Weakness]:
+    total = scores.summary
+    assert total
+    (half, by_half), (_, by_most) = (_limit_of(total, level) for level in _PERCENTS)
+    upto = f"of typical contrast at any volume up to {number(total.largest_tried_mm3, 'mm³')}"
+    if by_half and by_half.position == "above":
+        yield Weakness(f"Does not recover half of the lesions {upto}.", 0.95)
+    elif half:
+        # Half of the lesions that experts mark are under about 15 mm³.
+        text = f"Misses most lesions under {number(half, 'mm³')} at a typical contrast."
+        yield Weakness(text, half / (half + 60))
+    if by_half and by_most and by_most.position == "above" != by_half.position:
+        yield Weakness(f"Does not recover 90 % of the lesions {upto}.", 0.3)
+
+
+def _methods(scores: LimitsScores) -> str:
+    total = scores.summary
+    assert total
+    volumes, contrasts = total.map.volume_edges_mm3, total.map.contrast_edges
+    text = (
+        f"{counted(total.injected, 'irregular synthetic lesion')} of {number(volumes[0])} to "
+        f"{number(volumes[-1], 'mm³')}, with a FLAIR contrast of {number(contrasts[0])} to "
+        f"{number(contrasts[-1])} of the white-matter median, were injected into "
+        f"{counted(total.cases, 'copy', 'copies')} of {counted(total.scans, 'scan')}."
+    )
+    if total.limit_50 is None:
+        return text
+    over = (
+        "widened by the design effect of subjects"
+        if total.limit_50.over == "subjects"
+        else "over lesions"
+    )
+    return (
+        f"{text} The probability of recovery was fitted as a ceiling times two logistic terms, in "
+        "log volume and log contrast, under wide priors. Limits are posterior medians at a "
+        f"contrast of {number(total.typical_contrast)}, with 95 % intervals {over}."
+    )
+
+
+def _body(scores: LimitsScores) -> Iterator[Block]:
+    total = scores.summary
+    assert total
+    if total.scans_without_flair:
+        yield Text(
+            f"{total.scans_without_flair:,} of {counted(total.scans, 'scan')} had no FLAIR. Their "
+            "lesions are counted at the FLAIR contrast that goes with their T1w contrast, which "
+            "is −0.33 to −0.7 times as large.",
+            warning=True,
+        )
+    if total.injected < total.requested:
+        yield Text(
+            f"Only {total.injected:,} of the {total.requested:,} requested lesions fitted into "
+            "the scans. The figures are of those that did.",
+            warning=True,
+        )
+    yield Table(
+        f"Smallest volume recovered, at a contrast of {number(total.typical_contrast)}",
+        ["Share", "Volume", "95 % interval"],
+        [_limit_row(total, level) for level in _PERCENTS],
+        "Contrast is the change at a lesion's core, as a share of the white-matter median.",
+    )
+    if total.curve:
+        line = [(point.volume_mm3, point.probability) for point in total.curve]
+        band = [(point.volume_mm3, point.low, point.high) for point in total.curve]
+        yield Curves(
+            "Fitted probability of recovery",
+            [Series(line=line, band=band)],
+            Axis("volume, mm³", log=True),
+            Axis(percent=True, reference=0.5),
+            f"At a contrast of {number(total.typical_contrast)}, with its 95 % interval.",
+        )
+    yield _map(total)
+    if points := total.operating_points:
+        yield Curves(
+            "Sensitivity against false positives",
+            [
+                Series(
+                    label, [(p.induced_fp_components_per_scan, getattr(p, name)) for p in points]
+                )
+                for label, name in (
+                    ("Recovered", "recovered_fraction"),
+                    ("Detected", "sensitivity"),
+                )
+            ],
+            Axis("induced false positives per scan", low=0, high=1),
+            Axis(percent=True),
+            f"As the threshold runs from {number(points[0].threshold)} to "
+            f"{number(points[-1].threshold)}. At a low one, lesions are swamped and not recovered.",
+        )
+        yield Table(
+            "Each threshold",
+            ["Threshold", "Recovered", "Detected", "Induced false", "All false"],
+            [
+                [
+                    p.threshold,
+                    percent(p.recovered_fraction),
+                    percent(p.sensitivity),
+                    p.induced_fp_components_per_scan,
+                    p.fp_components_per_scan,
+                ]
+                for p in points
+            ],
+            "False positives are components per scan.",
+        )
+    results = sorted(scores.results, key=lambda r: (r.score.recovered_fraction, r.scan))
+    shares = [(r.scan, r.score.recovered_fraction) for r in results]
+    pooled = total.recovered_fraction, total.intervals.get("recovered_fraction")
+    yield Dots(
+        "Lesions recovered in each scan",
+        [Row("Recovered", shares, *pooled, f"{total.recovered:,} of {total.injected:,}")],
+        Axis(percent=True),
+        "Many of these lesions are meant to be too small or too faint to find.",
+    )
+    fields = ("cases", "lesions", "recovered", "detected", "induced_fp_components_per_scan")
+    yield Table(
+        "Every scan, worst first",
+        ["Scan", "Cases", "Lesions", "Recovered", "Detected", "Induced false per case"],
+        [[r.scan, *(getattr(r.score, field) for field in fields)] for r in results],
+        by_scan=True,
+    )
+
+
+def _limit_row(total: LimitsEvidence, level: int) -> list[str]:
+    value, limit = _limit_of(total, level)
+    volume = number(value, "mm³") if value else total.undefined[f"volume_{level}_mm3"]
+    return [percent(level / 100), volume, _bounds(limit) if limit else ""]
+
+
+def _map(total: LimitsEvidence) -> Heatmap:
+    def shown(cell: MapCell) -> tuple[float, str] | None:
+        if not cell.lesions:
+            return None
+        shade = cell.recovered / cell.lesions if cell.fitted is None else cell.fitted
+        return shade, f"{cell.recovered:,}/{cell.lesions:,}"
+
+    shading = "the fitted probability" if total.curve else "their share"
+    return Heatmap(
+        "Recovered, by contrast and volume",
+        [f"{low:.2f}–{high:.2f}" for low, high in pairwise(total.map.contrast_edges)][::-1],
+        [f"{low:.0f}–{high:.0f}" for low, high in pairwise(total.map.volume_edges_mm3)],
+        [[shown(cell) for cell in row] for row in total.map.cells][::-1],
+        "contrast; mm³",
+        f"Each cell counts the lesions recovered, and is shaded by {shading}.",
+    )
+
+
+SECTION = Section(
+    title="Detection limits",
+    question="How small and how faint a lesion does the tool still find?",
+    command="bidsgate BIDS OUT participant --experiments limits --cmd TOOL",
+    headlines=_headlines,
+    weaknesses=_weaknesses,
+    methods=_methods,
+    body=_body,
+    case_rows=lambda score: [scalars(score)],
+    lesion_rows=lambda score: map(scalars, score.per_lesion),
+    checks=[
+        Check(
+            "recovered_fraction",
+            "Recovered, of all volumes and contrasts",
+            lambda score: {(e.condition, e.index): e.recovered for e in score.per_lesion},
+            "proportion",
+            "higher",
+            primary=True,
+        )
+    ],
+)

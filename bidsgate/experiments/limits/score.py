@@ -1,0 +1,133 @@
+"""The fitted limits, and the map of recovery."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bidsgate.engine.experiment import Scorer
+from bidsgate.experiments.limits.detections import merged, score
+from bidsgate.experiments.limits.fit import LimitFit, fit_limits
+from bidsgate.experiments.limits.options import LimitsScoring
+from bidsgate.experiments.limits.records import (
+    CurvePoint,
+    Limit,
+    LimitsEvidence,
+    LimitsScore,
+    MapCell,
+    RecoveryMap,
+)
+from bidsgate.imaging import Array
+from bidsgate.results.base import Interval, ScanResult
+from bidsgate.stats import intervals
+
+_FEWEST = 20  # lesions: with fewer, the priors would decide the fit
+_MAP_VOLUMES, _MAP_CONTRASTS = 7, 5
+
+
+def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring) -> LimitsEvidence:
+    """One fit to the lesions of all scans."""
+    total = merged([each.score for each in results])
+    owners = [each.subject for each in results for _ in each.score.per_lesion]
+    volumes, contrasts, found = np.transpose(
+        [(each.nominal_volume_mm3, each.contrast, each.recovered) for each in total.per_lesion]
+    )
+    typical, tried = scoring.typical_contrast, (volumes.min(), volumes.max())
+    fit, curve = None, []
+    if total.lesions < _FEWEST:
+        reason = f"a fit takes {_FEWEST} lesions, and there are {total.lesions}"
+    elif not contrasts.min() - 0.02 <= typical <= contrasts.max() + 0.02:
+        reason = (
+            f"no lesion has the typical contrast of {typical:g}; give a --typical-contrast from "
+            f"{contrasts.min():.2f} to {contrasts.max():.2f}"
+        )
+    else:
+        fit = fit_limits(volumes, contrasts, found, owners, typical)
+        steps = np.geomspace(*tried, 60)
+        curve = [
+            CurvePoint(**dict(zip(CurvePoint.model_fields, values, strict=True)))
+            for values in np.round([steps, *fit.curve(steps)], 4).T.tolist()
+        ]
+    subjects = [each.subject for each in results]
+    false = [each.score.induced_fp_components_per_scan for each in results]
+    bounds = intervals.present(
+        recovered_fraction=intervals.proportion(found, owners),
+        induced_fp_components_per_scan=intervals.rate(false, subjects),
+    )
+    figures: dict[str, Any] = {}
+    undefined = {}
+    for percent in (50, 90):
+        name = f"volume_{percent}_mm3"
+        figures[name], limit = _limit(fit, percent / 100, *tried) if fit else (None, None)
+        figures[f"limit_{percent}"] = limit
+        if limit is None:
+            undefined[name] = undefined[f"limit_{percent}"] = reason
+        elif limit.position != "within":
+            undefined[name] = _outside(limit.position, *tried)
+        elif limit.at_least_mm3 and limit.at_most_mm3:
+            bounds[name] = Interval(low=limit.at_least_mm3, high=limit.at_most_mm3, over=limit.over)
+    return LimitsEvidence(
+        **total.model_dump(exclude={"per_lesion", "undefined"}),
+        **figures,
+        scans=len(results),
+        subjects=len(set(subjects)),
+        scans_without_flair=sum(not each.score.has_flair for each in results),
+        injected=total.lesions,
+        typical_contrast=typical,
+        smallest_tried_mm3=tried[0],
+        largest_tried_mm3=tried[1],
+        map=_map(volumes, contrasts, found, fit),
+        curve=curve,
+        intervals=bounds,
+        undefined=undefined,
+    )
+
+
+def _outside(position: str, smallest: float, largest: float) -> str:
+    if position == "below":
+        return f"below the smallest volume tried, {smallest:.0f} mm³"
+    return f"not reached by the largest volume tried, {largest:.0f} mm³"
+
+
+def _limit(
+    fit: LimitFit, share: float, smallest: float, largest: float
+) -> tuple[float | None, Limit]:
+    """The estimate and its bounds. Nothing is said of volumes that were not tried."""
+    value, low, high = fit.limit_mm3(share)
+    position = "below" if value < smallest else "above" if value > largest else "within"
+    undefined = {"at_least_mm3": _outside("below", smallest, largest)} if low < smallest else {}
+    undefined |= {"at_most_mm3": _outside("above", smallest, largest)} if high > largest else {}
+    limit = Limit(
+        position=position,  # type: ignore[arg-type]
+        at_least_mm3=None if low < smallest else round(min(low, largest), 2),
+        at_most_mm3=None if high > largest else round(max(high, smallest), 2),
+        over="subjects" if fit.over_subjects else "lesions",
+        undefined=undefined,
+    )
+    return round(value, 2) if position == "within" else None, limit
+
+
+def _map(volumes: Array, contrasts: Array, found: Array, fit: LimitFit | None) -> RecoveryMap:
+    by_volume = np.geomspace(volumes.min(), volumes.max(), _MAP_VOLUMES + 1)
+    by_contrast = np.linspace(contrasts.min(), contrasts.max(), _MAP_CONTRASTS + 1)
+    cell = np.digitize(contrasts, by_contrast[1:-1]) * _MAP_VOLUMES
+    cell += np.digitize(volumes, by_volume[1:-1])
+    fitted = fit.probability(volumes, contrasts) if fit else found
+    cells = [
+        MapCell(
+            lesions=inside.sum(),
+            recovered=found[inside].sum(),
+            fitted=round(float(fitted[inside].mean()), 4) if fit and inside.any() else None,
+        )
+        for inside in (cell == index for index in range(_MAP_VOLUMES * _MAP_CONTRASTS))
+    ]
+    return RecoveryMap(
+        volume_edges_mm3=np.round(by_volume, 2).tolist(),
+        contrast_edges=np.round(by_contrast, 3).tolist(),
+        cells=[cells[first : first + _MAP_VOLUMES] for first in range(0, len(cells), _MAP_VOLUMES)],
+    )
+
+
+SCORER = Scorer(score=score, summarise=summarise)

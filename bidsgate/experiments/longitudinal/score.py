@@ -1,0 +1,224 @@
+"""Judging a tracker's claims against what each lesion's volume did."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.experiment import Scorer
+from bidsgate.errors import UsageError
+from bidsgate.experiments.longitudinal.make import CONDITION
+from bidsgate.experiments.longitudinal.options import SeriesScoring
+from bidsgate.experiments.longitudinal.pictures import Still, miscalled
+from bidsgate.experiments.longitudinal.records import (
+    MISSED,
+    LesionCall,
+    SeriesEvidence,
+    SeriesScore,
+    SeriesTruth,
+    Stray,
+    Tracking,
+)
+from bidsgate.experiments.longitudinal.sites import Claim, Sites
+from bidsgate.experiments.longitudinal.tally import change_pct, fate_of, tracking
+from bidsgate.experiments.longitudinal.tracker_outputs import FRAGMENT, TRACKING, names_subjects
+from bidsgate.experiments.longitudinal.trackers import read_claims
+from bidsgate.imaging.pictures import rough_brain
+from bidsgate.results.base import ScanResult
+from bidsgate.results.cases import CaseManifest, Gallery
+from bidsgate.stats import intervals
+
+_PICTURED = 8
+
+
+@dataclass
+class _Verdicts:
+    """Those of one follow-up."""
+
+    calls: list[LesionCall] = field(default_factory=list)
+    false: list[Stray] = field(default_factory=list)
+    fragments: list[Stray] = field(default_factory=list)
+    unscored: Counter[str] = field(default_factory=Counter)
+
+
+def select(records: Sequence[CaseManifest], scoring: SeriesScoring) -> list[CaseManifest]:
+    own = [record for record in records if record.experiment == "longitudinal"]
+    for_all = scoring.calls
+    if own and not for_all and scoring.pred and os.path.lexists(scoring.pred):
+        pred = Path(scoring.pred)
+        if any(pred.glob(f"*/{TRACKING}")):
+            raise UsageError(f"{pred}: is lesiontrack's output; give it as --calls")
+        for_all = pred if pred.is_file() else None
+    if len(own) > 1 and for_all and not names_subjects(for_all):
+        raise UsageError(
+            f"{for_all}: would be the calls of all {len(own)} series; name each one's subject, in "
+            "a column or in the files' names"
+        )
+    return own
+
+
+def score(context: ScoringContext, scoring: SeriesScoring) -> SeriesScore:
+    truth = context.truth_record(CONDITION, "truth", SeriesTruth)
+    form, claims = read_claims(context, scoring, Sites(context, truth))
+    last = len(truth.visits) - 1
+    verdicts = {n: _judge(truth, n, claims.get(n, []), scoring) for n in sorted({*claims, last})}
+    verdicts[last].calls = _pictured(context, truth, verdicts[last].calls)
+    by_visit = {
+        truth.visits[n].name: tracking(v.calls, [s.call for s in v.false], len(v.fragments))
+        for n, v in verdicts.items()
+    }
+    return SeriesScore(
+        **dict(by_visit[truth.visits[last].name]),
+        form=form,
+        last_visit=truth.visits[last].name,
+        times_years={visit.name: visit.time_years for visit in truth.visits},
+        by_visit=by_visit,
+        disturbed=verdicts[last].unscored["disturbed"],
+        too_small=verdicts[last].unscored["too_small"],
+        shortfall=truth.shortfall,
+        own_lesions_known=truth.own_lesions_known,
+        per_lesion=[call for each in verdicts.values() for call in each.calls],
+        false_calls=[stray for each in verdicts.values() for stray in each.false],
+        fragment_calls=[stray for each in verdicts.values() for stray in each.fragments],
+        flicker=context.truth_record("longitudinal", "gallery", Gallery).pictures[0],
+    )
+
+
+def _judge(
+    truth: SeriesTruth, number: int, claims: list[Claim], scoring: SeriesScoring
+) -> _Verdicts:
+    """A lesion's call is the claim that has most of it. Every other claim on it is a fragment."""
+    visit, verdicts = truth.visits[number], _Verdicts()
+    years = visit.time_years - truth.visits[0].time_years
+    on: dict[int, list[tuple[float, int]]] = {}
+    for place, claim in enumerate(claims):
+        for index, weight in claim.lesions.items() if claim.call != FRAGMENT else ():
+            on.setdefault(index, []).append((-weight, place))
+    real = {each.index for each in truth.lesions if each.volumes_mm3[0] or each.volumes_mm3[number]}
+    places = {index: min(on[index])[1] for index in real & set(on)}
+    used = Counter(places.values())
+    for lesion in truth.lesions:
+        before, after = lesion.volumes_mm3[0], lesion.volumes_mm3[number]
+        if not (fate := fate_of(before, after, years, scoring.band)):
+            continue
+        own = claims[places[lesion.index]] if lesion.index in places else None
+        # The change of several lesions together is no measurement of any one of them.
+        measured = own.change_pct if own and used[places[lesion.index]] == 1 else None
+        if max(before, after) < scoring.min_mm3:
+            verdicts.unscored["too_small"] += 1
+        elif lesion.design == "disturbed":
+            verdicts.unscored["disturbed"] += 1
+        else:
+            verdicts.calls.append(
+                LesionCall(
+                    visit=visit.name,
+                    lesion=lesion.index,
+                    fate=fate,
+                    call=own.call if own else MISSED,  # type: ignore[arg-type]  # no fragment
+                    before_mm3=before,
+                    after_mm3=after,
+                    **_changes(change_pct(before, after), measured),
+                )
+            )
+    for claim in (claim for place, claim in enumerate(claims) if place not in used):
+        index = max(real & set(claim.lesions), key=claim.lesions.__getitem__, default=0)
+        small = claim.volume_mm3 is not None and claim.volume_mm3 < scoring.min_mm3
+        kind = verdicts.fragments if index or small or claim.call == FRAGMENT else verdicts.false
+        kind.append(
+            Stray(
+                visit=visit.name,
+                call=claim.call,
+                centre_mm=None if claim.centre_mm is None else tuple(claim.centre_mm.round(2)),
+                volume_mm3=claim.volume_mm3,
+                lesion=index or None,
+            )
+        )
+    return verdicts
+
+
+def _changes(true_pct: float | None, measured: float | None) -> dict[str, Any]:
+    figures = {
+        "change_pct": true_pct,
+        "measured_change_pct": measured,
+        "change_error_pct": None if true_pct is None or measured is None else measured - true_pct,
+    }
+    reason = "absent at the first visit" if true_pct is None else "none was given for it alone"
+    undefined = {name: reason for name, value in figures.items() if value is None}
+    return {n: value and round(value, 3) for n, value in figures.items()} | {"undefined": undefined}
+
+
+def _pictured(
+    context: ScoringContext, truth: SeriesTruth, calls: list[LesionCall]
+) -> list[LesionCall]:
+    """With pictures of the largest lesions whose call is wrong."""
+    wrong = [each for each in calls if not each.correct]
+    wrong = sorted(wrong, key=lambda each: -max(each.before_mm3, each.after_mm3))[:_PICTURED]
+    if not wrong:
+        return calls
+    first, last = (
+        Still(visit, context.image(case), context.truth_image(visit.name, "dseg"))
+        for visit, case in ((truth.visits[n], context.record.cases[n]) for n in (0, -1))
+    )
+    brain = rough_brain(first.image).moved(first.back)
+    lesions = {lesion.index: lesion for lesion in truth.lesions}
+
+    def pictured(call: LesionCall) -> LesionCall:
+        said = MISSED if call.call == MISSED else f"called {call.call}"
+        caption = f"{call.fate} ({call.before_mm3:.0f} to {call.after_mm3:.0f} mm³), {said}"
+        picture = miscalled(lesions[call.lesion], first, last, brain, caption)
+        return call.model_copy(update={"picture": picture})
+
+    return [pictured(call) if call in wrong else call for call in calls]
+
+
+def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring) -> SeriesEvidence:
+    scores = [result.score for result in results]
+    subjects = [result.subject for result in results]
+
+    def pooled(visit: str) -> Tracking:
+        return tracking(
+            [call for each in scores for call in each.per_lesion if call.visit == visit],
+            [stray.call for each in scores for stray in each.false_calls if stray.visit == visit],
+            sum(each.by_visit[visit].fragments for each in scores if visit in each.by_visit),
+        )
+
+    by_visit = {
+        visit: pooled(visit)
+        for visit in scores[0].times_years
+        if any(visit in each.by_visit for each in scores)
+    }
+    last = by_visit[scores[0].last_visit]
+    calls = [
+        (result.subject, call)
+        for result in results
+        for call in result.score.per_lesion
+        if call.visit == result.score.last_visit
+    ]
+    owners = [subject for subject, _ in calls]
+    errors = [call.change_error_pct and abs(call.change_error_pct) for _, call in calls]
+    return SeriesEvidence(
+        **dict(last),
+        scans=len(scores),
+        subjects=len(set(subjects)),
+        false_new_per_series=last.false_new / len(scores),
+        false_lesions_per_series=last.false_lesions / len(scores),
+        by_visit=by_visit,
+        disturbed=sum(each.disturbed for each in scores),
+        too_small=sum(each.too_small for each in scores),
+        shortfall=sum((Counter(each.shortfall) for each in scores), Counter()),
+        intervals=intervals.present(
+            correct_fraction=intervals.proportion([call.correct for _, call in calls], owners),
+            balanced_accuracy=intervals.mean([s.balanced_accuracy for s in scores], subjects, 0, 1),
+            false_new_per_series=intervals.rate([s.false_new for s in scores], subjects),
+            false_lesions_per_series=intervals.rate([s.false_lesions for s in scores], subjects),
+            abs_change_error_pct_mean=intervals.mean(errors, owners, 0, per_lesion=True),
+        ),
+    )
+
+
+SCORER = Scorer(score=score, summarise=summarise, select=select)

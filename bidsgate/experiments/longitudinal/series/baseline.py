@@ -1,0 +1,75 @@
+"""The scan that a series starts from, and the lesions in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import TYPE_CHECKING
+
+import cc3d
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
+from bidsgate.imaging import Image, Scan
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.resample import resample_like
+from bidsgate.input_bounds import MAX_LESIONS
+from bidsgate.transforms import lesions
+
+if TYPE_CHECKING:
+    from bidsgate.imaging.anatomy import Anatomy
+
+_INJECTED_MM3 = (200.0, 80.0, 400.0, 120.0)
+_MOST_OF_BRAIN = 0.4  # the heaviest lesion loads reach about a fifth
+
+
+@dataclass(frozen=True)
+class Baseline:
+    scan: Scan
+    anatomy: Anatomy
+    bodies: list[Body]
+    """On the image that carries the truth."""
+    injected: bool
+    place_in: Image | None
+    """What confines new lesions."""
+
+
+def masked_baseline(scan: Scan, anatomy: Anatomy, mask: Image, place_in: Image | None) -> Baseline:
+    """The scan's own lesions, as the 18-connected components of its mask."""
+    marked = resample_like(mask, scan.primary.grid).canonical()
+    labels = np.zeros(marked.grid.shape, np.uint16, order="F")
+    box = bounding_box(marked.data)
+    if labels[box].size:
+        pieces = cc3d.connected_components(np.asfortranarray(marked.data[box]), connectivity=18)
+        if pieces.max() > MAX_LESIONS:
+            raise DataError(
+                f"has {pieces.max()} separate lesions, and at most {MAX_LESIONS} are accepted; "
+                "remove the specks"
+            )
+        labels[box] = pieces
+    bodies = bodies_of(marked.with_data(labels))
+    volume_ml = sum(body.volume_mm3 for body in bodies) / 1000
+    if volume_ml > _MOST_OF_BRAIN * anatomy.brain_volume_ml:
+        raise DataError(f"marks {volume_ml:.0f} ml, which is no lesion mask; is it the brain's?")
+    inside_ml = sum(anatomy.brain.at(b.points_mm).mean() * b.volume_mm3 for b in bodies) / 1000
+    if inside_ml < np.count_nonzero(mask.data) * mask.grid.voxel_mm3 / 2000:
+        raise DataError("lies mostly outside the brain; give a mask in the scan's own space")
+    return Baseline(scan, anatomy, bodies, False, place_in)
+
+
+def injected_baseline(
+    scan: Scan, anatomy: Anatomy, count: int, rng: np.random.Generator, place_in: Image | None
+) -> Baseline:
+    """The scan with as many of `count` injected lesions as fit."""
+    placement_map = lesions.build_placement_map(scan, anatomy, None, place_in)
+    injected = lesions.apply(scan, lesions.draw(placement_map, requests(_INJECTED_MM3, count), rng))
+    return Baseline(
+        injected.scan, anatomy, bodies_of(injected.label_map), True, placement_map.allowed
+    )
+
+
+def requests(volumes_mm3: tuple[float, ...], count: int) -> list[lesions.Request]:
+    """Lesions of the standard contrast that cycle through some volumes."""
+    contrasts = lesions.standard(1)[0].contrasts
+    return [lesions.Request(volume, contrasts) for volume in islice(cycle(volumes_mm3), count)]

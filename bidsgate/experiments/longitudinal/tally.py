@@ -1,0 +1,77 @@
+"""A lesion's fate from its volumes, and a tracker's calls against the true fates."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from bidsgate.experiments.longitudinal.records import (
+    FATES,
+    MISSED,
+    Fate,
+    FateTally,
+    LesionCall,
+    Tracking,
+)
+
+_NO_LESION = "no lesion was scored"
+_NO_VOLUMES = "the tracker gave no volume change for a lesion that was there at first"
+
+
+def fate_of(before_mm3: float, after_mm3: float, years: float, band_pct: float) -> Fate | None:
+    """By the compound change a year; `None` for a lesion that is absent at both visits.
+
+    >>> fate_of(100, 118, 2, 9), fate_of(100, 120, 2, 9), fate_of(100, 95, 0.5, 9)
+    ('stable', 'enlarging', 'shrinking')
+    """
+    if not before_mm3:
+        return "new" if after_mm3 else None
+    if not after_mm3:
+        return "resolved"
+    rate = math.log(after_mm3 / before_mm3) / years
+    if rate > math.log1p(band_pct / 100):
+        return "enlarging"
+    return "shrinking" if rate < math.log1p(-band_pct / 100) else "stable"
+
+
+def change_pct(before_mm3: float | None, after_mm3: float | None) -> float | None:
+    return 100 * (after_mm3 / before_mm3 - 1) if before_mm3 and after_mm3 is not None else None
+
+
+def tracking(calls: Sequence[LesionCall], false: Sequence[str], fragments: int) -> Tracking:
+    """The figures of one follow-up. `false` holds what each false lesion was called."""
+    by_fate = {fate: _tally([each for each in calls if each.fate == fate]) for fate in FATES}
+    shares = [each.correct_fraction for each in by_fate.values() if each.lesions]
+    pairs: Counter[tuple[str, str]] = Counter((each.fate, each.call) for each in calls)
+    errors = [abs(each.change_error_pct) for each in calls if each.change_error_pct is not None]
+    whole = _tally(calls)
+    undefined = {} if errors else {"abs_change_error_pct_mean": _NO_VOLUMES}
+    if not calls:
+        undefined |= dict.fromkeys(("correct_fraction", "balanced_accuracy"), _NO_LESION)
+    return Tracking(
+        **whole.model_dump(include={"lesions", "correct", "missed", "correct_fraction"}),
+        balanced_accuracy=fmean(share or 0.0 for share in shares) if shares else None,
+        false_lesions=len(false),
+        false_new=sum(call == "new" for call in false),
+        fragments=fragments,
+        abs_change_error_pct_mean=fmean(errors) if errors else None,
+        by_fate={str(fate): tally for fate, tally in by_fate.items()},
+        confusion={fate: {call: pairs[fate, call] for call in (*FATES, MISSED)} for fate in FATES},
+        undefined=undefined,
+    )
+
+
+def _tally(calls: Sequence[LesionCall]) -> FateTally:
+    correct = sum(each.correct for each in calls)
+    errors = [each.change_error_pct for each in calls if each.change_error_pct is not None]
+    undefined = {} if calls else {"correct_fraction": _NO_LESION}
+    return FateTally(
+        lesions=len(calls),
+        correct=correct,
+        missed=sum(each.call == MISSED for each in calls),
+        correct_fraction=correct / len(calls) if calls else None,
+        change_error_pct_mean=fmean(errors) if errors else None,
+        undefined=undefined | ({} if errors else {"change_error_pct_mean": _NO_VOLUMES}),
+    )

@@ -1,0 +1,28 @@
+"""The `reference` experiment: how well does a tool agree with expert masks?"""
+
+from bidsgate.engine.experiment import Experiment
+from bidsgate.experiments.reference.options import Evaluation, ReferenceScoring, SavedTable
+from bidsgate.settings.command import Command
+from bidsgate.settings.common import ONLY_WITH_A_TOOL, Pipeline, Resources
+
+_EVALUATE = Command(
+    name="evaluate",
+    summary="score predictions against reference masks",
+    module=f"{__name__}.commands",
+    function="evaluate",
+    options=[Evaluation, Pipeline, Resources],
+    leave_out=ONLY_WITH_A_TOOL,
+)
+
+EXPERIMENT = Experiment(
+    name="reference",
+    package=__name__,
+    generator_version=1,
+    count_cases=lambda settings: 1,
+    scoring=ReferenceScoring,
+    order=80,
+    scored_with="reference",
+    local=True,
+    saved=SavedTable,
+    commands=[_EVALUATE],
+)

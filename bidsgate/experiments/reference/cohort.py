@@ -1,0 +1,144 @@
+"""From cases to a cohort, such that an empty or missing prediction is never a gain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from statistics import fmean
+
+import numpy as np
+
+from bidsgate.experiments.reference.records import (
+    MeasureInfo,
+    ReferenceEvidence,
+    ReferenceScore,
+    RegionScore,
+    RegionSummary,
+    Spread,
+)
+from bidsgate.metrics.measures import COUNTS, Region
+from bidsgate.metrics.protocols import Protocol
+from bidsgate.stats import intervals
+
+_OF_THE_REFERENCE = ("reference_volume_mm3", "tp", "fn")  # known even without a prediction
+_STATISTICS = ("minimum", "lower_quartile", "median", "upper_quartile", "maximum")
+_RANGES = {"mm": (0.0, inf), "pct": (-100.0, inf)}  # by unit; any other measure is a share
+_NO_CASE = "it applies to no case"
+
+
+def region_score(region: Region, protocol: Protocol, failure: str | None = None) -> RegionScore:
+    """A region's record. With a `failure`, the region's empty prediction stands in for none."""
+    values, undefined = region.values, region.reasons
+    if failure:
+        values = {key: values[key] if key in _OF_THE_REFERENCE else None for key in values}
+        undefined = {key: failure for key in values if values[key] is None}
+    counted = {m.key: region.counted(m, failed=bool(failure)) for m in protocol.measures}
+    return RegionScore(
+        values=values,
+        undefined=undefined,
+        counted={k: None if v == inf else v for k, v in counted.items() if v != values[k]},
+        empty_prediction=not failure and not region.masks[0] and bool(region.masks[1]),
+    )
+
+
+def summarise(
+    scores: Sequence[ReferenceScore], subjects: Sequence[str], protocol: Protocol | None
+) -> ReferenceEvidence:
+    """The evidence from one or more cases. Without a protocol, they hold Dice alone."""
+    measures = {
+        m.key: MeasureInfo(title=m.title, better=m.better, note=m.note)
+        for m in ((*protocol.measures, *COUNTS) if protocol else ())
+    } or {"dice": MeasureInfo(title="Dice", better="higher")}
+    dice = [score.mean_over_regions("dice") for score in scores]
+    defined = [value for value in dice if value is not None]
+    return ReferenceEvidence(
+        scans=len(scores),
+        subjects=len(set(subjects)),
+        protocol=protocol.name if protocol else None,
+        protocol_title=protocol.title if protocol else None,
+        lesion_rule=str(protocol.rule) if protocol else None,
+        dice_mean=fmean(defined) if defined else None,
+        dice_median=float(np.median(defined)) if defined else None,
+        missing_predictions=sum(score.status == "missing" for score in scores),
+        refused_predictions=sum(score.status == "refused" for score in scores),
+        empty_predictions=sum(
+            any(region.empty_prediction for region in score.regions.values()) for score in scores
+        ),
+        measures=measures,
+        regions={
+            name: _summary([score.regions[name] for score in scores], subjects, protocol)
+            for name in scores[0].regions
+        },
+        intervals=intervals.present(dice_mean=intervals.mean(dice, subjects, 0, 1)),
+        undefined=({} if defined else dict.fromkeys(("dice_mean", "dice_median"), _NO_CASE)),
+    )
+
+
+def _summary(
+    cases: Sequence[RegionScore], subjects: Sequence[str], protocol: Protocol | None
+) -> RegionSummary:
+    if protocol is None:
+        return RegionSummary(measures={"dice": _spread(cases, subjects, "dice")})
+    measures = {
+        measure.key: _spread(cases, subjects, measure.key, measure.worst)
+        for measure in protocol.measures
+    }
+    totals = {count.key: sum(case.values[count.key] or 0 for case in cases) for count in COUNTS}
+    overall, undefined = _isbi(cases, measures) if protocol.name == "isbi2015" else ({}, {})
+    return RegionSummary(measures=measures, totals=totals, overall=overall, undefined=undefined)
+
+
+def _spread(
+    cases: Sequence[RegionScore], subjects: Sequence[str], key: str, worst: float | None = None
+) -> Spread:
+    own = [value for case in cases if (value := case.values[key]) is not None]
+    counted = [value for case in cases if (value := case.counts_as(key)) is not None]
+    unbounded = sum(case.counted.get(key, 0) is None for case in cases)
+    figures: dict[str, float | None] = dict.fromkeys(("mean", "sd", *_STATISTICS))
+    if unbounded:
+        why = "a prediction is empty or absent, and this measure has no worst value to count for it"
+    elif counted:
+        figures |= zip(_STATISTICS, np.percentile(counted, range(0, 101, 25)).tolist(), strict=True)
+        figures["mean"] = fmean(counted)
+        figures["sd"] = float(np.std(counted, ddof=1)) if len(counted) > 1 else None
+        why = "there is only one case"
+    else:
+        why = _NO_CASE
+    undefined = {name: why for name, value in figures.items() if value is None}
+    low, high = _RANGES.get(key.rpartition("_")[2], (0.0, 1.0))
+    low = 0.0 if key.startswith("abs_") else low
+    interval = intervals.mean([case.counts_as(key) for case in cases], subjects, low, high)
+    return Spread(
+        cases=len(counted) + unbounded,
+        penalised=sum(
+            key in case.counted
+            or (case.empty_prediction and worst is not None and case.values[key] == worst)
+            for case in cases
+        ),
+        not_applicable=len(cases) - len(counted) - unbounded,
+        mean_of_defined=fmean(own) if own else None,
+        undefined=undefined | ({} if own else {"mean_of_defined": "no case has a value"}),
+        intervals={} if unbounded else intervals.present(mean=interval),
+        **figures,
+    )
+
+
+def _isbi(
+    cases: Sequence[RegionScore], measures: Mapping[str, Spread]
+) -> tuple[dict[str, float | None], dict[str, str]]:
+    """ISBI 2015's volume correlation and score, and the reason for each that is null."""
+    keys = "reference_volume_mm3", "predicted_volume_mm3"
+    volumes = np.array([[case.values[key] or 0 for case in cases] for key in keys])
+    dice, precision, ltpr, lfpr = (measures[k].mean for k in ("dice", "precision", "ltpr", "lfpr"))
+    if dice is None or precision is None or ltpr is None or lfpr is None:
+        why = "no reference has a lesion"
+    elif any(case.empty_prediction or case.values[keys[1]] is None for case in cases):
+        why = "a prediction is empty or absent, which could raise the correlation"
+    elif len(cases) < 3 or not np.ptp(volumes, axis=1).all():
+        why = "a correlation needs three cases, of different volumes"
+    else:
+        correlation = float(np.corrcoef(volumes)[0, 1])
+        score = dice / 8 + precision / 8 + (1 - lfpr) / 4 + ltpr / 4 + correlation / 4
+        return {"volume_correlation": correlation, "isbi_score": score}, {}
+    names = "volume_correlation", "isbi_score"
+    return dict.fromkeys(names), dict.fromkeys(names, why)

@@ -1,0 +1,42 @@
+"""The page of `evaluate`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bidsgate.experiments.reference.records import EvaluationResult
+from bidsgate.experiments.reference.report import cohort_blocks
+from bidsgate.reports import page
+from bidsgate.reports.blocks import Block, Heading, Table, Text
+from bidsgate.reports.numbers import counted, listed, number
+
+
+def evaluation_page(result: EvaluationResult) -> str:
+    lead = "No case could be scored."
+    if total := result.summary:
+        over = f" over {listed(total.regions)}" * (len(total.regions) > 1)
+        lead = (
+            f"Mean Dice {number(total.dice_mean)}{over} in {counted(total.scans, 'case')}, by the "
+            f"{total.protocol_title} protocol."
+        )
+    return page(f"{result.pipeline} against reference masks", list(_blocks(result)), lead=lead)
+
+
+def _blocks(result: EvaluationResult) -> Iterator[Block]:
+    if unscored := len({f.scan for f in result.failures} - {case.scan for case in result.results}):
+        text = f"The reference of {counted(unscored, 'case')} could not be used; see Failures."
+        yield Text(text, warning=True)
+    if result.summary:
+        yield from cohort_blocks(result.results, result.summary)
+    yield Heading("Failures")
+    rows = [(each.scan, each.reason) for each in result.failures]
+    rows += [(path, "no reference belongs to it") for path in result.unpaired_predictions]
+    yield Table("", ("Case", "Reason"), rows) if rows else Text("None.")
+    yield Heading("How this was made")
+    given = [(name.replace("_", "-"), str(value)) for name, value in result.scoring.items()]
+    yield Table(
+        "",
+        ("Setting", "Value"),
+        [("bidsgate", result.bidsgate_version), *given],
+        "Each input's SHA-256 is in evaluation.json.",
+    )

@@ -1,0 +1,148 @@
+"""One prediction against one reference mask: shared by the group level and `evaluate`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bidsgate.engine.context import to_mask
+from bidsgate.engine.workers import failure
+from bidsgate.errors import BidsgateError, DataError, MissingInputError
+from bidsgate.experiments.reference.cohort import region_score
+from bidsgate.experiments.reference.options import ReferenceScoring
+from bidsgate.experiments.reference.records import ReferenceScore, Status
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.resample import resample_like
+from bidsgate.metrics.measures import Region
+from bidsgate.metrics.protocols import Protocol, check_labels, regions_of
+from bidsgate.metrics.rle import Frame
+from bidsgate.results.base import Picture
+from bidsgate.results.cases import Name
+from bidsgate.settings.prediction import PredictionSettings
+
+EXPERIMENT_NAME = "reference"
+_AROUND_MM = 15.0  # shown around the masks when there is no scan to draw them on
+
+
+@dataclass(frozen=True)
+class Values:
+    """An image, and the file that it is named by in messages."""
+
+    image: Image
+    path: Path
+
+
+@dataclass(frozen=True)
+class ReferencePair:
+    """A case's regions, on the reference's voxels in RAS order, so that storage decides nothing.
+
+    If the prediction has a `problem`, an empty one stands in for it.
+    """
+
+    protocol: Protocol
+    grid: Grid
+    regions: Mapping[str, Region]
+    problem: BidsgateError | None
+
+    @classmethod
+    def of(
+        cls,
+        reference: Values,
+        predict: Callable[[], Values],
+        protocol: Protocol,
+        scoring: ReferenceScoring,
+    ) -> ReferencePair:
+        """`predict` reads the prediction, and vouches that it is in the reference's world."""
+        image = reference.image.canonical()
+        labels = _reference_labels(image.data, reference.path, protocol, scoring)
+        frame = Frame(labels)
+        true = frame.read(labels)
+        options = "--reference-label"
+        check_labels(protocol, true, str(reference.path), prescribed=True, options=options)
+        problem = None
+        try:
+            prediction = predict()
+            soft = prediction.image.data.dtype.kind == "f"
+            data = resample_like(prediction.image, image.grid, "linear" if soft else "nearest").data
+            read = _whole if protocol.regions else lambda d, path: to_mask(d, scoring, path)
+            predicted = frame.read(read(data, prediction.path))
+            check_labels(
+                protocol, predicted, str(prediction.path), prescribed=bool(protocol.regions)
+            )
+        except BidsgateError as error:
+            predicted, problem = true[:0], error
+        regions = regions_of(protocol, frame, predicted, true, image.grid.spacing_mm)
+        return cls(protocol, image.grid, regions, problem)
+
+    def score(self, name: Name) -> ReferenceScore:
+        status: Status = "missing" if isinstance(self.problem, MissingInputError) else "refused"
+        why = f"the prediction is {status}" if self.problem else None
+        return ReferenceScore(
+            status=status if self.problem else "scored",
+            regions={key: region_score(r, self.protocol, why) for key, r in self.regions.items()},
+            failures=[failure(name, EXPERIMENT_NAME, "score", self.problem)]
+            if self.problem
+            else [],
+        )
+
+    def picture(self, scan: Image | None) -> Picture | None:
+        """The region with the lowest Dice, in each plane's slice with the most wrong voxels."""
+        from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, strip
+
+        dice = {key: region.voxels.dice for key, region in self.regions.items()}
+        defined = {key: value for key, value in dice.items() if value is not None}
+        if self.problem or not defined:
+            return None
+        worst = min(defined, key=defined.__getitem__)
+        region = self.regions[worst]
+        predicted, true = (region.frame.paint(mask, bool) for mask in region.masks)
+        box = bounding_box(predicted | true, _AROUND_MM / self.grid.spacing_mm)
+        predicted, true, grid = predicted[box], true[box], self.grid.crop(box)
+        wrong = np.nonzero(true if defined[worst] == 1 else predicted != true)
+        at_mm = grid.to_world([np.bincount(indices).argmax() for indices in wrong])
+        outlines = [Outline(Image(true, grid), BLUE), Outline(Image(predicted, grid), ORANGE)]
+        # Without a scan, the masks themselves are the picture: light where they agree.
+        shown = scan or Image(predicted.view(np.uint8) + true.view(np.uint8), grid)
+        panels = [
+            Panel(shown, outlines=outlines, plane=plane, window="" if scan else (-0.5, 2.5))
+            for plane in ("axial", "coronal", "sagittal")
+        ]
+        field = None if scan else Image(np.broadcast_to(True, grid.shape), grid)
+        caption = worst if len(self.regions) > 1 else ""
+        return strip(panels, field, at_mm=at_mm, pixels=220 if scan else 300, caption=caption)
+
+
+def off_grid(prediction: Values, grid: Grid) -> DataError:
+    return DataError(
+        f"{prediction.path}: its grid ({prediction.image.grid}) is not the reference's ({grid}); "
+        "if it is in the same world space, add --resample-pred"
+    )
+
+
+def _reference_labels(
+    data: Array, path: Path, protocol: Protocol, scoring: ReferenceScoring
+) -> Array:
+    if scoring.reference_label:
+        return to_mask(
+            _whole(data, path), PredictionSettings(pred_label=scoring.reference_label), path
+        )
+    if protocol.regions:
+        return _whole(data, path)
+    if data.dtype.kind == "f" and data.min() > -0.01 and data.max() < 1.01:
+        return data >= 0.5  # raters' votes, or a mask that was interpolated
+    if protocol.erased and np.array_equal(data != 0, data == 255):
+        return data != 0
+    return _whole(data, path)
+
+
+def _whole(data: Array, path: Path) -> Array:
+    if data.dtype.kind == "f":
+        raise DataError(
+            f"{path}: holds fractions, not labels; give the label map, and resample such maps by "
+            "nearest neighbour"
+        )
+    return data

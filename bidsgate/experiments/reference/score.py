@@ -1,0 +1,132 @@
+"""The tool's prediction on the clean twin, against an expert's mask of the same scan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import bidsgate
+from bidsgate.engine.context import ScoringContext, primary_modality
+from bidsgate.engine.experiment import Scorer
+from bidsgate.errors import DataError
+from bidsgate.experiments.reference import cohort
+from bidsgate.experiments.reference.options import ReferenceScoring
+from bidsgate.experiments.reference.records import (
+    ReferenceEvidence,
+    ReferenceScore,
+    ReferenceScores,
+    RegionScore,
+)
+from bidsgate.experiments.reference.reference_pair import EXPERIMENT_NAME, ReferencePair, Values
+from bidsgate.metrics.protocols import PROTOCOLS
+from bidsgate.results.base import ScanResult
+from bidsgate.results.cases import CLEAN, CaseManifest
+from bidsgate.storage.files import sha256
+from bidsgate.storage.images import read_values
+from bidsgate.storage.tables import Row, index_rows, read_table
+
+_NAMES = ("subject", "participant_id", "participant", "scan", "case", "id")
+_TELL_SCANS_APART = ("session", "session_id", "run", "scan", "case")
+
+
+def select(records: Sequence[CaseManifest], scoring: ReferenceScoring) -> list[CaseManifest]:
+    """A record for each scan: one with a clean twin or, failing that, one that will say why not."""
+    if not scoring.reference:
+        return []
+    chosen: dict[str, CaseManifest] = {}
+    for record in sorted(records, key=lambda r: (not _has_twin(r), r.status == "ready")):
+        chosen.setdefault(record.base, record)
+    return [chosen[base] for base in sorted(chosen)]
+
+
+def _has_twin(record: CaseManifest) -> bool:
+    return record.status == "ready" and any(case.condition == CLEAN for case in record.cases)
+
+
+def score(context: ScoringContext, scoring: ReferenceScoring) -> ReferenceScore:
+    twin = context.case(CLEAN)
+    if twin is None:
+        raise DataError(
+            f"{context.record.base} has no clean twin to score against --reference; make one at "
+            "the participant level with --experiments reference"
+        )
+    path = context.inputs["reference"]
+    modality, reference = context.placed(read_values(path), twin)
+    if modality is None and not scoring.resample_pred:
+        raise DataError(
+            f"{path}: its grid ({reference.grid}) is not one of the scan's "
+            f"({context.grid(twin, primary_modality(twin))}); if it is in the same world space, "
+            "add --resample-pred"
+        )
+
+    def predict() -> Values:
+        prediction = context.prediction(twin)
+        return Values(prediction.values, prediction.path)
+
+    matchup = ReferencePair.of(
+        Values(reference, path), predict, PROTOCOLS[scoring.protocol], scoring
+    )
+    picture = None if matchup.problem else matchup.picture(context.image(twin))
+    extras = {"picture": picture, "reference_sha256": sha256(path)}
+    return matchup.score(context.record).model_copy(update=extras)
+
+
+def summarise(
+    results: Sequence[ScanResult[ReferenceScore]], scoring: ReferenceScoring | None
+) -> ReferenceEvidence:
+    tabled = {not result.cases_digest for result in results}
+    if len(tabled) > 1:
+        raise DataError(
+            "a table of Dice cannot be pooled with scores that bidsgate measured against reference "
+            "masks; give one or the other"
+        )
+    return cohort.summarise(
+        [result.score for result in results],
+        [result.subject for result in results],
+        PROTOCOLS[scoring.protocol] if scoring and not any(tabled) else None,
+    )
+
+
+def scores_from_table(path: Path, pipeline: str) -> ReferenceScores:
+    """A user's own Dice values, a row for each scan, as the experiment's scores."""
+    rows = index_rows(read_table(path, [_NAMES, ("dice", "dsc", "dice_score")]), _scan_of)
+    if not rows:
+        raise DataError(f"{path}: has no rows below its header; add one for each scan")
+    results = [
+        ScanResult[ReferenceScore](
+            subject=f"sub-{label}",
+            scan=" ".join(dict.fromkeys(row.cells[c] for c in _naming(row))),
+            cases_digest="",
+            seed=0,
+            score=ReferenceScore(
+                regions={"lesion": RegionScore(values={"dice": row.number("dice", 0, 1)})}
+            ),
+        )
+        for (label, *_), row in rows.items()
+    ]
+    return ReferenceScores(
+        pipeline=pipeline,
+        experiment=EXPERIMENT_NAME,
+        bidsgate_version=bidsgate.__version__,
+        summary=summarise(results, None),
+        results=results,
+    )
+
+
+def _naming(row: Row) -> list[str]:
+    return ["subject", *filter(row.has, _TELL_SCANS_APART)]
+
+
+def _scan_of(row: Row) -> tuple[str, ...]:
+    if row.text("subject").lower() in ("mean", "average", "median", "total", "all", "sd", "std"):
+        raise row.error("is a summary, not a scan; remove it")
+    return tuple(row.text(c).removeprefix("sub-").removeprefix("ses-") for c in _naming(row))
+
+
+SCORER = Scorer(
+    score=score,
+    summarise=summarise,
+    select=select,
+    case_failures=lambda score: score.failures,
+    read_saved=lambda path: scores_from_table(path, ""),
+)

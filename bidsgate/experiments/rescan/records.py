@@ -1,0 +1,138 @@
+"""Plans and scores of the `rescan` experiment."""
+
+from bidsgate.results.acquisition import RescanPlan
+from bidsgate.results.base import (
+    Document,
+    Evidence,
+    Figures,
+    Picture,
+    Point,
+    Record,
+    ScanResult,
+    Scores,
+)
+from bidsgate.results.cases import digest
+
+
+class RescanTruth(Document):
+    """How each copy was made, by condition."""
+
+    plans: dict[str, RescanPlan]
+
+
+class Copy(Record):
+    """What the tool marked on one copy."""
+
+    condition: str
+    lesions: int
+    """Components of at least `--min-mm3`."""
+    volume_mm3: float
+    """Of all marked voxels."""
+
+
+class Pair(Figures):
+    """What changed from one copy to a later one, although nothing did."""
+
+    first: str
+    second: str
+    dice: float | None
+    new: int
+    new_mm3: float
+    resolved: int
+    resolved_mm3: float
+    count_change: int
+    volume_change_mm3: float
+    volume_change_pct: float | None
+    """Of the first copy's volume."""
+
+
+class Flicker(Record):
+    """A lesion that the tool marks on some copies and not on others."""
+
+    centre_mm: Point
+    """In the source's world."""
+    volume_mm3: float
+    """The largest that it has on any copy."""
+    marked_on: list[str]
+    picture: Picture | None = None
+
+
+class Repeatability(Figures):
+    """Figures over pairs of copies. The `believable_` ones are lower bounds."""
+
+    copies: int
+    """Per scan."""
+    pairs: int
+    empty_copies: int
+    """Copies on which the tool marked nothing."""
+    mean_dice: float | None
+    invented_new_per_pair: float
+    invented_resolved_per_pair: float
+    invented_new_mm3_per_pair: float
+    invented_resolved_mm3_per_pair: float
+    abs_volume_change_mm3_mean: float
+    abs_volume_change_pct_mean: float | None
+    believable_new_lesions: int | None
+    """The fewest new, or resolved, lesions that are more than 95 % of pairs show."""
+    believable_count_change: int | None
+    """The smallest change in the number of lesions beyond the repeatability coefficient."""
+    believable_volume_change_mm3: float | None
+    """The repeatability coefficient: 1.96 times the root mean square change."""
+    believable_volume_change_pct: float | None
+
+
+class RescanScore(Repeatability):
+    """One scan's score."""
+
+    grid: str
+    """The modality whose grid was scored on."""
+    min_mm3: float
+    repositioned: bool
+    per_copy: list[Copy]
+    per_pair: list[Pair]
+    flickering: list[Flicker]
+    """Largest first; the first few have pictures."""
+
+
+class RescanEvidence(Repeatability, Evidence):
+    """`evidence.rescan` of a segcard."""
+
+    min_mm3: float
+    repositioned: bool
+
+
+class RescanScores(Scores[RescanScore, RescanEvidence]):
+    """`scores_rescan.json`."""
+
+
+class RescanSummary(Repeatability, Document):
+    """`summary.json` of `rescanphantom`: one scan's score, without the lesions that flicker."""
+
+    pipeline: str
+    bidsgate_version: str
+    grid: str
+    min_mm3: float
+    repositioned: bool
+    seed: int
+    """The scan's own seed."""
+    inputs: dict[str, str]
+    cases_digest: str
+    per_copy: list[Copy]
+    per_pair: list[Pair]
+
+    def as_scores(self) -> RescanScores:
+        """For a card. The scan has no name of its own, so it is named after its images' hashes."""
+        name = f"sub-{digest(sorted(self.inputs.values()))[:8]}"
+        fields = dict(self)
+        score = RescanScore(**fields, flickering=[])
+        return RescanScores(
+            **fields,
+            experiment="rescan",
+            settings={"k": self.copies, "reposition": self.repositioned},
+            scoring={"min_mm3": self.min_mm3},
+            summary=RescanEvidence(**fields, scans=1, subjects=1),
+            results=[ScanResult[RescanScore](**fields, subject=name, scan=name, score=score)],
+        )
+
+
+SCORES = RescanScores

@@ -1,0 +1,1 @@
+"""Making and scoring cases with injected lesions, for the experiments that share them."""

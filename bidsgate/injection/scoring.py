@@ -1,0 +1,198 @@
+"""Scoring one case with injected lesions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bidsgate.engine.context import (
+    Prediction,
+    ScoringContext,
+    primary_modality,
+    structural_modality,
+)
+from bidsgate.errors import DataError
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.pictures import BLUE, ORANGE, PINK, Outline, Panel, close_up
+from bidsgate.imaging.resample import resample_like
+from bidsgate.metrics.recovery import Recovery, score_recovery
+from bidsgate.results.base import Picture
+from bidsgate.results.cases import CLEAN, Case
+from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionTruth
+from bidsgate.results.lesions import (
+    HEIGHT_BINS,
+    SIZE_BINS,
+    LesionOutcome,
+    LesionScore,
+    Outcome,
+    Tally,
+)
+from bidsgate.settings.lesions import RecoveryScoring
+from bidsgate.storage.images import read_values
+from bidsgate.storage.tables import read_label_names
+
+NO_TWIN = "no prediction on a clean twin was given"
+NO_LESIONS = "there is no injected lesion to count"
+TWIN_FIGURES = (
+    "induced_fp_components",
+    "induced_fp_volume_mm3",
+    "preexisting_fp_components",
+    "preexisting_fp_volume_mm3",
+)
+
+
+def score_case(
+    context: ScoringContext, case: Case, scoring: RecoveryScoring, pictures: bool = True
+) -> LesionScore:
+    """The score on the grid that the tool chose, against the labels on that grid."""
+    truth = context.truth_record(case.condition, "dseg", LesionTruth)
+    prediction = context.prediction(case)
+    mask, twin = prediction.mask, twin_mask(context, case, prediction)
+    labels = context.truth_image(truth.labels[prediction.modality], "dseg", prediction.modality)
+    labels = resample_like(labels, mask.grid)
+    found = score_recovery(
+        mask.data,
+        labels.data,
+        len(truth.lesions),
+        mask.grid.spacing_mm,
+        scoring.fp_margin,
+        twin.data if twin else None,
+    )
+    regions = _regions(context, case, labels, len(truth.lesions))
+    missed = [lesion for lesion in truth.lesions if not found.recovered[lesion.index - 1]]
+    shown = _pictures(context, case, missed, labels, mask, twin) if pictures and missed else {}
+    outcomes = [
+        LesionOutcome(
+            id=lesion.index,
+            centre_mm=lesion.centre_mm,
+            nominal_volume_mm3=lesion.nominal_volume_mm3,
+            volume_mm3=found.voxels[i] * mask.grid.voxel_mm3,
+            contrast=lesion.contrasts[primary_modality(case)],
+            voxels=found.voxels[i],
+            height_frac=lesion.height,
+            depth_mm=lesion.depth_mm,
+            bin=SIZE_BINS[(lesion.nominal_volume_mm3 >= 100) + (lesion.nominal_volume_mm3 > 500)],
+            height=HEIGHT_BINS[(lesion.height >= 1 / 3) + (lesion.height >= 2 / 3)],
+            location=lesion.location,
+            region=regions[i],
+            detected=bool(found.covered[i] > 0),
+            recovered=bool(found.recovered[i]),
+            outcome=_outcome(found, i),
+            overlap_fraction=found.covered[i],
+            picture=shown.get(lesion.index),
+        )
+        for i, lesion in enumerate(truth.lesions)
+    ]
+    total, false, induced = tally(outcomes), found.false, found.induced
+    undefined = dict.fromkeys(() if twin else TWIN_FIGURES, NO_TWIN) | total.undefined
+    undefined |= dict.fromkeys(() if outcomes else ("dice", "volume_ratio"), NO_LESIONS)
+    return LesionScore(
+        **total.model_dump(exclude={"undefined", "intervals", "n"}),
+        lesions=total.n,
+        undefined=undefined,
+        twin=twin is not None,
+        grid=prediction.modality,
+        requested=truth.requested,
+        dice=found.dice,
+        volume_ratio=found.volume_ratio,
+        false_positive_components=false.components,
+        false_positive_volume_mm3=false.volume_mm3,
+        induced_fp_components=induced.components if induced else None,
+        induced_fp_volume_mm3=induced.volume_mm3 if induced else None,
+        preexisting_fp_components=false.components - induced.components if induced else None,
+        preexisting_fp_volume_mm3=false.volume_mm3 - induced.volume_mm3 if induced else None,
+        **breakdowns(outcomes, lambda chosen: tally([outcomes[i] for i in chosen])),
+        per_lesion=outcomes,
+    )
+
+
+def twin_mask(context: ScoringContext, case: Case, prediction: Prediction) -> Image | None:
+    """What the tool marks without the lesions, on the prediction's grid."""
+    twin, baseline = context.case(CLEAN), context.inputs.get("baseline")
+    if not (twin or baseline):
+        return None
+    if baseline and baseline.resolve() == prediction.path.resolve():
+        raise DataError(f"{baseline} is both --pred and --baseline; give the source scan's output")
+    return resample_like(context.prediction(twin or case, baseline).mask, prediction.values.grid)
+
+
+def tally(lesions: Sequence[LesionOutcome]) -> Tally:
+    detected = sum(lesion.detected for lesion in lesions)
+    recovered = sum(lesion.recovered for lesion in lesions)
+    return Tally(
+        n=len(lesions),
+        detected=detected,
+        recovered=recovered,
+        sensitivity=detected / len(lesions) if lesions else None,
+        recovered_fraction=recovered / len(lesions) if lesions else None,
+        undefined=dict.fromkeys(
+            () if lesions else ("sensitivity", "recovered_fraction"), NO_LESIONS
+        ),
+    )
+
+
+def breakdowns(
+    lesions: Sequence[LesionOutcome], count: Callable[[list[int]], Tally]
+) -> dict[str, Any]:
+    """`by_size` and its like. `count` tallies the lesions at some positions."""
+
+    def by(key: str, groups: Iterable[str]) -> dict[str, Tally]:
+        members: dict[str, list[int]] = {group: [] for group in groups}
+        for position, lesion in enumerate(lesions):
+            members.get(getattr(lesion, key), []).append(position)
+        return {group: count(positions) for group, positions in members.items()}
+
+    return {
+        "by_size": by("bin", SIZE_BINS),
+        "by_height": by("height", HEIGHT_BINS),
+        "by_location": by("location", LOCATIONS),
+        "by_region": by("region", sorted({each.region for each in lesions if each.region})),
+    }
+
+
+def _outcome(found: Recovery, i: int) -> Outcome:
+    if found.recovered[i]:
+        return "recovered"
+    if not found.covered[i]:
+        return "untouched"
+    if found.marked_on_twin[i]:
+        return "marked on the twin"
+    return "swamped" if found.covered[i] > 0.1 else "too little covered"
+
+
+def _regions(context: ScoringContext, case: Case, labels: Image, count: int) -> list[str | None]:
+    """The region that holds most of each lesion."""
+    if "regions" not in context.inputs:
+        return [None] * count
+    path = context.inputs["regions"]
+    _, regions = context.placed(read_values(path), case, structural_modality(case))
+    if regions.data.dtype.kind == "f":
+        raise DataError(f"{path}: holds fractions, not labels; resample it by nearest neighbour")
+    names = {0: "outside all regions"} | read_label_names(context.inputs.get("region_names"))
+    occupied = labels.crop(bounding_box(labels.data))
+    voxels = np.argwhere(occupied.data)
+    lesion: Array = occupied.data[tuple(voxels.T)]
+    region = regions.at(occupied.grid.to_world(voxels))
+    votes = (Counter(sorted(region[lesion == index + 1].tolist())) for index in range(count))
+    return [names.get(won := each.most_common(1)[0][0], str(won)) for each in votes]
+
+
+def _pictures(
+    context: ScoringContext,
+    case: Case,
+    lesions: Sequence[InjectedLesion],
+    labels: Image,
+    mask: Image,
+    twin_marks: Image | None,
+) -> dict[int, Picture]:
+    brain = context.truth_image("brain", "mask", structural_modality(case))
+    after, twin = context.image(case), context.case(CLEAN)
+    marked = [Outline(twin_marks, PINK)] if twin_marks else []
+    panels = [Panel(context.image(twin), "before", marked)] if twin else []
+    panels.append(Panel(after, "after"))
+    panels.append(Panel(after, "outlines", [Outline(labels, BLUE), Outline(mask, ORANGE)]))
+    return {lesion.index: close_up(panels, brain, lesion.centre_mm) for lesion in lesions}

@@ -1,0 +1,78 @@
+"""Threads within the work on one scan, as far as its share of the CPUs allows."""
+
+import math
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from threading import Semaphore
+from typing import TypeVar
+
+CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+T = TypeVar("T")
+R = TypeVar("R")
+# Each case in the making holds several volumes, so large ones are made one at a time.
+_LARGE_VOXELS = 2**25
+_WORTH_A_THREAD_RUNS = 3000  # about a millisecond of work
+
+share: ContextVar[Callable[[], int]] = ContextVar("share")
+
+
+@cache
+def available_cpus() -> int:
+    """The CPUs that affinity (Slurm) and quota (Docker) allow."""
+    counts = [len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such hierarchy, or "max"
+            quota, period = map(int, " ".join((CGROUP / n).read_text() for n in names).split())
+            counts += [math.ceil(quota / period)] if quota > 0 else []
+    return min(counts)
+
+
+def inner_threads() -> int:
+    """This scan's share of `--nprocs` at this moment; outside a worker, every CPU."""
+    return share.get(available_cpus)()
+
+
+def prefetch(make: Callable[[T], R], items: Iterable[T], voxels: int) -> Iterator[R]:
+    """`map`, with the next results made meanwhile. The caller counts among the scan's threads."""
+    threads = inner_threads()
+    if threads == 1:
+        yield from map(make, items)
+        return
+    helpers = 1 if voxels > _LARGE_VOXELS else 2
+    cpus = Semaphore(threads)
+
+    def work(item: T) -> R:
+        share.set(lambda: max(1, (threads - 1) // helpers))
+        with cpus:
+            return make(item)
+
+    def hand_over(future: Future[R]) -> Iterator[R]:
+        result = future.result()
+        with cpus:
+            yield result
+
+    with ThreadPoolExecutor(helpers) as pool:
+        waiting: deque[Future[R]] = deque()
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > helpers:
+                yield from hand_over(waiting.popleft())
+        while waiting:
+            yield from hand_over(waiting.popleft())
+
+
+def map_pair(work: Callable[[T], R], sides: Sequence[T], runs: int) -> list[R]:
+    """`work(side)` for each side. `runs` is the size of the work, in runs of voxels."""
+    if len(sides) < 2 or runs < _WORTH_A_THREAD_RUNS or inner_threads() < 2:
+        return [work(side) for side in sides]
+    with ThreadPoolExecutor(1) as pool:
+        others = pool.map(work, sides[1:])
+        return [work(sides[0]), *others]

@@ -1,0 +1,134 @@
+"""A card for other readers: CI systems and spreadsheets."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+from xml.etree import ElementTree
+
+from bidsgate.engine.registry import experiment
+from bidsgate.reports.card import THESE_SCANS_ONLY, AllScores, topics
+from bidsgate.reports.numbers import figure, span
+from bidsgate.results.card import Segcard
+from bidsgate.results.redact import without_paths
+
+_NAMING = ("experiment", "subject", "session", "scan")
+_SHOWN_FAILURES = 20
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+# A test of a JUnit file: its group, its name, what was found, and whether that is a pass.
+Test = tuple[str, str, str, bool]
+
+
+def junit(suite: str, tests: Sequence[Test]) -> str:
+    counts = {"tests": str(len(tests)), "failures": str(sum(not test[3] for test in tests))}
+    root = ElementTree.Element("testsuites", counts)
+    element = ElementTree.SubElement(root, "testsuite", counts, name=suite, errors="0", skipped="0")
+    for group, name, finding, passed in tests:
+        case = ElementTree.SubElement(element, "testcase", classname=group, name=name)
+        if passed:
+            ElementTree.SubElement(case, "system-out").text = finding
+        else:
+            ElementTree.SubElement(case, "failure", message=finding).text = finding
+    ElementTree.indent(root)
+    text = ElementTree.tostring(root, encoding="unicode")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{_NOT_IN_XML.sub("?", text)}\n'
+
+
+def card_junit(card: Segcard) -> str:
+    """A test for each requirement and each failed case, or one that says that none failed."""
+    tests: list[Test] = [
+        ("bidsgate.requirements", each.requirement, each.finding, each.met)
+        for each in card.verdict.requirements
+    ]
+    tests += [
+        (f"bidsgate.cases.{each.experiment}", each.scan, each.reason, False)
+        for each in card.failures
+    ] or [("bidsgate.cases", "no case failed", "", True)]
+    return junit(f"bidsgate: {card.segmenter}", tests)
+
+
+def plain(text: str) -> str:
+    r"""Text that Markdown shows as it is.
+
+    >>> print(plain("<b>a|b_c</b>"))
+    &lt;b&gt;a\|b\_c&lt;/b&gt;
+    """
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"([\\`*_\[\]|#~$@])", r"\\\1", text)
+
+
+def markdown_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """The lines of a table and a blank one; none if it has no row."""
+    lines = [f"| {' | '.join(map(plain, row))} |" for row in (columns, *rows)]
+    return [lines[0], "|---" * len(columns) + "|", *lines[1:], ""] if lines[1:] else []
+
+
+def markdown_list(title: str, items: Sequence[str]) -> list[str]:
+    return [f"**{title}**", "", *(f"- {plain(item)}" for item in items), ""] if items else []
+
+
+def card_markdown(card: Segcard, scores: AllScores) -> str:
+    """The first page, for a job's summary or a comment on a pull request."""
+    verdict, every = card.verdict, topics(card, scores)
+    figures = [
+        [
+            topic.title,
+            h.label,
+            figure(h.value, h.unit, h.percent),
+            span(h.interval, h.percent),
+            h.of,
+        ]
+        for topic in every
+        for h in topic.headlines
+    ]
+    judged = [
+        [j.requirement, "met" if j.met else "MISSED", j.finding] for j in verdict.requirements
+    ]
+    failures = [f"{f.scan} ({f.experiment}): {f.reason}" for f in card.failures[:_SHOWN_FAILURES]]
+    if more := len(card.failures) - len(failures):
+        failures.append(f"and {more:,} more")
+    lines = [
+        f"## {plain(card.segmenter)}: {verdict.status}",
+        "",
+        verdict.summary,
+        "",
+        *markdown_table(["Requirement", "Result", "Finding"], judged),
+        *markdown_table(["Evidence", "Figure", "Value", "95 % interval", "Of"], figures),
+        *([THESE_SCANS_ONLY, ""] if any("†" in row[3] for row in figures) else []),
+        *markdown_list("Weakest points", verdict.weakest_points),
+        *markdown_list("Failures", failures or ["None."]),
+        *markdown_list("Notes", card.notes),
+        *markdown_list(
+            "Not measured", [f"{t.title}: {t.remedy}" for t in every if not t.headlines]
+        ),
+        f"bidsgate {card.bidsgate_version} tests software, not disease.",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def tables(scores: AllScores) -> dict[str, tuple[list[str], list[dict[str, Any]]]]:
+    """The columns and rows of `cases` and of `lesions`. A failure is a row of the first."""
+    cases: list[dict[str, Any]] = []
+    lesions: list[dict[str, Any]] = []
+    for name, each in scores.items():
+        own = experiment(name).section
+        for result in each.results:
+            which = {"experiment": name} | {key: getattr(result, key) for key in _NAMING[1:]}
+            cases += [{**row, **which} for row in own.case_rows(result.score)]
+            lesions += [{**row, **which} for row in own.lesion_rows(result.score)]
+        cases += [
+            {
+                "experiment": name,
+                "subject": f.subject,
+                "scan": f.scan,
+                "failure": without_paths(f.reason),
+            }
+            for f in each.failures
+        ]
+    return {
+        "cases": (list(dict.fromkeys(chain(_NAMING, *cases, ["failure"]))), cases),
+        "lesions": (list(dict.fromkeys(chain(_NAMING, *lesions))), lesions),
+    }

@@ -1,0 +1,50 @@
+"""How masks are read: the tool's, and those that it is held against."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bidsgate.errors import UsageError
+from bidsgate.settings.base import Settings, option
+
+TOOL_KINDS = ("lesions", "structure", "labels", "volumes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionSettings(Settings):
+    """Reading predictions"""
+
+    pred: str | None = option(
+        None,
+        "the tool's output for each case (default: that of bidsgate's launches)",
+        names="case",
+        outputs=True,
+    )
+    pred_label: tuple[int, ...] = option((), "the label, or labels, to take from a label map")
+    threshold: float | None = option(
+        None, "a voxel counts from this value up (default: 0.5 for values from 0 to 1)"
+    )
+    resample_pred: bool = option(False, "accept predictions on grids other than the case's")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pred_label and self.threshold is not None:
+            raise UsageError("--pred-label and --threshold exclude each other; give one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceMasks(Settings):
+    """Reference masks"""
+
+    reference: str | None = option(
+        None, "expert masks of the scans, to score the tool against", names="source"
+    )
+    reference_label: tuple[int, ...] = option(
+        (), "the label, or labels, to take from a reference label map"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionNames(Settings):
+    """Reading predictions"""
+
+    region_names: Path | None = option(None, "a table of the labels' index and name")

@@ -1,0 +1,1 @@
+"""Confidence intervals and paired tests, with the subject as the unit."""

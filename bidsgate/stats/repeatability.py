@@ -1,0 +1,15 @@
+"""The least change that a repeated measurement can be believed to show."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def repeatability_coefficient(changes: Sequence[float]) -> float:
+    """The change that 95 % of pairs stay within when nothing changed (Bland and Altman).
+
+    >>> repeatability_coefficient([10, -10])
+    19.6
+    """
+    return 1.96 * math.sqrt(np.mean(np.square(changes)))

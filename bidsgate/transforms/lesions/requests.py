@@ -1,0 +1,80 @@
+"""Which lesions to ask for: their volumes, and their contrasts on each modality."""
+
+from __future__ import annotations
+
+from itertools import cycle, islice
+from statistics import NormalDist
+
+import numpy as np
+
+from bidsgate.imaging import Array
+from bidsgate.settings.lesions import FLAIR_CONTRAST, T1_CONTRAST
+from bidsgate.transforms.lesions.placement import Request
+
+VOLUMES_MM3 = (30.0, 80.0, 200.0, 600.0, 1500.0)
+
+# Fitted to the expert lesions of two patients (Lesjak et al.), at these volumes. Small lesions
+# hardly show on T1w and T2w, and large ones do. They had no PDw, so its ratio is a guess.
+_FITTED_MM3 = (20, 200, 600)
+_CORE_FLAIR, _CORE_SPREAD = (0.44, 0.63, 0.575), 0.22  # the median, and the SD of the logarithm
+_PER_FLAIR = {
+    "FLAIR": (1, 1, 1),
+    "T1w": (-0.33, -0.6, -0.7),
+    "T2w": (1.25, 2.0, 2.1),
+    "PDw": (0.4, 0.4, 0.4),
+}
+_GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+def standard(count: int = 12, flair: float | None = None, t1: float | None = None) -> list[Request]:
+    """Lesions of one contrast that cycle through five volumes."""
+    flair, t1 = FLAIR_CONTRAST if flair is None else flair, T1_CONTRAST if t1 is None else t1
+    contrasts = _contrasts(flair, t1, _FITTED_MM3[0])
+    return [Request(volume, contrasts) for volume in islice(cycle(VOLUMES_MM3), count)]
+
+
+def realistic(
+    count: int, rng: np.random.Generator, flair: float | None = None, t1: float | None = None
+) -> list[Request]:
+    """The same volumes, with the contrasts that are not given drawn like those of real lesions."""
+    requests = []
+    ranks = 0.01 + 0.98 * _spread(count, rng)
+    for volume, rank in zip(cycle(VOLUMES_MM3), ranks):
+        drawn = _at(volume, _CORE_FLAIR) * np.exp(_CORE_SPREAD * NormalDist().inv_cdf(rank))
+        core = round(float(drawn), 4) if flair is None else flair
+        requests.append(Request(volume, _contrasts(core, t1, volume)))
+    return requests
+
+
+def graded(
+    count: int,
+    volumes_mm3: tuple[float, ...],
+    contrasts: tuple[float, ...],
+    rng: np.random.Generator,
+) -> list[Request]:
+    """Lesions spread evenly over two ranges, by the logarithm of volume and by FLAIR contrast.
+
+    They come smallest first, and every k-th of them is spread evenly too.
+    """
+    low, high = np.log(volumes_mm3)
+    volumes = np.exp(low + (high - low) * (np.arange(count) + rng.random(count)) / count)
+    cores = contrasts[0] + (contrasts[1] - contrasts[0]) * _spread(count, rng)
+    return [
+        Request(round(volume, 2), _contrasts(round(core, 4), None, volume))
+        for volume, core in zip(volumes.tolist(), cores.tolist(), strict=True)
+    ]
+
+
+def _spread(count: int, rng: np.random.Generator) -> Array:
+    """Numbers from 0 to 1, each uniform, of which no run leaves a wide gap."""
+    return (rng.random() + _GOLDEN * np.arange(count)) % 1
+
+
+def _at(volume_mm3: float, values: tuple[float, ...]) -> float:
+    return float(np.interp(np.log(volume_mm3), np.log(_FITTED_MM3), values))
+
+
+def _contrasts(flair: float, t1: float | None, volume_mm3: float) -> dict[str, float]:
+    fitting = {name: flair * _at(volume_mm3, ratios) for name, ratios in _PER_FLAIR.items()}
+    contrasts = {name: round(max(value, -1), 4) for name, value in fitting.items()}
+    return contrasts if t1 is None else contrasts | {"T1w": t1}

@@ -1,0 +1,13 @@
+"""Shrinking the brain, or a part of it, by a known factor.
+
+plan = draw(brain, find_tissue(scan.structural, brain))
+after = Chain([plan.step(0.95).warp]).render(image)
+"""
+
+from bidsgate.transforms.warps.plan import Atrophy, Step, draw
+from bidsgate.transforms.warps.render import Chain
+from bidsgate.transforms.warps.sham import choose_shift, sham_image
+from bidsgate.transforms.warps.tissue import find_tissue
+from bidsgate.transforms.warps.warp import Warp
+
+__all__ = ["Atrophy", "Chain", "Step", "Warp", "choose_shift", "draw", "find_tissue", "sham_image"]

@@ -1,0 +1,54 @@
+"""Telling brain tissue from the fluid that takes up its loss."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.axis_aligned import Regridder, axis_aligned, coarsened, regrid
+from bidsgate.imaging.grid import bounding_box
+
+_NOISE_SIGMA_MM = 0.5
+_BIAS_SIGMA_MM = 20.0
+_BINS = 128
+
+
+def find_tissue(image: Image, brain: Image) -> Image:
+    """The brain less its CSF, which is the darkest of three classes of a T1w or a FLAIR.
+
+    `brain` and the result are masks on the image's grid.
+    """
+    tissue = brain.with_data(np.zeros(brain.grid.shape, bool, order="F"))
+    whole = axis_aligned(brain)[0]
+    box = bounding_box(whole.data)
+    inside = whole.crop(box)
+    values = regrid(axis_aligned(image)[0], inside.grid, _NOISE_SIGMA_MM)
+
+    step = (slice(None, None, 2),) * 3
+    sample, counted = values.crop(step), inside.data[step]
+    # The bright class is white matter on a T1w, so its mean nearby follows the coil's bias.
+    bright = counted & (sample.data >= _class_limits(sample.data[counted])[1])
+    bright &= sample.data <= np.percentile(sample.data[counted], 99.5)
+    coarse = coarsened(sample, 8.0).grid
+    blur = Regridder(sample.grid, coarse, _BIAS_SIGMA_MM)
+    usual = np.median(sample.data[bright])
+    level = Image((blur(sample.data * bright) + 1e-3 * usual) / (blur(bright) + 1e-3), coarse)
+    flat = values.data / regrid(level, values.grid).data
+    tissue.canonical().data[box] = inside.data & (flat >= _class_limits(flat[step][counted])[0])
+    return tissue
+
+
+def _class_limits(values: Array) -> Array:
+    """Otsu's two thresholds. Vessels and fat are clipped, or they would form their own class."""
+    low, high = np.percentile(values, [0.1, 99.5])
+    counts, edges = np.histogram(np.clip(values, low, high), _BINS)
+    if high <= 0 or np.count_nonzero(counts) < 3:
+        raise DataError(
+            "the brain has no contrast between tissue and CSF; check the image and the brain mask"
+        )
+    # Every pair of cuts at once: importing scikit-image's would take longer than the whole warp.
+    count, total = (np.cumsum([0, *each]) for each in (counts, counts * np.arange(_BINS)))
+    merit = (total - total[:, None]) ** 2 / np.maximum(count - count[:, None], 1)
+    between = np.triu(merit[0, :, None] + merit + merit[:, -1], 1)
+    return edges[list(np.unravel_index(between.argmax(), between.shape))]

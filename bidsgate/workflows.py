@@ -1,0 +1,126 @@
+"""What commands share: options into settings, and the two levels joined to their pages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bidsgate.engine import registry
+from bidsgate.errors import BidsgateError, UsageError
+from bidsgate.settings import Settings
+from bidsgate.settings.base import Options
+from bidsgate.settings.command import PathName
+from bidsgate.settings.common import Pipeline, Resources, Selection, Writing
+from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.storage.files import sweep, write_text
+from bidsgate.storage.layout import Layout, ScanFiles
+from bidsgate.storage.records import read_record, write_record
+
+if TYPE_CHECKING:
+    from bidsgate.engine.participant import Prepared
+    from bidsgate.results.base import Failure, Scores
+    from bidsgate.settings.tool import ToolSettings
+
+
+def raise_first(failures: Sequence[Failure]) -> None:
+    """For a command on a single scan, whose failure leaves nothing to report."""
+    if failures:
+        raise BidsgateError(failures[0].reason, failures[0].exit_code)
+
+
+def prepare(
+    layout: Layout,
+    scans: Sequence[ScanFiles],
+    settings: Mapping[str, Settings],
+    options: Options,
+    tool: ToolSettings | None = None,
+) -> Prepared:
+    """Make the cases, run the tool if there is one, and write each subject's page."""
+    from bidsgate.engine.participant import prepare_all
+
+    resources, writing = Resources.pick(options), Writing.pick(options)
+    prepared = prepare_all(layout, scans, settings, resources=resources, writing=writing, tool=tool)
+    _write_subject_pages(layout, sorted({scan.name.subject for scan in scans}))
+    return prepared
+
+
+def prepare_dataset(
+    bids_dir: PathName,
+    layout: Layout,
+    experiments: Iterable[str],
+    options: Options,
+    tool: ToolSettings | None = None,
+) -> Prepared:
+    """As `prepare`, for the selected scans of a BIDS dataset."""
+    from bidsgate.storage.bids import find_scans
+    from bidsgate.storage.datasets import refuse_writing_into
+
+    settings = {name: registry.experiment(name).settings.pick(options) for name in experiments}
+    refuse_writing_into(Path(bids_dir), layout)
+    scans = find_scans(Path(bids_dir), Selection.pick(options))
+    return prepare(layout, scans, settings, options, tool)
+
+
+def inject(bids_dir: PathName, layout: Layout, experiment: str, options: Options) -> Prepared:
+    """One experiment's cases, for an `inject-` command."""
+    return prepare_dataset(bids_dir, layout, [experiment], options)
+
+
+def with_preset(layout: Layout, pipeline: str, options: Options) -> Options:
+    """The options, with a preset's way of reading predictions where the user named none."""
+    from bidsgate.storage.launches import prediction_defaults
+
+    defaults = prediction_defaults(layout, pipeline)
+    reading = PredictionSettings.pick(options)
+    if reading.pred_label or reading.threshold is not None:
+        defaults = {k: v for k, v in defaults.items() if k not in ("pred_label", "threshold")}
+    return {**options, **defaults}
+
+
+def score(truth_dir: PathName, experiment: str, options: Options) -> Any:
+    """One experiment's scores, for a `score-` command. `options` hold the pipeline's name."""
+    from bidsgate.engine.group import score_all
+
+    scoring = registry.experiment(experiment).scoring
+    scores = score_all(
+        Layout.existing(Path(truth_dir)),
+        Pipeline.pick(options).name,
+        {experiment: scoring.pick(options)},
+        resources=Resources.pick(options),
+        selection=Selection.pick(options),
+    )
+    if experiment not in scores:
+        raise UsageError(f"{truth_dir} holds no {experiment} cases; make them first")
+    return scores[experiment]
+
+
+def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
+    """Write `scores_<experiment>.json`, its tables, and `scorecard_<experiment>.html`."""
+    from bidsgate.reports import exports, scorecard
+    from bidsgate.storage.tables import write_table
+
+    for kind, table in exports.tables({scores.experiment: scores}).items():
+        write_table(Path(out, f"scores_{scores.experiment}_{kind}.tsv"), *table)
+    write_record(Path(out, f"scores_{scores.experiment}.json"), scores)
+    write_text(Path(out, f"scorecard_{scores.experiment}.html"), scorecard(scores))
+
+
+def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
+    from bidsgate.engine.group import read_manifest
+    from bidsgate.reports import subject_page
+    from bidsgate.results.cases import CaseManifest, Gallery
+
+    def gallery(record: CaseManifest) -> Gallery | None:
+        file = record.truth.get(f"desc-{record.experiment}_gallery.json")
+        try:
+            return read_record(layout.root / file.path, Gallery) if file else None
+        except BidsgateError:
+            return None  # another job is replacing it, and will write this page again
+
+    for subject in subjects:
+        page = layout.subject_page(subject)
+        with layout.locked(page.name):
+            sweep(layout.root, page.name)
+            if records := [read_manifest(path) for path in layout.records(subject)]:
+                write_text(page, subject_page(subject, [(r, gallery(r)) for r in records]))
