@@ -6,12 +6,12 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from threading import Semaphore
-from typing import TypeVar
+from typing import Any, TypeVar
 
 CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
@@ -50,7 +50,6 @@ def prefetch(make: Callable[[T], R], items: Iterable[T], voxels: int) -> Iterato
     cpus = Semaphore(threads)
 
     def work(item: T) -> R:
-        share.set(lambda: max(1, (threads - 1) // helpers))
         with cpus:
             return make(item)
 
@@ -59,7 +58,7 @@ def prefetch(make: Callable[[T], R], items: Iterable[T], voxels: int) -> Iterato
         with cpus:
             yield result
 
-    with ThreadPoolExecutor(helpers) as pool:
+    with _pool(helpers, (threads - 1) // helpers) as pool:
         waiting: deque[Future[R]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
@@ -69,10 +68,41 @@ def prefetch(make: Callable[[T], R], items: Iterable[T], voxels: int) -> Iterato
             yield from hand_over(waiting.popleft())
 
 
+def thread_map(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> list[R]:
+    """`list(map(work, items))` on some threads: by default, the scan's share of the CPUs."""
+    cpus = inner_threads()
+    items = list(items)
+    threads = min(threads or cpus, len(items))
+    if threads < 2:
+        return [work(item) for item in items]
+    with _pool(threads, cpus // threads) as pool:
+        return list(pool.map(work, items))
+
+
 def map_pair(work: Callable[[T], R], sides: Sequence[T], runs: int) -> list[R]:
-    """`work(side)` for each side. `runs` is the size of the work, in runs of voxels."""
-    if len(sides) < 2 or runs < _WORTH_A_THREAD_RUNS or inner_threads() < 2:
-        return [work(side) for side in sides]
-    with ThreadPoolExecutor(1) as pool:
-        others = pool.map(work, sides[1:])
-        return [work(sides[0]), *others]
+    """`thread_map`, if the work is worth a thread. `runs` is its size, in runs of voxels."""
+    return thread_map(work, sides, 1 if runs < _WORTH_A_THREAD_RUNS else None)
+
+
+@contextmanager
+def background() -> Iterator[Callable[[Callable[[], Any]], Future[Any]]]:
+    """Gives `submit(job)`. Jobs run in order, one ahead at most, and beside the caller if there
+    is a CPU to spare. A job's error is raised by the next `submit`, or on leaving."""
+    waiting: list[Future[Any]] = []
+
+    def submit(job: Callable[[], Any]) -> Future[Any]:
+        while waiting:
+            waiting.pop().result()
+        waiting.append(future := pool.submit(job))
+        if inner_threads() == 1:
+            future.result()
+        return future
+
+    with _pool(1, 1) as pool:
+        yield submit
+        submit(lambda: None)
+
+
+def _pool(threads: int, cpus_each: int) -> ThreadPoolExecutor:
+    """A new thread inherits no context, and would otherwise take every CPU for its own."""
+    return ThreadPoolExecutor(threads, initializer=share.set, initargs=(lambda: max(1, cpus_each),))
