@@ -15,7 +15,7 @@ from bidsgate.imaging.image import MODALITIES
 from bidsgate.imaging.pictures import GREEN, Outline, Panel, levels, strip
 from bidsgate.results.base import Picture
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
-from bidsgate.settings.lesions import GENERATOR_VERSION, ShapeSettings
+from bidsgate.settings.lesions import GENERATOR_VERSION, LibrarySettings, ShapeSettings
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.images import read_values
 from bidsgate.storage.layout import Layout, ScanFiles
@@ -43,10 +43,20 @@ def other_inputs(
     """The saved plans, or the library's masks."""
     if settings.replay:
         return {f"replay:{each}": saved_truth(settings.replay, files, each) for each in conditions}
-    if settings.lesion_library:
-        masks = Pattern(settings.lesion_library, "lesion_library").all_files()
-        return {f"{_LIBRARY}{number}": path for number, path in enumerate(masks, 1)}
-    return {}
+    return library_inputs(settings)
+
+
+def library_inputs(settings: LibrarySettings) -> Mapping[str, Path]:
+    """The masks of `--lesion-library`, for `Maker.other_inputs`."""
+    pattern = settings.lesion_library
+    masks = Pattern(pattern, "lesion_library").all_files() if pattern else []
+    return {f"{_LIBRARY}{number}": path for number, path in enumerate(masks, 1)}
+
+
+def library_files(source: Source) -> tuple[tuple[str, Path], ...]:
+    """Each of `library_inputs` after its SHA-256, in an order that no renaming changes."""
+    masks = ((source.hashes[key], path) for key, path in source.inputs.items() if _LIBRARY in key)
+    return tuple(sorted(masks))
 
 
 def saved_truth(replay: Path, files: ScanFiles, condition: str) -> Path:
@@ -85,8 +95,7 @@ def replay(source: Source, writer: CaseWriter, conditions: Sequence[str]) -> Non
 
 def realistic_shapes(source: Source) -> ShapeSource:
     """Those of `--lesion-library` if it was given, else irregular ones."""
-    masks = [(source.hashes[key], path) for key, path in source.inputs.items() if _LIBRARY in key]
-    return _library(tuple(sorted(masks))) if masks else irregular
+    return _library(masks) if (masks := library_files(source)) else irregular
 
 
 @lru_cache(maxsize=1)  # keyed on the files' hashes, and read once for all scans

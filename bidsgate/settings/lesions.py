@@ -29,12 +29,21 @@ class PlacementSettings(OwnLesions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShapeSettings(PlacementSettings):
+class LibrarySettings(OwnLesions):
     """Injected lesions"""
 
     lesion_library: str | None = option(
-        None, "lesion masks, of any subjects, to take realistic shapes from", names="files"
+        None,
+        "lesion masks of any subjects: shapes for realistic lesions and, if in MNI space, whole "
+        "maps for virtual patients",
+        names="files",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeSettings(LibrarySettings, PlacementSettings):
+    """Injected lesions"""
+
     replay: Path | None = option(
         None, "an earlier output folder, whose lesions are injected again", metavar="DIR"
     )
