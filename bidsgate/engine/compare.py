@@ -13,7 +13,8 @@ from bidsgate.engine.segcard import Findings
 from bidsgate.errors import DataError
 from bidsgate.results.base import Failure, Scores
 from bidsgate.results.card import Challenger, ChangedLesion, Comparison
-from bidsgate.stats.paired import Check, Pairs, contrasts
+from bidsgate.stats.checks import Check
+from bidsgate.stats.paired import Pairs, contrasts
 
 Outcomes = Callable[[Any], Iterable[Any]]
 

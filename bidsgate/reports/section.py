@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bidsgate.reports.blocks import Block
 from bidsgate.results.base import Figures, Interval, Record
-from bidsgate.stats.paired import Check
+from bidsgate.results.sketch import MaskSketch
+from bidsgate.stats.checks import NEVER, Check, Fall
 
-__all__ = ["Check", "Headline", "Section", "Weakness", "headline", "scalars"]
+__all__ = ["NEVER", "Check", "Fall", "Headline", "Section", "Weakness", "headline", "scalars"]
 
 _PLAIN = (str, float, int, type(None))
 
@@ -25,6 +26,8 @@ class Headline:
         Its denominator, as "30 of 36 lesions"; or why it is null.
     percent
         It is a share of 1.
+    name
+        Its name under the experiment's evidence, by which a bound on it is marked.
     """
 
     label: str
@@ -33,6 +36,7 @@ class Headline:
     interval: Interval | None = None
     unit: str = ""
     percent: bool = False
+    name: str = ""
 
 
 def headline(
@@ -42,7 +46,7 @@ def headline(
     value = getattr(figures, name)
     interval = getattr(figures, "intervals", {}).get(name)
     of = figures.undefined.get(name, of) if value is None else of
-    return Headline(label, value, of, interval, unit, percent)
+    return Headline(label, value, of, interval, unit, percent, name)
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,17 @@ class Section:
     checks: Sequence[Check] = ()
     outcomes: Callable[[Any], Iterable[Any]] | None = None
     """From one scan's score, its `LesionOutcome`s, if `compare` can picture those that changed."""
+    untouched: Callable[[Any], MaskSketch | None] | None = None
+    """From one scan's score, the sketch of what the tool marked on the untouched scan."""
+    mismatch: Callable[[Any, Any], str | None] | None = None
+    """From two tools' scores of one scan: why they cannot be compared, and the remedy; or None."""
+    caveat: str = ""
+    """A sentence that stands with the headlines: what they do not measure, or their known error."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Words for the figures and groups that `--require` can name, by their own part of the name:
+    {"dice_mean": "Mean Dice", "by_size": "size"}. Headlines and checks need no entry."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """For the card's glossary: a sentence or two on each term that the section uses."""
 
 
 def scalars(record: Record) -> dict[str, Any]:

@@ -42,14 +42,14 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class _Pooled:
+class Sums:
     """Sums and counts by subject."""
 
     sums: NDArray[Any]
     counts: NDArray[Any]
 
     @classmethod
-    def of(cls, values: Values, subjects: Subjects, totals: Values | None = None) -> _Pooled:
+    def of(cls, values: Values, subjects: Subjects, totals: Values | None = None) -> Sums:
         numbers = np.array(values, float)  # None becomes NaN
         weights = np.ones(len(numbers)) if totals is None else np.array(totals, float)
         if not len(numbers) == len(weights) == len(subjects):
@@ -80,14 +80,11 @@ class _Pooled:
     def error(self) -> float:
         """The jackknife's standard error; with equal counts, that of the subjects' means."""
         without = (self.sums.sum() - self.sums) / (self.total - self.counts)
-        error = math.sqrt((self.units - 1) * without.var())
-        return error if error > 1e-12 * abs(self.value) else 0.0
+        return _jackknife_error(self.value, without)
 
     @property
     def t(self) -> float:
-        from scipy.special import stdtrit
-
-        return float(stdtrit(self.units - 1, 1 - _TAIL))
+        return _student(self.units)
 
     def t_test(self) -> tuple[float, float]:
         """One-sided p-values for a value below zero, and above it."""
@@ -113,7 +110,7 @@ def proportion(hits: Values, subjects: Subjects, totals: Values | None = None) -
     """
     from scipy.special import betaincinv
 
-    pooled = _Pooled.of(hits, subjects, totals)
+    pooled = Sums.of(hits, subjects, totals)
     if not pooled.units:
         return None
     share, size, reach = pooled.value, pooled.total, 0.0
@@ -140,7 +137,7 @@ def rate(counts: Values, subjects: Subjects) -> Interval | None:
     """
     from scipy.special import gammaincinv
 
-    pooled = _Pooled.of(counts, subjects)
+    pooled = Sums.of(counts, subjects)
     if not pooled.units:
         return None
     # A subject's scans share their false lesions, so each subject counts once.
@@ -172,21 +169,53 @@ def mean(
     >>> round(found.low, 2), found.high
     (0.55, 1.0)
     """
-    pooled = _Pooled.of(values, subjects)
+    pooled = Sums.of(values, subjects)
     over = pooled.over
     if over == "lesions" and per_lesion:
-        pooled = _Pooled.of(values, range(len(values)))
+        pooled = Sums.of(values, range(len(values)))
     if pooled.units < MIN_SUBJECTS:
         return None
-    value = pooled.value
-    if reach := pooled.t * pooled.error:
+    return _around(pooled.value, pooled.t * pooled.error, pooled.units, low, high, over)
+
+
+def jackknife(
+    value: float, without: Values, subjects: int, low: float, high: float
+) -> Interval | None:
+    """Student's interval, from the figure without each subject or group of subjects in turn."""
+    others = np.array(without, float)
+    if not np.isfinite(others).all():
+        return None
+    reach = _student(len(others)) * _jackknife_error(value, others)
+    return _around(value, reach, subjects, low, high, "subjects")
+
+
+def _around(
+    value: float,
+    reach: float,
+    units: int,
+    low: float,
+    high: float,
+    over: Literal["subjects", "lesions"],
+) -> Interval | None:
+    if reach:
         return Interval(low=max(value - reach, low), high=min(value + reach, high), over=over)
     if not math.isfinite(high - low):
         return None
-    hidden = 1 - _TAIL ** (1 / pooled.units)
+    hidden = 1 - _TAIL ** (1 / units)
     return Interval(
         low=value - hidden * (value - low), high=value + hidden * (high - value), over=over
     )
+
+
+def _jackknife_error(value: float, without: NDArray[Any]) -> float:
+    error = math.sqrt((len(without) - 1) * without.var())
+    return error if error > 1e-12 * abs(value) else 0.0
+
+
+def _student(units: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(units - 1, 1 - _TAIL))
 
 
 def present(**intervals: Interval | None) -> dict[str, Interval]:
@@ -206,13 +235,13 @@ def paired_proportion(first: Values, second: Values, subjects: Subjects) -> Diff
     gained, lost, size = int((change > 0).sum()), int((change < 0).sum()), len(change) + 2
     centre = (gained - lost) / size
     reach = _Z * math.sqrt(((gained + lost + 2) / size - centre**2) / size)
-    return _counted(_Pooled.of(change, subjects), gained, lost, centre - reach, centre + reach, 1)
+    return _counted(Sums.of(change, subjects), gained, lost, centre - reach, centre + reach, 1)
 
 
 def paired_rate(first: Values, second: Values, subjects: Subjects) -> Difference:
     """For one count per scan. Over lesions, it tests whether two Poisson counts have one rate."""
     change = np.array(second, float) - np.array(first, float)
-    pooled = _Pooled.of(change, subjects)
+    pooled = Sums.of(change, subjects)
     gained, lost = (float(np.array(each, float).sum()) for each in (second, first))
     if pooled.over == "subjects":
         # The subjects' spread holds the noise, so the counts need only rule out a few strays.
@@ -224,7 +253,7 @@ def paired_rate(first: Values, second: Values, subjects: Subjects) -> Difference
 def paired_mean(first: Values, second: Values, subjects: Subjects) -> Difference:
     """Student's paired test on subjects, of which it needs three."""
     change = np.array(second, float) - np.array(first, float)
-    pooled = _Pooled.of(change, subjects)
+    pooled = Sums.of(change, subjects)
     if pooled.over == "lesions":
         return Difference(pooled.value, None, None, None)
     # Changes that are all exactly alike have no spread to judge by, so only their signs count.
@@ -234,7 +263,7 @@ def paired_mean(first: Values, second: Values, subjects: Subjects) -> Difference
 
 
 def _counted(
-    pooled: _Pooled, gained: float, lost: float, low: float, high: float, limit: float
+    pooled: Sums, gained: float, lost: float, low: float, high: float, limit: float
 ) -> Difference:
     """The more cautious of what the counts say, and what the subjects say."""
     from scipy.special import betainc

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any
 
 from bidsgate.results.base import ScanResult
 from bidsgate.results.card import Contrast
 from bidsgate.stats import intervals
+from bidsgate.stats.checks import Check
 
 # One-sided. Together they stay under 5 %, however many figures and tools there are (Bonferroni).
 # The main figure's test agrees with its 95 % interval.
@@ -24,30 +24,6 @@ _TESTS = {
 }
 
 Pairs = Sequence[tuple[ScanResult[Any], ScanResult[Any]]]
-
-
-@dataclass(frozen=True)
-class Check:
-    """A figure that `compare` pairs between tools.
-
-    Attributes
-    ----------
-    values
-        From one scan's score, a value; or values by a key that is the same for every tool, such as
-        a lesion's index. Only what both tools have, and is not None, is paired.
-    kind
-        `proportion` for truth values, `rate` for counts, `mean` for anything else.
-    primary
-        The experiment's one main figure, which gets most of the allowance for false alarms.
-    """
-
-    name: str
-    label: str
-    values: Callable[[Any], float | Mapping[Hashable, float | None] | None]
-    kind: Literal["proportion", "rate", "mean"]
-    better: Literal["higher", "lower"]
-    unit: str = ""
-    primary: bool = False
 
 
 def contrasts(
@@ -105,7 +81,7 @@ def _contrast(experiment: str, check: Check, pairs: Pairs) -> Contrast | None:
         label=check.label,
         unit=check.unit,
         kind=check.kind,
-        better=check.better,
+        better="higher" if check.better == "higher" else "lower",
         pairs=len(subjects),
         subjects=len(set(subjects)),
         first=fmean(first),
@@ -123,4 +99,4 @@ def _contrast(experiment: str, check: Check, pairs: Pairs) -> Contrast | None:
 def _keyed(check: Check, result: ScanResult[Any]) -> dict[Hashable, float]:
     values = check.values(result.score)
     keyed: Mapping[Any, float | None] = values if isinstance(values, Mapping) else {None: values}
-    return {key: float(value) for key, value in keyed.items() if value is not None}
+    return {key: check.measured(value) for key, value in keyed.items() if value is not None}

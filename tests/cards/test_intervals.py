@@ -109,7 +109,7 @@ def test_an_interval_holds_its_estimate_and_swapping_tools_mirrors_it(lesions):
 
 def test_scipy_stats_is_never_imported():
     code = (
-        "import sys; from bidsgate.metrics import intervals as i; i.proportion([1, 0, 1], 'abc');"
+        "import sys; from bidsgate.stats import intervals as i; i.proportion([1, 0, 1], 'abc');"
         "sys.exit('scipy.stats' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
