@@ -30,10 +30,12 @@ from bidsgate.imaging.axis_aligned import (
 )
 from bidsgate.imaging.grid import Array
 from bidsgate.imaging.image import Image, Scan
+from bidsgate.imaging.intensity import as_magnitude
 
 LEAST_AGREEMENT = 0.25
 # Agreement over that 5 mm away. One head gives 1.8 to 3.1; two people up to 1.5, however smooth.
 LEAST_PEAK = 1.6
+_LEAST_HEAD_MM3 = 50_000
 _SURE = 0.4  # an agreement at which no further starts are tried
 ACCURACY_MM = 0.5  # root mean square over the head; a twentieth of the thickest slice is added
 # Spacing of a patch's points in mm, number of patches, and most steps.
@@ -82,7 +84,7 @@ class _Pyramid:
 
     def __init__(self, image: Image, modality: str) -> None:
         self.modality = modality
-        standing, self.to_world = axis_aligned(image)
+        standing, self.to_world = axis_aligned(as_magnitude(image, modality))
         self.thickness_mm = float(standing.grid.spacing_mm.max())
         finest = coarse_head(standing, modality, 1.5)
         # The scalp is bright on some images and dark on others, and from afar that looks like a
@@ -94,6 +96,8 @@ class _Pyramid:
         middle = regrid(finest, respaced(finest.grid, 3.0), 1.8)
         self.levels = [regrid(bulk, bulk.grid, 3.5), middle, finest]
         solid = self.levels[0].data >= min(0.35, self.levels[0].data.max())
+        if np.count_nonzero(solid) * bulk.grid.voxel_mm3 < _LEAST_HEAD_MM3:
+            raise DataError(f"the {modality} shows no head; check how it was converted")
         self.head_mm = points_mm(bulk.grid, solid)
         self.centre_mm = self.head_mm.mean(axis=1, dtype=float)
         # The neck and jaw move against the skull, so they serve only to get near.

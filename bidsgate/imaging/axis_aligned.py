@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError
+from bidsgate.imaging.filters import Separable, gaussian_matrix, masked_mean
+from bidsgate.imaging.filters import linear_matrix as linear_matrix
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
-
-_ROWS = 8  # of output at a time: few enough that the zeros of a banded matrix are skipped
 
 
 def axis_aligned(image: Image) -> tuple[Image, Array]:
@@ -64,38 +64,24 @@ def rotation(vector_rad: ArrayLike) -> Array:
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
 
 
-class Regridder:
+class Regridder(Separable):
     """Gaussian smoothing, then linear interpolation, from one diagonal grid to another.
 
-    Edges are extended, so nothing darkens towards the end of a slab.
+    Edges are mirrored, so nothing darkens towards the end of a slab. The result is the same with
+    any BLAS kernels.
     """
 
     def __init__(self, source: Grid, target: Grid, sigma_mm: ArrayLike = 0.0) -> None:
-        self.shape = target.shape
         sigmas = np.broadcast_to(sigma_mm, 3) / source.spacing_mm
-        weights = [
-            _weights(size, (centres - source.affine[a, 3]) / source.affine[a, a], sigmas[a])
-            for a, (size, centres) in enumerate(zip(source.shape, axes_mm(target), strict=True))
-        ]
-        (self._x,) = _bands(weights[0], len(weights[0]))
-        self._y = _bands(weights[1], 4 * _ROWS)
-        self._z = _bands(weights[2], _ROWS if source.size + target.size > 500_000 else 10**6)
-
-    def __call__(self, data: Array, above: float | None = None) -> Array:
-        """The values as float32 or, with `above`, a mask of those that exceed it."""
-        result = np.empty(self.shape[::-1], np.float32 if above is None else bool)
-        _, columns, along_x = self._x
-        first, last = self._y[0][1].start, self._y[-1][1].stop
-        for slices, taken, along_z in self._z:
-            # The copy also puts every storage order through the same arithmetic.
-            slab = np.ascontiguousarray(data.T[taken, first:last, columns], np.float32)
-            slab = (along_z @ slab.reshape(len(slab), -1)).reshape(-1, *slab.shape[1:])
-            rows = np.empty((len(slab), self.shape[1], slab.shape[2]), np.float32)
-            for part, band, along_y in self._y:
-                rows[:, part] = along_y @ slab[:, band.start - first : band.stop - first]
-            values = (rows.reshape(-1, rows.shape[2]) @ along_x.T).reshape(result[slices].shape)
-            result[slices] = values if above is None else values > above
-        return result.T
+        matrices: list[Array | None] = []
+        for axis, (size, centres) in enumerate(zip(source.shape, axes_mm(target), strict=True)):
+            positions = ((centres - source.affine[axis, 3]) / source.affine[axis, axis]).round(9)
+            low = positions.clip(0, size - 1).astype(int)
+            past = (positions.clip(0, size - 1) - low)[:, None]
+            blur = gaussian_matrix(size, sigmas[axis], truncate=3)
+            rows = (1 - past) * blur[low] + past * blur[np.minimum(low + 1, size - 1)]
+            matrices.append(rows * (rows > 1e-6))
+        super().__init__(matrices, np.float64)
 
 
 def regrid(image: Image, grid: Grid, sigma_mm: ArrayLike = 0.0) -> Image:
@@ -107,6 +93,16 @@ def coarsened(image: Image, spacing_mm: float) -> Image:
     """A diagonal image at another spacing, smoothed by what keeps it from aliasing."""
     sigma_mm = 0.45 * np.sqrt(np.maximum(spacing_mm**2 - image.grid.spacing_mm**2, 0))
     return regrid(image, respaced(image.grid, spacing_mm), sigma_mm)
+
+
+def local_mean(image: Image, weights: Array, sigma_mm: float, default: float) -> Image:
+    """The weighted mean of a diagonal image near each voxel, such as a tissue's level under bias.
+
+    It is `default` far from any weight. A wide mean is found on a coarser grid, and interpolated.
+    """
+    coarse = respaced(image.grid, np.maximum(image.grid.spacing_mm, 0.4 * sigma_mm))
+    mean = masked_mean(Regridder(image.grid, coarse, sigma_mm), image.data, weights, default)
+    return regrid(Image(mean, coarse), image.grid)
 
 
 def coarse_head(image: Image, modality: str, spacing_mm: float) -> Image:
@@ -131,31 +127,6 @@ def scalped(image: Image) -> Image:
             view = np.moveaxis(data, axis, 0)[:: 1 if forward else -1]
             extreme(view[:-step], view[step:], out=view[:-step])
     return image.with_data(data)
-
-
-def linear_matrix(positions: Array, size: int) -> Array:
-    """Linear interpolation at fractional indices, with the end values repeated beyond."""
-    return np.maximum(1 - np.abs(positions.clip(0, size - 1)[:, None] - np.arange(size)), 0)
-
-
-def _weights(size: int, positions: Array, sigma: float) -> Array:
-    voxels, weights = np.arange(size), linear_matrix(positions, size)
-    if sigma > 0.2:
-        apart = (voxels[:, None] - voxels) / sigma
-        gaussian = np.exp(-0.5 * np.minimum(apart**2, 50)) * (np.abs(apart) <= 3)
-        weights = weights @ (gaussian / gaussian.sum(axis=1, keepdims=True))
-    return (weights * (weights > 1e-6)).astype(np.float32)
-
-
-def _bands(weights: Array, rows: int) -> list[tuple[slice, slice, Array]]:
-    """Runs of a matrix's rows, each with the columns that are not zero there."""
-    bands = []
-    for start in range(0, len(weights), rows):
-        part = slice(start, start + rows)
-        used = np.flatnonzero(weights[part].any(axis=0))
-        band = slice(used[0], used[-1] + 1)
-        bands.append((part, band, np.ascontiguousarray(weights[part, band])))
-    return bands
 
 
 class Sampler:

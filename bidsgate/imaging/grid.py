@@ -92,8 +92,9 @@ class Grid:
         """The voxels within a margin of the points' bounding box, cut at the grid's edge."""
         voxels = self.to_voxels(np.atleast_2d(points_mm))
         margin = margin_mm * np.linalg.norm(self.inverse[:3, :3], axis=1)
-        low = np.clip(np.floor(voxels.min(axis=0) - margin), 0, self.shape)
-        high = np.clip(np.ceil(voxels.max(axis=0) + margin) + 1, 0, self.shape)
+        # Rounded first, or the last bit of a product would decide about a point on a voxel.
+        low = np.clip(np.floor((voxels.min(axis=0) - margin).round(9)), 0, self.shape)
+        high = np.clip(np.ceil((voxels.max(axis=0) + margin).round(9)) + 1, 0, self.shape)
         return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
     def crop(self, box: Box) -> Grid:

@@ -50,6 +50,11 @@ class Image:
         """A view with the axis order and directions of another grid; nothing is interpolated."""
         return self._pointing(grid.affine[:3, :3] / grid.spacing_mm)
 
+    def on_voxels_of(self, grid: Grid) -> Image | None:
+        """A view on that grid, if this image has the same voxels in some order; else None."""
+        reordered = self.reordered_like(grid)
+        return Image(reordered.data, grid) if grid.matches(reordered.grid) else None
+
     def _pointing(self, directions: Array) -> Image:
         order, flips = self.grid.reordering(directions)
         return Image(self.data.transpose(order), self.grid.transpose(order)).crop(flips)

@@ -79,7 +79,4 @@ def resample(
 
 def resample_like(image: Image, grid: Grid, order: Order = "nearest") -> Image:
     """The image on a grid: reordered if it has the same voxels, else interpolated."""
-    reordered = image.reordered_like(grid)
-    if grid.matches(reordered.grid):
-        return Image(reordered.data, grid)
-    return resample(image, grid, order)
+    return image.on_voxels_of(grid) or resample(image, grid, order)

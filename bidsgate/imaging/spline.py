@@ -1,4 +1,4 @@
-"""Cubic-spline interpolation at millions of points, and linear maps along an array's axes."""
+"""Cubic-spline interpolation at millions of points, and rigid moves by it."""
 
 from __future__ import annotations
 
@@ -6,26 +6,42 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bidsgate.imaging.grid import Array, Box
+from bidsgate.imaging.filters import along_axes as along_axes
+from bidsgate.imaging.grid import Array, Box, bounding_box
+from bidsgate.imaging.image import Image
 
-_ROWS = 64  # of a banded matrix at a time: few enough that most of its zeros are skipped
 _NEGLIGIBLE = 1e-7  # below what float32 resolves
 
 
-def along_axes(data: Array, matrices: Sequence[Array]) -> Array:
-    """An array with one matrix applied along each axis, as float32 in Fortran order."""
-    result = data.T
-    for matrix in matrices[::-1]:
-        # Each pass works on the slowest axis and leaves it as the fastest, so three restore them.
-        flat = np.ascontiguousarray(result, np.float32).reshape(len(result), -1)
-        turned = np.empty((flat.shape[1], len(matrix)), np.float32)
-        for start in range(0, len(matrix), _ROWS):
-            rows = matrix[start : start + _ROWS].astype(np.float32)
-            used = np.flatnonzero(rows.any(axis=0))
-            band = slice(used[0], used[-1] + 1) if used.size else slice(0, 1)
-            np.matmul(flat[band].T, rows[:, band].T, out=turned[:, start : start + _ROWS])
-        result = turned.reshape(*result.shape[1:], len(matrix))
-    return result.T
+def move_rigidly(image: Image, matrix: Array) -> Image:
+    """The image's content carried by a 4×4 world transform, in the same voxels, as float32.
+
+    A cubic spline (see `Spline` for the edges) blurs far less than linear interpolation would.
+    """
+    source = image.canonical()
+    pull = (source.grid.inverse @ np.linalg.inv(matrix) @ source.grid.affine).round(6)
+    if np.array_equal(pull[:3, :3], np.eye(3)):
+        values = shifted(source.data, pull[:3, 3].tolist())
+    else:
+        values = _pulled(source, matrix, pull.astype(np.float32))
+    return image.with_data(source.with_data(values).reordered_like(image.grid).data)
+
+
+def _pulled(source: Image, matrix: Array, pull: Array) -> Array:
+    values = np.zeros(source.grid.shape, np.float32, order="F")
+    content = source.grid.crop(bounding_box(source.data, 1))
+    if not content.size:
+        return values
+    # Where the content reaches a face of the array, it goes on beyond it.
+    reach_mm = np.linalg.norm(content.moved(matrix).corners_mm - content.corners_mm, axis=1).max()
+    box = source.grid.box_around(content.corners_mm, reach_mm)
+    spline = Spline(source.data, source.grid.box_around(content.corners_mm, 2 * reach_mm))
+    y, x = np.mgrid[box[1], box[0]].reshape(2, -1).astype(np.float32)
+    plane = pull[:3, :1] * x + pull[:3, 1:2] * y + pull[:3, 3:]
+    for z in range(box[2].start, box[2].stop):
+        target = values.T[z, box[1], box[0]]
+        target[...] = spline.at(plane + pull[:3, 2:3] * np.float32(z)).reshape(target.shape)
+    return values
 
 
 def shifted(data: Array, voxels: Sequence[float]) -> Array:

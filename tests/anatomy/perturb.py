@@ -120,3 +120,32 @@ def error_mm(matrix, brain):
     sparse = brain.crop((slice(None, None, 4),) * 3)
     points = sparse.grid.to_world(np.argwhere(sparse.data))
     return np.linalg.norm(points @ matrix[:3, :3].T + matrix[:3, 3] - points, axis=1).mean()
+
+
+def z_scored(image, brain):
+    return image.with_data((image.data - image.data.mean()) / image.data.std()), brain
+
+
+def z_scored_within(image, brain):
+    """As nnU-Net stores a stripped scan: the brain about 0, and 0 around it."""
+    values = image.data[brain.data]
+    return image.with_data((image.data - values.mean()) / values.std() * brain.data), brain
+
+
+def raised(image, brain):
+    return image.with_data(image.data + np.median(image.data[brain.data])), brain
+
+
+def mp2rage(image, brain):
+    """A T1w as the ratio of two noisy signals, which is uniform noise in air and bone."""
+    level = image.data / np.percentile(image.data[brain.data], 80)
+    ratio = np.interp(level, [0, 0.25, 0.62, 1, 1.6], [-0.45, -0.42, -0.08, 0.25, 0.45])
+    angle = np.arcsin(2 * ratio.astype(np.float32)) / 2
+    signal = np.where(brain.data, 1, np.clip((level - 0.15) / 0.25, 0, 1))
+    noise = 0.025 * np.random.default_rng(0).standard_normal((2, 2, *level.shape), np.float32)
+    first, second = (
+        signal * part + real + 1j * imaginary
+        for part, (real, imaginary) in zip((np.sin(angle), np.cos(angle)), noise, strict=True)
+    )
+    uniform = 0.5 + (first.conj() * second).real / (abs(first) ** 2 + abs(second) ** 2)
+    return image.with_data(np.asfortranarray(4095 * uniform, np.float32)), brain

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cc3d
 import edt
 import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy import overrides
 from bidsgate.imaging.anatomy.lazy import lazy
+from bidsgate.imaging.anatomy.prior import CENTRE_MM
 from bidsgate.imaging.anatomy.tissues import Tissues, classify
 from bidsgate.imaging.anatomy.warp import Fit, fit_template
-from bidsgate.imaging.axis_aligned import Regridder, axis_aligned, coarse_head, regrid, respaced
+from bidsgate.imaging.axis_aligned import (
+    Regridder,
+    Sampler,
+    apply_affine,
+    axis_aligned,
+    coarse_head,
+    regrid,
+    respaced,
+)
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image, Scan
+from bidsgate.imaging.intensity import as_magnitude, true_zero
+from bidsgate.imaging.morphology import fill_holes, label
 from bidsgate.imaging.resample import resample_like
 
 _EDGE_MM = -1.6  # a brain mask takes in some fluid beyond the template's edge
@@ -35,6 +45,7 @@ class Anatomy:
     brain_volume_ml: float
     quality: float  # the template's correlation with the scan; good fits exceed 0.8
     _scan: Scan
+    _magnitude: Image  # the structural image above its true zero, axis-aligned
     _fit: Fit | None  # None if it was poor, and overrides stand in for it
     _wm_mask: Image | None
     _dseg: Image | None
@@ -71,7 +82,7 @@ class Anatomy:
         if self._dseg is not None:
             return found
         deep = np.asfortranarray(found.data & (self.depth_mm.data > _WHITE_DEPTH_MM))
-        pieces = cc3d.connected_components(deep, connectivity=6)
+        pieces, _ = label(deep, 6)
         names = pieces.T[deep.T]
         deep.T[pieces.T > 0] = (np.bincount(names) > _ISLAND_MM3)[names]
         return found.with_data(deep)
@@ -90,6 +101,55 @@ class Anatomy:
     def infratentorial(self) -> Image:
         """Brainstem and cerebellum."""
         return self._tissue("infratentorial")
+
+    def white_level(self, modality: str) -> tuple[float, float]:
+        """One image's true zero, and how far above that its white matter lies (the median).
+
+        A contrast is `(value - zero) / level`, which no shift or gain of the image changes.
+
+        Raises
+        ------
+        DataError
+            If the zero is lost (see `true_zero`), or the image shows none of the white matter.
+        """
+        image = self._scan.images[modality]
+        zero = true_zero(image, modality)
+        white = self.white_matter.crop((slice(None, None, 3),) * 3)
+        points_mm = white.grid.to_world(np.argwhere(white.data))
+        values = image.at(points_mm[image.grid.contains(points_mm)])
+        values = values[(values != 0) & (values > zero)]  # a slab may be padded
+        if not values.size:
+            raise DataError(
+                f"the {modality} shows no white matter; leave it out with --bids-filter-file"
+            )
+        return zero, float(np.median(values)) - zero
+
+    def template_map(self, name: str) -> Image:
+        """One of the template's maps (see `prior`) on `grid`, warped to this brain."""
+        (pulled,) = self._fitted.pull(self._near, name)
+        return Image(regrid(pulled, self._inside.grid).data, self.grid)
+
+    def to_mni(self, indices: Array) -> Array:
+        """MNI coordinates (3×N, mm) of voxels of `grid`, given by flat Fortran-order indices."""
+        grid, fit = self._inside.grid, self._fitted
+        voxels = np.array(np.unravel_index(indices, grid.shape, order="F"), np.float32)
+        sampler = Sampler(fit.grid, apply_affine(grid.affine, voxels))
+        return np.array(list(map(sampler, fit.sources_mm))) + CENTRE_MM[:, None].astype(np.float32)
+
+    @property
+    def _fitted(self) -> Fit:
+        if self._fit is None:
+            raise DataError(
+                f"the template does not fit the {self._scan.structural_modality} (correlation "
+                f"{self.quality:.2f}), so places in it are unknown; check the image"
+            )
+        return self._fit
+
+    @lazy
+    def _near(self) -> Array:
+        """The brain, generously, on the fit's grid."""
+        inside = self._inside
+        return Regridder(inside.grid, self._fitted.grid, 1.0)(inside.data, above=0.1)
 
     def _tissue(self, name: str, remedy: str = "--dseg") -> Image:
         if self._dseg is not None:
@@ -120,11 +180,8 @@ class Anatomy:
 
     @lazy
     def _estimated(self) -> Tissues:
-        assert self._fit is not None
-        inside = self._inside
-        near = Regridder(inside.grid, self._fit.grid, 1.0)(inside.data, above=0.1)
-        image = axis_aligned(self._scan.structural)[0]
-        return classify(image, self._scan.structural_modality, self._fit, near, inside.grid)
+        modality = self._scan.structural_modality
+        return classify(self._magnitude, modality, self._fitted, self._near, self._inside.grid)
 
 
 def estimate_anatomy(
@@ -147,7 +204,8 @@ def estimate_anatomy(
     DataError
         If the template fits poorly and no brain is given, or an override is not on the brain.
     """
-    structural, modality = scan.structural, scan.structural_modality
+    modality = scan.structural_modality
+    structural = as_magnitude(scan.structural, modality)
     image, to_world = axis_aligned(structural)
     own_grid = image.grid.moved(to_world)
     coarse = coarse_head(image, modality, 2.0)
@@ -185,6 +243,7 @@ def estimate_anatomy(
         np.count_nonzero(stored) * image.grid.voxel_mm3 / 1000,
         fit.correlation,
         scan,
+        image,
         None if fit.fault else fit,
         wm_mask,
         labels,
@@ -218,12 +277,7 @@ def _estimated_brain(structural: Image, coarse: Image, fit: Fit) -> Image:
     if around.any() and (values[around] == 0).mean() > 0.9:
         # Already stripped: that outline is better than ours. Zeros within it are fluid.
         brain[box] = (image.data[box] != 0) & finer(depth.data, above=-6)
-        brain[box] |= finer(_filled(values != 0) * depth.data, above=4)
+        brain[box] |= finer(fill_holes(values != 0) * depth.data, above=4)
     else:
         brain[box] = finer(depth.data, above=_EDGE_MM)
     return Image(brain, image.grid)
-
-
-def _filled(mask: Array) -> Array:
-    outside = cc3d.connected_components(np.pad(~mask, 1, constant_values=True), connectivity=6)
-    return (outside != outside[0, 0, 0])[1:-1, 1:-1, 1:-1]

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cc3d
 import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy.warp import Fit
 from bidsgate.imaging.axis_aligned import Regridder, coarsened, regrid
+from bidsgate.imaging.filters import masked_mean
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
+from bidsgate.imaging.morphology import label
 
 _NOISE_SIGMA_MM = 0.65
 _CLEAR_LOG_ODDS = 1.0  # a little over even odds, so that partial voxels are neither tissue
@@ -106,7 +107,7 @@ def _white_level(image: Image, white: Array, modality: str) -> Image:
         centre = 1 + tolerance * (0.3 if modality == "T1w" else -0.1)
         weights = likely * np.maximum(1 - ((ratio - centre) / (2 * tolerance)) ** 2, 0) ** 2
         blur = Regridder(image.grid, small, sigma_mm)
-        field = field * (blur(weights * ratio) + 1e-3) / (blur(weights) + 1e-3)
+        field = field * masked_mean(blur, ratio, weights, 1.0)
     return Image(field, small)
 
 
@@ -126,7 +127,7 @@ def _ventricles(fluid: Array, expected: Array) -> Array:
     """The pieces of fluid that lie in good part where the template has a ventricle."""
     box = bounding_box(fluid)
     if fluid[box].size:
-        pieces = cc3d.connected_components(fluid[box], connectivity=6)
+        pieces, _ = label(fluid[box], 6)
         sizes = np.bincount(pieces.ravel(order="K"))
         hits = np.bincount(pieces[expected[box]], minlength=len(sizes))
         fluid[box] &= (hits > 0.05 * sizes)[pieces]

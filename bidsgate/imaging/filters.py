@@ -1,0 +1,127 @@
+"""Linear filters that act along each axis in turn, as products with banded matrices.
+
+They are several times faster than convolutions, and need no import of SciPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from bidsgate.imaging.grid import Array
+
+Band = tuple[slice, slice, Array]  # some rows, the columns that are not zero there, and that block
+
+_ROWS = (32, 16, 8)  # of each axis's matrix at a time: few enough that most zeros are skipped
+_CACHED_VOXELS = 2**18  # a larger volume is worked on in slabs, which stay in the processor's cache
+
+
+class Separable:
+    """One matrix for each axis of a volume, ready to be applied to many; `None` skips an axis.
+
+    With `sums` in float64, the float32 result does not depend on the order in which the
+    processor's BLAS kernels add. That matters wherever the result decides something.
+    """
+
+    def __init__(self, matrices: Sequence[Array | None], sums: DTypeLike = np.float32) -> None:
+        self._sums = sums
+        self._sizes = [None if matrix is None else len(matrix) for matrix in matrices]
+        large = np.prod([256 if m is None else max(m.shape) for m in matrices]) > _CACHED_VOXELS
+        self._x, self._y, self._z = (
+            [] if matrix is None else _bands(matrix, rows if large else len(matrix), sums)
+            for matrix, rows in zip(matrices, _ROWS, strict=True)
+        )
+        # Only the part of a slice that the matrices reach is read.
+        (self._columns, self._x), (self._lines, self._y) = _reach(self._x), _reach(self._y)
+
+    def __call__(self, data: Array, above: float | None = None) -> Array:
+        """The values as float32 in Fortran order; with `above`, a mask of those that exceed it."""
+        shape = [n if m is None else m for n, m in zip(data.shape, self._sizes, strict=True)]
+        result = np.empty(shape[::-1], np.float32 if above is None else bool)
+        plain = (slice(start, start + _ROWS[2]) for start in range(0, shape[2], _ROWS[2]))
+        for slices, taken, along_z in self._z or ((part, part, None) for part in plain):
+            # The copy also puts every storage order through the same arithmetic.
+            slab = np.ascontiguousarray(data.T[taken, self._lines, self._columns], self._sums)
+            if along_z is not None:
+                slab = (along_z @ slab.reshape(len(slab), -1)).reshape(-1, *slab.shape[1:])
+            if self._y:
+                lines, slab = slab, np.empty((len(slab), shape[1], slab.shape[2]), self._sums)
+                for rows, columns, block in self._y:
+                    np.matmul(block, lines[:, columns], out=slab[:, rows])
+            if self._x:
+                lines = slab.reshape(-1, slab.shape[2])
+                slab = np.empty((len(lines), shape[0]), self._sums)
+                for rows, columns, block in self._x:
+                    np.matmul(lines[:, columns], block.T, out=slab[:, rows])
+            values = slab.reshape(result[slices].shape)
+            result[slices] = values if above is None else values > above
+        return result.T
+
+
+def along_axes(data: Array, matrices: Sequence[Array | None]) -> Array:
+    """A volume with one matrix applied along each axis, as float32 in Fortran order."""
+    return Separable(matrices)(data)
+
+
+def along_axis(data: Array, matrix: Array, axis: int) -> Array:
+    """A volume with each of its lines along one axis multiplied by a matrix."""
+    return along_axes(data, [matrix if each == axis else None for each in range(3)])
+
+
+def gaussian(data: Array, sigma_voxels: ArrayLike) -> Array:
+    """What `scipy.ndimage.gaussian_filter` gives, as float32; one sigma, or one for each axis."""
+    sigmas = np.broadcast_to(sigma_voxels, 3)
+    return along_axes(data, list(map(gaussian_matrix, data.shape, sigmas)))
+
+
+def gaussian_matrix(size: int, sigma_voxels: float, truncate: float = 4.0) -> Array:
+    """A Gaussian cut at `truncate` sigmas, with the line mirrored at its ends."""
+    radius = int(truncate * sigma_voxels + 0.5)
+    offsets = np.arange(-radius, radius + 1)
+    weights = np.exp(-0.5 * (offsets / (sigma_voxels or 1)) ** 2)
+    rows = np.arange(size)[:, None]
+    mirrored = np.pad(np.arange(size), radius, mode="symmetric")[rows + offsets + radius]
+    places, shares = (rows * size + mirrored).ravel(), np.tile(weights / weights.sum(), size)
+    return np.bincount(places, shares, size * size).reshape(size, size)
+
+
+def linear_matrix(positions: Array, size: int) -> Array:
+    """Linear interpolation at fractional indices, with the end values repeated beyond."""
+    return np.maximum(1 - np.abs(positions.clip(0, size - 1)[:, None] - np.arange(size)), 0)
+
+
+def masked_mean(
+    blur: Callable[[Array], Array],
+    values: Array,
+    weights: Array,
+    default: float,
+    doubt: float = 1e-3,
+) -> Array:
+    """The weighted mean of the values near each voxel: normalised convolution.
+
+    Where the blurred weights fall to about `doubt`, the mean gives way to `default`.
+    """
+    return (blur(values * weights) + np.float32(doubt * default)) / (
+        blur(weights) + np.float32(doubt)
+    )
+
+
+def _bands(matrix: Array, rows: int, dtype: DTypeLike) -> list[Band]:
+    single, bands = matrix.astype(np.float32), []
+    step = len(matrix) if single.all() else rows
+    for start in range(0, len(matrix), step):
+        part = slice(start, start + step)
+        used = np.flatnonzero(single[part].any(axis=0))
+        band = slice(used[0], used[-1] + 1) if used.size else slice(0, 1)
+        bands.append((part, band, np.ascontiguousarray(single[part, band], dtype)))
+    return bands
+
+
+def _reach(bands: list[Band]) -> tuple[slice, list[Band]]:
+    """The columns that any band uses, and the bands with their columns counted from there."""
+    first = min((columns.start for _, columns, _ in bands), default=0)
+    last = max((columns.stop for _, columns, _ in bands), default=None)
+    moved = [(rows, slice(c.start - first, c.stop - first), block) for rows, c, block in bands]
+    return slice(first, last), moved

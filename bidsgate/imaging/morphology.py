@@ -1,0 +1,76 @@
+"""Growing, shrinking and labelling masks of two or three axes."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Literal
+
+import cc3d
+import edt
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bidsgate.imaging.grid import Array, bounding_box
+
+_SLACK = 1.001  # a header's rounding must not decide whether a voxel is within reach
+_MOST_SHIFTS = 1500  # voxels of a ball's box; for a larger one, a distance transform is faster
+
+
+def dilate(mask: Array, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> Array:
+    """The voxels whose centres lie within a radius of one of the mask's, in Fortran order."""
+    spacing = np.broadcast_to(spacing_mm, mask.ndim)
+    radius_mm *= _SLACK
+    reach = (radius_mm / spacing).astype(int)
+    mask = np.asfortranarray(mask, bool)
+    if np.prod(2 * reach + 1) <= _MOST_SHIFTS:
+        offsets = product(*(range(steps + 1) for steps in reach))
+        ball = frozenset(each for each in offsets if np.hypot.reduce(each * spacing) <= radius_mm)
+        return _shifted_by(mask, ball, {}) if len(ball) > 1 else mask.copy(order="F")
+    grown, box = np.zeros_like(mask), bounding_box(mask, reach)
+    if mask[box].size:
+        grown[box] = distance_mm(mask[box], spacing) <= radius_mm
+    return grown
+
+
+def erode(mask: Array, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> Array:
+    """The voxels with nothing but mask within a radius. The array's faces are no edge."""
+    return ~dilate(np.logical_not(mask), radius_mm, spacing_mm)
+
+
+def distance_mm(mask: Array, spacing_mm: ArrayLike = 1.0) -> Array:
+    """From each voxel's centre to the nearest of the mask's, as float32."""
+    outside = np.asfortranarray(np.logical_not(mask))
+    return edt.edt(outside, anisotropy=tuple(np.broadcast_to(spacing_mm, mask.ndim)))
+
+
+def label(mask: Array, connectivity: Literal[4, 6, 8, 18, 26]) -> tuple[Array, int]:
+    """The connected pieces numbered from 1, whatever the memory order, and how many there are."""
+    return cc3d.connected_components(
+        np.asfortranarray(mask, bool), connectivity=connectivity, return_N=True
+    )
+
+
+def fill_holes(mask: Array) -> Array:
+    """The mask with whatever it encloses."""
+    outside, _ = label(~np.pad(mask, 1), 6 if mask.ndim == 3 else 4)
+    return outside[(slice(1, -1),) * mask.ndim] != outside.flat[0]
+
+
+def _shifted_by(
+    mask: Array, offsets: frozenset[tuple[int, ...]], known: dict[frozenset[tuple[int, ...]], Array]
+) -> Array:
+    """The union of a mask's shifts by ± each offset. Layers of the same shape are made once."""
+    axis = len(next(iter(offsets))) - 1
+    if len(offsets) == 1:
+        return mask
+    if offsets not in known:
+        for step in range(max(each[axis] for each in offsets) + 1):
+            layer = frozenset(each[:axis] for each in offsets if each[axis] == step)
+            part = _shifted_by(mask, layer, known)
+            if step == 0:
+                known[offsets] = part.copy(order="F")
+            else:
+                target, source = np.moveaxis(known[offsets], axis, 0), np.moveaxis(part, axis, 0)
+                target[step:] |= source[:-step]
+                target[:-step] |= source[step:]
+    return known[offsets]
