@@ -250,6 +250,15 @@ def estimate_anatomy(
     )
 
 
+def coarse_brain(image: Image, modality: str) -> Image:
+    """The brain alone, at 2 mm, which takes half the time."""
+    standing, to_world = axis_aligned(as_magnitude(image, modality))
+    fit = fit_template(coarse_head(standing, modality, 2.0), modality)
+    if fit.fault:
+        raise DataError(f"no brain was found in the {modality}: {fit.fault}")
+    return Image(fit.depth_mm.data > _EDGE_MM, fit.grid.moved(to_world))
+
+
 def _checked(mask: Image, option: str, coarse: Image, modality: str, fit: Fit) -> Fit:
     """The fit to use with a user's brain mask, which is refused if it is not on the brain."""
     inside = regrid(mask, coarse.grid).data

@@ -1,6 +1,7 @@
 """Small pictures of slices for pages: true proportions, sides marked, and nothing but brain."""
 
-from bidsgate.imaging.pictures.deface import rough_brain
+from bidsgate.imaging.pictures.deface import find_brain, ventricle_level
+from bidsgate.imaging.pictures.deface import find_brain as rough_brain
 from bidsgate.imaging.pictures.drawing import (
     BLUE,
     GREEN,
@@ -22,8 +23,10 @@ __all__ = [
     "Outline",
     "Panel",
     "close_up",
+    "find_brain",
     "flicker",
     "levels",
     "rough_brain",
     "strip",
+    "ventricle_level",
 ]

@@ -1,47 +1,82 @@
-"""What may be shown of a head when no brain mask is at hand."""
+"""What may be shown of a head: the inside of a brain that was found, and nothing else."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
-from bidsgate.imaging.grid import Grid
+from bidsgate.errors import DataError
+from bidsgate.imaging.grid import Array, bounding_box
 from bidsgate.imaging.image import Image
+from bidsgate.imaging.morphology import dilate, fill_holes
 
-_STEP_MM = 4.0
-_SCALP_MM = 12.0  # the nose, lips and ears are thinner than twice this, so they vanish
-_STRIPPED_ML = 2200  # with no more than this that is not zero, there is no scalp to remove
-_VAULT_MM = 70.0  # this far down from the crown, a head has no face
-_BROW_MM, _BASE_MM = 75.0, 160.0  # below the crown: the brow, and the foot of the cerebellum
-_SLOPE = 0.9  # of the skull base, from the brow backwards and down
+RIM_MM = 3.0  # shown around the brain mask, so that its edge can be judged
+_SAMPLE_MM = 3.0
+# No brain exceeds these, even with the room that it moves in. A head does, and so does a box.
+_MOST_ML, _MOST_MM, _MOST_OF_BOX = 2900.0, 240.0, 0.95
+_VENTRICLES_MM = 6.0  # from the brain's centre of mass up to where the ventricles are longest
 
 
-def rough_brain(image: Image) -> Image:
-    """The inside of the skull, roughly: the head, less its scalp and all below the skull base.
+@dataclass(frozen=True)
+class Extent:
+    """Where a mask lies."""
 
-    It errs towards hiding brain, and is for pictures only. It takes some 20 ms, so make it once
-    for several pictures of a scan.
+    corners_mm: Array
+    centre_mm: Array  # of mass
+    is_brain: bool  # whether its size and shape are ones that a brain can have
+
+
+_extents: WeakKeyDictionary[Image, Extent] = WeakKeyDictionary()
+
+
+def find_brain(image: Image, modality: str | None = None) -> Image:
+    """The brain in a T1w or a FLAIR, at 2 mm; an empty mask if none is found.
+
+    It takes a tenth of a second or more, so find it once for all pictures of a scan.
     """
-    from scipy import ndimage
+    from bidsgate.imaging.anatomy.estimate import coarse_brain
 
-    grid = Grid.covering(image.grid.corners_mm, _STEP_MM, _STEP_MM)
-    points = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
-    values = np.abs(np.nan_to_num(image.canonical().at(points).astype(np.float32)))
-    if not values.any():
-        return Image(np.zeros(grid.shape, bool), grid)
-    tissue = ndimage.uniform_filter(values, 3) > 0.15 * np.percentile(values[values > 0], 98)
-    parts, _ = ndimage.label(tissue)
-    head = parts == np.bincount(parts[tissue], minlength=2).argmax()
-    head |= ndimage.binary_closing(head, iterations=3)  # fluid and bone are as dark as air
-    head = ndimage.binary_fill_holes(head, np.ones((3, 3, 1)))
-    if not head.any():
-        return Image(head, grid)
-    forward, up = points[..., 1], points[..., 2]
-    below = up[head].max() - up
-    behind = forward[head & (below < _VAULT_MM)].max() - forward
-    above_base = below < np.minimum(_BROW_MM + _SLOPE * behind, _BASE_MM)
-    if np.count_nonzero(values) * grid.voxel_mm3 < _STRIPPED_ML * 1000:
-        return Image(head & above_base, grid)
-    # An image that ends inside the head, as a slab does, has no scalp at that end.
-    unseen = ~Image(np.broadcast_to(True, image.grid.shape), image.grid).at(points)
-    inner = ndimage.distance_transform_edt(head | unseen, sampling=_STEP_MM) > _SCALP_MM
-    return Image(head & inner & above_base, grid)
+    for contrast in [modality] if modality in ("T1w", "FLAIR") else ["T1w", "FLAIR"]:
+        try:
+            return coarse_brain(image, contrast)
+        except DataError:
+            continue
+    sparse = _sparse(image)
+    return sparse.with_data(np.zeros(sparse.grid.shape, bool))
+
+
+def ventricle_level(brain: Image) -> Array:
+    """A world point whose axial and coronal slices both pass through the lateral ventricles."""
+    return extent_of(brain).centre_mm + np.array([0, 0, _VENTRICLES_MM])
+
+
+def extent_of(mask: Image) -> Extent:
+    """The extent of a mask, or of its grid if it is empty."""
+    if mask not in _extents:
+        sparse = _sparse(mask)
+        part = sparse.crop(bounding_box(sparse.data))
+        if not part.grid.size:
+            return Extent(mask.grid.corners_mm, mask.grid.centre_mm, False)
+        voxels = np.argwhere(part.data)
+        is_brain = (
+            len(voxels) * part.grid.voxel_mm3 < 1000 * _MOST_ML
+            and (part.grid.spacing_mm * part.grid.shape).max() < _MOST_MM
+            and len(voxels) < _MOST_OF_BOX * part.grid.size
+        )
+        centre_mm = part.grid.to_world(voxels.mean(axis=0))
+        _extents[mask] = Extent(part.grid.corners_mm, centre_mm, bool(is_brain))
+    return _extents[mask]
+
+
+def with_rim(brain: Array, pixel_mm: float) -> Array:
+    """The pixels that may be shown, given those of the brain."""
+    # Masks of tissue leave out the ventricles, which are worth seeing and show no face.
+    return brain if brain.all() else fill_holes(dilate(brain, RIM_MM, pixel_mm))
+
+
+def _sparse(image: Image) -> Image:
+    image = image.canonical()
+    steps = np.maximum(_SAMPLE_MM // image.grid.spacing_mm.round(4), 1)
+    return image.crop(tuple(slice(None, None, int(step)) for step in steps))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import base64
 import io
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,10 @@ from numpy.typing import ArrayLike
 
 from bidsgate.imaging.grid import Array
 from bidsgate.imaging.image import Image
-from bidsgate.imaging.pictures.deface import rough_brain
-from bidsgate.imaging.pictures.planes import SIDES, Cut, Plane, extent_mm, span_mm
+from bidsgate.imaging.morphology import dilate
+from bidsgate.imaging.pictures.deface import RIM_MM, extent_of, ventricle_level, with_rim
+from bidsgate.imaging.pictures.lettering import LINE_PIXELS, add_scale_bar, write
+from bidsgate.imaging.pictures.planes import SIDES, Cut, Plane, span_mm
 from bidsgate.results.base import Picture
 
 Colour = tuple[int, int, int]
@@ -27,7 +28,8 @@ ORANGE: Colour = (230, 159, 0)  # the tool's prediction
 PINK: Colour = (204, 121, 167)  # its prediction on the twin, or on the other copy
 GREEN: Colour = (0, 158, 115)
 
-_RIM_MM = 3.0  # shown around the brain mask, so that its edge can be judged
+_FRAME: Colour = (240, 228, 66)
+_OUTLINE_REACH_MM = 6.0  # beyond what is shown
 _GAP = 2
 _FLICKER_MS = 700
 
@@ -46,6 +48,8 @@ class Panel:
 
     Attributes
     ----------
+    image
+        None shows the outlined masks alone.
     outlines
         The first is drawn just outside its mask and the others just inside, so that two equal
         masks both show.
@@ -57,7 +61,7 @@ class Panel:
         In place of the picture's.
     """
 
-    image: Image
+    image: Image | None
     label: str = ""
     outlines: Sequence[Outline] = ()
     window: str | tuple[float, float] = ""
@@ -73,7 +77,7 @@ def strip(
     at_mm: ArrayLike | None = None,
     plane: Plane = "axial",
     width_mm: float | None = None,
-    pixels: int = 220,
+    pixels: int | None = None,
     columns: int | None = None,
     caption: str = "",
 ) -> Picture:
@@ -82,25 +86,23 @@ def strip(
     Parameters
     ----------
     brain
-        A mask on any grid; all else is black. Without one, `rough_brain` stands in.
+        A mask on any grid; all else is black. If it is None, empty or no brain's shape, no image
+        is drawn, but only the outlined masks.
     at_mm
-        A point on the slice; by default the middle of the brain.
+        A point on the slice; by default one between the ventricles.
     width_mm
-        Show a square of this size around the point, in place of the whole brain.
+        Show a square of this size around the point, in place of the whole brain. Each place
+        is then led by a whole slice that shows where it lies.
     pixels
-        The longer side of a panel.
+        The longer side of a panel; by default about four to a millimetre in a close-up.
     columns
         Start a new row after this many panels.
     """
+    pixels = pixels or (240 if width_mm is None else 160)
     tiles = _tiles(panels, brain, at_mm, plane, width_mm, pixels)
-    columns = min(columns or len(tiles), len(tiles))
-    height, width = (side + _GAP for side in tiles[0].shape[:2])
-    rows = -(-len(tiles) // columns)
-    sheet = np.zeros((rows * height - _GAP, columns * width - _GAP, 3), np.uint8)
-    for index, tile in enumerate(tiles):
-        top, left = index // columns * height, index % columns * width
-        sheet[top : top + height - _GAP, left : left + width - _GAP] = tile
-    return _encode([sheet], caption)
+    columns = columns or len(tiles)
+    rows = [list(chain(*tiles[start : start + columns])) for start in range(0, len(tiles), columns)]
+    return _encode([_sheet(rows)], caption)
 
 
 def close_up(
@@ -110,7 +112,7 @@ def close_up(
     *,
     plane: Plane = "axial",
     width_mm: float = 40.0,
-    pixels: int = 120,
+    pixels: int | None = None,
     caption: str = "",
 ) -> Picture:
     """A `strip` of small squares around a point, such as a lesion's centre."""
@@ -128,12 +130,11 @@ def levels(
     caption: str = "",
 ) -> Picture:
     """Axial slices, evenly spaced from the bottom of the brain to its top."""
-    brain = brain or rough_brain(image)
-    corners = extent_mm(brain)
+    corners = extent_of(brain).corners_mm if brain else image.grid.corners_mm
     heights = np.linspace(corners[:, 2].min(), corners[:, 2].max(), count + 2)[1:-1]
     x, y, _ = corners.mean(axis=0)
     panels = [Panel(image, outlines=outlines, at_mm=(x, y, z)) for z in heights]
-    return strip(panels, brain, pixels=190, caption=caption)
+    return strip(panels, brain, pixels=220, caption=caption)
 
 
 def flicker(
@@ -147,7 +148,8 @@ def flicker(
     caption: str = "",
 ) -> Picture:
     """The panels in turn at one place, as an animation, which shows shifts of under a voxel."""
-    return _encode(_tiles(panels, brain, at_mm, plane, width_mm, pixels), caption)
+    tiles = _tiles(panels, brain, at_mm, plane, width_mm, pixels)
+    return _encode([_sheet([[*tiles[0][:-1], own[-1]]]) for own in tiles], caption)
 
 
 def _tiles(
@@ -157,91 +159,126 @@ def _tiles(
     plane: Plane,
     width_mm: float | None,
     pixels: int,
-) -> list[Array]:
-    first = panels[0].image
-    brain = brain or rough_brain(first)
-    middle = None
-    if width_mm is None or at_mm is None:
-        corners = extent_mm(brain)
-        middle = corners.mean(axis=0)
-    if width_mm is None:
-        spans = [span_mm(first, corners, panel.plane or plane) for panel in panels]
-        size_mm = np.max(spans, axis=0) + 4 * _RIM_MM
-    else:
-        size_mm = np.array([width_mm, width_mm])
-    pixel_mm = float(size_mm.max() / pixels)
-    rows, columns = (max(round(side / pixel_mm), 2) for side in size_mm)
+) -> list[list[Array]]:
+    """For each panel its tile, after a whole slice if it is the first close-up of its place."""
+    first = panels[0].image or panels[0].outlines[0].mask
+    grid = first.canonical().grid
+    # The one place that decides what is shown: without a brain, no voxel of any image.
+    brain = brain if brain is not None and extent_of(brain).is_brain else None
+    corners_mm = extent_of(brain).corners_mm if brain else grid.corners_mm
+    middle_mm = corners_mm.mean(axis=0)
+    if at_mm is None:
+        at_mm = ventricle_level(brain) if brain else middle_mm
+    spans_mm = np.max([span_mm(grid, corners_mm, each.plane or plane) for each in panels], axis=0)
+    spans_mm += 6 * RIM_MM
 
-    places: dict[Any, tuple[Cut, Array]] = {}
+    def view(side: Plane, point_mm: Array, centre_mm: Array, size_mm: Array) -> _View:
+        pixel_mm = float(size_mm.max() / pixels)
+        rows, columns = (max(round(each / pixel_mm), 2) for each in size_mm)
+        cut = Cut.through(grid, side, point_mm, centre_mm, (rows, columns), pixel_mm)
+        if brain is None:
+            return _View(cut, side, pixel_mm, None)
+        return _View(cut, side, pixel_mm, with_rim(cut.sample(brain, smooth=False) != 0, pixel_mm))
+
+    views: dict[tuple[Any, ...], _View] = {}
+    tiles: list[list[Array]] = []
     layers = []
     for panel in panels:
-        point = np.asarray(next(p for p in (panel.at_mm, at_mm, middle) if p is not None), float)
-        key = (panel.plane or plane, *point)
-        if key not in places:
-            centre = point if width_mm is not None or middle is None else middle
-            cut = Cut.through(first, key[0], point, centre, (rows, columns), pixel_mm)
-            places[key] = cut, _visible(cut.sample(brain, smooth=False) != 0, pixel_mm)
-        cut, visible = places[key]
-        layers.append((cut, visible, cut.sample(panel.image, smooth=True)))
+        side = panel.plane or plane
+        point_mm = np.asarray(at_mm if panel.at_mm is None else panel.at_mm, float)
+        tiles.append([])
+        if (key := (side, *point_mm)) not in views:
+            if width_mm is None:
+                views[key] = view(side, point_mm, middle_mm, spans_mm)
+            else:
+                views[key] = view(side, point_mm, point_mm, np.full(2, width_mm))
+                whole = view(side, point_mm, middle_mm, np.full(2, spans_mm.max()))
+                tiles[-1].append(_locator(whole, panel.image, point_mm, width_mm))
+        layers.append((views[key], views[key].values(panel.image)))
 
-    tiles = []
     windows = {
-        name: _window(
-            [v[seen] for p, (_, seen, v) in zip(panels, layers, strict=True) if p.window == name]
-        )
+        name: _window([v for p, (_, v) in zip(panels, layers, strict=True) if p.window == name])
         for name in {panel.window for panel in panels}
         if isinstance(name, str)
     }
-    for panel, (cut, visible, values) in zip(panels, layers, strict=True):
-        low, high = windows[panel.window] if isinstance(panel.window, str) else panel.window
-        if panel.minus is None:
-            grey = np.clip((values - low) * (255 / (high - low)), 0, 255) * visible
-            tile = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=-1)
-        else:
-            change = (values - cut.sample(panel.minus, smooth=True)) * (5 / (high - low))
-            colour = np.where(change[..., None] > 0, ORANGE, BLUE)
-            tile = (colour * (np.minimum(np.abs(change), 1) * visible)[..., None]).astype(np.uint8)
-        for index, outline in enumerate(panel.outlines):
-            inside = cut.sample(outline.mask, smooth=False) != 0
-            tile[_edge(inside if index else ~inside, 1 if width_mm is None else 2)] = outline.colour
-        left, right = SIDES[panel.plane or plane]
-        _write(tile, panel.label, 2, 3)
-        _write(tile, left, rows - 15, 3)
-        _write(tile, right, rows - 15, columns - 11)
-        tiles.append(tile)
+    for panel, (seen, values), own in zip(panels, layers, tiles, strict=True):
+        window = windows[panel.window] if isinstance(panel.window, str) else panel.window
+        tile = _painted(panel, seen, values, window, 1 if width_mm is None else 2)
+        if own or panel is panels[0]:
+            add_scale_bar(tile, seen.pixel_mm)
+        own.append(tile)
     return tiles
 
 
-def _visible(brain: Array, pixel_mm: float) -> Array:
-    from cc3d import connected_components
+@dataclass(frozen=True)
+class _View:
+    """A rectangle of pixels, and those of them that may be shown (None if no brain is known)."""
 
-    # Masks of tissue leave out the ventricles, which are worth seeing and show no face.
-    beyond = np.pad(~_grown(brain, round(_RIM_MM / pixel_mm)), 1, constant_values=True)
-    outside = connected_components(beyond, connectivity=4)
-    return outside[1:-1, 1:-1] != outside[0, 0]
+    cut: Cut
+    plane: Plane
+    pixel_mm: float
+    visible: Array | None
 
+    def values(self, image: Image | None) -> Array:
+        """An image's pixels; NaN where they may not be shown."""
+        if image is None or self.visible is None:
+            return np.full(self.cut.grid.shape[:2], np.nan, np.float32)
+        return np.where(self.visible, self.cut.sample(image, smooth=True), np.float32(np.nan))
 
-def _grown(mask: Array, steps: int) -> Array:
-    """Dilated by an octagon."""
-    grown = mask.copy()
-    for step in range(steps):
-        before = grown.copy()
-        grown[1:] |= before[:-1]
-        grown[:-1] |= before[1:]
-        if step % 2:
-            before = grown.copy()
-        grown[:, 1:] |= before[:, :-1]
-        grown[:, :-1] |= before[:, 1:]
-    return grown
+    def mark_sides(self, tile: Array) -> None:
+        for letter, left in zip(SIDES[self.plane], (3, tile.shape[1] - 11), strict=True):
+            write(tile, letter, len(tile) - LINE_PIXELS, left)
 
 
-def _edge(region: Array, thickness: int) -> Array:
-    return region & _grown(~region, thickness)
+def _painted(
+    panel: Panel, view: _View, values: Array, window: tuple[float, float], line_pixels: int
+) -> Array:
+    masks = [view.cut.sample(outline.mask, smooth=False) != 0 for outline in panel.outlines]
+    if view.visible is None or panel.image is None:
+        # The masks themselves are the picture, lightest where they agree.
+        tile = _grey(sum(masks, np.zeros(values.shape)), (0, 1.5 * len(masks) or 1))
+    elif panel.minus is None:
+        tile = _grey(values, window)
+    else:
+        change = np.nan_to_num(values - view.values(panel.minus)) * (5 / (window[1] - window[0]))
+        colour = np.where(change[..., None] > 0, ORANGE, BLUE)
+        tile = (colour * np.minimum(np.abs(change), 1)[..., None]).astype(np.uint8)
+    # A tool that marks the whole head would otherwise draw the face's profile.
+    near: Array | bool = True
+    if masks and view.visible is not None and not view.visible.all():
+        near = dilate(view.visible, _OUTLINE_REACH_MM, view.pixel_mm)
+    for index, (outline, inside) in enumerate(zip(panel.outlines, masks, strict=True)):
+        region = inside if index else ~inside
+        tile[region & dilate(~region, line_pixels) & near] = outline.colour
+    write(tile, panel.label, 2, 3)
+    if view.visible is None and panel.image is not None:
+        write(tile, "no brain found: no image", 2 + LINE_PIXELS, 3)
+    view.mark_sides(tile)
+    return tile
+
+
+def _locator(whole: _View, image: Image | None, point_mm: Array, width_mm: float) -> Array:
+    """A whole slice, with a frame around a close-up's square and the coordinates of its centre."""
+    values = whole.values(image)
+    tile = _grey(values, _window([values]))
+    row, column, _ = whole.cut.grid.to_voxels(point_mm).round(3)
+    rows, columns = np.indices(values.shape, sparse=True)
+    apart = np.maximum(np.abs(rows - row), np.abs(columns - column))
+    tile[np.abs(apart - width_mm / whole.pixel_mm / 2) < 0.75] = _FRAME
+    write(tile, "x {}, y {}, z {} mm".format(*map(round, point_mm)), 2, 3)
+    whole.mark_sides(tile)
+    return tile
+
+
+def _grey(values: Array, window: tuple[float, float]) -> Array:
+    low, high = window
+    grey = np.fmin(np.fmax((values - low) * (255 / (high - low)), 0), 255)
+    return np.repeat(grey.astype(np.uint8)[..., None], 3, axis=-1)
 
 
 def _window(samples: Sequence[Array]) -> tuple[float, float]:
-    values = np.concatenate(samples)[::3]
-    values = values[values != 0]
+    values = np.concatenate([each.ravel()[::3] for each in samples])
+    values = values[np.abs(values) > 0]
     if not values.size:
         return 0.0, 1.0
     darkest, median, brightest = np.percentile(values, [0.5, 50, 99.7])
@@ -251,27 +288,13 @@ def _window(samples: Sequence[Array]) -> tuple[float, float]:
     return float(low), float(high if high > low else low + 1)
 
 
-@lru_cache(maxsize=256)
-def _lettering(text: str) -> tuple[Array, Array]:
-    """The opacity of a line of text, and of a dark halo around it."""
-    from PIL import Image as Raster
-    from PIL import ImageDraw, ImageFont
-
-    # Pillow's own font, the same on every machine, has only ASCII.
-    plain = unicodedata.normalize("NFKD", text.translate({0x2212: "-", 0xD7: "x"}))
-    plain = plain.encode("ascii", "ignore").decode()
-    font = ImageFont.load_default(11)
-    canvas = Raster.new("L", (int(font.getlength(plain)) + 3, 15))
-    ImageDraw.Draw(canvas).text((1, 0), plain, fill=255, font=font)
-    letters = np.asarray(canvas, np.float32) / 255
-    return letters[..., None], _grown(letters > 0.2, 2)[..., None]
-
-
-def _write(tile: Array, text: str, top: int, left: int) -> None:
-    letters, halo = _lettering(text)
-    area = tile[max(top, 0) :, max(left, 0) :][: letters.shape[0], : letters.shape[1]]
-    letters, halo = (part[: area.shape[0], : area.shape[1]] for part in (letters, halo))
-    area[...] = area * (1 - 0.7 * halo) * (1 - letters) + 255 * letters
+def _sheet(rows: Sequence[Sequence[Array]]) -> Array:
+    height, width = (side + _GAP for side in rows[0][0].shape[:2])
+    sheet = np.zeros((len(rows) * height - _GAP, max(map(len, rows)) * width - _GAP, 3), np.uint8)
+    for row, tiles in enumerate(rows):
+        for column, tile in enumerate(tiles):
+            sheet[row * height :, column * width :][: len(tile), : tile.shape[1]] = tile
+    return sheet
 
 
 def _encode(frames: Sequence[Array], caption: str) -> Picture:

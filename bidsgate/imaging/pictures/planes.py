@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bidsgate.imaging.grid import Array, Grid, bounding_box
+from bidsgate.imaging.axis_aligned import Sampler, lattice
+from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
 
 Plane = Literal["axial", "coronal", "sagittal"]
@@ -17,14 +17,6 @@ Plane = Literal["axial", "coronal", "sagittal"]
 # The RAS axes that run to the right of the picture, up it, and through it.
 _AXES = {"axial": (0, 1, 2), "coronal": (0, 2, 1), "sagittal": (1, 2, 0)}
 SIDES = {"axial": ("L", "R"), "coronal": ("L", "R"), "sagittal": ("P", "A")}
-
-
-def extent_mm(mask: Image) -> Array:
-    """The corners of the box around a mask; of the whole grid if the mask is empty."""
-    box = bounding_box(mask.data)
-    if box[0].start == box[0].stop:
-        return mask.grid.corners_mm
-    return mask.grid.to_world(list(product(*[(part.start, part.stop - 1) for part in box])))
 
 
 @dataclass(frozen=True)
@@ -36,15 +28,14 @@ class Cut:
     @classmethod
     def through(
         cls,
-        image: Image,
+        grid: Grid,
         plane: Plane,
         at_mm: ArrayLike,
         centre_mm: ArrayLike,
         shape: tuple[int, int],
         pixel_mm: float,
     ) -> Cut:
-        """The image's own slice that is nearest to a point, so thick slices are not blended."""
-        grid = image.canonical().grid
+        """A canonical grid's own slice nearest to a point, so thick slices are not blended."""
         across, up, through = _AXES[plane]
         right = grid.affine[:3, across] / grid.spacing_mm[across]
         top = grid.affine[:3, up] - right * (grid.affine[:3, up] @ right)
@@ -58,25 +49,27 @@ class Cut:
 
     def sample(self, image: Image, *, smooth: bool) -> Array:
         """Rows of pixels, by linear interpolation or from the nearest voxel; zero outside."""
-        from scipy import ndimage
+        image, shape = image.canonical(), self.grid.shape[:2]
+        part = image.crop(image.grid.box_around(self.grid.corners_mm))
+        if not part.grid.size:
+            return np.zeros(shape, np.float32)
+        # With a border of zeros, which every pixel outside then takes.
+        data = np.zeros(np.add(part.grid.shape, 2), np.float32 if smooth else part.data.dtype, "F")
+        data[1:-1, 1:-1, 1:-1] = part.data
+        matrix = (part.grid.inverse @ self.grid.affine)[:3, :, None, None].round(6).astype("f")
+        rows, columns = np.indices(shape, np.float32, sparse=True)
+        voxels = matrix[:, 0] * rows + (matrix[:, 1] * columns + matrix[:, 3] + 1)
+        if not smooth:
+            nearest = np.ravel_multi_index(
+                tuple(np.rint(voxels).astype(int)), data.shape, "clip", "F"
+            )
+            return data.ravel(order="F").take(nearest)
+        np.nan_to_num(data, copy=False, posinf=0, neginf=0)
+        return Sampler(lattice(data.shape, 1.0), voxels.reshape(3, -1))(data).reshape(shape)
 
-        image = image.canonical()
-        matrix = image.grid.inverse @ self.grid.affine
-        pixels = ndimage.affine_transform(
-            image.data,
-            matrix[:3, :3],
-            matrix[:3, 3],
-            output_shape=self.grid.shape,
-            output=np.float32,
-            order=int(smooth),
-            mode="grid-constant",
-        )
-        return np.nan_to_num(pixels[..., 0], copy=False, posinf=0, neginf=0)
 
-
-def span_mm(image: Image, corners_mm: Array, plane: Plane) -> tuple[float, float]:
-    """The height and width that the points take up in a plane of the image."""
-    grid = image.canonical().grid
+def span_mm(grid: Grid, corners_mm: Array, plane: Plane) -> tuple[float, float]:
+    """The height and width that the points take up in a plane of a canonical grid."""
     spans = np.ptp(grid.to_voxels(corners_mm), axis=0) * grid.spacing_mm
     across, up, _ = _AXES[plane]
     return float(spans[up]), float(spans[across])

@@ -1,17 +1,20 @@
 import base64
 import io
+from functools import partial
 from itertools import permutations
 
 import numpy as np
 import pytest
 from PIL import Image as Raster
+from scipy import ndimage
 
 from bidsgate.imaging import pictures
 from bidsgate.imaging.grid import Grid
 from bidsgate.imaging.image import Image
 from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel
-from bidsgate.storage.images import read_image, read_values
-from tests.outside import DATA
+from bidsgate.imaging.resample import resample_like
+from tests.anatomy import perturb
+from tests.phantoms import phantom
 
 
 def opened(picture):
@@ -50,7 +53,7 @@ def test_left_is_left_up_is_up_and_a_ball_is_round(marked, plane, left):
     grey = pixels(pictures.strip(panels, brain, at_mm=(-20, 20, 20), plane=plane))[:-16, :, 1]
     rows, columns = np.nonzero(grey > 160)
     assert rows.mean() < 90
-    assert columns.mean() < 90 if left else columns.mean() > 130
+    assert columns.mean() < 90 if left else columns.mean() > 140
     assert np.ptp(rows) == pytest.approx(np.ptp(columns), rel=0.15)
 
 
@@ -71,7 +74,7 @@ def test_storage_order_changes_no_byte(marked):
 def test_two_equal_masks_both_show_where_they_are(marked):
     image, brain, spot = marked
     panel = Panel(image, outlines=[Outline(spot, BLUE), Outline(spot, ORANGE)])
-    shown = pixels(pictures.close_up([panel], brain, (-20, 20, 20), pixels=240))
+    shown = pixels(pictures.close_up([panel], brain, (-20, 20, 20), pixels=240))[:, 242:]
     warmth = shown[..., 0] - shown[..., 2]
     for coloured in (warmth > 25, warmth < -25):
         radii_mm = np.linalg.norm(np.argwhere(coloured) - 119.5, axis=1) * 40 / 240
@@ -84,7 +87,7 @@ def test_panels_share_a_window_by_name(marked):
     dim = image.with_data(image.data / 2)
     panels = [Panel(image), Panel(dim), Panel(dim, window="own")]
     shown = pixels(pictures.close_up(panels, brain, (0, 0, 0)))
-    first, second, third = shown[60, 60::122, 1]
+    first, second, third = shown[80, 242::162, 1]
     assert second == pytest.approx(first / 2, abs=4)
     assert third > 1.3 * second
 
@@ -97,35 +100,65 @@ def test_a_flicker_has_a_frame_for_each_panel(marked):
 def test_all_beyond_the_brain_is_black(marked):
     image, brain, _ = marked
     bright = image.with_data(np.ones(image.grid.shape))
-    shown = pixels(pictures.strip([Panel(bright)], brain, width_mm=120, pixels=120))[:100, :, 1]
+    shown = pixels(pictures.strip([Panel(bright)], brain, width_mm=120, pixels=120))
+    shown = shown[:100, 122:, 1]
     radii_mm = np.linalg.norm(np.argwhere(shown > 60) - 59.5, axis=1)
     assert 50 < radii_mm.max() < 57
 
 
-def test_without_a_mask_the_face_and_scalp_are_hidden():
-    grid, points = world()
-    skull = ball(points, (0, 0, 15), 88)
-    face = ball(points, (0, 50, -70), 45) | ball(points, (0, 100, -50), 14)
-    kept = pictures.rough_brain(Image((skull | face) * 100.0, grid))
-    assert kept.at([(0, 0, 15), (0, 60, 45), (0, -40, -30), (55, 0, 15)]).all()
-    assert not kept.at([(0, 100, -50), (0, 80, -80), (30, 65, -20), (84, 0, 15)]).any()
+def test_a_close_up_is_led_by_a_whole_slice_that_frames_it(marked):
+    image, brain, _ = marked
+    shown = pixels(pictures.close_up([Panel(image)], brain, (-20, 20, 20)))
+    whole, close = shown[16:-16, :160], shown[:, 162:]
+    frame = np.argwhere(whole[..., 0] - whole[..., 2] > 50)
+    spot = np.argwhere(whole[..., 2] > 200)
+    assert np.allclose(frame.mean(axis=0), spot.mean(axis=0), atol=3)
+    assert np.ptp(frame[:, 1]) == pytest.approx(2 * np.ptp(spot[:, 1]), rel=0.15)
+    assert np.count_nonzero(close[152, 15:60, 1] > 225) == pytest.approx(40, abs=2)  # 10 mm
 
 
-def test_empty_images_and_masks_give_a_black_picture(marked):
-    nothing = marked[0].with_data(np.zeros(marked[0].grid.shape))
-    for brain in (None, nothing):
-        assert pixels(pictures.levels(nothing, brain))[:-20].max() < 10
+def test_the_usual_slice_passes_through_the_ventricles():
+    for made in (phantom(), phantom(2)):
+        z = round(made.brain.grid.to_voxels(pictures.ventricle_level(made.brain))[2])
+        areas = made.ventricles.data.sum(axis=(0, 1))
+        assert areas[z] > 0.5 * areas.max()
 
 
-@pytest.mark.data
-@pytest.mark.parametrize("subject", ["sub-mne", "sub-myconnectome"])
-def test_a_real_heads_rough_brain_stays_near_its_brain(subject):
-    from scipy.spatial import KDTree
+@pytest.mark.parametrize("change", [perturb.z_scored, perturb.mp2rage, perturb.raised])
+def test_no_background_brings_the_face_into_view(change):
+    made = phantom()
+    found = pictures.find_brain(change(made.scan.structural, made.brain)[0], "T1w")
+    shown = resample_like(found, made.brain.grid).data
+    assert shown[made.brain.data].mean() > 0.93
+    assert ndimage.distance_transform_edt(~made.brain.data, 2)[shown].max() < 10
 
-    head = read_values(next(DATA.glob(f"heads/{subject}/anat/*_T1w.nii.gz")))
-    mask = read_image(next(DATA.glob(f"heads/derivatives/deepbet/{subject}/anat/*.nii.gz")))
-    rough, brain = pictures.rough_brain(head), mask.crop((slice(None, None, 4),) * 3)
-    shown, inside = (each.grid.to_world(np.argwhere(each.data)) for each in (rough, brain))
-    assert rough.at(inside).mean() > 0.9
-    front = shown[shown[:, 1] > inside[:, 1].max() - 30]
-    assert KDTree(inside).query(front)[0].max() < 30
+
+def test_without_a_brain_no_voxel_of_the_image_is_drawn():
+    head = phantom().scan.structural
+    noise = head.with_data(np.random.default_rng(0).random(head.grid.shape, np.float32))
+    box = head.crop(np.s_[30:70, 60:100, 30:70])
+    not_brains = (
+        None,
+        pictures.find_brain(noise),
+        head.with_data(ndimage.binary_fill_holes(head.data > 0.1 * head.data.max())),
+        box.with_data(box.data > -1),
+    )
+    for mask in not_brains:
+        for draw in (
+            pictures.strip,
+            pictures.flicker,
+            partial(pictures.close_up, at_mm=(0, 70, 0)),
+        ):
+            assert draw([Panel(head)], mask) == draw([Panel(noise)], mask)
+            assert draw([Panel(head, minus=noise)], mask) == draw([Panel(noise)], mask)
+
+
+def test_a_prediction_of_the_whole_head_does_not_outline_the_face(marked):
+    image, brain, _ = marked
+    head = Image(np.ones((57, 57, 29), bool), image.grid.crop(np.s_[2:59, 2:59, 1:30]))
+    small = brain.moved(np.diag([0.7, 0.7, 0.7, 1]))
+    with_head, without = (
+        pictures.strip([Panel(image, outlines=each)], small, width_mm=130)
+        for each in ([Outline(head)], [])
+    )
+    assert with_head == without
