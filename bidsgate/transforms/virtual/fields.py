@@ -1,0 +1,49 @@
+"""Arrays on the anatomy's 1 mm grid, whose voxels are named by their index in Fortran order."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging.axis_aligned import Regridder, lattice
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.resample import resample
+
+
+def flat(data: Array) -> Array:
+    return data.ravel(order="F")
+
+
+def blurred(data: Array, sigma_mm: ArrayLike) -> Array:
+    fine = lattice(data.shape, 1.0)
+    return Regridder(fine, fine, sigma_mm)(data)
+
+
+def scatter(shape: tuple[int, ...], indices: Array, values: Array) -> Array:
+    """An array that is zero but at some voxels."""
+    data = np.zeros(shape, values.dtype, order="F")
+    flat(data)[indices] = values
+    return data
+
+
+def voxel_means(field: Image, grid: Grid) -> Array:
+    """A field's mean over each voxel of a grid, as a scanner's thick slices would show it."""
+    means = np.zeros(grid.shape, np.float32, order="F")
+    part = field.crop(bounding_box(field.data != 0, 1))
+    box = grid.box_around(part.grid.corners_mm)
+    target = grid.crop(box)
+    if not (part.grid.size and target.size):
+        return means
+    turned = part.reordered_like(grid)
+    start = np.rint(grid.to_voxels(turned.grid.affine[:3, 3])).astype(int)
+    same = tuple(slice(max(a, 0), a + n) for a, n in zip(start, turned.grid.shape, strict=True))
+    if turned.grid.matches(grid.crop(same)):
+        means[same] = turned.data
+        return means
+    counts = np.maximum(np.rint(grid.spacing_mm), 1).astype(int)
+    within = lattice(counts * target.shape, 1 / counts, 0.5 / counts - 0.5)
+    samples = resample(part, within.moved(target.affine)).data
+    shape = np.column_stack([counts, target.shape]).ravel()
+    means[box] = samples.reshape(shape, order="F").mean(axis=(0, 2, 4))
+    return means

@@ -1,0 +1,53 @@
+"""Real patients' lesion maps in MNI space. `lesion_maps.LICENSE` credits those that are shipped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from bidsgate.imaging.grid import Array, Grid, bounding_box
+from bidsgate.imaging.image import Image
+
+
+@dataclass(frozen=True, eq=False)
+class LesionMap:
+    """One patient's lesions: the Fortran-order indices of their voxels, on a grid in MNI space."""
+
+    name: str
+    indices: Array
+    grid: Grid
+
+    @classmethod
+    def of(cls, name: str, mask: Image) -> LesionMap:
+        part = mask.crop(bounding_box(mask.data))
+        return cls(name, np.flatnonzero(part.data.T), part.grid)
+
+    @property
+    def volume_mm3(self) -> float:
+        return len(self.indices) * self.grid.voxel_mm3
+
+    def holds(self, points_mm: Array, mirrored: bool = False) -> Array:
+        """Whether each point (3×N, float32, MNI) lies in a lesion, or in its mirror image."""
+        to_voxels = (self.grid.inverse * (-1 if mirrored else 1, 1, 1, 1))[:3].astype(np.float32)
+        # With an empty border, which the points outside are moved onto.
+        shape = np.add(self.grid.shape, 2)
+        mask = np.zeros(shape, bool, order="F")
+        mask[1:-1, 1:-1, 1:-1][np.unravel_index(self.indices, self.grid.shape, order="F")] = True
+        voxels = (to_voxels[:, :3] @ points_mm + (to_voxels[:, 3:] + 1.5)).astype(np.int32)
+        return mask.T.ravel()[np.ravel_multi_index(tuple(voxels), shape, "clip", "F")]
+
+
+@cache
+def shipped_maps() -> tuple[LesionMap, ...]:
+    """The package's own library, which `tools/build_lesion_library.py` builds."""
+    resource = files(__package__).joinpath("lesion_maps.npz")
+    with resource.open("rb") as file, np.load(file) as stored:
+        steps = np.split(stored["steps"], np.cumsum(stored["counts"])[:-1])
+        columns = stored["names"], steps, stored["shapes"], stored["affines"]
+    return tuple(
+        LesionMap(str(name), np.cumsum(step), Grid(shape, affine))
+        for name, step, shape, affine in zip(*columns, strict=True)
+    )

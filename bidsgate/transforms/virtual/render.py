@@ -1,0 +1,107 @@
+"""Painting a plan's lesions into every image of a scan, each on its own grid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cc3d
+import numpy as np
+
+from bidsgate.imaging import Array, Image, Scan
+from bidsgate.imaging.axis_aligned import Sampler, lattice
+from bidsgate.transforms.lesions.render import distinct_grids
+from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means
+from bidsgate.transforms.virtual.host import NOISE_SIGMA_MM, Host
+from bidsgate.transforms.virtual.placement import Plan
+
+P = dict(edge=0.55, halo=0.12, small=0.48, large=0.58, coarse=0.22, fine=0.15, gain=1)
+_BULK_SIGMA_MM = 2.0
+# Each image's change for a unit of the FLAIR's, in a speck and deep in a large lesion.
+_PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
+_DARKEST = 0.75
+_NORMAL = 0.1  # white matter varies by this much; beyond it, a lesion is already partly there
+_VISIBLE = 0.2
+_TRUSTED_MM3 = 500  # own lesions of this volume count as much as the usual contrast
+_GAINS = (0.6, 1.8)
+
+
+@dataclass(frozen=True, eq=False)
+class VirtualPatient:
+    """A scan with a patient's lesions. Masks are by modality, each on that image's grid."""
+
+    scan: Scan
+    truth: dict[str, Image]
+    unjudged: dict[str, Image]
+    """Where the scan may have lesions of its own; never where `truth` is set."""
+    gain: float
+    """The lesions' contrast, over the usual."""
+
+
+def apply(host: Host, plan: Plan) -> VirtualPatient:
+    """Every voxel more than a few millimetres from the lesions keeps its value exactly."""
+    scan, grid = host.scan, host.anatomy.grid
+    mask = plan.mask
+    bulk = blurred(mask, _BULK_SIGMA_MM)
+    edge = blurred(mask, P["edge"])
+    indices = np.flatnonzero(flat((bulk > 0.02) | (edge > 0.01)) & flat(host.tissues > 0))
+    voxels = np.array(np.unravel_index(indices, grid.shape, order="F"), np.float32)
+    bulk, edge = flat(bulk)[indices], flat(edge)[indices]
+    halo = P["halo"] * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
+    share = np.minimum(edge + halo * (1 - edge) * 2, 1)
+    contrast = np.interp(bulk, (0.05, 0.35), (P["small"], P["large"])).astype(np.float32)
+    contrast *= _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed))
+    gain = _gain(host, indices, share * contrast) if P["gain"] else 1.0
+    contrast *= gain
+
+    images, truth, unjudged = dict(scan.images), {}, {}
+    points_mm = grid.to_world(voxels.T)
+    for first, modalities in distinct_grids(scan).items():
+        target = scan.images[first].grid
+        covered = voxel_means(Image(mask.view(np.uint8), grid), target) >= 0.5
+        for name in modalities:
+            image, level = scan.images[name], host.levels[name]
+            level_at = Sampler(level.grid, voxels)(level.data)
+            full = np.maximum(contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]), -_DARKEST)
+            # What is already as a lesion is, as the scan's own are, is not changed twice.
+            there = np.sign(full) * (image.at(points_mm) / level_at - 1)
+            room = np.clip(1 - (there - _NORMAL) / np.abs(full), 0, 1)
+            step = scatter(grid.shape, indices, np.float32(share * full * room * level_at))
+            change = voxel_means(Image(step, grid), target)
+            changed = np.flatnonzero(flat(change))
+            data = np.array(image.data, np.float32, order="F")
+            before = flat(data)[changed]
+            # A magnitude image has no negative values for a dark lesion to reach.
+            flat(data)[changed] = np.maximum(before + flat(change)[changed], np.minimum(before, 0))
+            images[name] = image.with_data(data)
+            truth[name] = image.with_data(covered)
+            unjudged[name] = image.with_data(host.unjudged[first] & ~covered)
+    return VirtualPatient(Scan(images), truth, unjudged, gain)
+
+
+def _texture(shape: tuple[int, ...], voxels: Array, rng: np.random.Generator) -> Array:
+    """Log-normal factors: from one lesion to the next, and within a lesion."""
+    total = np.zeros(voxels.shape[1], np.float32)
+    for spacing_mm, spread in ((8.0, P["coarse"]), (2.0, P["fine"])):
+        nodes = lattice(np.array(shape) // spacing_mm + 2, spacing_mm)
+        noise = rng.standard_normal(nodes.shape[::-1], np.float32).T
+        # Trilinear interpolation leaves (2/3)³ of the variance.
+        total += Sampler(nodes, voxels)(noise) * np.float32(spread * 1.5**1.5)
+    return np.exp(np.clip(total, -0.7, 0.7))
+
+
+def _gain(host: Host, indices: Array, excess: Array) -> float:
+    """The factor that makes the new lesions as bright as the scan's own, as far as it has any."""
+    own = flat(host.excess)[host.own.indices]
+    weights = host.own.weights * (own > _VISIBLE)
+    if host.scan.primary_modality != "FLAIR" or not weights.any():
+        return 1.0
+    wanted = np.quantile(own, 0.8, weights=weights, method="inverted_cdf")
+    # As the scan's own were seen: through its voxels, and smoothed against noise.
+    steps = host.anatomy.grid.inverse[:3, :3] @ host.scan.primary.grid.affine[:3, :3]
+    sigma_mm = np.sqrt(NOISE_SIGMA_MM**2 + np.maximum((steps**2).sum(axis=1) - 1, 0) / 4)
+    seen = flat(blurred(scatter(host.excess.shape, indices, excess), sigma_mm))[indices]
+    gains = np.geomspace(*_GAINS, 24)
+    seen = seen[seen > _VISIBLE / gains[-1]]
+    got = [np.quantile(np.r_[_VISIBLE, g * seen[g * seen > _VISIBLE]], 0.8) for g in gains]
+    gain = np.interp(wanted, np.maximum.accumulate(got), gains)
+    return float(gain ** (weights.sum() / (weights.sum() + _TRUSTED_MM3)))
