@@ -16,8 +16,8 @@ from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
 
 from bidsgate.imaging.anatomy.prior import CENTRE_MM, prior
-from bidsgate.imaging.image import Image
 from bidsgate.imaging.axis_aligned import Sampler, apply_affine, regrid
+from bidsgate.imaging.image import Image
 from bidsgate.metrics import label
 from bidsgate.storage.images import read_values
 from bidsgate.transforms.virtual.library import LesionMap

@@ -20,7 +20,7 @@ from bidsgate.transforms.virtual.own_lesions import OwnLesions, find_own_lesions
 if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
 
-TISSUES = ("outside the brain", "fluid", "cortex", "white matter")
+PLACES = ("deep", "juxtacortical", "periventricular", "infratentorial")
 NOISE_SIGMA_MM = 0.6
 _FLUID = {"FLAIR": 0.7, "T1w": 0.45}  # shares of white matter's level, under which it is fluid
 _T1_EXCESS = -1.0  # a lesion's change on FLAIR for each unit of its change on T1w
@@ -44,13 +44,19 @@ class Host:
     """The voxels that a lesion may be carried to, before it is shifted into `allowed`."""
     near_mni_mm: Array
     tissues: Array
-    """Indices into `TISSUES`."""
+    """0 outside the brain, 1 in fluid, 2 in grey matter and 3 in white matter."""
+    places: Array
+    """Indices into `PLACES`."""
 
 
 def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) -> Host:
     """Measure a scan. Its own lesions are those of `lesion_mask`, or else are looked for."""
     grid, modality = anatomy.grid, scan.primary_modality
     fit = anatomy._fit
+    if fit is None:
+        raise DataError(
+            "the template does not fit, and virtual patients need it; give --experiments lesions"
+        )
     up = Regridder(fit.grid, anatomy._inside.grid)
     pulled = fit.pull(fit.depth_mm.data > -4, "placeable", "ventricles", "infratentorial", "nuclei")
     smooth_up = Regridder(fit.grid, anatomy._inside.grid, 2.0)
@@ -85,10 +91,18 @@ def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) 
     allowed = grown(anatomy.white_matter.data, 1) | (white + ventricles > 0.75) | own.mask
     allowed &= deep & ~fluid
     near = np.flatnonzero(flat(deep))
-    mni = np.array([flat(up(axis))[near] for axis in fit.sources_mm]) + np.float32(CENTRE_MM)[:, None]
+    mni = (
+        np.array([flat(up(axis))[near] for axis in fit.sources_mm]) + np.float32(CENTRE_MM)[:, None]
+    )
     grey = anatomy.cortex.data | ~allowed
     tissues = np.where(fluid, np.uint8(1), 3 - grey.view(np.uint8)) * brain
-    return Host(scan, anatomy, levels, excess, own, unjudged, allowed, near, mni, tissues)
+    places = np.zeros(grid.shape, np.uint8, order="F")
+    for code, structure in enumerate(
+        (anatomy.cortex.data & ~own.mask, anatomy.ventricles.data & fluid), 1
+    ):
+        np.maximum(places, grown(grown(structure, 2), 1) * np.uint8(code), out=places)
+    places[anatomy.infratentorial.data] = 3
+    return Host(scan, anatomy, levels, excess, own, unjudged, allowed, near, mni, tissues, places)
 
 
 def _levels(scan: Scan, anatomy: Anatomy, white: Array, below: Array) -> dict[str, Image]:

@@ -8,6 +8,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from bidsgate.imaging.anatomy.prior import CENTRE_MM, prior
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
 
@@ -28,6 +29,18 @@ class LesionMap:
     @property
     def volume_mm3(self) -> float:
         return len(self.indices) * self.grid.voxel_mm3
+
+    @property
+    def in_mni_space(self) -> bool:
+        """Whether it could be: its grid is not tilted, and its lesions lie in the template's."""
+        directions = np.abs(self.grid.affine[:3, :3] / self.grid.spacing_mm)
+        voxels = np.transpose(np.unravel_index(self.indices, self.grid.shape, order="F"))
+        points_mm = self.grid.to_world(voxels) - CENTRE_MM
+        white, grey, fluid = (prior(name).at(points_mm) for name in ("white", "grey", "fluid"))
+        in_brain = (white + grey + fluid > 0.5).mean()
+        return bool(
+            directions.max(axis=0).min() > 0.9999 and in_brain > 0.95 and white.mean() > 0.2
+        )
 
     def holds(self, points_mm: Array, mirrored: bool = False) -> Array:
         """Whether each point (3×N, float32, MNI) lies in a lesion, or in its mirror image."""

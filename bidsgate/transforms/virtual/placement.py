@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -35,12 +35,17 @@ class Plan:
     texture_seed: int
 
 
-def draw(host: Host, library: Sequence[LesionMap], load_mm3: float, rng: np.random.Generator) -> Plan:
-    """The lesions of a patient with about this load, made up to it with whole lesions of others."""
+def draw(
+    host: Host, library: Sequence[LesionMap], load_mm3: float, rng: np.random.Generator, turn: int
+) -> Plan:
+    """The lesions of a patient with about this load, made up to it with whole lesions of others.
+
+    Successive values of `turn` take the likeliest patients in turn.
+    """
     mask = np.zeros(host.allowed.shape, bool, order="F")
     total, used = 0, []
     scale = host.anatomy.brain_volume_ml / TEMPLATE_ML
-    for each in _in_order(library, load_mm3 / scale, rng):
+    for each in _in_order(library, load_mm3 / scale, turn):
         mirrored, before = bool(rng.integers(2)), total
         lesions = _carried(host, each, mirrored)
         order = rng.permutation(len(lesions))
@@ -67,14 +72,10 @@ def draw(host: Host, library: Sequence[LesionMap], load_mm3: float, rng: np.rand
     return Plan(mask, used, int(rng.integers(2**63)))
 
 
-def _in_order(
-    library: Sequence[LesionMap], volume_mm3: float, rng: np.random.Generator
-) -> Iterator[LesionMap]:
-    """The maps whose volumes are nearest, of which the first few are shuffled."""
+def _in_order(library: Sequence[LesionMap], volume_mm3: float, turn: int) -> list[LesionMap]:
+    """The maps whose volumes are nearest, after the one of those whose turn it is."""
     nearest = sorted(library, key=lambda each: abs(np.log(each.volume_mm3 / volume_mm3)))
-    for index in rng.permutation(min(_CANDIDATES, len(nearest))):
-        yield nearest[index]
-    yield from nearest[_CANDIDATES:_MOST_MAPS]
+    return [nearest.pop(turn % min(_CANDIDATES, len(nearest))), *nearest][:_MOST_MAPS]
 
 
 def _carried(host: Host, lesion_map: LesionMap, mirrored: bool) -> list[Array]:

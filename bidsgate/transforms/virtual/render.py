@@ -9,6 +9,7 @@ import numpy as np
 
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.imaging.axis_aligned import Sampler, lattice
+from bidsgate.imaging.grid import bounding_box
 from bidsgate.transforms.lesions.render import distinct_grids
 from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means
 from bidsgate.transforms.virtual.host import NOISE_SIGMA_MM, Host
@@ -30,9 +31,11 @@ class VirtualPatient:
     """A scan with a patient's lesions. Masks are by modality, each on that image's grid."""
 
     scan: Scan
-    truth: dict[str, Image]
+    labels: dict[str, Image]
+    """Numbers the 6-connected lesions."""
     unjudged: dict[str, Image]
-    """Where the scan may have lesions of its own; never where `truth` is set."""
+    """Where the scan may have lesions of its own; never where `labels` is set."""
+    maps: list[str]
     gain: float
     """The lesions' contrast, over the usual."""
 
@@ -53,11 +56,12 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
     gain = _gain(host, indices, share * contrast) if P["gain"] else 1.0
     contrast *= gain
 
-    images, truth, unjudged = dict(scan.images), {}, {}
+    images, labels, unjudged = dict(scan.images), {}, {}
     points_mm = grid.to_world(voxels.T)
     for first, modalities in distinct_grids(scan).items():
         target = scan.images[first].grid
         covered = voxel_means(Image(mask.view(np.uint8), grid), target) >= 0.5
+        numbered = _numbered(Image(covered, target))
         for name in modalities:
             image, level = scan.images[name], host.levels[name]
             level_at = Sampler(level.grid, voxels)(level.data)
@@ -73,9 +77,18 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
             # A magnitude image has no negative values for a dark lesion to reach.
             flat(data)[changed] = np.maximum(before + flat(change)[changed], np.minimum(before, 0))
             images[name] = image.with_data(data)
-            truth[name] = image.with_data(covered)
+            labels[name] = image.with_data(numbered)
             unjudged[name] = image.with_data(host.unjudged[first] & ~covered)
-    return VirtualPatient(Scan(images), truth, unjudged, gain)
+    return VirtualPatient(Scan(images), labels, unjudged, plan.maps, gain)
+
+
+def _numbered(mask: Image) -> Array:
+    """Along anatomical axes, so that the order of storage decides nothing."""
+    labels = mask.with_data(np.zeros(mask.grid.shape, np.int16, order="F"))
+    box = bounding_box(mask.canonical().data)
+    ordered = np.ascontiguousarray(mask.canonical().data[box])
+    labels.canonical().data[box] = cc3d.connected_components(ordered, connectivity=6)
+    return labels.data
 
 
 def _texture(shape: tuple[int, ...], voxels: Array, rng: np.random.Generator) -> Array:

@@ -1,0 +1,18 @@
+"""Options of the `virtual` experiment."""
+
+from dataclasses import dataclass
+
+from bidsgate.input_bounds import MAX_COPIES
+from bidsgate.settings.base import option
+from bidsgate.settings.virtual import VirtualTruthSettings
+
+GENERATOR_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class VirtualSettings(VirtualTruthSettings):
+    """Virtual patients"""
+
+    virtual_cases: int = option(
+        1, "virtual patients per scan, each with other lesions", low=1, high=MAX_COPIES
+    )

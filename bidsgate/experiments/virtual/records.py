@@ -1,0 +1,142 @@
+"""The truth and the scores of the `virtual` experiment."""
+
+from typing import Literal
+
+from bidsgate.results.base import (
+    Document,
+    Evidence,
+    Figures,
+    Interval,
+    Picture,
+    Point,
+    Record,
+    Scores,
+)
+from bidsgate.results.injection import Location
+
+LoadSource = Literal["estimated", "lesion mask", "floor", "stated"]
+
+# By the upper end of each, in mm³.
+SIZES = {"0-100mm3": 100, "100-500mm3": 500, "500-2000mm3": 2000, "2000-infmm3": float("inf")}
+# The labels of `desc-tissues_dseg`, from 0.
+TISSUES = ("outside_brain", "fluid", "cortex", "white_matter")
+
+
+class VirtualLesion(Record):
+    """A 6-connected piece of the truth, on one image's grid."""
+
+    index: int
+    volume_mm3: float
+    centre_mm: Point
+    location: Location
+
+
+class VirtualTruth(Document):
+    """The sidecar of `desc-virtual1_dseg`."""
+
+    generator_version: int
+    seed: int
+    maps: list[str]
+    """The library's maps that gave lesions, the main one first. A lab's go by their SHA-256."""
+    own_load_ml: float
+    """Of the scan's own lesions: an estimate, or the volume of `--lesion-mask`."""
+    requested_load_ml: float
+    load_source: LoadSource
+    contrast_gain: float
+    """The lesions' contrast over the usual, after matching it to the scan's own lesions."""
+    grids: dict[str, str]
+    """By modality, what ends the `desc` of the labels and of the unjudged zone on its grid."""
+    lesions: dict[str, list[VirtualLesion]]
+    """By the `desc` of their labels."""
+
+
+class FoundLesion(VirtualLesion):
+    """What became of a lesion. Those of 3 mm³ or less are not counted."""
+
+    size: str
+    found: bool
+
+
+class FalseMark(Record):
+    """A piece of the prediction that lies outside the truth and the unjudged zone."""
+
+    volume_mm3: float
+    centre_mm: Point
+    tissue: str
+    picture: Picture | None = None
+
+
+class VirtualFigures(Figures):
+    """What a case, a scan and a cohort all have."""
+
+    dice: float
+    lesion_f1: float | None
+    lesion_recall: float | None
+    lesion_precision: float | None
+    volume_ratio: float
+    """The judged marks' volume over the truth's."""
+    load_ml: float
+    """The truth's volume."""
+    unjudged_ml: float
+
+
+class CaseScore(VirtualFigures):
+    """One virtual patient."""
+
+    condition: str
+    grid: str
+    """The modality whose grid was scored on."""
+    true_marks: int
+    false_lesions: int
+    false_volume_mm3: float
+    false_volume_mm3_by_tissue: dict[str, float]
+    marked_unjudged_mm3: float
+    per_lesion: list[FoundLesion]
+    largest_false_marks: list[FalseMark]
+    picture: Picture | None = None
+
+
+class VirtualScore(VirtualFigures):
+    """One scan: means over its virtual patients."""
+
+    own_load_ml: float
+    load_source: LoadSource
+    false_lesions: float
+    false_volume_mm3: float
+    per_case: list[CaseScore]
+
+
+class Recall(Figures):
+    """How many of a group of lesions were found."""
+
+    n: int
+    found: int
+    recall: float | None
+    intervals: dict[str, Interval] = {}
+
+
+class FalseVolume(Figures):
+    """The false marks in one tissue."""
+
+    mm3_per_scan: float
+    intervals: dict[str, Interval] = {}
+
+
+class VirtualEvidence(VirtualFigures, Evidence):
+    """`evidence.virtual` of a segcard. Recall and precision pool lesions; the rest are means."""
+
+    cases: int
+    lesions: int
+    found: int
+    false_lesions_per_scan: float
+    false_volume_mm3_per_scan: float
+    by_size: dict[str, Recall]
+    by_location: dict[str, Recall]
+    false_by_tissue: dict[str, FalseVolume]
+
+
+class VirtualScores(Scores[VirtualScore, VirtualEvidence]):
+    """`scores_virtual.json`."""
+
+
+SCORES = VirtualScores

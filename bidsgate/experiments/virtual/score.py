@@ -1,0 +1,202 @@
+"""Scoring the whole image of each virtual patient, as against an expert's mask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.experiment import Scorer
+from bidsgate.experiments.virtual.records import (
+    SIZES,
+    TISSUES,
+    CaseScore,
+    FalseMark,
+    FalseVolume,
+    FoundLesion,
+    Recall,
+    VirtualEvidence,
+    VirtualScore,
+    VirtualTruth,
+)
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE, Outline, Panel, close_up, levels
+from bidsgate.imaging.resample import resample_like
+from bidsgate.injection.virtual import judged, score_lesions
+from bidsgate.metrics import label
+from bidsgate.results.base import ScanResult
+from bidsgate.results.cases import Case
+from bidsgate.results.injection import LOCATIONS
+from bidsgate.stats import pooled
+
+_WHY = {
+    "lesion_f1": "no lesion is larger than 3 mm³",
+    "lesion_recall": "no lesion is larger than 3 mm³",
+    "lesion_precision": "the tool marked no lesion outside the unjudged zone",
+}
+_MEANS = (
+    *("dice", "volume_ratio", "load_ml", "unjudged_ml", "false_lesions", "false_volume_mm3"),
+    *_WHY,
+)
+
+
+def score(context: ScoringContext, _: Any) -> VirtualScore:
+    tissues = context.truth_image("tissues", "dseg")
+    cases = context.record.cases
+    truths = [context.truth_record(case.condition, "dseg", VirtualTruth) for case in cases]
+    per_case = [
+        _score_case(context, case, truth, tissues, pictures=case is cases[0])
+        for case, truth in zip(cases, truths, strict=True)
+    ]
+    means: dict[str, Any] = {}
+    for name in _MEANS:
+        known = [value for each in per_case if (value := getattr(each, name)) is not None]
+        means[name] = fmean(known) if known else None
+    return VirtualScore(
+        **means,
+        undefined={name: why for name, why in _WHY.items() if means[name] is None},
+        own_load_ml=truths[0].own_load_ml,
+        load_source=truths[0].load_source,
+        per_case=per_case,
+    )
+
+
+def _score_case(
+    context: ScoringContext, case: Case, record: VirtualTruth, tissues: Image, pictures: bool
+) -> CaseScore:
+    """On the grid that the tool chose, against the truth on that grid."""
+    prediction = context.prediction(case)
+    mask, modality = prediction.mask, prediction.modality
+    ending, voxel_mm3 = record.grids[modality], mask.grid.voxel_mm3
+    labels, zone = (
+        resample_like(context.truth_image(desc + ending, suffix, modality), mask.grid)
+        for desc, suffix in ((case.condition, "dseg"), (f"{case.condition}Unjudged", "mask"))
+    )
+    truth, zone = labels.with_data(labels.data > 0), zone.with_data(zone.data > 0)
+    counted = judged(mask.data, zone.data)
+    false = mask.with_data(counted & ~truth.data)
+    true_voxels, marked, wrong = map(np.count_nonzero, (truth.data, counted, false.data))
+
+    # Lesions are numbered along anatomical axes, whatever the order in which they are stored.
+    region = score_lesions(mask.canonical(), truth.canonical(), zone.canonical())
+    outcomes = [row.outcome for row in region.lesions.table() if row.side == "reference"]
+    lesions = sorted(record.lesions[case.condition + ending], key=lambda each: -each.volume_mm3)
+    kept = sorted(lesions[: len(outcomes)], key=lambda each: each.index)
+    lesionwise = {name: region.values[name] for name in _WHY}
+
+    tissue = resample_like(tissues, mask.grid).data.T[false.data.T]
+    by_tissue = np.bincount(tissue, minlength=len(TISSUES)) * voxel_mm3
+    marks, picture = _largest_false_marks(false, tissue), None
+    if pictures:
+        image, brain = context.image(case), tissues.with_data(tissues.data > 0)
+        outlines = [Outline(truth, BLUE), Outline(zone, GREEN), Outline(mask, ORANGE)]
+        picture = levels(image, brain, outlines)
+        panels = [Panel(image), Panel(image, outlines=outlines)]
+        marks = [
+            mark.model_copy(update={"picture": close_up(panels, brain, mark.centre_mm)})
+            for mark in marks
+        ]
+    return CaseScore(
+        **lesionwise,
+        undefined={name: why for name, why in _WHY.items() if lesionwise[name] is None},
+        condition=case.condition,
+        grid=modality,
+        dice=2 * (marked - wrong) / (marked + true_voxels),
+        volume_ratio=marked / true_voxels,
+        load_ml=true_voxels * voxel_mm3 / 1000,
+        unjudged_ml=np.count_nonzero(zone.data) * voxel_mm3 / 1000,
+        true_marks=region.lesions.matched_predictions,
+        false_lesions=region.lesions.fp,
+        false_volume_mm3=wrong * voxel_mm3,
+        false_volume_mm3_by_tissue=dict(zip(TISSUES, by_tissue.tolist(), strict=True)),
+        marked_unjudged_mm3=(np.count_nonzero(mask.data) - marked) * voxel_mm3,
+        per_lesion=[
+            FoundLesion(
+                **dict(lesion),
+                size=next(name for name, most in SIZES.items() if lesion.volume_mm3 <= most),
+                found=outcome == "tp",
+            )
+            for lesion, outcome in zip(kept, outcomes, strict=True)
+        ],
+        largest_false_marks=marks,
+        picture=picture,
+    )
+
+
+def _largest_false_marks(false: Image, tissue: Array) -> list[FalseMark]:
+    """In each tissue, the piece with the most voxels there. `tissue` is that of each voxel."""
+    indices = np.flatnonzero(false.data.T)
+    piece = label(false.data, 1)[0].T.ravel()[indices]
+    marks = []
+    for code in np.unique(tissue):
+        largest = np.bincount(piece[tissue == code]).argmax()
+        own = indices[(tissue == code) & (piece == largest)]
+        voxels = np.transpose(np.unravel_index(own, false.grid.shape, order="F"))
+        # One of its own voxels, since the centre of a rim lies far from it.
+        middle = voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()]
+        marks.append(
+            FalseMark(
+                volume_mm3=len(own) * false.grid.voxel_mm3,
+                centre_mm=false.grid.to_world(middle).round(2).tolist(),
+                tissue=TISSUES[code],
+            )
+        )
+    return marks
+
+
+def summarise(results: Sequence[ScanResult[VirtualScore]], _: Any = None) -> VirtualEvidence:
+    subjects = [each.subject for each in results]
+    cases = [(each.subject, case) for each in results for case in each.score.per_case]
+    lesions = [(subject, lesion) for subject, case in cases for lesion in case.per_lesion]
+
+    def of(name: str) -> list[Any]:
+        return [getattr(each.score, name) for each in results]
+
+    def recall(key: str = "", group: str = "") -> Recall:
+        chosen = [pair for pair in lesions if not key or getattr(pair[1], key) == group]
+        hits, owners = [each.found for _, each in chosen], [subject for subject, _ in chosen]
+        figure = pooled.proportion(hits, owners, why="there is no such lesion")
+        return Recall(n=len(hits), found=sum(hits), **pooled.fields(recall=figure))
+
+    def false_volume(tissue: str) -> FalseVolume:
+        volumes = [
+            fmean(case.false_volume_mm3_by_tissue[tissue] for case in each.score.per_case)
+            for each in results
+        ]
+        return FalseVolume(**pooled.fields(mm3_per_scan=pooled.mean(volumes, subjects, 0)))
+
+    total = recall()
+    return VirtualEvidence(
+        **pooled.fields(
+            dice=pooled.mean(of("dice"), subjects, 0, 1),
+            lesion_f1=pooled.mean(of("lesion_f1"), subjects, 0, 1, why=_WHY["lesion_f1"]),
+            lesion_recall=pooled.Figure(
+                total.recall, total.intervals.get("recall"), _WHY["lesion_recall"]
+            ),
+            lesion_precision=pooled.proportion(
+                [case.true_marks for _, case in cases],
+                [subject for subject, _ in cases],
+                [case.true_marks + case.false_lesions for _, case in cases],
+                why=_WHY["lesion_precision"],
+            ),
+            volume_ratio=pooled.mean(of("volume_ratio"), subjects, 0),
+            false_lesions_per_scan=pooled.rate(of("false_lesions"), subjects),
+            false_volume_mm3_per_scan=pooled.mean(of("false_volume_mm3"), subjects, 0),
+        ),
+        load_ml=fmean(of("load_ml")),
+        unjudged_ml=fmean(of("unjudged_ml")),
+        scans=len(results),
+        subjects=len(set(subjects)),
+        cases=len(cases),
+        lesions=total.n,
+        found=total.found,
+        by_size={size: recall("size", size) for size in SIZES},
+        by_location={location: recall("location", location) for location in LOCATIONS},
+        false_by_tissue={tissue: false_volume(tissue) for tissue in TISSUES},
+    )
+
+
+SCORER = Scorer(score=score, summarise=summarise)

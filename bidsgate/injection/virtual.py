@@ -1,0 +1,93 @@
+"""Making a virtual patient from a source scan, and judging a mask against one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from bidsgate.engine.source import Source
+from bidsgate.errors import DataError
+from bidsgate.imaging import Array, Image
+from bidsgate.injection.cases import library_files, library_inputs
+from bidsgate.metrics import Region, label, score_protocol
+from bidsgate.settings.virtual import LEAST_LOAD_ML, VirtualTruthSettings
+from bidsgate.storage.images import read_values
+from bidsgate.storage.layout import ScanFiles
+from bidsgate.transforms import virtual
+from bidsgate.transforms.virtual import Host, LesionMap, VirtualPatient
+
+
+def other_inputs(settings: VirtualTruthSettings, _: ScanFiles) -> Mapping[str, Path]:
+    """For `Maker.other_inputs`."""
+    return library_inputs(settings)
+
+
+def survey(source: Source) -> Host:
+    """What all of a scan's virtual patients share."""
+    return virtual.survey_host(source.scan, source.anatomy, source.mask("lesion_mask"))
+
+
+def load_mm3(host: Host, settings: VirtualTruthSettings) -> float:
+    """The lesion volume that is asked of each virtual patient."""
+    return 1000 * (settings.lesion_load or max(host.own.load_mm3 / 1000, LEAST_LOAD_ML))
+
+
+def virtual_patient(
+    source: Source, settings: VirtualTruthSettings, number: int = 1, host: Host | None = None
+) -> VirtualPatient:
+    """A scan's first virtual patient, or a later one. To make several, `survey` the scan once."""
+    host = host or survey(source)
+    masks = library_files(source)
+    library = _library(masks) if masks else virtual.shipped_maps()
+    turn = int(source.rng("virtual").integers(2**16)) + number
+    rng = source.rng("virtual", number)
+    return virtual.apply(host, virtual.draw(host, library, load_mm3(host, settings), rng, turn))
+
+
+@lru_cache(maxsize=1)  # keyed on the files' hashes, and read once for all scans
+def _library(masks: tuple[tuple[str, Path], ...]) -> list[LesionMap]:
+    maps = []
+    for sha256, path in masks:
+        image = read_values(path)
+        each = LesionMap.of(sha256[:12], image.with_data(image.data >= 0.5))
+        if each.indices.size and not each.in_mni_space:
+            raise DataError(
+                f"{path}: its lesions are not in the white matter of MNI space, as virtual patients "
+                "need; register the mask to MNI152, or give --experiments lesions"
+            )
+        maps += [each] if each.indices.size else []
+    if not maps:
+        raise DataError(f"{masks[0][1]}: is empty, like all of --lesion-library; give lesion masks")
+    return maps
+
+
+def judged(mask: Array, unjudged: Array) -> Array:
+    """The marks that count."""
+    return mask & ~unjudged
+
+
+def lesions_judged(mask: Array, truth: Array, unjudged: Array) -> Array:
+    """The marks that count as lesions, true or false.
+
+    A mark on one of the scan's own lesions may stick out of the zone. What sticks out is false
+    volume, but it is no lesion of its own, unless it is several times what lies within.
+    """
+    counted = judged(mask, unjudged)
+    where = np.flatnonzero(mask.T)
+    inside = unjudged.T.ravel()[where]
+    if not inside.any():
+        return counted
+    whole, piece = (label(each, 1)[0].T.ravel()[where] for each in (mask, counted))
+    true = np.bincount(piece, truth.T.ravel()[where])[piece] > 0
+    rims = ~true & (np.bincount(piece)[piece] <= 3 * np.bincount(whole, inside)[whole])
+    counted[np.unravel_index(where[rims], mask.shape, order="F")] = False
+    return counted
+
+
+def score_lesions(mask: Image, truth: Image, unjudged: Image) -> Region:
+    """MSSEG's lesion-wise scores. All three are boolean, and on one grid."""
+    counted = lesions_judged(mask.data, truth.data, unjudged.data)
+    return score_protocol(counted, truth.data, truth.grid.spacing_mm, "msseg")["lesion"]
