@@ -55,8 +55,8 @@ def _library(masks: tuple[tuple[str, Path], ...]) -> list[LesionMap]:
         each = LesionMap.of(sha256[:12], image.with_data(image.data >= 0.5))
         if each.indices.size and not each.in_mni_space:
             raise DataError(
-                f"{path}: its lesions are not in the white matter of MNI space, as virtual patients "
-                "need; register the mask to MNI152, or give --experiments lesions"
+                f"{path}: its lesions are not in the white matter of MNI space, as virtual "
+                "patients need; register the mask to MNI152, or give --experiments lesions"
             )
         maps += [each] if each.indices.size else []
     if not maps:

@@ -61,7 +61,11 @@ def _write_case(
         desc = condition + ending
         lesions[desc] = _measured(host, patient.labels[first])
         rows = [
-            dict(each, name=f"lesion{each.index}", **dict(zip(_COLUMNS[4:], each.centre_mm)))
+            dict(
+                each,
+                name=f"lesion{each.index}",
+                **dict(zip(_COLUMNS[4:], each.centre_mm, strict=True)),
+            )
             for each in lesions[desc]
         ]
         writer.truth_image(desc, "dseg", patient.labels[first])

@@ -226,7 +226,7 @@ def _pictures(results: Sequence[Any]) -> Iterator[Block]:
         yield Pictures(
             "The largest false marks",
             [picture for _, picture in sorted(ranked, key=lambda item: item[0])],
-            "Squares are 40 mm wide. What lies outside the brain is blacked out, to hide the face.",
+            "What lies outside the brain is blacked out, to hide the face.",
             _LEGEND,
             limit=12,
         )

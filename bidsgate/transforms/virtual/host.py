@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image, Scan
-from bidsgate.imaging.anatomy.prior import CENTRE_MM
 from bidsgate.imaging.axis_aligned import Regridder, lattice, respaced
-from bidsgate.imaging.resample import resample, resample_like
-from bidsgate.transforms.lesions.placement_map import _covered_by, grown
+from bidsgate.imaging.filters import masked_mean
+from bidsgate.imaging.intensity import as_magnitude
+from bidsgate.imaging.morphology import dilate
+from bidsgate.imaging.resample import resample
 from bidsgate.transforms.lesions.render import distinct_grids
 from bidsgate.transforms.virtual.fields import blurred, flat, voxel_means
 from bidsgate.transforms.virtual.own_lesions import OwnLesions, find_own_lesions
@@ -22,8 +22,21 @@ if TYPE_CHECKING:
 
 PLACES = ("deep", "juxtacortical", "periventricular", "infratentorial")
 NOISE_SIGMA_MM = 0.6
-_FLUID = {"FLAIR": 0.7, "T1w": 0.45}  # shares of white matter's level, under which it is fluid
-_T1_EXCESS = -1.0  # a lesion's change on FLAIR for each unit of its change on T1w
+MARGIN_MM = 1.5  # of the unjudged zone
+_FIT_SIGMA_MM = 2.0  # about the error of the template's fit
+_PLACE_MM = 3.0  # a lesion this near to the ventricles or the cortex is named after them
+_RIM_MM = 3.0  # no lesion lies this near to the brain's edge
+# Shares of white matter's level: under the first it is fluid, and between the others it is normal.
+_LIMITS = {"FLAIR": (0.7, 0.82, 1.12), "T1w": (0.45, 0.88, 1.18)}
+_EVERY_OTHER = (slice(None, None, 2),) * 3
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """One image's true zero, and how far above it white matter lies, as a smooth field."""
+
+    zero: float
+    white: Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,17 +45,17 @@ class Host:
 
     scan: Scan
     anatomy: Anatomy
-    levels: dict[str, Image]
-    """White matter's smooth level in each image."""
+    levels: dict[str, Level]
     excess: Array
+    """How much brighter than white matter the FLAIR is (or, without one, darker the T1w)."""
     own: OwnLesions
     unjudged: dict[str, Array]
     """On each of the scan's distinct grids."""
     allowed: Array
     """Where a lesion may lie."""
-    near: Array
+    inner: Array
     """The voxels that a lesion may be carried to, before it is shifted into `allowed`."""
-    near_mni_mm: Array
+    inner_mni_mm: Array
     tissues: Array
     """0 outside the brain, 1 in fluid, 2 in grey matter and 3 in white matter."""
     places: Array
@@ -52,96 +65,95 @@ class Host:
 def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) -> Host:
     """Measure a scan. Its own lesions are those of `lesion_mask`, or else are looked for."""
     grid, modality = anatomy.grid, scan.primary_modality
-    fit = anatomy._fit
-    if fit is None:
-        raise DataError(
-            "the template does not fit, and virtual patients need it; give --experiments lesions"
-        )
-    up = Regridder(fit.grid, anatomy._inside.grid)
-    pulled = fit.pull(fit.depth_mm.data > -4, "placeable", "ventricles", "infratentorial", "nuclei")
-    smooth_up = Regridder(fit.grid, anatomy._inside.grid, 2.0)
-    white, ventricles, below = (smooth_up(p.data) for p in pulled[:3])
-    brain = anatomy.depth_mm.data > 0
-    values = resample(scan.primary.canonical(), grid).data
-    levels = _levels(scan, anatomy, white, below)
-    level = Regridder(levels[modality].grid, lattice(grid.shape, 1.0))(levels[modality].data)
-    ratio = values / level
-    fluid = blurred(ratio, NOISE_SIGMA_MM) < _FLUID[modality]
+    white, ventricles = (
+        blurred(anatomy.template_map(name).data, _FIT_SIGMA_MM)
+        for name in ("placeable", "ventricles")
+    )
+    magnitudes = scan.map(lambda name, image: as_magnitude(image, name).canonical())
+    levels = _levels(magnitudes, anatomy, white)
+    level = levels[modality].white
+    ratio = resample(magnitudes.primary, grid).data
+    ratio /= Regridder(level.grid, lattice(grid.shape, 1.0))(level.data)
+    smooth = blurred(ratio, NOISE_SIGMA_MM)
+    fluid, brain = smooth < _LIMITS[modality][0], anatomy.depth_mm.data > 0
     if modality == "FLAIR":
         # With a floor, or the dark ventricles would hide the lesions that line them.
-        excess = blurred(np.maximum(ratio, 0.9), NOISE_SIGMA_MM) - 1
+        excess = (blurred(np.maximum(ratio, 0.9), NOISE_SIGMA_MM) - 1) * brain
     else:
         fluid |= anatomy.ventricles.data
-        excess = (blurred(ratio, NOISE_SIGMA_MM) - 1) * _T1_EXCESS * ~grown(fluid, 2)
-    excess *= brain
+        excess = (1 - smooth) * (brain & ~dilate(fluid, 2.0))
+
     if lesion_mask is None:
         own = find_own_lesions(excess, white, ventricles)
     else:
         volume_mm3 = np.count_nonzero(lesion_mask.data) * lesion_mask.grid.voxel_mm3
-        own = OwnLesions.given(_covered_by(lesion_mask, grid), volume_mm3)
-    zone = Image((blurred(own.mask, 0.8) > 0.04).view(np.uint8), grid)
-    unjudged = {}
-    for first in distinct_grids(scan):
-        target = scan.images[first].grid
-        unjudged[first] = voxel_means(zone, target) > 0.25
-        if lesion_mask is not None:
-            unjudged[first] |= resample_like(lesion_mask, target).data
+        own = OwnLesions.given(voxel_means(lesion_mask, grid) >= 0.5, volume_mm3)
+    unjudged = {
+        first: _zone(lesion_mask or Image(own.mask, grid), scan.images[first])
+        for first in distinct_grids(scan)
+    }
 
-    deep = anatomy.depth_mm.data > 3
-    allowed = grown(anatomy.white_matter.data, 1) | (white + ventricles > 0.75) | own.mask
+    cortex, deep = anatomy.cortex.data & ~own.mask, anatomy.depth_mm.data > _RIM_MM
+    allowed = dilate(anatomy.white_matter.data, 1.0) | own.mask
+    allowed |= (white + ventricles > 0.75) & ~cortex
     allowed &= deep & ~fluid
-    near = np.flatnonzero(flat(deep))
-    mni = (
-        np.array([flat(up(axis))[near] for axis in fit.sources_mm]) + np.float32(CENTRE_MM)[:, None]
-    )
-    grey = anatomy.cortex.data | ~allowed
+    inner = np.flatnonzero(flat(deep))
+    grey = cortex | ~allowed
     tissues = np.where(fluid, np.uint8(1), 3 - grey.view(np.uint8)) * brain
-    places = np.zeros(grid.shape, np.uint8, order="F")
-    for code, structure in enumerate(
-        (anatomy.cortex.data & ~own.mask, anatomy.ventricles.data & fluid), 1
-    ):
-        np.maximum(places, grown(grown(structure, 2), 1) * np.uint8(code), out=places)
+    places = dilate(cortex, _PLACE_MM).astype(np.uint8)
+    places[dilate(anatomy.ventricles.data & fluid, _PLACE_MM)] = 2
     places[anatomy.infratentorial.data] = 3
-    return Host(scan, anatomy, levels, excess, own, unjudged, allowed, near, mni, tissues, places)
+    mni_mm = _in_mni(anatomy, inner)
+    return Host(
+        scan, anatomy, levels, excess, own, unjudged, allowed, inner, mni_mm, tissues, places
+    )
 
 
-def _levels(scan: Scan, anatomy: Anatomy, white: Array, below: Array) -> dict[str, Image]:
+def _zone(lesions: Image, image: Image) -> Array:
+    """Lesions and their margin on an image's grid."""
+    same = lesions.on_voxels_of(image.grid)
+    if same is not None:
+        return dilate(same.data, MARGIN_MM, image.grid.spacing_mm)
+    grown = lesions.with_data(dilate(lesions.data, MARGIN_MM, lesions.grid.spacing_mm))
+    return voxel_means(grown, image.grid) > 0.25
+
+
+def _in_mni(anatomy: Anatomy, indices: Array) -> Array:
+    """As `Anatomy.to_mni`, but quick for a whole brain: the template's warp is smooth."""
+    fine = lattice(anatomy.grid.shape, 1.0)
+    coarse = respaced(fine, 4.0)
+    nodes = np.ravel_multi_index(tuple(4 * np.indices(coarse.shape)), fine.shape, order="F")
+    finer = Regridder(coarse, fine)
+    axes = anatomy.to_mni(flat(nodes))
+    return np.array([flat(finer(axis.reshape(coarse.shape, order="F")))[indices] for axis in axes])
+
+
+def _levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, Level]:
     """Means over normal white matter nearby, which follow the bias field and not the lesions."""
-    every = (slice(None, None, 2),) * 3
-    world = anatomy.grid.crop(every)
-    grid, white, below = lattice(world.shape, 2.0), white[every], below[every]
+    world, white = anatomy.grid.crop(_EVERY_OTHER), white[_EVERY_OTHER]
+    below = anatomy.infratentorial.data[_EVERY_OTHER]
+    grid = lattice(world.shape, 2.0)
     small = respaced(grid, 4.0)
-    back = Regridder(small, grid)
+    wide, narrow = (Regridder(grid, small, sigma_mm) for sigma_mm in (18.0, 6.0))
+    images = {name: resample(each, world).data for name, each in magnitudes.images.items()}
+    usual = {name: anatomy.white_level(name) for name in images}
 
-    def mean(values: Array, where: Array, sigma_mm: float, usual: Array | float) -> Array:
-        blur = Regridder(grid, small, sigma_mm)
-        return (blur(values * where) + 1e-4 * usual) / (blur(where) + 1e-4)
-
-    images = {name: resample(each.canonical(), world).data for name, each in scan.images.items()}
-    likely = (white > 0.7) & (anatomy.depth_mm.data[every] > 0)
-    usual = {}
-    for name, values in images.items():
-        seen = values[likely & (values != 0)]
-        usual[name] = float(np.median(seen)) if seen.size else 0.0
-        if usual[name] <= 0:
-            raise DataError(
-                f"the {name} shows no white matter above zero, and contrasts are shares of its "
-                "level; give the image before it was normalised, or leave it out with "
-                "--bids-filter-file"
-            )
-    modality = scan.primary_modality
-    values, level = images[modality], np.full(small.shape, usual[modality], np.float32)
-    low, high = (0.82, 1.12) if modality == "FLAIR" else (0.88, 1.18)
+    modality = magnitudes.primary_modality
+    values, (_, low, high) = images[modality], _LIMITS[modality]
+    level = np.full(small.shape, usual[modality][1], np.float32)
     for _ in range(3):
-        ratio = values / back(level)
-        normal = likely & (ratio > low) & (ratio < high)
-        level = mean(values, normal, 18.0, usual[modality])
+        ratio = values / Regridder(small, grid)(level)
+        normal = (white > 0.7) & (ratio > low) & (ratio < high)
+        level = masked_mean(wide, values, normal, usual[modality][1], 1e-4)
     # The healthy brainstem is brighter on FLAIR than the cerebrum's white matter, and less even.
-    stem = (white > 0.5) & (below > 0.1) & (ratio > low) & (ratio < 1.45)
-    share = np.minimum(4 * Regridder(grid, small, 2.0)(below), 1)
+    near = Regridder(grid, grid, 3.0)(below)
+    stem = (white > 0.5) & (near > 0.1) & (ratio > low) & (ratio < 1.45)
+    share = np.minimum(4 * Regridder(grid, small)(near), 1)
     levels = {}
     for name, values in images.items():
-        level = mean(values, normal & (values != 0), 18.0, usual[name])
-        local = mean(values, stem & (values != 0), 6.0, level)
-        levels[name] = Image(level + share * (local - level), small)
+        zero, median = usual[name]
+        level = masked_mean(wide, values, normal & (values > 0), median, 1e-4)
+        rise = values / Regridder(small, grid)(level) - 1
+        level *= 1 + share * masked_mean(narrow, rise, stem & (values > 0), 0.0)
+        levels[name] = Level(zero, Image(level, small))
     return levels

@@ -38,9 +38,8 @@ class LesionMap:
         points_mm = self.grid.to_world(voxels) - CENTRE_MM
         white, grey, fluid = (prior(name).at(points_mm) for name in ("white", "grey", "fluid"))
         in_brain = (white + grey + fluid > 0.5).mean()
-        return bool(
-            directions.max(axis=0).min() > 0.9999 and in_brain > 0.95 and white.mean() > 0.2
-        )
+        upright = directions.max(axis=0).min() > 0.9999
+        return bool(upright and in_brain > 0.95 and white.mean() > 0.2)
 
     def holds(self, points_mm: Array, mirrored: bool = False) -> Array:
         """Whether each point (3×N, float32, MNI) lies in a lesion, or in its mirror image."""

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cc3d
 import numpy as np
 
 from bidsgate.imaging import Array
+from bidsgate.imaging.morphology import label
 from bidsgate.transforms.virtual.fields import flat, scatter
 
 _THRESHOLDS = (0.14, 0.19, 0.24, 0.30, 0.37, 0.45, 0.55, 0.7)
@@ -74,7 +74,7 @@ def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesio
 
 def _pieces(shape: tuple[int, ...], indices: Array) -> Array:
     mask = scatter(shape, indices, np.ones(1, bool))
-    return flat(cc3d.connected_components(mask, connectivity=6))[indices].astype(np.intp)
+    return flat(label(mask, 6)[0])[indices].astype(np.intp)
 
 
 def _means(piece: Array, values: Array) -> Array:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 
-import cc3d
 import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array
+from bidsgate.imaging.morphology import label
 from bidsgate.transforms.virtual.fields import flat, scatter
 from bidsgate.transforms.virtual.host import Host
 from bidsgate.transforms.virtual.library import LesionMap
@@ -80,11 +80,11 @@ def _in_order(library: Sequence[LesionMap], volume_mm3: float, turn: int) -> lis
 
 def _carried(host: Host, lesion_map: LesionMap, mirrored: bool) -> list[Array]:
     """Each lesion's voxels, where the template's fit puts them."""
-    indices = host.near[lesion_map.holds(host.near_mni_mm, mirrored)]
+    indices = host.inner[lesion_map.holds(host.inner_mni_mm, mirrored)]
     if not indices.size:
         return []
     mask = scatter(host.allowed.shape, indices, np.ones(1, bool))
-    lesion = flat(cc3d.connected_components(mask, connectivity=26))[indices]
+    lesion = flat(label(mask, 26)[0])[indices]
     return np.split(indices[lesion.argsort(stable=True)], np.cumsum(np.bincount(lesion)[1:-1]))
 
 

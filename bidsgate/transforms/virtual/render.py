@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cc3d
 import numpy as np
 
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.imaging.axis_aligned import Sampler, lattice
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.morphology import label
 from bidsgate.transforms.lesions.render import distinct_grids
 from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means
 from bidsgate.transforms.virtual.host import NOISE_SIGMA_MM, Host
 from bidsgate.transforms.virtual.placement import Plan
 
-P = dict(edge=0.55, halo=0.12, small=0.48, large=0.58, coarse=0.22, fine=0.15, gain=1)
+P = {
+    "edge": 0.55,
+    "halo": 0.12,
+    "small": 0.48,
+    "large": 0.58,
+    "coarse": 0.22,
+    "fine": 0.15,
+    "gain": 1,
+}
 _BULK_SIGMA_MM = 2.0
 # Each image's change for a unit of the FLAIR's, in a speck and deep in a large lesion.
 _PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
@@ -64,10 +72,10 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
         numbered = _numbered(Image(covered, target))
         for name in modalities:
             image, level = scan.images[name], host.levels[name]
-            level_at = Sampler(level.grid, voxels)(level.data)
+            level_at = Sampler(level.white.grid, voxels)(level.white.data)
             full = np.maximum(contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]), -_DARKEST)
             # What is already as a lesion is, as the scan's own are, is not changed twice.
-            there = np.sign(full) * (image.at(points_mm) / level_at - 1)
+            there = np.sign(full) * ((image.at(points_mm) - level.zero) / level_at - 1)
             room = np.clip(1 - (there - _NORMAL) / np.abs(full), 0, 1)
             step = scatter(grid.shape, indices, np.float32(share * full * room * level_at))
             change = voxel_means(Image(step, grid), target)
@@ -75,7 +83,8 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
             data = np.array(image.data, np.float32, order="F")
             before = flat(data)[changed]
             # A magnitude image has no negative values for a dark lesion to reach.
-            flat(data)[changed] = np.maximum(before + flat(change)[changed], np.minimum(before, 0))
+            least = np.minimum(before, level.zero)
+            flat(data)[changed] = np.maximum(before + flat(change)[changed], least)
             images[name] = image.with_data(data)
             labels[name] = image.with_data(numbered)
             unjudged[name] = image.with_data(host.unjudged[first] & ~covered)
@@ -86,8 +95,8 @@ def _numbered(mask: Image) -> Array:
     """Along anatomical axes, so that the order of storage decides nothing."""
     labels = mask.with_data(np.zeros(mask.grid.shape, np.int16, order="F"))
     box = bounding_box(mask.canonical().data)
-    ordered = np.ascontiguousarray(mask.canonical().data[box])
-    labels.canonical().data[box] = cc3d.connected_components(ordered, connectivity=6)
+    # Transposed, to number them in the order in which the metrics do.
+    labels.canonical().data[box] = label(mask.canonical().data[box].T, 6)[0].T
     return labels.data
 
 
