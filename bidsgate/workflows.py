@@ -11,8 +11,7 @@ from bidsgate.errors import BidsgateError, UsageError
 from bidsgate.settings import Settings
 from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
-from bidsgate.settings.common import Pipeline, Resources, Selection, Writing
-from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.settings.common import Pipeline, Planning, Resources, Selection, Writing
 from bidsgate.storage.files import sweep, write_text
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.storage.records import read_record, write_record
@@ -39,9 +38,18 @@ def prepare(
     """Make the cases, run the tool if there is one, and write each subject's page."""
     from bidsgate.engine.participant import prepare_all
 
-    resources, writing = Resources.pick(options), Writing.pick(options)
-    prepared = prepare_all(layout, scans, settings, resources=resources, writing=writing, tool=tool)
-    _write_subject_pages(layout, sorted({scan.name.subject for scan in scans}))
+    planning = Planning.pick(options)
+    prepared = prepare_all(
+        layout,
+        scans,
+        settings,
+        resources=Resources.pick(options),
+        writing=Writing.pick(options),
+        tool=tool,
+        planning=planning,
+    )
+    if not planning.dry_run:
+        _write_subject_pages(layout, sorted({scan.name.subject for scan in scans}))
     return prepared
 
 
@@ -53,12 +61,16 @@ def prepare_dataset(
     tool: ToolSettings | None = None,
 ) -> Prepared:
     """As `prepare`, for the selected scans of a BIDS dataset."""
+    from bidsgate.engine.budget import within_budget
     from bidsgate.storage.bids import find_scans
     from bidsgate.storage.datasets import refuse_writing_into
 
     settings = {name: registry.experiment(name).settings.pick(options) for name in experiments}
+    if budget := Planning.pick(options).budget:
+        settings = within_budget(settings, budget, options)
     refuse_writing_into(Path(bids_dir), layout)
-    scans = find_scans(Path(bids_dir), Selection.pick(options))
+    kinds = list(dict.fromkeys(registry.experiment(name).inputs for name in settings))
+    scans = find_scans(Path(bids_dir), Selection.pick(options), kinds)
     return prepare(layout, scans, settings, options, tool)
 
 
@@ -69,13 +81,14 @@ def inject(bids_dir: PathName, layout: Layout, experiment: str, options: Options
 
 def with_preset(layout: Layout, pipeline: str, options: Options) -> Options:
     """The options, with a preset's way of reading predictions where the user named none."""
+    from bidsgate.engine.ownership import given
+    from bidsgate.engine.remembered import overridden
     from bidsgate.storage.launches import prediction_defaults
+    from bidsgate.storage.presets import read_preset
 
-    defaults = prediction_defaults(layout, pipeline)
-    reading = PredictionSettings.pick(options)
-    if reading.pred_label or reading.threshold is not None:
-        defaults = {k: v for k, v in defaults.items() if k not in ("pred_label", "threshold")}
-    return {**options, **defaults}
+    if options.get("preset") and options.get("pred"):  # the user ran it
+        return overridden(read_preset(options["preset"]).prediction(), given(options))
+    return overridden(prediction_defaults(layout, pipeline), given(options))
 
 
 def score(truth_dir: PathName, experiment: str, options: Options) -> Any:

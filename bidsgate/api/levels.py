@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from bidsgate import workflows
+from bidsgate.engine import ownership, remembered
 from bidsgate.engine.options import DEFAULT_EXPERIMENTS, Choice
 from bidsgate.engine.participant import Prepared
 from bidsgate.engine.registry import experiment, experiments
@@ -15,19 +17,32 @@ from bidsgate.results.card import Segcard
 from bidsgate.results.cases import CaseManifest
 from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
-from bidsgate.settings.common import Pipeline, Resources, Selection
+from bidsgate.settings.common import Pipeline, Planning, Resources, Selection
 from bidsgate.settings.gate import GateSettings
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage import launches
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.selection import subjects_in, visits_in
+
+log = logging.getLogger("bidsgate")
 
 
 def participant(bids_dir: PathName, output_dir: PathName, **options: Any) -> Prepared:
     """Make the cases of each selected scan and, if a tool is named, run it on them."""
-    chosen = dict.fromkeys(Choice.pick(options).experiments or DEFAULT_EXPERIMENTS)
-    layout = Layout.app(Path(output_dir))
-    return workflows.prepare_dataset(bids_dir, layout, chosen, options, ToolSettings.pick(options))
+    options = ownership.given(options)
+    chosen = list(dict.fromkeys(Choice.pick(options).experiments or DEFAULT_EXPERIMENTS))
+    scored = ownership.with_scored(chosen, options)
+    ownership.refuse_unowned(options, scored)
+    ownership.refuse_without_a_tool(options)
+    passed_on = ownership.for_the_group(options, scored)
+    if "require" in options:
+        from bidsgate.api.cards import check_requirements
+
+        check_requirements(GateSettings.pick(options))
+    layout, tool = Layout.app(Path(output_dir)), ToolSettings.pick(options)
+    prepared = workflows.prepare_dataset(bids_dir, layout, chosen, options, tool)
+    if prepared.records and not Planning.pick(options).dry_run:
+        remembered.remember(layout, prepared.pipeline, passed_on, options)
+    return prepared
 
 
 def group(
@@ -37,91 +52,100 @@ def group(
 
     `command` is shown on the card, as how it was made.
     """
-    from bidsgate.api.cards import check_requirements, publish
-    from bidsgate.engine.group import read_records, score_all
+    from bidsgate.api.cards import check_requirements
+    from bidsgate.engine.coverage import covering
+    from bidsgate.engine.group import read_records
     from bidsgate.storage.datasets import refuse_writing_into
-    from bidsgate.storage.files import sweep
 
-    gate, resources = GateSettings.pick(options), Resources.pick(options)
-    check_requirements(gate)
+    options = ownership.given(options)
+    check_requirements(GateSettings.pick(options))
     source, layout = Path(bids_dir), Layout.existing(Path(output_dir))
     if not source.is_dir():
         raise MissingInputError(f"{source}: no such folder; give the root of the BIDS dataset")
     refuse_writing_into(source, layout)
     selection = Selection.pick(options)
     records = read_records(layout, selection)
-    made = {record.experiment for record in records}
-    wanted = set(Choice.pick(options).experiments or made)
-    if absent := sorted(name for name in wanted - made if not experiment(name).scored_with):
-        raise UsageError(
-            f"{output_dir} holds no {absent[0]} cases; make them at the participant level, with "
-            f"--experiments {absent[0]}"
-        )
-    wanted |= {name for name, each in experiments().items() if options.get(each.scored_with or "")}
-    notes = [] if selection.participant_label else _subjects_without_cases(source, records)
-    notes += [] if selection.session_label else _visits_without_cases(source, records)
+    chosen = _made(records, Choice.pick(options).experiments, layout)
+    records = covering(source, records, chosen, selection)
+    tools = _tools(layout, options)
+    for recalled in tools.values():
+        scored = ownership.with_scored(chosen, remembered.overridden(recalled, options))
+        ownership.refuse_unowned(options, scored)
+        ownership.check_made_with(options, records, scored)
     cards = []
-    for pipeline in _pipelines(layout, options):
-        given = workflows.with_preset(layout, pipeline, options)
-        scoring = {
-            name: each.scoring.pick(given) for name, each in experiments().items() if name in wanted
-        }
-        with layout.locked(layout.result(pipeline, "segcard").name):
-            sweep(layout.root, layout.result(pipeline, "*").name)
-            scores = score_all(layout, pipeline, scoring, resources=resources, records=records)
-            used = [record for record in records if record.experiment in wanted]
-            ran = [] if options.get("pred") else _launches(layout, pipeline, used or records)
-            card = publish(
-                layout, pipeline, scores, launches=ran, gate=gate, notes=notes, command=command
-            )
-        cards.append(card)
+    for pipeline, recalled in tools.items():
+        remembered.announce(layout, recalled, options)
+        merged = workflows.with_preset(layout, pipeline, remembered.overridden(recalled, options))
+        cards.append(_card(layout, pipeline, records, chosen, merged, command))
     return cards
 
 
-def _pipelines(layout: Layout, options: Options) -> list[str]:
-    named, ran = Pipeline.pick(options), launches.pipelines(layout)
+def _card(
+    layout: Layout,
+    pipeline: str,
+    records: Sequence[CaseManifest],
+    chosen: Sequence[str],
+    options: Options,
+    command: str,
+) -> Segcard:
+    from bidsgate.api.cards import publish
+    from bidsgate.engine.group import score_all
+    from bidsgate.storage.files import sweep
+
+    scoring = {
+        n: experiment(n).scoring.pick(options) for n in ownership.with_scored(chosen, options)
+    }
+    gate, resources = GateSettings.pick(options), Resources.pick(options)
+    with layout.locked(layout.result(pipeline, "segcard").name):
+        sweep(layout.root, layout.result(pipeline, "*").name)
+        scores = score_all(layout, pipeline, scoring, resources=resources, records=records)
+        used = [record for record in records if record.experiment in scoring]
+        ran = [] if options.get("pred") else _launches(layout, pipeline, used or records)
+        return publish(layout, pipeline, scores, launches=ran, gate=gate, command=command)
+
+
+def _made(records: Sequence[CaseManifest], asked: Sequence[str], layout: Layout) -> list[str]:
+    """The experiments to score."""
+    made = {record.experiment for record in records}
+    if unknown := sorted(made - set(experiments())) * (not asked):
+        raise UsageError(
+            f"{layout.top} holds cases of {unknown[0]}, which is not installed; install its "
+            "package, or name the others with --experiments"
+        )
+    if absent := [name for name in asked if name not in made and not experiment(name).scored_with]:
+        raise UsageError(
+            f"{layout.top} holds no {absent[0]} cases; make them at the participant level, with "
+            f"--experiments {absent[0]}"
+        )
+    return [name for name in experiments() if name in (asked or made)]
+
+
+def _tools(layout: Layout, options: Options) -> dict[str, Options]:
+    """The tools to score, each with the options that the participant level passed on for it."""
     declared = (each for own in experiments().values() for each in own.scoring.declared())
-    if (
-        any(options.get(each.name) for each in declared if each.option.outputs)
-        or named.pipeline in ran
+    outputs = {each.name for each in declared if each.option.outputs}
+    ran, common = launches.pipelines(layout), remembered.recall(layout, None)
+    named = options.get("pipeline")
+    if options.keys() & outputs or (
+        common.keys() & outputs and named not in ran and (named or not ran)
     ):
-        return [named.name]
-    if named.pipeline or not ran:
+        if idle := sorted(options.keys() & set(ownership.WHICH_TOOL) - {"preset"}) * (not ran):
+            raise UsageError(f"--{idle[0]} acts at the participant level; leave it out here")
+        recalled = remembered.recall(layout, named) if named in ran else common
+        if options.keys() & outputs:
+            recalled = {name: value for name, value in recalled.items() if name not in outputs}
+        return {Pipeline.pick({**recalled, **options}).name: recalled}
+    if not ran or (named and named not in ran):
         others = f" (it has run {', '.join(ran)})" if ran else ""
         raise UsageError(
-            f"bidsgate has not run {named.pipeline or 'a tool'} in {layout.top}{others}; run it on "
+            f"bidsgate has not run {named or 'a tool'} in {layout.top}{others}; run it on "
             f"{layout.cases} and give --pred, or give --cmd at the participant level"
         )
-    return ran
+    found = remembered.run_as(layout, [named] if named else ran, options)
+    return {name: remembered.recall(layout, name) for name in found}
 
 
 def _launches(layout: Layout, pipeline: str, records: Sequence[CaseManifest]) -> list[Any]:
     bases = {unit.base for record in records for unit in (*record.cases, *record.visit_sets)}
     found = (launches.read_launch(layout, pipeline, base) for base in sorted(bases))
     return [launch for launch in found if launch]
-
-
-def _subjects_without_cases(source: Path, records: Sequence[CaseManifest]) -> list[str]:
-    """A cluster task that never started leaves no record, so the dataset is asked."""
-    subjects = subjects_in(source)
-    absent = sorted(set(subjects) - {record.subject for record in records})
-    if not absent:
-        return []
-    count = f"{len(absent)} of the dataset's {len(subjects)} subjects"
-    return [f"{count} have no cases: {_listed(absent)}."]
-
-
-def _visits_without_cases(source: Path, records: Sequence[CaseManifest]) -> list[str]:
-    """Nor does a job that was killed between two visits of a subject."""
-    made = {(record.subject, record.session) for record in records}
-    absent = [
-        f"{subject}_{session}"
-        for subject in sorted({subject for subject, session in made if session})
-        for session in sorted(visits_in(source, subject))
-        if (subject, session) not in made
-    ]
-    return [f"These visits have no cases: {_listed(absent)}."] if absent else []
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")

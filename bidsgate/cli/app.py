@@ -6,7 +6,6 @@ import argparse
 import json
 import logging
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -129,9 +128,9 @@ def _invoked(path: Path) -> list[str]:
 def _participant(bids_dir: str, output_dir: str, options: dict[str, Any]) -> int:
     from bidsgate.api import participant
 
-    if options.get("require"):
-        print("bidsgate: --require is judged at the group level, not here", file=sys.stderr)
     prepared = participant(bids_dir, output_dir, **options)
+    if options.get("dry_run"):
+        print(prepared.forecast)
     for record in prepared.records:
         for note in record.notes:
             print(f"{record.base} ({record.experiment}): {note}")

@@ -18,11 +18,11 @@ from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import failure, run_all
 from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
 from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
-from bidsgate.results.cases import CaseManifest, digest
+from bidsgate.results.cases import CaseManifest, Name, digest
 from bidsgate.settings.common import Resources, Selection
-from bidsgate.storage.cases import name_of
 from bidsgate.storage.files import file_stem, stamp, write_text
 from bidsgate.storage.layout import Layout
+from bidsgate.storage.names import name_of
 from bidsgate.storage.patterns import Pattern, image_in
 from bidsgate.storage.records import read_record
 from bidsgate.storage.selection import labels
@@ -38,8 +38,8 @@ def read_records(layout: Layout, selection: Selection | None = None) -> list[Cas
     sessions = labels(selection.session_label, "ses")
     paths = {subject: layout.records(subject) for subject in subjects or ["sub-*"]}
     records = [read_manifest(path) for found in paths.values() for path in found]
-    if sessions:  # the refusal of a whole subject is that of each of its visits
-        records = [r for r in records if r.session in sessions or not (r.session or r.cases)]
+    if sessions:  # what has no session belongs to each
+        records = [r for r in records if r.session in sessions or not r.session]
     absent = sorted(set(subjects) - {record.subject for record in records})
     if not records or absent:
         which = f" of {', '.join(absent)}" if absent else ""
@@ -55,17 +55,22 @@ def read_manifest(path: Path) -> CaseManifest:
         return read_record(path, CaseManifest)
     except BidsgateError as error:
         base, _, rest = path.name.rpartition("_desc-")
-        return CaseManifest(
-            **dict(name_of(base, [])),
-            experiment=rest.split("_")[0],
-            status="refused",
-            reason=str(error),
-            exit_code=error.exit_code,
-            bidsgate_version="unknown",
-            generator_version=0,
-            settings={},
-            seed=0,
-        )
+        return stand_in(name_of(base, (), path.parent.name), rest.split("_")[0], error)
+
+
+def stand_in(name: Name, experiment: str, error: BidsgateError) -> CaseManifest:
+    """For a scan that has no readable manifest."""
+    return CaseManifest(
+        **dict(name),
+        experiment=experiment,
+        status="refused",
+        reason=str(error),
+        exit_code=error.exit_code,
+        bidsgate_version="unknown",
+        generator_version=0,
+        settings={},
+        seed=0,
+    )
 
 
 def score_all(
@@ -118,7 +123,9 @@ class _Stage:
         self, records: Sequence[CaseManifest], settings: dict[str, Any], resources: Resources
     ) -> Scores[Any, Any]:
         patterns = [Pattern(text, name) for name, text in self.scoring.patterns("source").items()]
-        outputs = locate_outputs(self.layout, self.pipeline, self.scoring.pred, records)
+        outputs = locate_outputs(
+            self.layout, self.pipeline, self.scoring.pred, records, bool(self.experiment.tool_kinds)
+        )
         (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)
         kind.model_rebuild()  # once, before the workers need it
         jobs = list(zip(records, outputs, strict=True))

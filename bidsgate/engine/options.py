@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bidsgate.engine.registry import experiments
 from bidsgate.settings import Settings, option
-from bidsgate.settings.common import Resources, Selection, Writing
+from bidsgate.settings.common import Planning, Resources, Selection, Writing
 from bidsgate.settings.gate import GateSettings
 from bidsgate.settings.tool import ToolSettings
 
@@ -28,4 +28,14 @@ class Choice(Settings):
 def app_settings() -> list[type[Settings]]:
     making = [each.settings for each in experiments().values()]
     scoring = [each.scoring for each in experiments().values()]
-    return [Selection, Choice, ToolSettings, *making, Writing, *scoring, GateSettings, Resources]
+    return [
+        Selection,
+        Choice,
+        ToolSettings,
+        Planning,
+        *making,
+        Writing,
+        *scoring,
+        GateSettings,
+        Resources,
+    ]

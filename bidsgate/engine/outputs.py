@@ -7,27 +7,43 @@ from pathlib import Path
 
 from bidsgate.errors import BidsgateError, DataError
 from bidsgate.results.cases import Case, CaseManifest, VisitSet
-from bidsgate.storage.case_store import replacement_mark
+from bidsgate.storage.history import check_made_for
 from bidsgate.storage.launches import check_not_stale, launch_output
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.patterns import Pattern
+from bidsgate.storage.patterns import Pattern, entities, images_below
 
 Outputs = dict[str, Path | BidsgateError]
 
 
 def locate_outputs(
-    layout: Layout, pipeline: str, pred: str | None, records: Sequence[CaseManifest]
+    layout: Layout,
+    pipeline: str,
+    pred: str | None,
+    records: Sequence[CaseManifest],
+    searched: bool = True,
 ) -> list[Outputs]:
-    """For each record, its cases' and visit sets' outputs by base name, or why there is none."""
+    """For each record, its cases' and visit sets' outputs by base name, or why there is none.
+
+    Unless `searched`, a folder is passed on whole, for an experiment that finds its own files.
+    """
     pattern = Pattern(pred, "pred") if pred else None
+
+    listing: dict[str, list[Path]] = {}
+    if pattern and pattern.is_folder and not searched:
+        for image in images_below(Path(pattern.text)):
+            subject = entities(image.relative_to(pattern.text).as_posix()).get("sub")
+            listing.setdefault(f"sub-{subject}", []).append(image)
 
     def locate(unit: Case | VisitSet) -> Path | BidsgateError:
         try:
             if pattern is None:
                 return launch_output(layout, pipeline, unit)
+            if pattern.is_folder and not searched:
+                for own in listing.get(unit.subject, []):
+                    check_current(layout, own, unit)
+                return Path(pattern.text)
             path = pattern.find(unit)
-            check_not_stale(layout, path, unit)
-            check_newer_than_case(layout, path, unit)
+            check_current(layout, path, unit)
             return path
         except BidsgateError as error:
             return error.with_traceback(None)
@@ -37,7 +53,7 @@ def locate_outputs(
     for record in records:
         outputs: Outputs = {case.base: locate(case) for case in record.cases}
         for base, path in outputs.items():
-            if isinstance(path, Path):
+            if isinstance(path, Path) and (searched or not (pattern and pattern.is_folder)):
                 owners.setdefault(path, {})[base] = outputs
         for visits in record.visit_sets:
             if not isinstance(outputs.get(visits.base), Path):
@@ -55,16 +71,10 @@ def locate_outputs(
     return located
 
 
-def check_newer_than_case(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
-    for case in unit.cases if isinstance(unit, VisitSet) else [unit]:
-        mark = replacement_mark(layout, case)
-        if mark.exists() and path.exists():
-            files = [path, *path.rglob("*")] if path.is_dir() else [path]
-            if (
-                max(file.stat().st_mtime_ns for file in files if file.exists())
-                < mark.stat().st_mtime_ns
-            ):
-                raise DataError(
-                    f"{path}: is older than the case {case.base}, which --overwrite replaced; "
-                    "run the tool again"
-                )
+def check_current(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
+    """Refuse an output that the user names, if it was made for other cases or by another tool."""
+    check_not_stale(layout, path, unit)
+    check_made_for(layout, path, unit)
+
+
+check_newer_than_case = check_made_for

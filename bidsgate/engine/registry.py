@@ -9,12 +9,12 @@ from importlib.metadata import EntryPoint, entry_points
 from bidsgate.engine.experiment import Experiment
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import Settings, flag
-from bidsgate.settings.common import Resources, Selection, Writing
+from bidsgate.settings.common import Planning, Resources, Selection, Writing
 from bidsgate.settings.gate import GateSettings
 from bidsgate.settings.tool import ToolSettings
 
 GROUP = "bidsgate.experiments"
-_ENGINE = (Selection, ToolSettings, Writing, GateSettings, Resources)
+ENGINE_OPTIONS = (Selection, ToolSettings, Planning, Writing, GateSettings, Resources)
 
 
 @cache
@@ -65,7 +65,7 @@ def check_distinct(found: Iterable[Experiment]) -> None:
             for name in (flag(each.name), *each.option.aliases):
                 claim(name, each.option, by)
 
-    claim_flags(_ENGINE, "bidsgate")
+    claim_flags(ENGINE_OPTIONS, "bidsgate")
     for each in found:
         for name in {each.name, each.key}:
             claim(f"the experiment {name}", each, each.package)

@@ -6,9 +6,11 @@ import gc
 import logging
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from bidsgate.errors import BidsgateError
@@ -23,7 +25,8 @@ R = TypeVar("R")
 
 _LIBRARIES_BYTES = 350 * 2**20  # the interpreter, with everything that we import
 _COLLECT_ABOVE_BYTES = 250 * 2**20
-_CGROUP_LIMITS = (CGROUP / "memory.max", CGROUP / "memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller: v2 and v1
 
 
 def cpus(resources: Resources) -> int:
@@ -35,13 +38,23 @@ def memory_bytes(resources: Resources) -> int:
     import psutil
 
     limits = [resources.mem_bytes() or sys.maxsize, psutil.virtual_memory().available]
-    for path in _CGROUP_LIMITS:
+    for path in _cgroup_limits():
         with suppress(OSError, ValueError):  # no such hierarchy, or "max"
             limits.append(int(path.read_text()))
     for name, count in (("SLURM_MEM_PER_NODE", 1), ("SLURM_MEM_PER_CPU", cpus(resources))):
         if megabytes := int(os.environ.get(name, 0)):
             limits.append(megabytes * count * 2**20)
     return min(limits) - _LIBRARIES_BYTES
+
+
+def _cgroup_limits() -> Iterator[Path]:
+    """The files of this process's cgroup and of those above it; a job has a cgroup of its own."""
+    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers in _LIMIT_FILES:
+            own = Path(group.lstrip("/"))
+            for level in (own, *own.parents):
+                yield CGROUP / controllers / level / _LIMIT_FILES[controllers]
 
 
 def run_all(
@@ -104,20 +117,41 @@ def run_all(
     return [results[index] for index in range(len(jobs))]
 
 
+def duration(seconds: float) -> str:
+    """
+    >>> duration(42), duration(600), duration(36_000)
+    ('42 s', '10 min', '10.0 hours')
+    """
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} hours"
+
+
 @contextmanager
 def _progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
     """A bar on a terminal, and plain log lines elsewhere."""
+    start = time.monotonic()
+
+    def time_left(done: float) -> str:
+        seconds = (time.monotonic() - start) / done * (total - done)
+        return f"about {duration(seconds)} left" if seconds >= 1 else ""
+
     if not (total and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
         count = iter(range(1, total + 1))
-        yield lambda name: log.info("%s: %d of %d (%s)", title, next(count), total, name)
+
+        def line(name: str) -> None:
+            left = time_left(done := next(count))
+            log.info("%s: %d of %d (%s)%s", title, done, total, name, left and f"; {left}")
+
+        yield line
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    columns = (title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    columns = (title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.fields[left]}")
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda name: bar.advance(task)
+        task = bar.add_task(title, total=total, left="")
+        yield lambda _: bar.update(task, advance=1, left=time_left(bar.tasks[0].completed + 1))
 
 
 def failure(

@@ -110,6 +110,8 @@ class CaseManifest(Name, Document):
     settings: dict[str, Any]
     seed: int
     """This scan's own seed, from its name and `--seed`."""
+    rank: int = 0
+    """The scan's place in its dataset when its cases were first made."""
     inputs: dict[str, str] = {}
     """SHA-256 of the source's images by modality, and of other input files by option."""
     offsets: dict[str, Offset] = {}
@@ -136,3 +138,12 @@ class Gallery(Document):
     """Pictures of what was done to a scan, for its subject's page."""
 
     pictures: list[Picture]
+
+
+class RememberedOptions(Document):
+    """`code/bidsgate_options.json`: what the participant level passes on to the group level."""
+
+    options: dict[str, dict[str, Any]] = {}
+    """By the name of the tool that was run with them; under "" if none was."""
+    tools: dict[str, dict[str, str]] = {}
+    """By the same name, the digests of the options that say which tool it is."""

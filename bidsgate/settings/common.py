@@ -1,5 +1,6 @@
 """Options that several experiments and commands share."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ class Selection(Settings):
 
     participant_label: tuple[str, ...] = option(
         (),
-        "subjects, with or without sub-, or one file that lists them (default: all)",
+        "subjects, with or without sub-, or a file or table that lists them (default: all)",
         metavar="LABEL",
         aliases=("--subject", "--subject-label"),
     )
@@ -28,7 +29,7 @@ class Selection(Settings):
         aliases=("--session-id",),
     )
     bids_filter_file: Path | None = option(
-        None, "JSON that picks images by their entities, under the keys t1w, flair, t2w and pdw"
+        None, "JSON that picks images by their entities, under keys such as t1w, flair and bold"
     )
     skip_bids_validator: bool = option(
         False, "do not validate the input dataset", aliases=("--skip-bids-validation",)
@@ -81,6 +82,40 @@ class Writing(Settings):
     discard_cases: bool = option(
         False, "delete each corrupted case once bidsgate has run the tool on it"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planning(Settings):
+    """The tool's runs"""
+
+    budget: int | None = option(
+        None, "the most runs of the tool for each scan, over all experiments", metavar="RUNS", low=1
+    )
+    dry_run: bool = option(False, "print the runs, the disk space and the time; write nothing")
+    extra_input: tuple[str, ...] = option(
+        (),
+        "a file of your own for each scan, such as a brain mask, which moves with each case and "
+        "is {NAME} in --cmd; may be repeated",
+        metavar="NAME=PATTERN",
+        repeat=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.extra_inputs()
+
+    def extra_inputs(self) -> dict[str, str]:
+        """The patterns by name."""
+        found: dict[str, str] = {}
+        for text in self.extra_input:
+            name, _, pattern = text.partition("=")
+            if not (re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and pattern) or name in found:
+                raise UsageError(
+                    f"--extra-input is {text!r}; give a name of its own and a pattern, as "
+                    "brain='masks/{base}_mask.nii.gz'"
+                )
+            found[name] = pattern
+        return found
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,10 @@ class Inputs:
     placeholders: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     """For `--cmd`: each stands for the case's first file with one of these suffixes."""
 
+    @property
+    def datatypes(self) -> set[str]:
+        return {self.datatype, *(each.partition("/")[0] for each in self.companions)}
+
 
 ANATOMICAL = Inputs(
     datatype="anat",

@@ -1,231 +1,191 @@
-"""Finding a dataset's scans: which images belong together, and their metadata."""
+"""Finding a dataset's scans, with their metadata and companion files."""
 
 from __future__ import annotations
 
 import logging
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from bidsgate.errors import BidsgateError, DataError, InvalidDatasetError, NothingSelectedError
-from bidsgate.imaging.image import MODALITIES
-from bidsgate.results.cases import Name
+from bidsgate.errors import BidsgateError, InvalidDatasetError, NothingSelectedError
 from bidsgate.settings.common import Selection
+from bidsgate.settings.inputs import ANATOMICAL, Inputs
 from bidsgate.storage import validation
-from bidsgate.storage.cases import name_of
+from bidsgate.storage.companions import companions_of
+from bidsgate.storage.index import Index, Query, Visit, read_filters, visit_of
 from bidsgate.storage.layout import ScanFiles
+from bidsgate.storage.names import base_of, name_of, suffix_of
 from bidsgate.storage.patterns import entities
-from bidsgate.storage.records import read_json
-from bidsgate.storage.selection import labels, linked_subset
+from bidsgate.storage.selection import labels, linked_subset, subjects_in
+from bidsgate.storage.sidecars import Sidecars
+from bidsgate.storage.visits import WITHIN_A_RUN, scans_of
 
 log = logging.getLogger("bidsgate")
 
-Visit = dict[str, list[Path]]
-"""Images by modality. An empty list says that the filter file matched none of those present."""
-_MAIN = ("T1w", "FLAIR")
-# Converters leave copies of the images in other folders, such as tmp_dcm2bids.
-_PLACE = re.compile(r"sub-[^/]+/(ses-[^/]+/)?[^/]+/sub-[^/]+")
 
-
-def find_scans(root: Path, selection: Selection) -> list[ScanFiles]:
-    """Every scan asked for. One that cannot be used is returned too, with its problem."""
+def find_scans(
+    root: Path, selection: Selection, kinds: Sequence[Inputs] = (ANATOMICAL,)
+) -> list[ScanFiles]:
+    """Every scan asked for, of each kind. One that cannot be used comes too, with its problem."""
     subjects = labels(selection.participant_label, "sub")
     sessions = labels(selection.session_label, "ses")
-    filters = _read_filters(selection.bids_filter_file)
+    filters = read_filters(selection.bids_filter_file, {k for each in kinds for k in _keys(each)})
+    datatypes = {datatype for each in kinds for datatype in each.datatypes}
     with linked_subset(root, subjects) as subset, ThreadPoolExecutor(1) as beside:
+        checked = None
         if not selection.skip_bids_validator:
             validation.check_description(root)
-        checked = (
-            None if selection.skip_bids_validator else beside.submit(validation.find_issues, subset)
-        )
-        visits = _index(subset, root, sessions, filters, selection.bids_filter_file)
+            checked = beside.submit(validation.find_issues, subset, datatypes)
+        index = Index(subset, root, selection.bids_filter_file)
+        searches = [_Search(root, index, each, filters, sessions) for each in kinds]
+        found = [list(search.scans()) for search in searches]
         issues = checked.result() if checked else []
-    sidecars = cache(_sidecars_in)
+    if not any(found) and issues:
+        raise _invalid(issues[0], root)
     scans = [
-        _with_metadata(scan, root, sidecars)
-        for key in sorted(visits)
-        for scan in _pair(_visit_name(*key), visits[key])
+        scan
+        for search, own in zip(searches, found, strict=True)
+        for scan in search.with_issues(own, issues)
     ]
-    scans = _with_issues(scans, issues, root, sessions)
-    if not scans:
-        raise NothingSelectedError(
-            f"{root}: no T1w or FLAIR matches; check the folder, the labels and the filter file"
-        )
-    without = sorted(set(subjects) - {scan.name.subject for scan in scans})
-    absent = NothingSelectedError("has no T1w or FLAIR that matches; check the labels and filters")
-    return scans + [_refused(name_of(subject, []), absent) for subject in without]
-
-
-def _visit_name(subject: str, session: str | None) -> Name:
-    return name_of(f"{subject}_{session}" if session else subject, [])
-
-
-def _refused(name: Name, problem: Exception) -> ScanFiles:
-    return ScanFiles(name, {}, {}, problem=problem)
-
-
-def _read_filters(path: Path | None) -> dict[str, dict[str, Any] | None]:
-    if path is None:
-        return {}
-    given = {key.strip().lower(): value for key, value in read_json(path).items()}
-    filters = {m: given[m.lower()] for m in MODALITIES if m.lower() in given}
-    if not filters or not all(isinstance(f, dict | None) for f in filters.values()):
-        raise DataError(
-            f"{path}: expected entities under t1w, flair, t2w or pdw, as in "
-            '{"t1w": {"acquisition": "mprage"}}'
-        )
-    return filters
-
-
-def _index(
-    subset: Path,
-    root: Path,
-    sessions: list[str],
-    filters: Mapping[str, dict[str, Any] | None],
-    filter_file: Path | None,
-) -> dict[tuple[str, str], Visit]:
-    # pybids looks for the home folder as it loads, and a container's user may have none.
-    if os.path.expanduser("~") == "~":  # noqa: PTH111 (never raises)
-        os.environ["HOME"] = "/"
-    from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
-
-    # Metadata is read scan by scan: here, one malformed sidecar would stop every scan.
-    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
-    layout = BIDSLayout(subset, validate=False, indexer=indexer)
-    long_names = {"sub": "subject", "ses": "session", "acq": "acquisition", "ce": "ceagent"}
-    long_names["rec"] = "reconstruction"
-
-    def query(value: Any) -> Any:
-        if isinstance(value, list):
-            return [query(each) for each in value]
-        return Query.NONE if value is None else Query.ANY if value == "*" else value
-
-    def images(wanted: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Path]]:
-        try:
-            found = layout.get(return_type="filename", **wanted)
-        except (ValueError, TypeError) as error:
-            raise DataError(f"{filter_file}: {str(error).split('. ')[0]}; mend it") from error
-        for name in sorted(found):
-            path = Path(name).relative_to(subset)
-            named = entities(path.name)
-            session = f"ses-{named['ses']}" if "ses" in named else ""
-            magnitude = named.get("part", "mag") == "mag" or "part" in wanted
-            selected = not sessions or session in sessions
-            if magnitude and selected and _PLACE.fullmatch(path.as_posix()):
-                yield (path.name.split("_")[0], session), root / path
-
-    visits: dict[tuple[str, str], Visit] = {}
-    for modality in MODALITIES:
-        if (given := filters.get(modality, {})) is None:
-            continue
-        usual = {"datatype": "anat", "suffix": modality, "extension": [".nii", ".nii.gz"]}
-        wanted = usual | {long_names.get(k.lower(), k.lower()): query(v) for k, v in given.items()}
-        for key, path in images(wanted):
-            visits.setdefault(key, {}).setdefault(modality, []).append(path)
-        if given and modality in _MAIN:
-            for key, _ in images(usual):
-                visits.setdefault(key, {}).setdefault(modality, [])
-    return visits
-
-
-def _base(path: Path) -> str:
-    return path.name.rpartition("_")[0]
-
-
-def _pair(name: Name, found: Visit) -> list[ScanFiles]:
-    """A visit's scans: one, or one for each run or acquisition that has a whole set of images."""
-    visit = {  # a contrast-enhanced image stands in only where there is no plain one
-        modality: [p for p in paths if "ce" not in entities(p.name)] or paths
-        for modality, paths in found.items()
-    }
-    main = {modality: visit[modality] for modality in _MAIN if modality in visit}
-    if not any(main.values()):
-        log.warning("%s has no T1w or FLAIR, so it is not a scan for bidsgate", name.base)
-        return []
-    if unmatched := [modality for modality, paths in main.items() if not paths]:
-        # Going on with the other image alone would test the tool on something else.
-        problem = (
-            f"--bids-filter-file matches none of its {unmatched[0]} images; mend the filter, or "
-            f'set "{unmatched[0].lower()}" to null to do without them'
-        )
-        return [_refused(name, DataError(problem))]
-    leads = next(iter(main.values()))
-    sets = [{m: _partners(lead, paths) for m, paths in visit.items()} for lead in leads]
-    for modality, paths in visit.items():
-        chosen = [each[modality] for each in sets]
-        unclear = any(len(partners) > 1 for partners in chosen)
-        if unclear or (modality in main and sorted(p for (p,) in chosen) != sorted(paths)):
-            names = ", ".join(sorted(p.name for m in {*main, modality} for p in visit[m]))
-            problem = (
-                f"which of {names} belong together is ambiguous; choose with --bids-filter-file"
+    for kind in kinds:
+        if not scans or not (subjects or any(scan.inputs == kind for scan in scans)):
+            raise NothingSelectedError(
+                f"{root}: no {' or '.join(kind.main)} matches; check the folder, the labels and "
+                "the filter file"
             )
-            return [_refused(name, DataError(problem))]
-    scans = []
-    for lead, each in zip(leads, sets, strict=True):
-        paths_of = {modality: partner for modality, (partner,) in each.items()}
-        bases = {modality: _base(path) for modality, path in paths_of.items()}
-        scans.append(ScanFiles(name_of(_base(lead), bases.values()), paths_of, bases))
-    if len({base for scan in scans for base in scan.bases.items()}) < len(scans) * len(visit):
-        # One T2w beside two runs: each case's copy takes its own run's name.
-        scans = [replace(s, bases=dict.fromkeys(s.bases, s.name.base)) for s in scans]
-    return scans
+    wanted = " or ".join(suffix for kind in kinds for suffix in kind.main)
+    absent = NothingSelectedError(f"has no {wanted} that matches; check the labels and filters")
+    without = sorted(set(subjects) - {scan.name.subject for scan in scans})
+    return scans + [search.refused((each, None), absent) for each in without for search in searches]
 
 
-def _partners(lead: Path, paths: list[Path]) -> list[Path]:
-    ours = entities(lead.name)
-    same_run = [path for path in paths if entities(path.name).get("run") == ours.get("run")]
-    return [path for path in paths if entities(path.name) == ours] or same_run or paths
+def _keys(inputs: Inputs) -> Iterator[str]:
+    """Those of a filter file that concern these inputs."""
+    yield from map(str.lower, (*inputs.main, *inputs.others))
+    yield from ("t1w", "t2w", "flair", "fmap", "sbref") * bool(inputs.companions)
 
 
-def _sidecars_in(folder: Path) -> list[str]:
-    names = os.listdir(folder)  # noqa: PTH208 (names are enough, and far quicker)
-    return sorted(name for name in names if name.endswith(".json") and not name.startswith("."))
+def _invalid(issue: validation.Issue, root: Path) -> InvalidDatasetError:
+    return InvalidDatasetError(f"{issue.describe(root)}; {validation.REMEDY}")
 
 
-def _with_metadata(scan: ScanFiles, root: Path, sidecars: Callable[[Path], list[str]]) -> ScanFiles:
-    """Each image's metadata, by the inheritance principle: the nearest sidecar wins."""
-    metadata: dict[str, dict[str, Any]] = {}
-    for modality, path in scan.paths.items():
-        metadata[modality] = {}
-        for level in reversed(path.relative_to(root).parents):
-            applicable = [
-                name
-                for name in sidecars(root / level)
-                if name.split("_")[-1] == f"{modality}.json"
-                and entities(name).items() <= entities(path.name).items()
-            ]
-            for name in sorted(applicable, key=len):
+@dataclass(frozen=True)
+class _Search:
+    """For scans of one kind."""
+
+    root: Path
+    index: Index
+    inputs: Inputs
+    filters: Mapping[str, Query | None]
+    sessions: Sequence[str]
+
+    def scans(self) -> Iterator[ScanFiles]:
+        everything = self.index.images(
+            {"datatype": self.inputs.datatype, "suffix": [*self.inputs.main]}
+        )
+        runs = Counter(b.split("_")[0] for b in {base_of(p, *WITHIN_A_RUN) for p in everything})
+        places = {subject: place for place, subject in enumerate(subjects_in(self.root))}
+        earlier: dict[str, list[Visit]] = {}
+        for visit in dict.fromkeys(map(visit_of, everything)):
+            earlier.setdefault(visit[0], []).append(visit)
+        candidates, sidecars = self._candidates(), Sidecars(self.root)
+        for visit, found in self._visits().items():
+            subject = visit[0]
+            try:
+                scans = scans_of(found, self.inputs)
+            except BidsgateError as error:
+                yield self.refused(visit, error)
+                continue
+            if not scans:
+                wanted = " or ".join(self.inputs.main)
+                log.warning("%s has no %s, so it is not a scan here", _base(visit), wanted)
+            for number, scan in enumerate(scans):
+                visits = earlier.get(subject, [visit])
+                turn = number * len(visits) + (visits.index(visit) if visit in visits else 0)
+                several = self.inputs.per_run and runs[subject] > 1
+                rank = places.get(subject, 0) + turn * len(places)
+                scan = replace(scan, rank=rank, one_of_several=several)
                 try:
-                    metadata[modality] |= read_json(root / level / name)
+                    metadata = {key: sidecars.of(path) for key, path in scan.paths.items()}
+                    scan = replace(scan, metadata=metadata)
+                    companions = companions_of(scan, candidates.get(subject, []), sidecars)
+                    yield replace(scan, companions=companions)
                 except BidsgateError as error:
-                    return replace(scan, problem=error)
-    return replace(scan, metadata=metadata)
+                    yield replace(scan, problem=error)
+
+    def refused(self, visit: Visit, problem: Exception) -> ScanFiles:
+        name = name_of(_base(visit), (), self.inputs.datatype)
+        return ScanFiles(name, {}, {}, problem=problem, inputs=self.inputs)
+
+    def _is_selected(self, visit: Visit) -> bool:
+        """Files without a session belong to every session."""
+        return not (self.sessions and visit[1]) or visit[1] in self.sessions
+
+    def _visits(self) -> dict[Visit, dict[str, list[Path]]]:
+        inputs, left_out = self.inputs, set()
+        visits: dict[Visit, dict[str, list[Path]]] = {}
+        for suffix in (*inputs.main, *inputs.others):
+            if (given := self.filters.get(suffix.lower(), {})) is None:
+                continue
+            usual = {"datatype": inputs.datatype, "suffix": suffix}
+            for path in self.index.images(usual | given):
+                if entities(path.name).get("part", "mag") == "mag" or "part" in given:
+                    visits.setdefault(visit_of(path), {}).setdefault(suffix, []).append(path)
+            if given and suffix in inputs.main:
+                for path in self.index.images(usual):
+                    visits.setdefault(visit_of(path), {}).setdefault(suffix, [])
+                left_out |= self._deselected(given)
+        chosen = sorted(
+            (v for v in visits if v not in left_out and self._is_selected(v)), key=_base
+        )
+        return {visit: visits[visit] for visit in chosen}
+
+    def _deselected(self, given: Query) -> set[Visit]:
+        """A filter that names subjects or sessions leaves the others out whole."""
+        named: Query = {key: given[key] for key in ("subject", "session") if key in given}
+        every, kept = ({visit_of(p) for p in self.index.images(query)} for query in ({}, named))
+        return every - kept
+
+    def _candidates(self) -> dict[str, list[Path]]:
+        """By subject: the images that could be companions, as far as the filters allow."""
+        found: dict[str, list[Path]] = {}
+        for datatype, _, suffix in (each.partition("/") for each in self.inputs.companions):
+            phases = self.inputs.main * (datatype == self.inputs.datatype)
+            suffixes = {} if suffix == "*" else {"suffix": [suffix, *phases]}
+            paths = self.index.images({"datatype": datatype, **suffixes})
+            for key, given in self.filters.items():
+                concerned = {p for p in paths if key in (suffix_of(p).lower(), datatype)}
+                if concerned and key not in map(str.lower, self.inputs.main):
+                    allowed = set() if given is None else set(self.index.images(given))
+                    paths = [path for path in paths if path in allowed or path not in concerned]
+            for path in paths:
+                found.setdefault(visit_of(path)[0], []).append(path)
+        return found
+
+    def with_issues(
+        self, scans: list[ScanFiles], issues: Sequence[validation.Issue]
+    ) -> list[ScanFiles]:
+        """An error in one subject or visit refuses just that; any other refuses the dataset."""
+        first: dict[Visit, InvalidDatasetError] = {}
+        own: set[Visit] = set()
+        for issue in (each for each in issues if each.bears_on(self.inputs.datatypes)):
+            subject, session, *_ = [*issue.location.strip("/").split("/"), ""]
+            if not subject.startswith("sub-"):
+                raise _invalid(issue, self.root)
+            if self._is_selected(visit := (subject, session if session[:4] == "ses-" else None)):
+                first.setdefault(visit, _invalid(issue, self.root))
+                own |= {visit} if issue.bears_on([self.inputs.datatype]) else set()
+        marked = []
+        for scan in scans:
+            name = scan.name
+            found = first.get((name.subject, name.session)) or first.get((name.subject, None))
+            marked.append(replace(scan, problem=scan.problem or found))
+        # A subject or a visit whose only image is misnamed must not vanish.
+        present = {(s.name.subject, session) for s in scans for session in (s.name.session, None)}
+        return marked + [self.refused(v, first[v]) for v in sorted(own - present, key=_base)]
 
 
-def _with_issues(
-    scans: list[ScanFiles], issues: list[validation.Issue], root: Path, sessions: list[str]
-) -> list[ScanFiles]:
-    """An error in one subject or visit refuses just that; any other refuses the dataset."""
-    first: dict[tuple[str, str | None], InvalidDatasetError] = {}
-    for issue in issues:
-        subject, session, *_ = [*issue.location.strip("/").split("/"), ""]
-        error = InvalidDatasetError(f"{issue.describe(root)}; {validation.REMEDY}")
-        if not subject.startswith("sub-") or not scans:
-            raise error
-        visit = session if session.startswith("ses-") else None
-        if not (sessions and visit) or visit in sessions:
-            first.setdefault((subject, visit), error)
-    marked = []
-    for scan in scans:
-        name = scan.name
-        found = first.get((name.subject, name.session)) or first.get((name.subject, None))
-        marked.append(replace(scan, problem=scan.problem or found))
-    # A subject or a visit whose only image is misnamed must not vanish.
-    present = {(each.name.subject, visit) for each in scans for visit in (each.name.session, None)}
-    lost = {key: error for key, error in first.items() if key not in present}
-    return marked + [_refused(_visit_name(*key), error) for key, error in lost.items()]
+def _base(visit: Visit) -> str:
+    return "_".join(filter(None, visit))

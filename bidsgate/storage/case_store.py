@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,14 @@ from bidsgate.errors import BidsgateError, CannotCreateError
 from bidsgate.results.cases import CLEAN, CaseManifest, Name, StoredFile
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.files import file_stem, sha256, sweep, write_text, writing
+from bidsgate.storage.history import note_made
 from bidsgate.storage.layout import Layout
+from bidsgate.storage.names import name_of
 from bidsgate.storage.records import read_record, write_record
 
+EXTRA = "extra_input:"
+"""Starts the key of such a file among a manifest's inputs."""
+_STARTED = "started"
 _OVERWRITE = "choose another output folder, or pass --overwrite"
 
 
@@ -34,6 +39,10 @@ class CaseStore:
     @property
     def staging(self) -> Path:
         return self.layout.private / "staging" / file_stem(self.name.base)
+
+    def start_staging(self) -> None:
+        """Take the time from the file system, whose clock will stamp the predictions too."""
+        write_text(self.staging / _STARTED, "")
 
     def clear_staging(self) -> None:
         shutil.rmtree(self.staging, ignore_errors=True)
@@ -60,32 +69,32 @@ class CaseStore:
         """Forget a refusal of the whole visit, such as an ambiguity that has since been settled."""
         subject, session = self.name.subject, self.name.session
         for visit in {None, session}:
-            whole = Name(
-                subject=subject, session=visit, base="_".join(filter(None, (subject, visit)))
-            )
+            whole = name_of("_".join(filter(None, (subject, visit))), (), self.name.datatype)
             other = CaseStore(self.layout, whole, self.overwrite)
             record = other.records().get(experiment) if whole.base != self.name.base else None
-            if record and record.status == "refused":
+            if record and record.status == "refused" and not record.cases:
                 other.withdraw(experiment)
 
-    def check_same(self, old: CaseManifest, new: CaseManifest) -> bool:
-        """Whether two records ask for the same cases; if not, only `--overwrite` may go on."""
+    def changes(self, old: CaseManifest, new: CaseManifest) -> list[str]:
+        """The settings and inputs in which two manifests differ."""
         before, after = _recipe(old), _recipe(new)
-        changed = sorted(key for key in before | after if before.get(key) != after.get(key))
-        if changed and not self.overwrite:
+        asked = [key for key in before | after if key in after or not key.startswith(EXTRA)]
+        return sorted(key for key in asked if before.get(key) != after.get(key))
+
+    def allow_replacing(self, old: CaseManifest, changed: Sequence[str]) -> None:
+        if not self.overwrite:
             raise ReplacementError(
                 f"{self.layout.top} holds {old.experiment} cases of {old.base} that were made "
                 f"with another {', '.join(changed)}; {_OVERWRITE}"
             )
-        return not changed
 
-    def is_intact(self, record: CaseManifest) -> bool:
+    def is_intact(self, files: Iterable[StoredFile]) -> bool:
         try:
-            return all(sha256(self._path(file)) == file.sha256 for file in kept_files(record))
+            return all(sha256(self._path(file)) == file.sha256 for file in files)
         except BidsgateError:
             return False
 
-    def commit(self, record: CaseManifest, writer: CaseWriter | None = None) -> None:
+    def commit(self, record: CaseManifest, writer: CaseWriter) -> None:
         """Put a record, and its staged files, in the place of the experiment's earlier ones."""
         records = self.records()
         new = {file.path: file for file in record.files}
@@ -106,25 +115,24 @@ class CaseStore:
             path = self._path(file)
             if file.path not in known and os.path.lexists(path) and sha256(path) != file.sha256:
                 raise ReplacementError(f"{path} is not known as bidsgate's; move it away first")
-        shared = {f.path for old in records.values() if old not in replaced for f in old.files}
+        staying = {f.path for old in records.values() if old not in replaced for f in old.files}
+        staying |= {file.path for file in kept_files(record)}
+        before = {case.base: case for old in records.values() for case in old.cases}
         with writing(self.layout.top):
             for old in replaced:
-                self._retire(old, record, shared)
-            if writer:
-                # Named before they are moved, so that a rerun knows these files as its own.
-                self.save(record.model_copy(update={"status": "started"}))
-                self._move_in(writer, kept_files(record))
+                self._retire(old, record, staying)
+            started_ns = (self.staging / _STARTED).stat().st_mtime_ns
+            for case in record.cases:
+                note_made(self.layout, case, before.get(case.base), started_ns)
+            # Named before they are moved, so that a rerun knows these files as its own.
+            self.save(record.model_copy(update={"status": "started"}))
+            self._move_in(writer, kept_files(record))
             self.save(record)
 
-    def _retire(self, old: CaseManifest, new: CaseManifest, shared: set[str]) -> None:
-        digests = {case.base: case.digest for case in new.cases}
-        for case in old.cases:
-            stays = all(image.path in shared for image in case.images.values())
-            if not stays and digests.get(case.base) != case.digest:
-                write_text(replacement_mark(self.layout, case), "")
+    def _retire(self, old: CaseManifest, new: CaseManifest, staying: set[str]) -> None:
         self.save(old.model_copy(update={"status": "started"}))
         for file in old.files:
-            if file.path not in shared:
+            if file.path not in staying:
                 self._path(file).unlink(missing_ok=True)
                 with suppress(OSError):  # other files remain there
                     os.removedirs(self._path(file).parent)
@@ -134,7 +142,7 @@ class CaseStore:
     def _move_in(self, writer: CaseWriter, files: Iterable[StoredFile]) -> None:
         for file in files:
             staged, target = writer.staged(file), self._path(file)
-            if not staged.exists():  # it went with its folder
+            if not staged.exists():  # it was kept, or went with its folder
                 continue
             target.parent.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -157,11 +165,6 @@ def kept_files(record: CaseManifest) -> list[StoredFile]:
             update={"cases": [c for c in record.cases if c.condition == CLEAN]}
         )
     return record.files
-
-
-def replacement_mark(layout: Layout, case: Name) -> Path:
-    """A file as old as the moment when a case was last replaced by a different one."""
-    return layout.private / "replaced" / file_stem(case.base)
 
 
 def _recipe(record: CaseManifest) -> dict[str, object]:

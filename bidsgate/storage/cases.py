@@ -3,23 +3,43 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from bidsgate.imaging import Image, Scan
+import nibabel as nib
+
+from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.results.base import Picture, Record
 from bidsgate.results.cases import CLEAN, Case, Gallery, Name, StoredFile, StoredImage, VisitSet
-from bidsgate.storage.images import write_image, write_values
+from bidsgate.storage.datasets import ALTERED
+from bidsgate.storage.files import copy
+from bidsgate.storage.images import strip_extension, write_image, write_values
 from bidsgate.storage.layout import Layout, ScanFiles, folder_of
+from bidsgate.storage.names import base_of, name_of, suffix_of
 from bidsgate.storage.records import write_json, write_record
+from bidsgate.storage.sidecars import links
 from bidsgate.storage.tables import write_table
 
-# The same words in every case, the clean twin included, so that they give nothing away.
-ALTERED = "Altered by bidsgate to test software; not for clinical or scientific use."
-# They point at files that a case does not have, and validators follow them.
-_LINKS = ("IntendedFor", "B0FieldSource", "B0FieldIdentifier", "Sources", "RawSources")
+Write = Callable[[Path], str]
+"""Writes a file, and returns its SHA-256."""
+Move = Callable[[Image], Image]
+Table = tuple[Sequence[str], Iterable[Mapping[str, Any]]]
+
+# They point at files that a case may not have, and validators follow them.
+_LINKS = ("IntendedFor", "Sources", "RawSources")
+_FIELD_MAP_LINKS = ("B0FieldSource", "B0FieldIdentifier")
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A file of `--extra-input`. `image` reads it into the aligned scan's world."""
+
+    path: Path
+    image: Callable[[], Any]
 
 
 @dataclass
@@ -30,6 +50,8 @@ class CaseWriter:
     source: ScanFiles
     experiment: str
     staging: Path
+    extras: Mapping[str, Extra] = field(default_factory=dict)
+    earlier: Callable[[str], Case | None] = lambda base: None
     on_case: Callable[[Case, Mapping[str, Path]], None] | None = None
     cases: list[Case] = field(default_factory=list)
     visit_sets: list[VisitSet] = field(default_factory=list)
@@ -39,8 +61,14 @@ class CaseWriter:
 
     def twin(self, scan: Scan) -> None:
         """Write the untouched scan as the clean twin, where the layout has one."""
-        if self.layout.main_condition is None:
+        if self.layout.main_condition is None and not self.keep(CLEAN):
             self.case(CLEAN, scan)
+
+    def keep(self, condition: str, visit: str | None = None) -> Case | None:
+        """Take over a case that is there already, so that it need not be rendered again."""
+        if case := self.earlier(self._name(condition, visit).base):
+            self.cases.append(case)
+        return case
 
     def case(
         self,
@@ -49,27 +77,76 @@ class CaseWriter:
         visit: str | None = None,
         time_years: float | None = None,
         *,
-        move: Callable[[Image], Image] | None = None,
+        move: Move | None = None,
     ) -> Case:
         """Write a case; with `visit` (as v0), as that `ses-` of the condition's subject.
 
         A change that moves the anatomy gives `move`, which does the same to a label map in the
         aligned scan's world and leaves it on its grid.
         """
-        bases = {
-            modality: self.layout.case_base(self.source.bases[modality], condition, visit)
-            for modality in scan.images
-        }
-        name = name_of(bases[scan.structural_modality], bases.values())
+        images = {key: partial(write_image, image=image) for key, image in scan.images.items()}
+        grids = {key: (image.header or image).grid for key, image in scan.images.items()}
+        return self.case_of_files(
+            condition, images, visit=visit, time_years=time_years, move=move, grids=grids
+        )
+
+    def case_of_files(
+        self,
+        condition: str,
+        images: Mapping[str, Path | Write],
+        tables: Mapping[str, Table] | None = None,
+        *,
+        visit: str | None = None,
+        time_years: float | None = None,
+        move: Move | None = None,
+        grids: Mapping[str, Grid] | None = None,
+    ) -> Case:
+        """A case of any datatype, with the scan's companions.
+
+        `images` has the keys of the source's: each a file to copy, or what writes a `.nii.gz`.
+        `tables` are by suffix, as events. Without `grids`, they are read from the headers.
+        """
+        name, source = self._name(condition, visit), self.source
         folder = self.layout.cases / folder_of(name)
-        images = {
-            modality: self._case_image(folder / f"{bases[modality]}_{modality}", modality, image)
-            for modality, image in scan.images.items()
-        }
-        case = Case(**dict(name), condition=condition, images=images, time_years=time_years)
+        targets: dict[Path, Path] = {}
+        writers: dict[str, Write] = {}
+        own: dict[str, Path] = {}
+        for key, image in images.items():
+            stem = f"{self._base(source.bases[key], condition, visit)}_{key.split('_')[-1]}"
+            extension = _extension(image) if isinstance(image, Path) else ".nii.gz"
+            own[key] = targets[source.paths[key]] = folder / f"{stem}{extension}"
+            writers[key] = partial(copy, image) if isinstance(image, Path) else image
+        for path in source.companions:
+            base = self._base(base_of(path), condition, visit)
+            within = self.layout.cases / folder_of(name_of(base, (), path.parent.name))
+            targets[path] = within / f"{base}_{suffix_of(path)}{_extension(path)}"
+        renamed = {old.name: new.relative_to(self.layout.cases) for old, new in targets.items()}
+        stored = {}
+        for key, write in writers.items():
+            file = self._store(target := own[key], write)
+            grid: Any = grids[key] if grids else nib.load(self.staged(file))
+            sidecar = self._sidecar(target, source.metadata.get(key, {}), renamed)
+            stored[key] = StoredImage(
+                **dict(file), sidecar=sidecar, shape=grid.shape, affine=grid.affine.tolist()
+            )
+        companions = []
+        for path, metadata in source.companions.items():
+            companions.append(self._store(targets[path], partial(copy, path)))
+            companions.append(self._sidecar(targets[path], metadata, renamed))
+        for suffix, (columns, rows) in (tables or {}).items():
+            write = partial(write_table, columns=columns, rows=rows)
+            companions.append(self._store(folder / f"{name.base}_{suffix}.tsv", write))
+        case = Case(
+            **dict(name),
+            condition=condition,
+            images=stored,
+            time_years=time_years,
+            companions=companions,
+            extras={key: self._extra(name, key, each, move) for key, each in self.extras.items()},
+        )
         self.cases.append(case)
         if self.on_case:
-            self.on_case(case, {modality: self.staged(file) for modality, file in images.items()})
+            self.on_case(case, {key: self.staged(file) for key, file in stored.items()})
         return case
 
     def visit_set(
@@ -79,7 +156,7 @@ class CaseWriter:
         last = cases[-1]
         sessions = last.subject == cases[0].subject
         base = last.base.replace(f"_{last.session}", "") if sessions else last.base
-        name = name_of(base, [])
+        name = name_of(base, (), last.datatype)
         self.visit_sets.append(
             VisitSet(**dict(name), kind=kind, condition=condition, cases=list(cases))
         )
@@ -108,28 +185,51 @@ class CaseWriter:
     def _staged(self, target: Path) -> Path:
         return self.staging / os.path.relpath(target, self.layout.top)
 
-    def _store(self, target: Path, write: Callable[[Path], str]) -> StoredFile:
+    def _base(self, source_base: str, condition: str, visit: str | None) -> str:
+        name = self.source.name
+        if self.source.one_of_several:  # or a BIDS App would average it with the other runs
+            run = re.sub(r"[_-]", "", name.base.removeprefix(name.subject))
+            source_base = source_base.replace(name.subject, name.subject + run, 1)
+        return self.layout.case_base(source_base, condition, visit)
+
+    def _name(self, condition: str, visit: str | None) -> Name:
+        name = self.source.name
+        base, *others = (
+            self._base(b, condition, visit) for b in (name.base, *self.source.bases.values())
+        )
+        return name_of(base, others, name.datatype)
+
+    def _store(self, target: Path, write: Write) -> StoredFile:
         path = Path(os.path.relpath(target, self.layout.root)).as_posix()
         return StoredFile(path=path, sha256=write(self._staged(target)))
 
-    def _truth(self, ending: str, write: Callable[[Path], str]) -> None:
+    def _truth(self, ending: str, write: Write) -> None:
         self.truth[ending] = self._store(self.layout.truth_file(self.source.name, ending), write)
 
-    def _case_image(self, stem: Path, modality: str, image: Image) -> StoredImage:
-        inherited = self.source.metadata.get(modality, {})
-        metadata = {key: value for key, value in inherited.items() if key not in _LINKS}
+    def _sidecar(
+        self, image: Path, inherited: Mapping[str, Any], renamed: Mapping[str, Path]
+    ) -> StoredFile:
+        """The source's metadata, with its links led to the case's own files or else dropped."""
+        dropped = _LINKS if self.source.companions else _LINKS + _FIELD_MAP_LINKS
+        metadata = {key: value for key, value in inherited.items() if key not in dropped}
+        intended = [
+            f"bids::{new.as_posix()}" if link.startswith("bids:") else "/".join(new.parts[1:])
+            for link in links(inherited, "IntendedFor") * bool(self.source.companions)
+            if (new := renamed.get(Path(link).name))
+        ]
+        metadata |= {"IntendedFor": intended} if intended else {}
         metadata["BidsgateNote"] = ALTERED
-        grid = (image.header or image).grid
-        return StoredImage(
-            **dict(self._store(Path(f"{stem}.nii.gz"), lambda path: write_image(path, image))),
-            sidecar=self._store(Path(f"{stem}.json"), lambda path: write_json(path, metadata)),
-            shape=grid.shape,
-            affine=grid.affine.tolist(),
-        )
+        target = image.with_name(f"{strip_extension(image.name)}.json")
+        return self._store(target, lambda path: write_json(path, metadata))
+
+    def _extra(self, name: Name, key: str, extra: Extra, move: Move | None) -> StoredFile:
+        stem = self.layout.cases / "derivatives" / "inputs" / folder_of(name) / f"{name.base}_{key}"
+        if move and strip_extension(extra.path.name) is not None:
+            moved = move(extra.image())
+            return self._store(Path(f"{stem}.nii.gz"), lambda path: write_values(path, moved))
+        return self._store(Path(f"{stem}{_extension(extra.path)}"), partial(copy, extra.path))
 
 
-def name_of(base: str, all_bases: Iterable[str]) -> Name:
-    subject, *rest = base.split("_")
-    session = rest[0] if rest and rest[0].startswith("ses-") else None
-    others = tuple(sorted(set(all_bases) - {base}))
-    return Name(subject=subject, session=session, base=base, other_bases=others)
+def _extension(path: Path) -> str:
+    stem = strip_extension(path.name)
+    return path.suffix if stem is None else path.name[len(stem) :].lower()

@@ -9,13 +9,14 @@ from typing import Any
 import bidsgate
 from bidsgate.errors import BidsgateError, CannotCreateError
 from bidsgate.input_bounds import MAX_TABLE_BYTES
-from bidsgate.storage.cases import ALTERED
 from bidsgate.storage.files import read_text, sweep, write_text
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import read_json, write_json
 
 BIDS_VERSION = "1.10.0"
 DESCRIPTION = "dataset_description.json"
+# The same words in every case, the clean twin included, so that they give nothing away.
+ALTERED = "Altered by bidsgate to test software; not for clinical or scientific use."
 
 _TRUTH_NAME = "bidsgate truth and scores"
 _NOT_BIDS = (

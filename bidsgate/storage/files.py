@@ -50,6 +50,12 @@ def write_chunks(path: Path, chunks: Iterable[bytes]) -> str:
     return digest.hexdigest()
 
 
+def copy(source: Path, target: Path) -> str:
+    """Copy a file's bytes, whole or not at all, and return their SHA-256."""
+    with require_file(source).open("rb") as file:
+        return write_chunks(target, iter(lambda: file.read(2**20), b""))
+
+
 def write_text(path: Path, text: str) -> str:
     """Write UTF-8, whole or not at all, and return the file's SHA-256."""
     return write_chunks(path, [text.encode(errors="backslashreplace")])

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import errno
+import fcntl
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from bidsgate.errors import CannotCreateError
 from bidsgate.results.cases import Name
+from bidsgate.settings.inputs import ANATOMICAL, Inputs
 from bidsgate.storage.files import file_stem, writing
 
 
 @dataclass(frozen=True)
 class ScanFiles:
-    """A source scan: its images and their inherited metadata, by modality.
+    """A source scan: its images and their inherited metadata, by suffix (or as echo-1_bold).
 
     `problem` says why a visit that was found cannot be used.
     """
@@ -25,6 +29,13 @@ class ScanFiles:
     bases: Mapping[str, str]
     metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     problem: Exception | None = None
+    inputs: Inputs = ANATOMICAL
+    companions: Mapping[Path, Mapping[str, Any]] = field(default_factory=dict)
+    """The images that go with each case as they are, and their metadata."""
+    one_of_several: bool = False
+    """Whether it is one of its subject's runs, whose cases are each a subject of their own."""
+    rank: int = 0
+    """Its place in the whole dataset, whichever scans this job was asked for."""
 
     @classmethod
     def loose(cls, paths: Mapping[str, Path], subject: str = "sub-01") -> ScanFiles:
@@ -33,7 +44,7 @@ class ScanFiles:
 
 
 def folder_of(name: Name) -> Path:
-    return Path(name.subject, name.session or "", "anat")
+    return Path(name.subject, name.session or "", name.datatype)
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,10 @@ class Layout:
         """Locks, half-written cases and kept scores. It may be deleted when no job runs."""
         return self.root / ".bidsgate"
 
+    @property
+    def options(self) -> Path:
+        return self.root / "code" / "bidsgate_options.json"
+
     def pipeline(self, name: str) -> Path:
         """The predictions and logs of a tool that bidsgate runs."""
         return self.top / "derivatives" / file_stem(name)
@@ -82,7 +97,7 @@ class Layout:
         return self.truth_file(name, f"desc-{experiment}_cases.json")
 
     def records(self, subject: str = "sub-*", base: str = "*") -> list[Path]:
-        ending = f"anat/{base}_desc-*_cases.json"
+        ending = f"*/{base}_desc-*_cases.json"
         found = (self.root.glob(f"{subject}/{visit}{ending}") for visit in ("", "ses-*/"))
         return sorted(path for paths in found for path in paths)
 
@@ -106,14 +121,21 @@ class Layout:
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
         """Wait until no other job or thread works on the thing of this name."""
-        from filelock import FileLock
-
         path = self.private / "locks" / file_stem(name)
-        lock = FileLock(path)
         with writing(self.root):
             path.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        try:
+            file = path.open("a")
+        with file:
+            _lock(file, self.top)
             yield
-        finally:
-            lock.release()
+
+
+def _lock(file: IO[str], top: Path) -> None:
+    """The kernel ends this lock with its process. A marker file would outlive a killed job."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except OSError as error:
+        raise CannotCreateError(
+            f"{top}: its file system cannot lock files ({errno.errorcode.get(error.errno or 0)}); "
+            "choose another, or have it mounted with the flock option"
+        ) from error

@@ -5,14 +5,19 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from bidsgate.errors import MissingInputError, NothingSelectedError, UsageError
 from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.storage.files import read_text, writing
+from bidsgate.storage.tables import read_table
 
+_COLUMNS = {
+    "sub": ("participant_id", "participant", "subject", "subject_id"),
+    "ses": ("session_id", "session"),
+}
 # Large, and not read; participants.tsv grows with the dataset.
 _LEFT_OUT = ("derivatives", "sourcedata", "code")
 _ABOUT_ALL_SUBJECTS = ("participants.tsv", "participants.json", "phenotype")
@@ -21,13 +26,22 @@ _ABOUT_ALL_SUBJECTS = ("participants.tsv", "participants.json", "phenotype")
 def labels(given: Sequence[str], entity: str) -> list[str]:
     """Labels as `sub-01`, from `01`, `sub-01`, or one file that lists them."""
     if len(given) == 1 and not _is_label(given[0], entity) and os.path.isfile(given[0]):  # noqa: PTH113
-        given = read_text(Path(given[0]), MAX_TABLE_BYTES).split()
+        given = _listed(Path(given[0]), entity)
         if not given:
             raise NothingSelectedError("the file of labels is empty; list one label a line")
     for label in given:
         if not _is_label(label, entity):
             raise UsageError(f"{label!r} is neither a label, such as 01 or {entity}-01, nor a file")
     return sorted({f"{entity}-{label.removeprefix(f'{entity}-')}" for label in given})
+
+
+def _listed(path: Path, entity: str) -> list[str]:
+    """Labels apart from each other, or a column of a table such as participants.tsv."""
+    column = _COLUMNS[entity]
+    words = [word for word in re.split(r"[\s,;\"]+", read_text(path, MAX_TABLE_BYTES)) if word]
+    if not {word.lower() for word in words} & set(column):
+        return words
+    return [row.text(column[0]) for row in read_table(path, [column])]
 
 
 def _is_label(text: str, entity: str) -> bool:
@@ -39,10 +53,14 @@ def subjects_in(root: Path) -> list[str]:
         return sorted(e.name for e in entries if e.name.startswith("sub-") and e.is_dir())
 
 
-def visits_in(root: Path, subject: str) -> set[str]:
-    """The sessions in which a subject has a T1w or a FLAIR, by file names alone."""
-    images = (root / subject).glob("ses-*/anat/sub-*.nii*")
-    return {path.parts[-3] for path in images if re.search(r"_(T1w|FLAIR)\.nii", path.name)}
+def ignored_in(root: Path) -> Callable[[str], bool]:
+    """Whether a path within a dataset is named by its .bidsignore."""
+    if not (root / ".bidsignore").exists():
+        return lambda path: False
+    from pathspec import GitIgnoreSpec
+
+    lines = read_text(root / ".bidsignore", MAX_TABLE_BYTES).splitlines()
+    return GitIgnoreSpec.from_lines(lines).match_file
 
 
 @contextmanager

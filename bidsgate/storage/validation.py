@@ -8,15 +8,16 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, InvalidDatasetError
-from bidsgate.input_bounds import MAX_TABLE_BYTES
-from bidsgate.storage.files import read_text
 from bidsgate.storage.records import read_json
+from bidsgate.storage.selection import ignored_in
+
+log = logging.getLogger("bidsgate")
 
 REMEDY = "mend it, or pass --skip-bids-validator"
 # These follow from validating some subjects only, or from a DataLad dataset that is partly fetched.
@@ -27,7 +28,7 @@ _BESIDE_THE_POINT = (
     "EMPTY_FILE",
     "SCANS_FILENAME_NOT_MATCH_DATASET",
 )
-_OTHER_DATATYPE = re.compile(r"/sub-[^/]+/(ses-[^/]+/)?(?!anat/|ses-)[a-z]+/")
+_DATATYPE = re.compile(r"/sub-[^/]+/(?:ses-[^/]+/)?([a-z]+)/")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Issue:
 
     location: str
     problem: str
+
+    def bears_on(self, datatypes: Collection[str]) -> bool:
+        within = _DATATYPE.match(self.location)
+        return not within or within[1] in datatypes
 
     def describe(self, root: Path) -> str:
         return f"{root}{self.location}: not valid BIDS ({self.problem})"
@@ -52,14 +57,12 @@ def check_description(root: Path) -> None:
         )
 
 
-def find_issues(dataset: Path) -> list[Issue]:
-    """The errors that bear on anatomical scans. Those in other kinds of data are only logged."""
+def find_issues(dataset: Path, datatypes: Collection[str]) -> list[Issue]:
+    """The errors that bear on these datatypes. Those in other kinds of data are only logged."""
     issues = _full(dataset) if find_spec("bids_validator_deno") else misnamed_files(dataset)
-    if others := [issue for issue in issues if _OTHER_DATATYPE.match(issue.location)]:
-        logging.getLogger("bidsgate").warning(
-            "%s; bidsgate does not read that file", others[0].describe(Path())
-        )
-    return [issue for issue in issues if not _OTHER_DATATYPE.match(issue.location)]
+    if others := [issue for issue in issues if not issue.bears_on(datatypes)]:
+        log.warning("%s; bidsgate does not read that file", others[0].describe(Path()))
+    return [issue for issue in issues if issue.bears_on(datatypes)]
 
 
 def _full(dataset: Path) -> list[Issue]:
@@ -74,9 +77,10 @@ def _full(dataset: Path) -> list[Issue]:
     )
     try:
         issues = json.loads(result.stdout)["issues"]["issues"]
-    except ValueError as error:
-        said = result.stderr.decode(errors="replace").strip()[:300]
-        raise InvalidDatasetError(f"the BIDS validator failed ({said}); {REMEDY}") from error
+    except ValueError:  # as under `ulimit -v`, where its engine cannot reserve its address space
+        log.warning("The full BIDS validator cannot run here, so only file names are checked.")
+        log.debug("%s", result.stderr.decode(errors="replace"))
+        return misnamed_files(dataset)
     return [
         Issue(
             issue.get("location", ""), " ".join(filter(None, map(issue.get, ("code", "subCode"))))
@@ -89,17 +93,15 @@ def _full(dataset: Path) -> list[Issue]:
 def misnamed_files(dataset: Path) -> list[Issue]:
     from bids_validator import BIDSValidator
 
-    ignore = dataset / ".bidsignore"
-    lines = read_text(ignore, MAX_TABLE_BYTES).splitlines() if ignore.exists() else []
-    ignored = [line.strip().strip("/").removeprefix("**/") for line in lines if line.strip()]
+    if read_json(dataset / "dataset_description.json").get("DatasetType") == "derivative":
+        return []  # it knows raw names only
+    ignored = ignored_in(dataset)
     validator, issues = BIDSValidator(), []
     for parent, folders, names in os.walk(dataset, followlinks=True):
         folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "stimuli")
         for name in sorted(names):
             path = f"/{Path(parent, name).relative_to(dataset).as_posix()}"
-            skipped = name.startswith(".") or any(
-                fnmatch(path, f"*/{line}") or fnmatch(path, f"*/{line}/*") for line in ignored
-            )
+            skipped = name.startswith(".") or ignored(path[1:])
             if not skipped and not validator.is_bids(path):
                 issues.append(Issue(path, "not a BIDS file name"))
     return issues

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bidsgate import api
-from bidsgate.api.levels import _pipelines
+from bidsgate.api.levels import _tools
 from bidsgate.engine import registry
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.participant import prepare_all
@@ -83,4 +83,4 @@ def test_rescanphantom_reads_the_label_that_a_preset_names(tmp_path):
 
 
 def test_the_group_level_takes_calls_without_a_launch(tmp_path):
-    assert _pipelines(Layout.app(tmp_path), {"calls": "calls.tsv", "pipeline": "mine"}) == ["mine"]
+    assert list(_tools(Layout.app(tmp_path), {"calls": "calls.tsv", "pipeline": "mine"})) == ["mine"]

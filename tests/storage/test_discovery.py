@@ -151,3 +151,60 @@ def test_a_filter_that_matches_nothing_does_not_leave_the_other_image_alone(tmp_
     scans = found(dataset(tmp_path / "b", *names), bids_filter_file=filters)
     assert (scans["sub-1"], scans["sub-3"]) == (sorted(names[:2]), ["sub-3_T1w"])
     assert "none of its FLAIR" in str(scans["sub-2"])
+
+
+def test_a_filter_that_names_a_session_leaves_the_others_out(tmp_path):
+    names = [f"sub-1_ses-{s}_{m}" for s in (1, 2) for m in ("T1w", "FLAIR")] + ["sub-2_ses-1_FLAIR"]
+    root, filters = dataset(tmp_path / "b", *names), tmp_path / "filter.json"
+    for session in ('"2"', "2", '"ses-2"', '["2"]'):
+        filters.write_text(f'{{"t1w": {{"session": {session}}}}}')
+        assert found(root, bids_filter_file=filters) == {"sub-1_ses-2": sorted(names[2:4])}
+
+
+def test_a_subject_without_sessions_is_in_every_session(tmp_path):
+    root = dataset(tmp_path, "sub-1_ses-a_T1w", "sub-1_ses-b_T1w", "sub-2_T1w")
+    assert list(found(root, session_label="a")) == ["sub-1_ses-a", "sub-2"]
+
+
+@pytest.mark.parametrize("line", ["*space-MNI*", "**/anat/*_space-*", "/sub-1/anat/*FLAIR.nii.gz"])
+def test_ignored_files_are_not_used(tmp_path, line):
+    root = dataset(tmp_path, "sub-1_T1w", "sub-1_space-MNI_FLAIR")
+    assert "different spaces" in str(found(root)["sub-1"])
+    (root / ".bidsignore").write_text(f"# copies\n{line}\n")
+    assert found(root) == {"sub-1": ["sub-1_T1w"]}
+
+
+def test_a_derivatives_native_image_is_used_under_a_raw_name(tmp_path):
+    names = ("sub-1_desc-preproc_T1w", "sub-1_space-MNI152NLin2009cAsym_desc-preproc_T1w")
+    assert found(dataset(tmp_path, *names)) == {"sub-1": [names[0]]}
+    assert "ambiguous" in str(found(dataset(tmp_path, "sub-1_desc-other_T1w"))["sub-1"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sub-1\n3\n",
+        "participant_id\nsub-1\nsub-3\n",
+        "age\tparticipant_id\tsex\n31\tsub-1\tF\n\n2\tsub-3\tM\n",
+        '\ufeff"Participant_ID";"age"\r\n"sub-1";"2"\r\n"sub-3";"2"\r\n',
+    ],
+)
+def test_labels_come_from_a_list_or_a_table(tmp_path, text):
+    root = dataset(tmp_path / "b", "sub-1_T1w", "sub-2_T1w", "sub-3_T1w")
+    (listed := tmp_path / "participants.tsv").write_text(text)
+    assert list(found(root, participant_label=str(listed))) == ["sub-1", "sub-3"]
+
+
+def test_a_validator_that_cannot_start_leaves_the_names_to_check(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation.sys, "executable", "false")
+    scans = found(dataset(tmp_path, "sub-1_T1w", "sub-2_t1"), skip_bids_validator=False)
+    assert scans["sub-1"] == ["sub-1_T1w"]
+    assert isinstance(scans["sub-2"], InvalidDatasetError)
+
+
+def test_a_scans_rank_does_not_depend_on_the_selection(tmp_path):
+    root = dataset(tmp_path, "sub-1_ses-a_T1w", "sub-1_ses-b_T1w", "sub-2_ses-a_T1w", "sub-3_T1w")
+    ranks = {s.name.base: s.rank for s in find_scans(root, Selection(skip_bids_validator=True))}
+    assert sorted(ranks.values()) == [0, 1, 2, 3]
+    one = Selection(participant_label="1", session_label="b", skip_bids_validator=True)
+    assert [scan.rank for scan in find_scans(root, one)] == [ranks["sub-1_ses-b"]]

@@ -1,0 +1,232 @@
+"""Making one scan's cases: what is there is kept, and nothing is lost to a failure."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import bidsgate
+from bidsgate.engine.registry import experiment
+from bidsgate.engine.source import Source, scan_seed
+from bidsgate.engine.workers import failure
+from bidsgate.errors import BidsgateError
+from bidsgate.results.base import Failure
+from bidsgate.results.cases import CLEAN, Case, CaseManifest, digest
+from bidsgate.settings.common import Writing
+from bidsgate.storage.case_store import EXTRA, CaseStore, ReplacementError, kept_files
+from bidsgate.storage.cases import CaseWriter, Extra
+from bidsgate.storage.files import sha256
+from bidsgate.storage.layout import Layout, ScanFiles
+from bidsgate.storage.patterns import Pattern, image_in
+
+log = logging.getLogger("bidsgate")
+
+
+@dataclass(frozen=True)
+class Discarding:
+    """For `--discard-cases`."""
+
+    run: Callable[[Case, Mapping[str, Path]], None]
+    """Launches the tool on a staged case, and deletes it."""
+    is_done: Callable[[Case], bool]
+
+
+@dataclass
+class Making:
+    """`settings` are by experiment, and `extra_inputs` patterns by name."""
+
+    layout: Layout
+    settings: Mapping[str, Any]
+    writing: Writing
+    extra_inputs: Mapping[str, str] = field(default_factory=dict)
+    discarding: Discarding | None = None
+    _patterns: dict[str, dict[str, Pattern]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        extras = {EXTRA + k: Pattern(text, "extra_input") for k, text in self.extra_inputs.items()}
+        self._patterns = {
+            name: {key: Pattern(text, key) for key, text in each.patterns("source").items()}
+            | extras
+            for name, each in self.settings.items()
+        }
+
+    def experiments_of(self, files: ScanFiles) -> list[str]:
+        return [name for name in self.settings if experiment(name).inputs == files.inputs]
+
+    def discards(self, name: str) -> bool:
+        return self.writing.discard_cases and experiment(name).discardable
+
+    def prepare(self, files: ScanFiles) -> list[CaseManifest | Failure]:
+        source, store = Source(files), CaseStore(self.layout, files.name, self.writing.overwrite)
+        own_hashes = cache(partial(_hashes, files))
+        results: list[CaseManifest | Failure] = []
+        with self.layout.locked(files.name.base):
+            store.clear_staging()
+            for name in self.experiments_of(files):
+                try:
+                    results.append(self._prepare(name, source, store, own_hashes()))
+                except Exception as error:
+                    results.append(refusal := failure(files.name, name, "prepare", error))
+                    if not isinstance(error, ReplacementError):
+                        self._record_refusal(refusal, files, store, own_hashes)
+                finally:
+                    store.clear_staging()
+        return results
+
+    def _blank(self, name: str, files: ScanFiles) -> CaseManifest:
+        return CaseManifest(
+            **dict(files.name),
+            experiment=name,
+            status="started",
+            bidsgate_version=bidsgate.__version__,
+            generator_version=experiment(name).generator_version,
+            settings=self.settings[name].recorded(),
+            seed=scan_seed(files.name.base, self.settings[name].seed),
+            rank=files.rank,
+        )
+
+    def _inputs(self, name: str, files: ScanFiles) -> dict[str, Path]:
+        """The files that the options name for a scan."""
+        found = {
+            key: image_in(each.find(files.name), each.option, files.name.base)
+            for key, each in self._patterns[name].items()
+        }
+        other = experiment(name).maker.other_inputs
+        return found | dict(other(self.settings[name], files) if other else {})
+
+    def _prepare(
+        self, name: str, source: Source, store: CaseStore, own_hashes: Mapping[str, str]
+    ) -> CaseManifest:
+        files = source.files
+        source.inputs = self._inputs(name, files)
+        hashes = {**own_hashes, **{key: sha256(path) for key, path in source.inputs.items()}}
+        record = self._blank(name, files).model_copy(update={"inputs": hashes})
+        records = store.records()
+        old = records[name] if name in records and records[name].cases else None
+        changed = store.changes(_with_defaults(old), record) if old else []
+        recipe = [k for k in changed if k not in experiment(name).extendable and EXTRA not in k]
+        if old is None:
+            store.save(record)  # if this job is killed, the group level still knows of the scan
+        elif recipe:
+            store.allow_replacing(old, changed)
+        elif not changed and self._is_whole(old, store):
+            return old
+        else:
+            record = record.model_copy(update={"rank": old.rank})
+        earlier = [_twin(each, hashes) for each in records.values()]
+        earlier += old.cases if old and not recipe and _same_extras(old, hashes) else []
+        writer = self._write(name, source, store, record, {c.base: c for c in earlier if c})
+        made = {key: getattr(writer, key) for key in ("cases", "visit_sets", "truth", "notes")}
+        made |= {"offsets": dict(source.offsets), "discarded": self.discards(name)}
+        record = record.model_copy(update=made | {"status": "ready"})
+        if (
+            old
+            and changed
+            and not {c.digest for c in old.cases} <= {c.digest for c in record.cases}
+        ):
+            store.allow_replacing(old, changed)  # more cases may be asked for, but not others
+        try:
+            store.commit(record, writer)
+        except ReplacementError:
+            if old is None:
+                store.withdraw(name)
+            raise
+        store.withdraw_refused_visit(name)
+        return record
+
+    def _write(
+        self,
+        name: str,
+        source: Source,
+        store: CaseStore,
+        record: CaseManifest,
+        earlier: Mapping[str, Case],
+    ) -> CaseWriter:
+        discarding = self.discarding if self.discards(name) else None
+
+        def usable(base: str) -> Case | None:
+            case = earlier.get(base)
+            if case and discarding and case.condition != CLEAN:
+                return case if discarding.is_done(case) else None
+            return case if case and store.is_intact([*case.files, *case.extras.values()]) else None
+
+        source.seed, source.hashes, source.offsets = record.seed, record.inputs, {}
+        source.files = replace(source.files, rank=record.rank)
+        extras = {
+            key: Extra(source.inputs[EXTRA + key], partial(source._values, EXTRA + key))
+            for key in self.extra_inputs
+        }
+        store.start_staging()
+        writer = CaseWriter(self.layout, source.files, name, store.staging, extras, usable)
+        writer.on_case = discarding.run if discarding else None
+        experiment(name).maker.prepare(source, self.settings[name], writer)
+        writer.finish()
+        return writer
+
+    def _is_whole(self, old: CaseManifest, store: CaseStore) -> bool:
+        """Discarded cases are made again unless the tool has been run on all of them."""
+        if old.discarded and not (self.discarding and all(map(self.discarding.is_done, old.cases))):
+            return False
+        return old.status == "ready" and store.is_intact(kept_files(old))
+
+    def _record_refusal(
+        self,
+        refusal: Failure,
+        files: ScanFiles,
+        store: CaseStore,
+        own_hashes: Callable[[], Mapping[str, str]],
+    ) -> None:
+        """Cases that were made are never deleted for a failure, as of a mistyped option.
+
+        If they were to be replaced since their source has changed, they are no longer scored.
+        """
+        record = store.records().get(refusal.experiment)
+        if record and record.cases:
+            try:
+                same_source = own_hashes().items() <= record.inputs.items()
+            except BidsgateError:
+                same_source = False
+            if same_source or not self.writing.overwrite:
+                return
+        else:
+            record = self._blank(refusal.experiment, files)
+        update = {"status": "refused", "reason": refusal.reason, "exit_code": refusal.exit_code}
+        try:
+            store.save(record.model_copy(update=update))
+        except BidsgateError as error:
+            log.warning("%s", error)
+
+
+def _hashes(files: ScanFiles) -> dict[str, str]:
+    if files.problem:
+        raise files.problem
+    hashes = {key: sha256(path) for key, path in files.paths.items()}
+    if any(files.metadata.values()):
+        hashes["metadata"] = digest([json.dumps(files.metadata, sort_keys=True)])
+    if files.companions:
+        parts = [(p.name, sha256(p), metadata) for p, metadata in sorted(files.companions.items())]
+        hashes["companions"] = digest([json.dumps(parts, sort_keys=True)])
+    return hashes
+
+
+def _with_defaults(old: CaseManifest) -> CaseManifest:
+    """An option that a later release added was at its default when older cases were made."""
+    defaults = experiment(old.experiment).settings().recorded()
+    return old.model_copy(update={"settings": defaults | old.settings})
+
+
+def _same_extras(old: CaseManifest, hashes: Mapping[str, str]) -> bool:
+    return all(old.inputs.get(k) == each for k, each in hashes.items() if k.startswith(EXTRA))
+
+
+def _twin(other: CaseManifest, hashes: Mapping[str, str]) -> Case | None:
+    """Another experiment's clean twin, if it is of the same files."""
+    twin = next((case for case in other.cases if case.condition == CLEAN), None)
+    keys = [*twin.images, "metadata", "companions"] if twin else []
+    same = all(other.inputs.get(key) == hashes.get(key) for key in keys)
+    return twin if same and _same_extras(other, hashes) else None

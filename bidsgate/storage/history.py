@@ -1,0 +1,54 @@
+"""When each case had which content, to tell the predictions that were made for other cases.
+
+A prediction that a user made says nothing of its case, but it has a time.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bidsgate.errors import DataError
+from bidsgate.results.cases import CLEAN, Case, VisitSet
+from bidsgate.storage.files import file_stem, write_text
+from bidsgate.storage.layout import Layout
+
+_SECOND = 10**9
+
+
+def _path(layout: Layout, case: Case) -> Path:
+    return layout.private / "replaced" / file_stem(case.base)
+
+
+def _periods(layout: Layout, case: Case) -> list[tuple[int, str]]:
+    """Since when, in nanoseconds, the case had each digest. An empty file is as old as its case."""
+    if not (path := _path(layout, case)).exists():
+        return []
+    lines = [line.split() for line in path.read_text().splitlines()]
+    return [(int(t), digest) for t, digest in lines] or [(path.stat().st_mtime_ns, case.digest)]
+
+
+def note_made(layout: Layout, case: Case, before: Case | None, now_ns: int) -> None:
+    periods = _periods(layout, before or case) or ([(0, before.digest)] if before else [])
+    if periods and periods[-1][1] == case.digest:
+        return
+    # The first twin is the source itself, on which the tool may have been run long ago.
+    periods.append((0 if case.condition == CLEAN and not periods else now_ns, case.digest))
+    write_text(_path(layout, case), "".join(f"{since} {digest}\n" for since, digest in periods))
+
+
+def check_made_for(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
+    """Refuse a file or folder that was written while the case was another, or did not exist."""
+    files = [each for each in (path.rglob("*") if path.is_dir() else [path]) if each.is_file()]
+    times = [stat.st_mtime_ns for each in files for stat in (each.stat(), each.lstat())]
+    if not times:
+        return
+    # Archives and some file systems keep whole seconds only.
+    written = max(times) + (_SECOND - 1) * (max(times) % _SECOND == 0)
+    for case in unit.cases if isinstance(unit, VisitSet) else [unit]:
+        periods = _periods(layout, case)
+        then = next((digest for since, digest in reversed(periods) if since <= written), None)
+        if periods and then != case.digest:
+            raise DataError(
+                f"{path}: is older than the case {case.base} as it is now, so it was made for "
+                "another; run the tool again"
+            )
