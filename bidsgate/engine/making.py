@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -69,6 +69,7 @@ class Making:
             store.clear_staging()
             for name in self.experiments_of(files):
                 try:
+                    self._announce(files, store, results)
                     results.append(self._prepare(name, source, store, own_hashes()))
                 except Exception as error:
                     results.append(refusal := failure(files.name, name, "prepare", error))
@@ -77,6 +78,12 @@ class Making:
                 finally:
                     store.clear_staging()
         return results
+
+    def _announce(self, files: ScanFiles, store: CaseStore, done: Sized) -> None:
+        """If this job is killed, the group level must still know what was to be made."""
+        for name in self.experiments_of(files)[len(done) :]:
+            if not self.layout.record(files.name, name).exists():
+                store.save(self._blank(name, files))
 
     def _blank(self, name: str, files: ScanFiles) -> CaseManifest:
         return CaseManifest(
@@ -110,13 +117,11 @@ class Making:
         old = records[name] if name in records and records[name].cases else None
         changed = store.changes(_with_defaults(old), record) if old else []
         recipe = [k for k in changed if k not in experiment(name).extendable and EXTRA not in k]
-        if old is None:
-            store.save(record)  # if this job is killed, the group level still knows of the scan
-        elif recipe:
+        if old and recipe:
             store.allow_replacing(old, changed)
-        elif not changed and self._is_whole(old, store):
+        elif old and not changed and self._is_whole(old, store):
             return old
-        else:
+        elif old:
             record = record.model_copy(update={"rank": old.rank})
         earlier = [_twin(each, hashes) for each in records.values()]
         earlier += old.cases if old and not recipe and _same_extras(old, hashes) else []

@@ -100,10 +100,3 @@ def test_refused_scans_are_on_the_card_until_they_are_mended(made, bids, tmp_pat
     assert [each["scan"] for each in card["failures"]] == ["sub-01", "sub-02"]
     assert run(bids, out, "participant", QUICK) == 0
     assert tree(out).items() >= tree(made / "out").items()
-
-
-def test_a_subject_without_cases_is_named(made, out, tmp_path):
-    pred = predict(out, tmp_path / "pred", perfect)
-    shutil.rmtree(out / "sub-02")
-    assert run(made / "bids", out, "group", "--pred", pred) == 0
-    assert "no cases: sub-02" in (out / "tool_segcard.html").read_text()

@@ -69,8 +69,8 @@ def test_a_visit_without_cases_is_named_and_a_refused_subject_stays(tmp_path):
     (card,) = api.group(bids, out, pred=tmp_path / "pred", **options)
     assert [each.scan for each in card.failures] == ["sub-2"]
     shutil.rmtree(out / "sub-2")
-    api.group(bids, out, pred=tmp_path / "pred")
-    assert "no cases: sub-1_ses-b" in (out / "tool_segcard.html").read_text()
+    (card,) = api.group(bids, out, pred=tmp_path / "pred")
+    assert [each.scan for each in card.failures] == ["sub-1_ses-b", "sub-2_ses-b"]
 
 
 def test_rescanphantom_reads_the_label_that_a_preset_names(tmp_path):
@@ -83,4 +83,6 @@ def test_rescanphantom_reads_the_label_that_a_preset_names(tmp_path):
 
 
 def test_the_group_level_takes_calls_without_a_launch(tmp_path):
-    assert list(_tools(Layout.app(tmp_path), {"calls": "calls.tsv", "pipeline": "mine"})) == ["mine"]
+    assert list(_tools(Layout.app(tmp_path), {"calls": "calls.tsv", "pipeline": "mine"})) == [
+        "mine"
+    ]
