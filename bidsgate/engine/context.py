@@ -2,67 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+from bidsgate.engine.worlds import World, by_outline, differ, preferred, share_outside, traced
 from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.imaging import Array, Grid, Image
-from bidsgate.imaging.resample import resample
+from bidsgate.imaging.resample import resample_like
 from bidsgate.results.base import Record
 from bidsgate.results.cases import Case, CaseManifest, StoredFile, VisitSet
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.files import sha256
-from bidsgate.storage.images import read_image, read_values
+from bidsgate.storage.images import read_header, read_image, read_values
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.patterns import image_in
+from bidsgate.storage.patterns import pick_output
 from bidsgate.storage.records import read_record
+from bidsgate.storage.segmentations import Segmentation, read_segmentation
 
 R = TypeVar("R", bound=Record)
 
+_WITNESSES = 3  # cases whose outputs decide which world all of a scan's are in
+_MOST_OUTSIDE = 0.02  # of what a prediction on its own grid marks, beyond the image
+_SCAN_ML = 300  # a map with less than this of middling values is not a scan
 
-@dataclass(frozen=True)
-class Prediction:
-    """A tool's output for a case, on one of the case's grids and in its axis order."""
 
-    path: Path
+@dataclass(frozen=True, kw_only=True)
+class Prediction(Segmentation):
+    """A tool's output for a case, in the scan's world. `modality` is the image it was made on."""
+
     modality: str
-    values: Image
     scoring: PredictionSettings
-
-    @property
-    def mask(self) -> Image:
-        return self.values.with_data(to_mask(self.values.data, self.scoring, self.path))
 
 
 def to_mask(data: Array, scoring: PredictionSettings, path: Path) -> Array:
-    """The voxels that an output marks. What could be read in two ways is asked for by name."""
-    whole = data.dtype.kind != "f"
-    if scoring.pred_label:
-        if not whole:
-            raise DataError(
-                f"{path}: holds fractions, not labels; use --threshold, not --pred-label"
-            )
-        return np.logical_or.reduce([data == label for label in scoring.pred_label])
-    if scoring.threshold is not None:
-        return (data >= scoring.threshold) & (data != 0)
-    low, high = data.min(), data.max()
-    if not whole and low > -0.01 and high < 1.01:
-        return data >= 0.5
-    marked = data != 0
-    if (
-        whole
-        and low >= 0
-        and (high <= 1 or np.count_nonzero(marked) == np.count_nonzero(data == high))
-    ):
-        return marked
-    raise DataError(
-        f"{path}: has several values from {low:g} to {high:g}; name the label to score with "
-        "--pred-label, or give a --threshold"
-    )
+    image = Image(data, Grid(data.shape, np.eye(4)))
+    return Segmentation(path, image, scoring.pred_label, scoring.threshold).mask.data
 
 
 @dataclass(frozen=True)
@@ -76,6 +56,7 @@ class ScoringContext:
     """The tool's output for each case and visit set by base name, or why there is none."""
     inputs: Mapping[str, Path]
     """The files that the scoring options name for this scan, by option."""
+    _chosen: dict[object, int] = field(default_factory=dict, init=False)
 
     def case(self, condition: str) -> Case | None:
         return next((case for case in self.record.cases if case.condition == condition), None)
@@ -117,35 +98,111 @@ class ScoringContext:
             raise found
         return found
 
-    def prediction(self, case: Case, path: Path | None = None) -> Prediction:
-        """The tool's output for a case, or another file read in the same way."""
-        path = image_in(path or self.output(case), "pred", case.base)
+    def prediction(
+        self, case: Case, path: Path | None = None, *, own_grid: bool = False
+    ) -> Prediction:
+        """The tool's output for a case, or another file read in the same way.
+
+        It comes on the grid of the image that it was made on. With `own_grid` it is never
+        resampled, which would change its volumes.
+        """
+        scoring = self.scoring
+        path = pick_output(path or self.output(case), scoring.tool_kind, case.base)
         image = read_values(path)
-        modality, placed = self.placed(image, case)
-        if modality is None:
-            modality = primary_modality(case)
-            if not self.scoring.resample_pred:
+        anatomical = scoring.tool_kind != "lesions" if scoring.tool_kind else own_grid
+        usual = structural_modality(case) if anatomical else primary_modality(case)
+        worlds = preferred(self._worlds(case), path, usual)
+        fitting = traced(image.grid, worlds)
+        world = self._tools_world(fitting or worlds)
+        placed = world.place(image)
+        if placed.grid is not world.aligned:
+            astray = not fitting or share_outside(placed, world.aligned) > _MOST_OUTSIDE
+            if astray and not scoring.resample_pred:
                 raise DataError(
-                    f"{path}: its grid ({image.grid}) is not one of the case's ({modality}: "
-                    f"{self._stated(case, modality)}); if it is in the same world space, "
-                    "add --resample-pred"
+                    f"{path}: its grid ({image.grid}) is not one of the case's ({world.modality}: "
+                    f"{world.stated}); if it is in the same world space, add --resample-pred"
                 )
-            order = "linear" if image.data.dtype.kind == "f" else "nearest"
-            placed = resample(image, self.grid(case, modality), order)  # type: ignore[arg-type]
-        return Prediction(path, modality, placed, self.scoring)
+            if not own_grid:
+                soft = image.data.dtype.kind == "f"
+                placed = resample_like(placed, world.aligned, "linear" if soft else "nearest")
+        found = Prediction(
+            path,
+            placed,
+            scoring.pred_label,
+            scoring.threshold,
+            modality=world.modality,
+            scoring=scoring,
+        )
+        if found.content in ("probabilities", "intensities"):
+            self._refuse_scan(found, case)
+        return found
 
     def placed(
-        self, image: Image, case: Case, drawn_on: str | None = None
+        self, image: Image, case: Case, drawn_on: str | None = None, path: Path = Path()
     ) -> tuple[str | None, Image]:
-        """The modality whose voxels an image has, if any, and the image in the scan's world.
+        """The modality that a user's mask was drawn on, and the mask in the scan's world.
 
-        Where its grid does not tell, it lies with `drawn_on`, or else with the truth.
+        A grid that cannot be traced gives `None`, and lies with `drawn_on`, or else with the truth.
         """
-        for modality in (drawn_on or primary_modality(case), *case.images):
-            stated = self._stated(case, modality)
-            if stated.matches((reordered := image.reordered_like(stated)).grid):
-                return modality, Image(reordered.data, self.grid(case, modality))
-        return None, image.moved(self._offset(drawn_on))
+        worlds = preferred(self._worlds(case), path, drawn_on or primary_modality(case))
+        fitting = traced(image.grid, worlds)
+        world = (fitting or worlds)[0]
+        if fitting and differ(fitting):
+            world = by_outline(fitting, [(Segmentation(path, image).drawn, self._scans(case))])
+        return world.modality if fitting else None, world.place(image)
+
+    def _tools_world(self, worlds: list[World]) -> World:
+        """One choice for all of a scan's cases, or a twin would not lie where its case does."""
+        if not differ(worlds):
+            return worlds[0]
+        key = tuple((world.modality, world.stated.affine.tobytes()) for world in worlds)
+        if key not in self._chosen:
+            self._chosen[key] = worlds.index(by_outline(worlds, islice(self._seen(), _WITNESSES)))
+        return worlds[self._chosen[key]]
+
+    def _seen(self) -> Iterator[tuple[Image, list[Image]]]:
+        for case in self.record.cases:
+            with suppress(BidsgateError):  # scoring the case reports it
+                path = pick_output(self.output(case), self.scoring.tool_kind, case.base)
+                yield read_segmentation(path).drawn, self._scans(case)
+
+    def _scans(self, case: Case) -> list[Image]:
+        return [
+            self.image(case, modality) for modality in case.images if self._kept(case, modality)
+        ]
+
+    def _kept(self, case: Case, modality: str) -> bool:
+        return modality in case.images and (self.layout.root / case.images[modality].path).exists()
+
+    def _worlds(self, case: Case) -> Iterator[World]:
+        for modality in case.images:
+            stated, aligned = self._stated(case, modality), self.grid(case, modality)
+            yield World(modality, stated, aligned)
+            # A case that was discarded had the header of one that is kept.
+            if kept := next(
+                (c for c in (case, *self.record.cases) if self._kept(c, modality)), None
+            ):
+                header = read_header(self.layout.root / kept.images[modality].path)
+                if header.qform and header.grid.matches(stated):
+                    yield World(modality, header.qform, aligned)
+
+    def _refuse_scan(self, prediction: Prediction, case: Case) -> None:
+        """Scaled to 1, or under a threshold, a copy of the input would pass for an output."""
+        sample = prediction.values.crop((slice(None, None, 4),) * 3)
+        middling = (sample.data > 0.05 * sample.data.max()) & (
+            sample.data < 0.9 * sample.data.max()
+        )
+        if np.count_nonzero(middling) * sample.grid.voxel_mm3 < 1000 * _SCAN_ML:
+            return
+        where = (sample.data != 0) & (sample.data != sample.data.min())
+        values, points_mm = sample.data[where], sample.grid.to_world(np.argwhere(where))
+        for scan in self._scans(case):
+            seen = scan.at(points_mm)
+            if np.cov(values, seen)[0, 1] > 0.97 * values.std() * seen.std() > 0:
+                raise DataError(
+                    f"{prediction.path}: is a copy of the scan, not a segmentation of it; name "
+                    "the tool's mask with --tool-output or --pred"
+                )
 
     def _stated(self, case: Case, modality: str) -> Grid:
         return Grid(case.images[modality].shape, np.array(case.images[modality].affine))

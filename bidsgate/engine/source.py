@@ -5,18 +5,20 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bidsgate.engine.worlds import World, by_outline, differ, preferred, traced
 from bidsgate.errors import DataError
 from bidsgate.imaging import Image, Scan
 from bidsgate.results.cases import Offset
-from bidsgate.storage.images import read_image, read_values
+from bidsgate.storage.images import read_image
 from bidsgate.storage.layout import ScanFiles
+from bidsgate.storage.segmentations import Segmentation, read_segmentation
 
 if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
@@ -96,31 +98,34 @@ class Source:
 
     def labels(self, option: str) -> Image | None:
         """The label map that an option names, in the scan's world; `None` if it was not given."""
-        image = self._values(option)
-        if image is not None and image.data.dtype.kind == "f":
-            raise DataError(
-                f"{self.inputs[option]}: holds fractions, not labels; resample label maps by "
-                "nearest neighbour"
-            )
-        return image
+        found = self.segmentation(option)
+        return found and found.whole
 
     def mask(self, option: str) -> Image | None:
         """As `labels`, but true wherever a label is set or a probability is at least 0.5."""
-        image = self._values(option)
-        return image and image.with_data(image.data >= 0.5)
+        found = self.segmentation(option)
+        return found and found.marked
 
-    def _values(self, option: str) -> Image | None:
-        if option not in self.inputs:
+    def segmentation(self, option: str, chosen: tuple[int, ...] = ()) -> Segmentation | None:
+        """The file that an option names, moved with the image that it was drawn on."""
+        if (path := self.inputs.get(option)) is None:
             return None
-        image = read_values(self.inputs[option])
-        # A mask on the voxels of one image was drawn on that image, and moves with it. Where
-        # its grid does not tell, anatomy was drawn on the T1w, and lesions on the FLAIR.
-        scan = self.scan
+        read, scan = read_segmentation(path, chosen, option=option), self.scan
+        # Where nothing else tells, anatomy was drawn on the T1w, and lesions on the FLAIR.
         lesions = option in ("lesion_mask", "reference")
-        usual = scan.primary_modality if lesions else scan.structural_modality
-        for modality in (usual, *scan.images):
-            stated = self.unaligned.images[modality].grid
-            if stated.matches((reordered := image.reordered_like(stated)).grid):
-                return scan.images[modality].with_data(reordered.data)
-        offset = self.offsets.get(usual)
-        return image.moved(np.array(offset.matrix)) if offset else image
+        worlds = [
+            World(modality, stated, scan.images[modality].grid)
+            for modality, image in self.unaligned.images.items()
+            for stated in filter(None, (image.grid, image.header and image.header.qform))
+        ]
+        worlds = preferred(
+            worlds, path, scan.primary_modality if lesions else scan.structural_modality
+        )
+        worlds = traced(read.values.grid, worlds) or worlds[:1]
+        world = worlds[0]
+        if differ(worlds):
+            world = by_outline(worlds, [(read.drawn, list(scan.images.values()))])
+        placed = world.place(read.values)
+        if placed.grid is world.aligned:
+            placed = scan.images[world.modality].with_data(placed.data)
+        return replace(read, values=placed)

@@ -203,8 +203,8 @@ def score_protocol(
     if classes := list(classes):
         chosen = chosen.by_class(classes)
     frame, (predicted, true) = read_maps(prediction, reference)
-    check_labels(chosen, true, "the reference", prescribed=True)
-    check_labels(chosen, predicted, "the prediction", prescribed=bool(chosen.regions))
+    check_labels(chosen, true.value, "the reference", prescribed=True)
+    check_labels(chosen, predicted.value, "the prediction", prescribed=bool(chosen.regions))
     return regions_of(chosen, frame, predicted, true, frame.spacing(spacing_mm))
 
 
@@ -226,10 +226,15 @@ def regions_of(
 
 
 def check_labels(
-    protocol: Protocol, runs: Runs, what: str, *, prescribed: bool, options: str = "`classes`"
+    protocol: Protocol,
+    labels: ArrayLike,
+    what: str,
+    *,
+    prescribed: bool,
+    options: str = "`classes`",
 ) -> None:
     """Refuse labels that the protocol would take for something else, naming one that fits."""
-    present = np.unique(runs.value).astype(np.int64).tolist()
+    present = np.unique(labels).astype(np.int64).tolist()
     if prescribed and protocol.labels:
         if set(present) <= set(protocol.labels):
             return

@@ -7,6 +7,8 @@ from bidsgate.errors import UsageError
 from bidsgate.settings.base import Settings, option
 
 TOOL_KINDS = ("lesions", "structure", "labels", "volumes")
+BRATS = ("brats2020", *(f"brats2023-{name}" for name in ("gli", "ssa", "men", "ped", "met")))
+PROTOCOLS = ("msseg", "wmh2017", "isbi2015", *BRATS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +25,14 @@ class PredictionSettings(Settings):
     threshold: float | None = option(
         None, "a voxel counts from this value up (default: 0.5 for values from 0 to 1)"
     )
-    resample_pred: bool = option(False, "accept predictions on grids other than the case's")
+    resample_pred: bool = option(
+        False, "accept predictions on grids that cannot be traced to one of the case's images"
+    )
+    tool_kind: str | None = option(
+        None,
+        "what the tool's output is (default: recognised from its first output)",
+        choices=TOOL_KINDS,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,6 +50,13 @@ class ReferenceMasks(Settings):
     reference_label: tuple[int, ...] = option(
         (), "the label, or labels, to take from a reference label map"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceProtocol(Settings):
+    """Reference masks"""
+
+    protocol: str = option(PROTOCOLS[0], "how to score against the reference", choices=PROTOCOLS)
 
 
 @dataclass(frozen=True, kw_only=True)

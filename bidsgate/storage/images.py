@@ -53,16 +53,30 @@ class Header:
     def scaled(self) -> bool:
         return (self.slope, self.intercept) != (1.0, 0.0)
 
+    @property
+    def qform(self) -> Grid | None:
+        """The grid by the qform, where that disagrees with the sform. ITK may read either."""
+        if not isinstance(self.fields, nib.Nifti1Header) or not self.fields["qform_code"]:
+            return None
+        try:
+            grid = Grid(self.grid.shape, _in_mm(self.fields.get_qform(), self.fields))
+        except UNREADABLE:
+            return None
+        return grid if grid.voxel_mm3 > 0 and not self.grid.matches(grid) else None
+
 
 def strip_extension(name: str) -> str | None:
     """A file name less its image extension; `None` if it is not an image's."""
     return next((name[: -len(e)] for e in EXTENSIONS if name.lower().endswith(e)), None)
 
 
-def read_grid(path: Path) -> Grid:
-    """The grid, from the header alone."""
+def read_header(path: Path) -> Header:
     with _opened(path) as file:
-        return _read_header(file, path).grid
+        return _read_header(file, path)
+
+
+def read_grid(path: Path) -> Grid:
+    return read_header(path).grid
 
 
 def read_image(path: Path) -> Image:
@@ -153,8 +167,7 @@ def _read_header(file: Any, path: Path) -> Header:
                 f"{path}: has no orientation (its qform and sform codes are 0), so left and right "
                 "are unknown; convert it again, or copy the geometry of the image it came from"
             )
-        affine = fields.get_best_affine()
-        affine[:3] *= _MM_PER_UNIT.get(int(fields["xyzt_units"]) & 7, 1.0)
+        affine = _in_mm(fields.get_best_affine(), fields)
         slope, intercept = fields.get_slope_inter()
     shape = tuple(int(n) for n in fields.get_data_shape())
     size = "×".join(map(str, shape))
@@ -172,6 +185,11 @@ def _read_header(file: Any, path: Path) -> Header:
     return Header(Grid(shape[:3], affine), fields, slope or 1.0, intercept or 0.0)
 
 
+def _in_mm(affine: Array, fields: Any) -> Array:
+    affine[:3] *= _MM_PER_UNIT.get(int(fields["xyzt_units"]) & 7, 1.0)
+    return affine
+
+
 def _read(path: Path) -> tuple[Array, Header]:
     """The voxels as stored, in native byte order and all finite."""
     with _opened(path) as file:
@@ -187,7 +205,17 @@ def _read(path: Path) -> tuple[Array, Header]:
     flat = flat.astype(flat.dtype.newbyteorder("="), copy=False)
     if flat.dtype.kind == "f" and not (finite := np.isfinite(flat)).all():
         flat[~finite] = 0
+        if _failed(finite.reshape(header.grid.shape, order="F"), flat):
+            raise DataError(
+                f"{path}: holds NaN in place of values, so what wrote it has failed; write it again"
+            )
     return flat.reshape(header.grid.shape, order="F"), header
+
+
+def _failed(finite: Array, values: Array) -> bool:
+    """Whether NaN fills the image, or its middle alone. Around a result it is only background."""
+    middle = finite[tuple(slice(n // 3, n - n // 3) for n in finite.shape)]
+    return not finite.any() or (finite[0, 0, 0] and middle.mean() < 0.5 and not values.any())
 
 
 def _write(path: Path, image: Image, slope: float, intercept: float) -> str:

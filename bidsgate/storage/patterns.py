@@ -6,7 +6,7 @@ import difflib
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from bidsgate.results.cases import Name
 from bidsgate.settings.base import flag
 from bidsgate.storage.datasets import DESCRIPTION, holds_truth
 from bidsgate.storage.images import strip_extension
+from bidsgate.storage.segmentations import read_segmentation
 
 PLACEHOLDERS = ("subject", "session", "base")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -42,7 +43,18 @@ _NEVER = {
     "wm_mask": rf"{_LESION}|{_TISSUE}|{_BRAIN}",
     "lesion_mask": rf"{_BRAIN}|{_TISSUE}|(desc|label)-wm_",
 }
-_SCAN = r"_(t1w|flair|t2w|pdw)$"
+SCAN = r"(?:^|[-_. ])(?:t1w?|t1ce?|t1n|t2[wf]?|flair|pdw?)$"
+
+# A tool's files are narrowed down by each of these in turn, unless that would leave none.
+_LESIONS = r"label-l_|lesion|(?<![a-z])(wmh|p?les|lst)(?![a-z])"
+_BRAIN_MASK = r"brain[-_]?mask|(desc|label)-brain|[-_]bet[-_]mask"
+_HARD = r"^(?!.*(prob|posterior|logit|uncertain|(?<![a-z])(pve|soft|ples)(?![a-z])))"
+_SEGMENTED = r"mask|seg|label|bin"
+_OBVIOUS = {
+    "lesions": (_LESIONS, rf"^(?!.*({_BRAIN_MASK}))", _HARD, _SEGMENTED),
+    "structure": (rf"^(?!.*({_LESIONS}))", _HARD, _SEGMENTED, "mask"),
+    "labels": (_HARD, rf"^(?!.*({_BRAIN_MASK}))", "seg|label|parc", "dseg$"),
+}
 
 
 def entities(name: str) -> dict[str, str]:
@@ -78,31 +90,48 @@ def images_below(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
-def choose(candidates: list[Path], option: str, wanted: str) -> Path:
+def choose(candidates: list[Path], option: str, wanted: str, tool_kind: str | None = None) -> Path:
     """The one image of the kind that an option takes; if that is unclear, they are named."""
 
-    def named(expression: str) -> Callable[[Path], bool]:
-        return lambda p: bool(re.search(expression, (strip_extension(p.name) or "").lower()))
+    def named(expression: str, paths: list[Path]) -> list[Path]:
+        return [p for p in paths if re.search(expression, (strip_extension(p.name) or "").lower())]
 
-    left = candidates
-    for keep in (lambda p: not named(_SCAN)(p), *map(named, _USUAL.get(option, (_LESION,)))):
-        left = list(filter(keep, left)) or left
+    scans = named(SCAN, candidates)
+    left = [path for path in candidates if path not in scans]
+    # Some tools name their output as its scan was named, so there the voxels decide.
+    # Among the scans of a dataset, one that was scaled to 1 would pass for probabilities.
+    taken = ("mask", "labels", *["probabilities"] * (option == "pred"))
+    left = left or [p for p in scans if read_segmentation(p).content in taken]
+    if not left:
+        raise MissingInputError(
+            f"no {flag(option)} for {wanted}: {scans[0]} is a scan, not a mask; check that the "
+            "mask was written, or give a pattern that names it"
+        )
+    usual = _OBVIOUS.get(tool_kind or "lesions", ()) if option == "pred" else (_LESION,)
+    for expression in _USUAL.get(option, usual):
+        left = named(expression, left) or left
     if len(left) > 1:
         listed = ", ".join(map(str, left[:6])) + (", …" if len(left) > 6 else "")
+        remedy = ", or --tool-output for a tool that bidsgate runs" if option == "pred" else ""
         raise DataError(
             f"{len(left)} files could be the {flag(option)} of {wanted}: {listed}; "
-            "give a pattern that names one"
+            f"give a pattern that names one{remedy}"
         )
     return left[0]
 
 
-def image_in(path: Path, option: str, wanted: str) -> Path:
+def image_in(path: Path, option: str, wanted: str, tool_kind: str | None = None) -> Path:
     """The path itself or, if it is a folder, the one image in it that the option takes."""
     if not path.is_dir():
         return path
     if candidates := list(images_below(path)):
-        return choose(candidates, option, wanted)
+        return choose(candidates, option, wanted, tool_kind)
     raise MissingInputError(f"no {flag(option)} for {wanted}: {path} holds no image")
+
+
+def pick_output(path: Path, tool_kind: str | None, wanted: str) -> Path:
+    """A tool's file or, of a folder of them, the obvious one for its kind (lesions, if unknown)."""
+    return image_in(path, "pred", wanted, tool_kind)
 
 
 @dataclass(frozen=True)
@@ -111,6 +140,7 @@ class Pattern:
 
     text: str
     option: str
+    tool_kind: str | None = None
 
     def __post_init__(self) -> None:
         if "\0" in self.text:
@@ -136,7 +166,7 @@ class Pattern:
         if os.path.lexists(path):
             return Path(path)
         if matches := self._own(path, name):
-            return choose(matches, self.option, name.base)
+            return choose(matches, self.option, name.base, self.tool_kind)
         raise MissingInputError(
             f"no {flag(self.option)} for {name.base}: {path} does not exist{_near_match(path)}"
         )
@@ -198,7 +228,7 @@ class Pattern:
         ]
         for base in (name.base, *name.other_bases):
             if fitting := [path for path, found in same_visit if base in _bases_of(found, name)]:
-                return choose(fitting, self.option, name.base)
+                return choose(fitting, self.option, name.base, self.tool_kind)
         raise MissingInputError(
             f"no {flag(self.option)} for {name.base}: no image in {folder} has its entities; "
             "name the files after the scan, or give a pattern"

@@ -6,18 +6,20 @@ from typing import Any
 
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import Settings, flag, option
-from bidsgate.settings.prediction import PredictionSettings, ReferenceMasks
+from bidsgate.settings.prediction import (
+    BRATS,
+    PROTOCOLS,
+    PredictionSettings,
+    ReferenceMasks,
+    ReferenceProtocol,
+)
 
-BRATS = ("brats2020", *(f"brats2023-{name}" for name in ("gli", "ssa", "men", "ped", "met")))
-PROTOCOLS = ("msseg", "wmh2017", "isbi2015", *BRATS)
 TISSUES = ("enhancing", "oedema", "necrotic")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReferenceScoring(ReferenceMasks, PredictionSettings):
+class ReferenceScoring(ReferenceProtocol, ReferenceMasks, PredictionSettings):
     """Reference masks"""
-
-    protocol: str = option(PROTOCOLS[0], "how to score against the reference", choices=PROTOCOLS)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bidsgate.engine.context import to_mask
+from bidsgate.engine.references import reference_labels
 from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.experiments.reference.cohort import region_score
@@ -22,7 +23,7 @@ from bidsgate.metrics.protocols import Protocol, check_labels, regions_of
 from bidsgate.metrics.rle import Frame
 from bidsgate.results.base import Picture
 from bidsgate.results.cases import Name
-from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.storage.segmentations import Segmentation
 
 EXPERIMENT_NAME = "reference"
 _AROUND_MM = 15.0  # shown around the masks when there is no scan to draw them on
@@ -58,20 +59,19 @@ class ReferencePair:
     ) -> ReferencePair:
         """`predict` reads the prediction, and vouches that it is in the reference's world."""
         image = reference.image.canonical()
-        labels = _reference_labels(image.data, reference.path, protocol, scoring)
+        read = Segmentation(reference.path, image, scoring.reference_label, option="reference")
+        labels = reference_labels(read, protocol).data
         frame = Frame(labels)
         true = frame.read(labels)
-        options = "--reference-label"
-        check_labels(protocol, true, str(reference.path), prescribed=True, options=options)
         problem = None
         try:
             prediction = predict()
             soft = prediction.image.data.dtype.kind == "f"
             data = resample_like(prediction.image, image.grid, "linear" if soft else "nearest").data
-            read = _whole if protocol.regions else lambda d, path: to_mask(d, scoring, path)
-            predicted = frame.read(read(data, prediction.path))
+            take = _whole if protocol.regions else lambda d, path: to_mask(d, scoring, path)
+            predicted = frame.read(take(data, prediction.path))
             check_labels(
-                protocol, predicted, str(prediction.path), prescribed=bool(protocol.regions)
+                protocol, predicted.value, str(prediction.path), prescribed=bool(protocol.regions)
             )
         except BidsgateError as error:
             predicted, problem = true[:0], error
@@ -121,22 +121,6 @@ def off_grid(prediction: Values, grid: Grid) -> DataError:
         f"{prediction.path}: its grid ({prediction.image.grid}) is not the reference's ({grid}); "
         "if it is in the same world space, add --resample-pred"
     )
-
-
-def _reference_labels(
-    data: Array, path: Path, protocol: Protocol, scoring: ReferenceScoring
-) -> Array:
-    if scoring.reference_label:
-        return to_mask(
-            _whole(data, path), PredictionSettings(pred_label=scoring.reference_label), path
-        )
-    if protocol.regions:
-        return _whole(data, path)
-    if data.dtype.kind == "f" and data.min() > -0.01 and data.max() < 1.01:
-        return data >= 0.5  # raters' votes, or a mask that was interpolated
-    if protocol.erased and np.array_equal(data != 0, data == 255):
-        return data != 0
-    return _whole(data, path)
 
 
 def _whole(data: Array, path: Path) -> Array:

@@ -1,0 +1,33 @@
+"""What a reference mask says, read one way for every experiment."""
+
+from __future__ import annotations
+
+from bidsgate.imaging import Image
+from bidsgate.metrics.protocols import PROTOCOLS, Protocol, check_labels
+from bidsgate.storage.segmentations import Segmentation
+
+
+def reference_labels(reference: Segmentation, protocol: Protocol) -> Image:
+    """The reference as a protocol takes it: a mask, or labels that all belong to the protocol."""
+    if protocol.regions and not reference.chosen:
+        image = reference.whole
+    elif (
+        reference.chosen
+        or reference.content in ("probabilities", "intensities")
+        or reference.present == [255]
+    ):
+        return reference.mask
+    else:
+        image = reference.values
+    what = str(reference.path)
+    check_labels(protocol, reference.present, what, prescribed=True, options="--reference-label")
+    return image
+
+
+def reference_mask(reference: Segmentation, protocol: str) -> tuple[Image, Image | None]:
+    """The truth as one mask, and the voxels in which the protocol does not judge a prediction."""
+    image = reference_labels(reference, PROTOCOLS[protocol])
+    erased = PROTOCOLS[protocol].erased
+    if erased is None or not (ignored := image.data == erased).any():
+        return image.with_data(image.data != 0), None
+    return image.with_data((image.data != 0) & ~ignored), image.with_data(ignored)

@@ -1,0 +1,174 @@
+"""Which image a mask was made on, and so where it lies once the images are aligned.
+
+A scan's images each state a world of their own, since the head moves between them, and an image
+whose qform and sform disagree states two. No truth has a say in the choice.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging.grid import SAME_PLACE_VOXELS, bounding_box
+
+SAME, CROPPED, RESAMPLED, CENTRED = range(4)
+_CONFORMED = (256, 256, 256)
+_FACES = 20_000  # of an outline, sampled to judge a world
+_ALIKE_FACES = 10  # neighbours on an outline, which do not vary independently
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """An image's voxels as one form of its header states them, and in the scan's world."""
+
+    modality: str
+    stated: Grid
+    aligned: Grid
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self.aligned.affine @ self.stated.inverse
+
+    def place(self, image: Image) -> Image:
+        """An image of this world in the scan's; on `aligned` itself, if it has those voxels."""
+        reordered = image.reordered_like(self.stated)
+        if self.stated.matches(reordered.grid):
+            return Image(reordered.data, self.aligned)
+        return image.moved(self.matrix)
+
+
+def preferred(worlds: Iterable[World], path: Path, usual: str) -> list[World]:
+    """First the worlds of an image that the file is named after, then those of the usual one."""
+    words = {word.removesuffix("w") for word in re.split(r"[-_.]", path.name.lower())}
+    return sorted(
+        worlds,
+        key=lambda w: (w.modality.lower().removesuffix("w") not in words, w.modality != usual),
+    )
+
+
+def traced(grid: Grid, worlds: Sequence[World]) -> list[World]:
+    """The worlds that a grid is most plainly derived from, likeliest first; none if misplaced."""
+    found = {w: fit for w in worlds if (fit := derivation(grid, w.stated))}
+    best = min((kind for kind, _ in found.values()), default=None)
+    if best != SAME and any(_displaced(grid, world.stated) for world in worlds):
+        return []
+    return sorted((w for w in found if found[w][0] == best), key=lambda w: found[w][1])
+
+
+def derivation(grid: Grid, source: Grid) -> tuple[int, int] | None:
+    """How a tool came from one grid to another, and by how many mm their faces differ in all.
+
+    Cropping, padding, resampling and conforming all keep a corner or the centre of the source on
+    the new lattice, and none of them slides the field of view along.
+    """
+    grid = _reordered(grid, source)
+    if source.matches(grid):
+        return SAME, 0
+    steps = (grid.inverse @ source.affine)[:3, :3]
+    if not (_is_diagonal(steps) or _is_diagonal(grid.affine[:3, :3])) or _displaced(grid, source):
+        return None
+    last = np.array(source.shape) - 1.0
+    centres, edges, middles = (
+        grid.to_voxels(source.to_world(list(product(*choices))))
+        for choices in (
+            [(0, n) for n in last],
+            [(-0.5, n + 0.5) for n in last],
+            [(n / 2 - 0.5, n / 2, n / 2 + 0.5) for n in last],
+        )
+    )
+    # How far the grid reaches beyond the source at each end of each axis, in its own voxels.
+    before, after = edges.min(axis=0) + 0.5, np.array(grid.shape) - 0.5 - edges.max(axis=0)
+    slack = np.maximum(1, np.abs(steps).max(axis=1)) + SAME_PLACE_VOXELS
+    slid = np.minimum(np.maximum(before, after), -np.minimum(before, after))
+    misfit_mm = round(float((np.abs(before) + np.abs(after)) @ grid.spacing_mm))
+    anchors = np.vstack([centres, edges, middles, centres.min(axis=0)])
+    if (slid > slack).any():
+        return None
+    if np.allclose(steps, np.eye(3), atol=1e-4):
+        if _on_lattice(centres[0]) and (slid < 0.5).all():
+            return CROPPED, misfit_mm
+    elif _on_lattice(2 * anchors).any():
+        return RESAMPLED, misfit_mm
+    return (CENTRED, misfit_mm) if (np.abs(before - after) <= 2 * slack).all() else None
+
+
+def share_outside(image: Image, grid: Grid) -> float:
+    """The share of what an image marks that lies more than a voxel outside a grid."""
+    core = image.crop(bounding_box(image.data))
+    marked = np.argwhere(core.data >= 0.5)
+    marked = marked[:: 1 + len(marked) // 200_000]
+    voxels = grid.to_voxels(core.grid.to_world(marked))
+    slack = np.maximum(1, image.grid.spacing_mm.max() / grid.spacing_mm)
+    outside = ((voxels < -slack) | (voxels > np.array(grid.shape) - 1 + slack)).any(axis=1)
+    return float(outside.mean()) if outside.size else 0.0
+
+
+def differ(worlds: Sequence[World]) -> bool:
+    """Whether the choice among them would move a mask by a millimetre or more."""
+    corners = worlds[0].stated.corners_mm
+    moves = (each.matrix - worlds[0].matrix for each in worlds[1:])
+    return any(np.abs(corners @ move[:3, :3].T + move[:3, 3]).max() >= 1 for move in moves)
+
+
+def by_outline(worlds: Sequence[World], seen: Iterable[tuple[Image, Sequence[Image]]]) -> World:
+    """The first world, unless in another the outlines clearly follow the scans' edges better.
+
+    `seen` holds label maps as their files state them, each with its aligned scans.
+    """
+    contrasts, variance = np.zeros(len(worlds)), 0.0
+    for labels, scans in seen:
+        here_mm, there_mm, borders = _outline(labels)
+        for scan, (index, world) in product(scans if borders.size else (), enumerate(worlds)):
+            stated = scan.moved(np.linalg.inv(world.matrix))
+            steps = stated.at(here_mm) - stated.at(there_mm)
+            steps = steps / (scan.data[::4, ::4, ::4].std() or 1)
+            contrasts[index] += np.abs(np.bincount(borders, steps)).sum()
+            variance += _ALIKE_FACES * steps.var() * steps.size / len(worlds)
+    gain = contrasts.max() - contrasts[0]
+    clear = gain > 0.15 * contrasts[0] and gain > 3 * np.sqrt(variance)
+    return worlds[int(contrasts.argmax()) if clear else 0]
+
+
+def _outline(labels: Image) -> tuple[Array, Array, Array]:
+    """Pairs of points across borders, the higher label first, and which border each crosses."""
+    labels = labels.crop(bounding_box(labels.data, 1)).canonical()
+    faces = [np.argwhere(np.diff(labels.data, axis=a)) for a in range(3)]
+    every = 1 + sum(map(len, faces)) // _FACES
+    here = np.vstack(faces)[::every]
+    there = np.vstack(
+        [face + step for face, step in zip(faces, np.eye(3, dtype=int), strict=True)]
+    )[::every]
+    pairs = np.stack([labels.data[tuple(side.T)].astype(int) for side in (here, there)], axis=1)
+    turned = pairs[:, :1] < pairs[:, 1:]
+    here, there = np.where(turned, there, here), np.where(turned, here, there)
+    borders = np.unique(np.sort(pairs), axis=0, return_inverse=True)[1].ravel()
+    return labels.grid.to_world(here), labels.grid.to_world(there), borders
+
+
+def _displaced(grid: Grid, source: Grid) -> bool:
+    """Whether a grid has the source's own voxels, which no tool would put elsewhere on purpose."""
+    grid = _reordered(grid, source)
+    if grid.shape == _CONFORMED and np.linalg.norm(grid.centre_mm - source.centre_mm) < 1.8:
+        return False
+    return grid.shape == source.shape and np.allclose(grid.spacing_mm, source.spacing_mm, 1e-3)
+
+
+def _reordered(grid: Grid, like: Grid) -> Grid:
+    order, flips = grid.reordering(like.affine[:3, :3] / like.spacing_mm)
+    return grid.transpose(order).crop(flips)
+
+
+def _is_diagonal(matrix: Array) -> bool:
+    """Whether each column has one entry, in whichever row."""
+    return bool((np.abs(matrix).sum(axis=0) < 1.001 * np.abs(matrix).max(axis=0)).all())
+
+
+def _on_lattice(voxels: Array) -> Array:
+    return (np.abs(voxels - np.rint(voxels)) <= SAME_PLACE_VOXELS).all(axis=-1)

@@ -1,0 +1,175 @@
+"""The one reader of masks, probability maps and label maps, whoever wrote them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.storage.images import read_values
+
+Content = Literal["mask", "probabilities", "labels", "intensities"]
+
+_OVERSHOOT = 0.01  # of probabilities beyond 0 and 1, from rounding
+_FEW_LABELS = 8  # so few values are labels, however they lie
+_MOST_LABELS = 20_000
+# Of a value's faces with other marked voxels, those across which the value changes: below 0.5 in
+# parcellations and tissue maps, and above 0.8 in scans and in probabilities saved as integers.
+_GRADED = 0.65
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """A file's values, and what they mean. What could be read in two ways is asked for by name.
+
+    `chosen` are the labels that the user named, and `option` is the option that named the file.
+    """
+
+    path: Path
+    values: Image
+    chosen: tuple[int, ...] = ()
+    threshold: float | None = None
+    option: str = "pred"
+
+    @cached_property
+    def content(self) -> Content:
+        """`intensities` are graded values on any scale but 0 to 1: a scan, or a 0 to 255 map."""
+        low, high = self._range
+        if self._core.dtype.kind == "f":
+            return "probabilities" if low > -_OVERSHOOT and high < 1 + _OVERSHOOT else "intensities"
+        if low < 0:
+            return "intensities"
+        if len(self.present) < 2:
+            return "mask"
+        if len(self.present) <= _FEW_LABELS:
+            return "labels"
+        graded = len(self.present) > _MOST_LABELS or np.median(self._changing) > _GRADED
+        return "intensities" if graded else "labels"
+
+    @cached_property
+    def present(self) -> list[int]:
+        """The whole values other than 0, in order."""
+        high = self._range[1]
+        if self._core.dtype.kind == "f" or not self._core.size:
+            return []
+        if np.count_nonzero(self._core) == np.count_nonzero(self._core == high):
+            return [int(high)]
+        flat = self._core.ravel(order="K")
+        changes = flat[1:][flat[1:] != flat[:-1]]
+        return [int(value) for value in np.unique(np.append(changes, flat[0])) if value]
+
+    @property
+    def numbers_lesions(self) -> bool:
+        """Whether the labels tell lesions apart, as opposed to tissues, which border each other."""
+        return self.content == "labels" and float(np.mean(self._changing)) < 0.05
+
+    @cached_property
+    def mask(self) -> Image:
+        """The one thing that the file marks. Several labels must be chosen from."""
+        if self.content == "labels" and not self.chosen and self.threshold is None:
+            raise self._unclear()
+        return self.marked
+
+    @cached_property
+    def marked(self) -> Image:
+        """As `mask`, but of several labels all count, unless some were chosen."""
+        data = self.values.data
+        if self.chosen:
+            self._require_whole()
+            return self.values.with_data(np.logical_or.reduce([data == k for k in self.chosen]))
+        if self.threshold is not None:
+            self._require_scale(self.threshold)
+            return self.values.with_data((data >= self.threshold) & (data != 0))
+        if self.content == "intensities":
+            raise self._unclear()
+        return self.values.with_data(data >= 0.5 if self.content == "probabilities" else data != 0)
+
+    @cached_property
+    def labels(self) -> Image:
+        """The label map, with only the chosen labels. A mask keeps its value; one that comes from
+        probabilities or a threshold is label 1."""
+        data = self.values.data
+        if self.chosen:
+            return self.values.with_data(data * self.marked.data)
+        if self.threshold is None and self.content in ("mask", "labels"):
+            return self.values
+        return self.values.with_data(self.marked.data.view(np.uint8))
+
+    @property
+    def drawn(self) -> Image:
+        """What it outlines, without asking the user: labels, or values above half the highest."""
+        if self.content in ("mask", "labels"):
+            return self.values
+        return self.values.with_data(self.values.data > self._range[1] / 2)
+
+    @property
+    def whole(self) -> Image:
+        """The values of a file that must be a label map, or a mask."""
+        self._require_whole()
+        return self.values
+
+    @cached_property
+    def _core(self) -> Array:
+        return self.values.data[bounding_box(self.values.data)]
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        return float(self._core.min(initial=0)), float(self._core.max(initial=0))
+
+    @cached_property
+    def _changing(self) -> Array:
+        """For each value, the share of its faces with marked voxels across which it changes."""
+        counts = np.zeros(2 * len(self.present))
+        places = np.searchsorted(self.present, self._core).astype(np.uint16) * 2
+        for axis in range(3):
+            along, place = (np.moveaxis(each, axis, 0) for each in (self._core, places))
+            both = (along[1:] != 0) & (along[:-1] != 0)
+            differs = (along[1:] != along[:-1])[both]
+            for side in (place[1:], place[:-1]):
+                counts += np.bincount(side[both] + differs, minlength=counts.size)
+        return counts[1::2] / np.maximum(counts[::2] + counts[1::2], 1)
+
+    def _require_whole(self) -> None:
+        if self.content in ("mask", "labels"):
+            return
+        held = "fractions" if self._core.dtype.kind == "f" else "intensities"
+        remedy = "give the label map, and resample such maps by nearest neighbour"
+        if self.option == "pred" and self.chosen:
+            remedy = "use --threshold, not --pred-label"
+        raise DataError(f"{self.path}: holds {held}, not labels; {remedy}")
+
+    def _require_scale(self, threshold: float) -> None:
+        """A threshold meant for 0 to 1 would mark every trace in a map that runs to 100 or 255."""
+        low, high = self._range
+        if not 0 < threshold < 1 or high < 2 or self.content == "mask" or low < -high / 4:
+            return  # the last are logits, or z-scores
+        if self.content == "labels" and high <= max(32, 2 * len(self.present)):
+            return
+        raise DataError(
+            f"{self.path}: its values run from {low:g} to {high:g}, so --threshold {threshold:g} "
+            "would mark every trace; check that it is not a scan, and give a threshold on its own "
+            "scale (128 is half of 0 to 255, and 1 takes every label)"
+        )
+
+    def _unclear(self) -> DataError:
+        remedy = {
+            "pred": "name the label to score with --pred-label, or give a --threshold",
+            "reference": "give a mask, or name its labels with --reference-label",
+        }.get(self.option, "give a mask, a label map, or probabilities from 0 to 1")
+        low, high = self._range
+        like = ", graded like a scan's" if self.content == "intensities" else ""
+        return DataError(
+            f"{self.path}: has several values from {low:g} to {high:g}{like}; {remedy}"
+        )
+
+
+def read_segmentation(
+    path: Path, chosen: tuple[int, ...] = (), threshold: float | None = None, option: str = "pred"
+) -> Segmentation:
+    return Segmentation(path, read_values(path), chosen, threshold, option)
