@@ -19,7 +19,7 @@ from bidsgate.results.base import Record
 from bidsgate.results.cases import Case, CaseManifest, StoredFile, VisitSet
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.files import sha256
-from bidsgate.storage.images import read_header, read_image, read_values
+from bidsgate.storage.images import header_of, read_image, read_values
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.patterns import pick_output
 from bidsgate.storage.records import read_record
@@ -107,7 +107,7 @@ class ScoringContext:
         resampled, which would change its volumes.
         """
         scoring = self.scoring
-        path = pick_output(path or self.output(case), scoring.tool_kind, case.base)
+        path = pick_output(path or self.output(case), scoring, case.base)
         image = read_values(path)
         anatomical = scoring.tool_kind != "lesions" if scoring.tool_kind else own_grid
         usual = structural_modality(case) if anatomical else primary_modality(case)
@@ -163,7 +163,7 @@ class ScoringContext:
     def _seen(self) -> Iterator[tuple[Image, list[Image]]]:
         for case in self.record.cases:
             with suppress(BidsgateError):  # scoring the case reports it
-                path = pick_output(self.output(case), self.scoring.tool_kind, case.base)
+                path = pick_output(self.output(case), self.scoring, case.base)
                 yield read_segmentation(path).drawn, self._scans(case)
 
     def _scans(self, case: Case) -> list[Image]:
@@ -182,7 +182,7 @@ class ScoringContext:
             if kept := next(
                 (c for c in (case, *self.record.cases) if self._kept(c, modality)), None
             ):
-                header = read_header(self.layout.root / kept.images[modality].path)
+                header = header_of(self.layout.root / kept.images[modality].path)
                 if header.qform and header.grid.matches(stated):
                     yield World(modality, header.qform, aligned)
 

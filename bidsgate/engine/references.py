@@ -9,16 +9,10 @@ from bidsgate.storage.segmentations import Segmentation
 
 def reference_labels(reference: Segmentation, protocol: Protocol) -> Image:
     """The reference as a protocol takes it: a mask, or labels that all belong to the protocol."""
-    if protocol.regions and not reference.chosen:
-        image = reference.whole
-    elif (
-        reference.chosen
-        or reference.content in ("probabilities", "intensities")
-        or reference.present == [255]
-    ):
+    labelled = reference.content == "labels" or reference.present == [protocol.erased]
+    if reference.chosen or not (labelled or protocol.regions):
         return reference.mask
-    else:
-        image = reference.values
+    image = reference.whole
     what = str(reference.path)
     check_labels(protocol, reference.present, what, prescribed=True, options="--reference-label")
     return image

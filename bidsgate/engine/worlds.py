@@ -38,9 +38,8 @@ class World:
 
     def place(self, image: Image) -> Image:
         """An image of this world in the scan's; on `aligned` itself, if it has those voxels."""
-        reordered = image.reordered_like(self.stated)
-        if self.stated.matches(reordered.grid):
-            return Image(reordered.data, self.aligned)
+        if same := image.on_voxels_of(self.stated):
+            return Image(same.data, self.aligned)
         return image.moved(self.matrix)
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 from nibabel.freesurfer.mghformat import MGHError, MGHHeader
 from nibabel.spatialimages import HeaderDataError
+from nibabel.volumeutils import array_from_file
 from nibabel.wrapstruct import WrapStructError
 
 from bidsgate.errors import DataError
@@ -70,13 +72,13 @@ def strip_extension(name: str) -> str | None:
     return next((name[: -len(e)] for e in EXTENSIONS if name.lower().endswith(e)), None)
 
 
-def read_header(path: Path) -> Header:
-    with _opened(path) as file:
-        return _read_header(file, path)
+def header_of(path: Path) -> Header:
+    with opened(path) as file:
+        return read_header(file, path)
 
 
 def read_grid(path: Path) -> Grid:
-    return read_header(path).grid
+    return header_of(path).grid
 
 
 def read_image(path: Path) -> Image:
@@ -132,7 +134,7 @@ def write_values(path: Path, image: Image) -> str:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     if strip_extension(require_file(path).name) is None:
         raise DataError(f"{path}: not NIfTI or MGZ; convert it to one of {', '.join(EXTENSIONS)}")
     compressed = path.suffix.lower() in (".gz", ".mgz")
@@ -147,7 +149,8 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def _read_header(file: Any, path: Path) -> Header:
+def read_header(file: Any, path: Path, series: bool = False) -> Header:
+    """The header at the start of an opened file. A `series` may have a fourth axis."""
     fields: Any
     if path.suffix.lower() in (".mgz", ".mgh"):
         # nibabel would seek past the voxels for a footer that we do not need.
@@ -171,8 +174,9 @@ def _read_header(file: Any, path: Path) -> Header:
         slope, intercept = fields.get_slope_inter()
     shape = tuple(int(n) for n in fields.get_data_shape())
     size = "×".join(map(str, shape))
-    if len(shape) < 3 or min(shape) < 1 or any(n != 1 for n in shape[3:]):
-        raise DataError(f"{path}: its shape is {size}; give a single 3D volume")
+    if len(shape) < 3 or min(shape) < 1 or any(n != 1 for n in shape[3 + series :]):
+        wanted = "a 4D series" if series else "a single 3D volume"
+        raise DataError(f"{path}: its shape is {size}; give {wanted}")
     if shape[0] * shape[1] * shape[2] > MAX_VOXELS:
         raise DataError(
             f"{path}: its header claims {size} voxels, above the limit of {MAX_VOXELS:,}; "
@@ -192,15 +196,10 @@ def _in_mm(affine: Array, fields: Any) -> Array:
 
 def _read(path: Path) -> tuple[Array, Header]:
     """The voxels as stored, in native byte order and all finite."""
-    with _opened(path) as file:
-        header = _read_header(file, path)
-        file.seek(header.fields.get_data_offset())
-        flat = np.empty(header.grid.size, header.fields.get_data_dtype())
-        buffer = flat.view(np.uint8)
-        for start in range(0, buffer.size, _CHUNK_BYTES):
-            chunk = buffer[start : start + _CHUNK_BYTES]
-            if file.readinto(chunk) != chunk.size:
-                raise EOFError("fewer voxels than its header states")
+    with opened(path) as file:
+        header = read_header(file, path)
+        dtype, offset = header.fields.get_data_dtype(), header.fields.get_data_offset()
+        flat = array_from_file((header.grid.size,), dtype, file, offset, mmap=False)
         file.read(_CHUNK_BYTES)  # gzip checks its CRC only at the end
     flat = flat.astype(flat.dtype.newbyteorder("="), copy=False)
     if flat.dtype.kind == "f" and not (finite := np.isfinite(flat)).all():
@@ -226,16 +225,20 @@ def _write(path: Path, image: Image, slope: float, intercept: float) -> str:
     start = io.BytesIO()
     header.write_to(start)
 
-    def chunks() -> Iterator[bytes]:
-        # Wrapped as gzip with no name or time in it, so the same image is the same bytes.
-        packer = isal_zlib.compressobj(1, wbits=31)
-        yield packer.compress(start.getvalue().ljust(header.get_data_offset(), b"\0"))
-        step = max(1, _CHUNK_BYTES // data[..., 0].nbytes)
-        for first in range(0, data.shape[2], step):
-            yield packer.compress(data[..., first : first + step].ravel(order="F").data)
+    step = max(1, _CHUNK_BYTES // data[..., 0].nbytes)
+    slabs = (data[..., k : k + step].ravel(order="F").data for k in range(0, data.shape[2], step))
+    return write_gzip(path, chain([start.getvalue().ljust(header.get_data_offset(), b"\0")], slabs))
+
+
+def write_gzip(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
+    """Write with no name or time in the file, so the same image is the same SHA-256, returned."""
+    packer = isal_zlib.compressobj(1, wbits=31)
+
+    def packed() -> Iterator[bytes]:
+        yield from map(packer.compress, chunks)
         yield packer.flush()
 
-    return write_chunks(path, chunks())
+    return write_chunks(path, packed())
 
 
 def _geometry(image: Image) -> Any:

@@ -14,6 +14,7 @@ from pathlib import Path
 from bidsgate.errors import DataError, MissingInputError, UsageError
 from bidsgate.results.cases import Name
 from bidsgate.settings.base import flag
+from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.datasets import DESCRIPTION, holds_truth
 from bidsgate.storage.images import strip_extension
 from bidsgate.storage.segmentations import read_segmentation
@@ -45,16 +46,23 @@ _NEVER = {
 }
 SCAN = r"(?:^|[-_. ])(?:t1w?|t1ce?|t1n|t2[wf]?|flair|pdw?)$"
 
-# A tool's files are narrowed down by each of these in turn, unless that would leave none.
 _LESIONS = r"label-l_|lesion|(?<![a-z])(wmh|p?les|lst)(?![a-z])"
 _BRAIN_MASK = r"brain[-_]?mask|(desc|label)-brain|[-_]bet[-_]mask"
-_HARD = r"^(?!.*(prob|posterior|logit|uncertain|(?<![a-z])(pve|soft|ples)(?![a-z])))"
-_SEGMENTED = r"mask|seg|label|bin"
-_OBVIOUS = {
-    "lesions": (_LESIONS, rf"^(?!.*({_BRAIN_MASK}))", _HARD, _SEGMENTED),
-    "structure": (rf"^(?!.*({_LESIONS}))", _HARD, _SEGMENTED, "mask"),
-    "labels": (_HARD, rf"^(?!.*({_BRAIN_MASK}))", "seg|label|parc", "dseg$"),
-}
+_SOFT = r"prob|posterior|logit|(?<![a-z])(pve|soft|ples)(?![a-z])"
+
+
+def _obvious(reading: PredictionSettings) -> tuple[str, ...]:
+    """What narrows a tool's files down, in turn. One that would leave none is passed over."""
+
+    def without(expression: str) -> str:
+        return rf"^(?!.*({expression}))"
+
+    graded = without(_SOFT) if reading.threshold is None else _SOFT
+    if reading.tool_kind == "structure":
+        return without(_LESIONS), graded, "mask|seg|label|bin", "mask"
+    if reading.tool_kind == "labels":
+        return graded, without(_BRAIN_MASK), "seg|label|parc", "dseg$"
+    return _LESIONS, without(_BRAIN_MASK), without("uncertain"), graded, "mask|seg|label|bin"
 
 
 def entities(name: str) -> dict[str, str]:
@@ -90,7 +98,9 @@ def images_below(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
-def choose(candidates: list[Path], option: str, wanted: str, tool_kind: str | None = None) -> Path:
+def choose(
+    candidates: list[Path], option: str, wanted: str, reading: PredictionSettings | None = None
+) -> Path:
     """The one image of the kind that an option takes; if that is unclear, they are named."""
 
     def named(expression: str, paths: list[Path]) -> list[Path]:
@@ -107,7 +117,7 @@ def choose(candidates: list[Path], option: str, wanted: str, tool_kind: str | No
             f"no {flag(option)} for {wanted}: {scans[0]} is a scan, not a mask; check that the "
             "mask was written, or give a pattern that names it"
         )
-    usual = _OBVIOUS.get(tool_kind or "lesions", ()) if option == "pred" else (_LESION,)
+    usual = _obvious(reading or PredictionSettings()) if option == "pred" else (_LESION,)
     for expression in _USUAL.get(option, usual):
         left = named(expression, left) or left
     if len(left) > 1:
@@ -120,18 +130,20 @@ def choose(candidates: list[Path], option: str, wanted: str, tool_kind: str | No
     return left[0]
 
 
-def image_in(path: Path, option: str, wanted: str, tool_kind: str | None = None) -> Path:
+def image_in(
+    path: Path, option: str, wanted: str, reading: PredictionSettings | None = None
+) -> Path:
     """The path itself or, if it is a folder, the one image in it that the option takes."""
     if not path.is_dir():
         return path
     if candidates := list(images_below(path)):
-        return choose(candidates, option, wanted, tool_kind)
+        return choose(candidates, option, wanted, reading)
     raise MissingInputError(f"no {flag(option)} for {wanted}: {path} holds no image")
 
 
-def pick_output(path: Path, tool_kind: str | None, wanted: str) -> Path:
+def pick_output(path: Path, reading: PredictionSettings, wanted: str) -> Path:
     """A tool's file or, of a folder of them, the obvious one for its kind (lesions, if unknown)."""
-    return image_in(path, "pred", wanted, tool_kind)
+    return image_in(path, "pred", wanted, reading)
 
 
 @dataclass(frozen=True)
@@ -140,7 +152,7 @@ class Pattern:
 
     text: str
     option: str
-    tool_kind: str | None = None
+    reading: PredictionSettings | None = None
 
     def __post_init__(self) -> None:
         if "\0" in self.text:
@@ -166,7 +178,7 @@ class Pattern:
         if os.path.lexists(path):
             return Path(path)
         if matches := self._own(path, name):
-            return choose(matches, self.option, name.base, self.tool_kind)
+            return choose(matches, self.option, name.base, self.reading)
         raise MissingInputError(
             f"no {flag(self.option)} for {name.base}: {path} does not exist{_near_match(path)}"
         )
@@ -228,7 +240,7 @@ class Pattern:
         ]
         for base in (name.base, *name.other_bases):
             if fitting := [path for path, found in same_visit if base in _bases_of(found, name)]:
-                return choose(fitting, self.option, name.base, self.tool_kind)
+                return choose(fitting, self.option, name.base, self.reading)
         raise MissingInputError(
             f"no {flag(self.option)} for {name.base}: no image in {folder} has its entities; "
             "name the files after the scan, or give a pattern"

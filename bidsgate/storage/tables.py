@@ -20,10 +20,48 @@ Columns = Sequence[str | Sequence[str]]
 
 _BLANK = ("", "n/a", "na", "nan", "null", "none", "#n/a")
 _TITLE_LINES = 20
+_INDEX = (
+    "index",
+    "id",
+    "label_id",
+    "label_index",
+    "roi_id",
+    "segid",
+    "no",
+    "number",
+    "value",
+    "label",
+)
+_NAME = (
+    "name",
+    "label_name",
+    "region",
+    "region_name",
+    "roi_name",
+    "structure",
+    "structname",
+    "roi",
+    "label",
+)
 _COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}$)")  # not a colour, as a dseg.tsv has
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # 1,234 and 1.234 are each a decimal in one country and a thousand in another.
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_SUMMARY = re.compile(
+    r"means?|averaged?s?|avg|ave|median|totals?|subtotal|sum|summary|overall|all|pooled|combined"
+    r"|aggregated?|global|cohort|sd|std|stdev|stddev|deviation|sem|stderr|variance|iqr|range|ci"
+    r"|min|minimum|max|maximum|count|quartile|quantile|percentile|%|µ|μ|σ|∑|ø"
+    r"|mittelwert|mittel|durchschnitt|gesamt|summe|moyenne|somme|media|promedio|gemiddelde|totaal"
+)
+_BESIDE_SUMMARY = re.compile(
+    r"of|over|across|for|the|and|per|n|th|grand|group|sample|weighted|macro|micro|standard|dev"
+    r"|arithmetic|foreground|dataset|test|validation|set|(subject|participant|patient|case|scan"
+    r"|value|score|result|volume|row)s?|dice|dsc"
+)
+# A line of FreeSurfer's or FSLeyes' colour table, or of ITK-SNAP's label file, or a plain list.
+_LISTED_NAME = re.compile(
+    r'(\d+)[\s,;:=]+(?:[\d.]+[\s,;]+)*"?(.*?[^\W\d].*?)"?(?:(?:[\s,;]+[\d.]+){3,4})?[\s,;]*'
+)
 
 
 @dataclass(frozen=True)
@@ -68,10 +106,30 @@ class Row:
         return int(value)
 
 
+def column_name(text: str) -> str:
+    """A heading in lower case with underscores."""
+    return re.sub(r"[\W_]+", "_", text.lower().replace("³", "3")).strip("_")
+
+
+def is_summary(cell: str) -> bool:
+    """Whether a row's name is that of a mean or a total, as "Mean ± SD" or "All (n=12)"."""
+    words = re.findall(r"[^\W\d_]+|%", cell.lower())
+    if cell.lower().startswith(("sub-", "ses-")) or not any(map(_SUMMARY.fullmatch, words)):
+        return False
+    return all(_SUMMARY.fullmatch(word) or _BESIDE_SUMMARY.fullmatch(word) for word in words)
+
+
+def _sums_up(row: Row, wanted: list[list[str]]) -> bool:
+    if wanted and row.has(wanted[0][0]):
+        return is_summary(row.cells[wanted[0][0]])
+    return any(map(is_summary, row.cells.values() if wanted else [*row.cells.values()][:1]))
+
+
 def read_table(path: Path, columns: Columns) -> list[Row]:
     """The rows under the first line that names all `columns`, whatever the separator.
 
     A column given as several names may have any of them, and is read under the first.
+    The first column names what a row is about; rows that only sum up the others are left out.
     """
     text = read_text(path, MAX_TABLE_BYTES)
     wanted = [[column] if isinstance(column, str) else list(column) for column in columns]
@@ -79,13 +137,12 @@ def read_table(path: Path, columns: Columns) -> list[Row]:
         for separator in "\t,;|":
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
             for cells in islice(filter(any, reader), _TITLE_LINES):
-                names = [
-                    re.sub(r"[\W_]+", "_", c.lower().replace("³", "3")).strip("_") for c in cells
-                ]
-                if all(set(choices) & set(names) for choices in wanted):
-                    for choices in wanted:
-                        names[names.index(next(c for c in choices if c in names))] = choices[0]
-                    return _rows(path, reader, names)
+                names = list(map(column_name, cells))
+                for choices in wanted:
+                    if found := next((c for c in choices if c in names), None):
+                        names[names.index(found)] = choices[0]
+                if all(choices[0] in names for choices in wanted):
+                    return [r for r in _rows(path, reader, names) if not _sums_up(r, wanted)]
     except csv.Error as error:
         raise DataError(f"{path}: not a readable table ({error}); save it as TSV") from error
     listed = ", ".join(choices[0] for choices in wanted)
@@ -127,10 +184,14 @@ def index_rows(rows: Iterable[Row], key: Any) -> dict[Any, Row]:
 
 
 def read_label_names(path: Path | None) -> dict[int, str]:
-    """Names by label, from a table like a dseg.tsv; none without one."""
+    """Names by label, from a table like a dseg.tsv, or a colour table; none without one."""
     if path is None:
         return {}
-    rows = read_table(path, [("index", "label", "id", "value"), ("name", "region", "label_name")])
+    lines = enumerate(map(str.strip, read_text(path, MAX_TABLE_BYTES).splitlines()), 1)
+    listed = {n: _LISTED_NAME.fullmatch(line[:300]) for n, line in lines if line[:1] not in "#"}
+    rows = [Row(path, n, {"index": m[1], "name": m[2]}, None) for n, m in listed.items() if m]
+    if not rows or len(rows) < len(listed):  # then there is a header
+        rows = read_table(path, [_INDEX, _NAME])
     by_index = index_rows(rows, lambda row: row.integer("index"))
     return {index: row.text("name") for index, row in by_index.items()}
 

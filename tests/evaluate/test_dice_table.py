@@ -33,7 +33,6 @@ def test_ordinary_tables(tmp_path, text):
         ("sub-02\tnan", "line 3: dice is 'nan'"),
         ("sub-02\t73", "line 3: dice is 73, but must lie from 0 to 1"),
         ("\t0.7", "line 3: subject is blank"),
-        ("Mean\t0.5", "line 3: is a summary"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, row, says):

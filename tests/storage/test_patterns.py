@@ -57,7 +57,9 @@ def test_each_option_takes_its_own_kind_and_rivals_are_named(tmp_path):
     for option, name in zip(("mask", "pred", "dseg"), names, strict=False):
         assert Pattern(str(tmp_path), option).find(PLAIN).name == name
     touch(tmp_path, "sub-1_label-L_probseg.nii")
-    with pytest.raises(DataError, match=r"label-L_mask.*label-L_probseg"):
+    assert Pattern(str(tmp_path), "pred").find(PLAIN).name == names[1]
+    touch(tmp_path, "sub-1_label-lesion_mask.nii")
+    with pytest.raises(DataError, match=r"label-L_mask.*label-lesion_mask.*--tool-output"):
         Pattern(str(tmp_path), "pred").find(PLAIN)
 
 

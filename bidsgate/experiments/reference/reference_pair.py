@@ -91,7 +91,7 @@ class ReferencePair:
 
     def picture(self, scan: Image | None) -> Picture | None:
         """The region with the lowest Dice, in each plane's slice with the most wrong voxels."""
-        from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, strip
+        from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, find_brain, strip
 
         dice = {key: region.voxels.dice for key, region in self.regions.items()}
         defined = {key: value for key, value in dice.items() if value is not None}
@@ -105,15 +105,9 @@ class ReferencePair:
         wrong = np.nonzero(true if defined[worst] == 1 else predicted != true)
         at_mm = grid.to_world([np.bincount(indices).argmax() for indices in wrong])
         outlines = [Outline(Image(true, grid), BLUE), Outline(Image(predicted, grid), ORANGE)]
-        # Without a scan, the masks themselves are the picture: light where they agree.
-        shown = scan or Image(predicted.view(np.uint8) + true.view(np.uint8), grid)
-        panels = [
-            Panel(shown, outlines=outlines, plane=plane, window="" if scan else (-0.5, 2.5))
-            for plane in ("axial", "coronal", "sagittal")
-        ]
-        field = None if scan else Image(np.broadcast_to(True, grid.shape), grid)
+        panels = [Panel(scan, outlines=outlines, plane=p) for p in ("axial", "coronal", "sagittal")]
         caption = worst if len(self.regions) > 1 else ""
-        return strip(panels, field, at_mm=at_mm, pixels=220 if scan else 300, caption=caption)
+        return strip(panels, find_brain(scan) if scan else None, at_mm=at_mm, caption=caption)
 
 
 def off_grid(prediction: Values, grid: Grid) -> DataError:

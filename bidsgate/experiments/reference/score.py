@@ -23,7 +23,7 @@ from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CLEAN, CaseManifest
 from bidsgate.storage.files import sha256
 from bidsgate.storage.images import read_values
-from bidsgate.storage.tables import Row, index_rows, read_table
+from bidsgate.storage.tables import Row, index_rows, is_summary, read_table
 
 _NAMES = ("subject", "participant_id", "participant", "scan", "case", "id")
 _TELL_SCANS_APART = ("session", "session_id", "run", "scan", "case")
@@ -89,7 +89,9 @@ def summarise(
 
 def scores_from_table(path: Path, pipeline: str) -> ReferenceScores:
     """A user's own Dice values, a row for each scan, as the experiment's scores."""
-    rows = index_rows(read_table(path, [_NAMES, ("dice", "dsc", "dice_score")]), _scan_of)
+    table = read_table(path, [_NAMES, ("dice", "dsc", "dice_score")])
+    scans = (row for row in table if not any(is_summary(row.cells[c]) for c in _naming(row)[1:]))
+    rows = index_rows(scans, _scan_of)
     if not rows:
         raise DataError(f"{path}: has no rows below its header; add one for each scan")
     results = [
@@ -118,8 +120,6 @@ def _naming(row: Row) -> list[str]:
 
 
 def _scan_of(row: Row) -> tuple[str, ...]:
-    if row.text("subject").lower() in ("mean", "average", "median", "total", "all", "sd", "std"):
-        raise row.error("is a summary, not a scan; remove it")
     return tuple(row.text(c).removeprefix("sub-").removeprefix("ses-") for c in _naming(row))
 
 
