@@ -30,9 +30,8 @@ _DEMO = Command(
         Argument(
             "folder",
             "DIR",
-            "a new or empty folder, or an earlier demo's",
+            "a new or empty folder, or an earlier demo's (default: bidsgate-demo)",
             required=False,
-            default="bidsgate-demo",
         )
     ],
     options=[Choice, Writing, Resources],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,12 +52,25 @@ class Scorer:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Demo:
+    """What `bidsgate demo` runs for an experiment that is not on anatomical scans."""
+
+    subjects: Sequence[str]
+    """Their labels, without `sub-`."""
+    write: Callable[[Path, str], None]
+    """(the dataset's root, a label): writes that subject."""
+    pipeline: str
+    arguments: str
+    """The example tool, as arguments to Python with placeholders."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Experiment:
     """What an entry point in the group `bidsgate.experiments` names.
 
     The engine owns files, locks, seeds, reuse, failures and workers. The experiment's own work is
     in four modules of `package`, each imported when it is first needed: `make.MAKER`,
-    `score.SCORER`, `records.SCORES` and `report.SECTION`.
+    `score.SCORER`, `records.SCORES` and `report.SECTION`. A fifth, `demo.DEMO`, is optional.
     """
 
     name: str
@@ -119,3 +133,8 @@ class Experiment:
     @property
     def section(self) -> Section:
         return import_module(f"{self.package}.report").SECTION
+
+    @property
+    def demo(self) -> Demo | None:
+        module = f"{self.package}.demo"
+        return import_module(module).DEMO if find_spec(module) else None

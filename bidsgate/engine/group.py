@@ -6,6 +6,8 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from math import prod
 from pathlib import Path
 from typing import Any, get_args
@@ -13,6 +15,7 @@ from typing import Any, get_args
 import bidsgate
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.kinds import with_tool_kind
 from bidsgate.engine.outputs import Outputs, locate_outputs
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import failure, run_all
@@ -20,7 +23,7 @@ from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
 from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
 from bidsgate.results.cases import CaseManifest, Name, digest
 from bidsgate.settings.common import Resources, Selection
-from bidsgate.storage.files import file_stem, stamp, write_text
+from bidsgate.storage.files import file_stem, sha256, stamp, write_text
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.names import name_of
 from bidsgate.storage.patterns import Pattern, image_in
@@ -85,7 +88,7 @@ def score_all(
     """The scores of each experiment in `scoring` that has cases."""
     records = records or read_records(layout, selection)
     scores = {}
-    for name, settings in scoring.items():
+    for name, settings in with_tool_kind(layout, pipeline, scoring, records).items():
         chosen = experiment(name)
         own = [record for record in records if record.experiment == name]
         if (
@@ -124,7 +127,7 @@ class _Stage:
     ) -> Scores[Any, Any]:
         patterns = [Pattern(text, name) for name, text in self.scoring.patterns("source").items()]
         outputs = locate_outputs(
-            self.layout, self.pipeline, self.scoring.pred, records, bool(self.experiment.tool_kinds)
+            self.layout, self.pipeline, self.scoring, records, bool(self.experiment.tool_kinds)
         )
         (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)
         kind.model_rebuild()  # once, before the workers need it
@@ -207,12 +210,20 @@ class _Stage:
 
     def _depends_on(self, context: ScoringContext) -> Iterable[str]:
         yield bidsgate.__version__
+        yield _code_of(self.experiment.package)
         yield context.record.model_dump_json()
         yield json.dumps(self.scoring.recorded(), sort_keys=True)
         for file in context.record.truth.values():
             yield stamp(self.layout.root / file.path)
         for key, found in (*context.outputs.items(), *context.inputs.items()):
             yield f"{key}:{stamp(found) if isinstance(found, Path) else found}"
+
+
+@cache
+def _code_of(package: str) -> str:
+    """A digest of an experiment's source, since a plug-in changes apart from bidsgate."""
+    (folder, *_) = import_module(package).__path__
+    return digest(map(sha256, sorted(Path(folder).rglob("*.py"))))
 
 
 def _voxels(record: CaseManifest) -> int:

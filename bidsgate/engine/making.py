@@ -15,6 +15,7 @@ from bidsgate.engine.registry import experiment
 from bidsgate.engine.source import Source, scan_seed
 from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError
+from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import CLEAN, Case, CaseManifest, digest
 from bidsgate.settings.common import Writing
@@ -163,7 +164,7 @@ class Making:
         source.seed, source.hashes, source.offsets = record.seed, record.inputs, {}
         source.files = replace(source.files, rank=record.rank)
         extras = {
-            key: Extra(source.inputs[EXTRA + key], partial(source._values, EXTRA + key))
+            key: Extra(source.inputs[EXTRA + key], partial(_placed, source, EXTRA + key))
             for key in self.extra_inputs
         }
         store.start_staging()
@@ -205,6 +206,12 @@ class Making:
             store.save(record.model_copy(update=update))
         except BidsgateError as error:
             log.warning("%s", error)
+
+
+def _placed(source: Source, key: str) -> Image:
+    found = source.segmentation(key)
+    assert found
+    return found.values
 
 
 def _hashes(files: ScanFiles) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from bidsgate.errors import BidsgateError, DataError
 from bidsgate.results.cases import Case, CaseManifest, VisitSet
@@ -18,7 +19,7 @@ Outputs = dict[str, Path | BidsgateError]
 def locate_outputs(
     layout: Layout,
     pipeline: str,
-    pred: str | None,
+    scoring: Any,
     records: Sequence[CaseManifest],
     searched: bool = True,
 ) -> list[Outputs]:
@@ -26,7 +27,7 @@ def locate_outputs(
 
     Unless `searched`, a folder is passed on whole, for an experiment that finds its own files.
     """
-    pattern = Pattern(pred, "pred") if pred else None
+    pattern = Pattern(scoring.pred, "pred", scoring) if scoring.pred else None
 
     listing: dict[str, list[Path]] = {}
     if pattern and pattern.is_folder and not searched:

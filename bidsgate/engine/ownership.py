@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from bidsgate.engine.registry import experiment, experiments
@@ -46,6 +46,18 @@ def refuse_unowned(options: Options, chosen: Collection[str]) -> None:
             )
 
 
+def refuse_other_kind(scoring: Mapping[str, Any]) -> None:
+    """Refuse experiments, given with their scoring options, that cannot score `--tool-kind`."""
+    for name, settings in scoring.items():
+        kind, kinds = getattr(settings, "tool_kind", None), experiment(name).tool_kinds
+        if kind and kinds and kind not in kinds:
+            fitting = [n for n, each in experiments().items() if kind in each.tool_kinds]
+            raise UsageError(
+                f"{name} cannot score a tool of the kind {kind}; choose --experiments among "
+                f"{', '.join(fitting)}"
+            )
+
+
 def refuse_without_a_tool(options: Options) -> None:
     idle = sorted(options.keys() & (names_in(ToolSettings) - names_in(Pipeline)))
     if idle and not ToolSettings.pick(options).given:
@@ -58,6 +70,7 @@ def for_the_group(options: Options, chosen: Collection[str]) -> dict[str, Any]:
     groups += [experiment(name).scoring for name in chosen]
     for group in groups:
         group.pick(options)
+    refuse_other_kind({name: experiment(name).scoring.pick(options) for name in chosen})
     return {name: value for name, value in options.items() if name in names_in(*groups)}
 
 

@@ -39,7 +39,7 @@ class Extra:
     """A file of `--extra-input`. `image` reads it into the aligned scan's world."""
 
     path: Path
-    image: Callable[[], Any]
+    image: Callable[[], Image]
 
 
 @dataclass
