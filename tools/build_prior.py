@@ -107,6 +107,7 @@ def main(folder: Path) -> None:
     # The brainstem's nuclei count as white matter, as in FreeSurfer.
     stem = below & tube((0, -42, -66), (0, -27, -34), (0, -25, -12), radius=15) & (Y > -46)
     stem &= (Y > -38) | (Z < -48)
+    midbrain = ellipsoid((0, -23, -13), (20, 16, 11)) & brain & ~nuclei
     # Masks and slabs end at various heights in the medulla, so its lower part is left alone.
     usable = brain & ~nuclei & (Z > -54)
     other_fluid = (fluid > 0.4) & (away_from(ventricles) > 3)
@@ -122,6 +123,7 @@ def main(folder: Path) -> None:
         # Where an enlarged ventricle may reach: nearer to it than to any other fluid or cortex.
         "ventricle_reach": brain & (away_from(horns) < 1.5 * away_from(other_fluid | cortex)),
         "infratentorial": below,
+        "brainstem": stem | midbrain,
     }
     stored = {
         # 32 levels are plenty for a prior, and compress to half the size.

@@ -17,6 +17,7 @@ from bidsgate.errors import DataError
 from bidsgate.imaging.axis_aligned import (
     Matcher,
     Sampler,
+    angle_deg,
     apply_affine,
     axis_aligned,
     coarse_head,
@@ -27,8 +28,9 @@ from bidsgate.imaging.axis_aligned import (
     respaced,
     rotation,
     scalped,
+    solve,
 )
-from bidsgate.imaging.grid import Array
+from bidsgate.imaging.grid import Array, transformed
 from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.intensity import as_magnitude
 
@@ -80,7 +82,7 @@ def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
 
 
 class _Pyramid:
-    """An upright image at each level, with tissue near 1."""
+    """An axis-aligned image at each level, with tissue near 1."""
 
     def __init__(self, image: Image, modality: str) -> None:
         self.modality = modality
@@ -138,15 +140,17 @@ def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
             f"match nowhere; best agreement {closest:.2f}); check that both show the same head, "
             "register them first, or leave one out with --bids-filter-file"
         )
-    error = np.linalg.inv(best) @ by_headers  # in the fixed image's upright frame
+    error = np.linalg.inv(best) @ by_headers  # in the fixed image's axis-aligned frame
     apart_mm = np.linalg.norm(apply_affine(error, fixed.head_mm) - fixed.head_mm, axis=0)
     accuracy_mm = ACCURACY_MM + max(fixed.thickness_mm, moving.thickness_mm) / 20
     negligible = np.sqrt(np.mean(apart_mm**2)) < accuracy_mm
+    in_world = fixed.to_world @ error @ np.linalg.inv(fixed.to_world)
+    # Rounded, because the last digits differ between BLAS kernels.
     return Offset(
-        np.eye(4) if negligible else fixed.to_world @ error @ np.linalg.inv(fixed.to_world),
-        float(np.linalg.norm(error[:3, :3] @ fixed.centre_mm + error[:3, 3] - fixed.centre_mm)),
-        float(np.degrees(np.arccos(np.clip((np.trace(error[:3, :3]) - 1) / 2, -1, 1)))),
-        agreement,
+        np.eye(4) if negligible else in_world.round(7) + 0.0,
+        round(float(np.linalg.norm(transformed(error, fixed.centre_mm) - fixed.centre_mm)), 3),
+        round(angle_deg(error[:3, :3]), 3),
+        round(agreement, 3),
     )
 
 
@@ -232,10 +236,9 @@ def _climb(points: Array, values: Array, image: Image, matrix: Array, steps: int
         columns -= seen * (columns * seen).sum(axis=1, keepdims=True)
         # Patches that already match well are the ones to believe.
         weights = 1 / np.sqrt(np.float32(1.15) - match**2)
-        columns = (columns * (match * weights / lengths)).reshape(6, -1)
+        columns = (columns * (match * weights / lengths)).reshape(6, -1).astype(float)
         residual = ((values - match * seen) * weights).ravel()
-        normal = (columns @ columns.T).astype(float)
-        change = 1.5 * np.linalg.solve(normal + 1e-6 * np.eye(6), columns @ residual)
+        change = 1.5 * solve(columns @ columns.T + 1e-6 * np.eye(6), columns @ residual)
         step = np.eye(4)
         step[:3, :3] = rotation(change[3:])
         step[:3, 3] = change[:3] + centre[:, 0] - step[:3, :3] @ centre[:, 0]

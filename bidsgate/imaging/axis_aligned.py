@@ -1,8 +1,8 @@
 """Fast filtering and sampling along an image's own axes, for registration.
 
-An *upright* image has its axes nearest to RAS and a diagonal affine with voxel 0 at the origin.
-Whatever is computed from it depends neither on the order in which the file stores its axes nor on
-where the scanner put the origin, and resampling between such grids is three small matrix products.
+An *axis-aligned* image has its axes nearest to RAS, and a diagonal affine with voxel 0 at the
+origin. What is computed from it depends neither on the order in which the file stores its axes nor
+on where the scanner put the origin, and resampling between such grids is three matrix products.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from bidsgate.imaging.image import Image
 
 
 def axis_aligned(image: Image) -> tuple[Image, Array]:
-    """An upright view of the image, and the 4×4 transform from its frame to the world."""
+    """An axis-aligned view of the image, and the 4×4 transform from its frame to the world."""
     turned = image.canonical()
     # Rounded, because a header's float32 changes in its last digit when the axes are reordered.
     grid = lattice(turned.grid.shape, np.round(turned.grid.spacing_mm, 4))
@@ -53,8 +53,9 @@ def points_mm(grid: Grid, where: Array) -> Array:
 
 def apply_affine(matrix: Array, points: Array) -> Array:
     """Points (3×N) under a 4×4 transform, as float32."""
-    single = matrix.astype(np.float32)
-    return single[:3, :3] @ points + single[:3, 3:]
+    # Summed in float64, so that the result does not depend on the BLAS kernels.
+    single = matrix[:3].astype(np.float32).astype(float)
+    return (single[:, :3] @ points + single[:, 3:]).astype(np.float32)
 
 
 def rotation(vector_rad: ArrayLike) -> Array:
@@ -62,6 +63,16 @@ def rotation(vector_rad: ArrayLike) -> Array:
     angle = np.linalg.norm(vector_rad)
     cross = np.cross(np.eye(3), np.asarray(vector_rad) / (angle or 1.0))
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
+
+
+def angle_deg(matrix: Array) -> float:
+    """By how much a 3×3 rotation turns."""
+    return float(np.degrees(np.arccos(np.clip((np.trace(matrix) - 1) / 2, -1, 1))))
+
+
+def solve(matrix: Array, vector: Array) -> Array:
+    """The solution of a linear system, rounded far above the differences between BLAS kernels."""
+    return np.linalg.solve(matrix, vector).round(5)
 
 
 class Regridder(Separable):

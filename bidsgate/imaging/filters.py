@@ -6,6 +6,7 @@ They are several times faster than convolutions, and need no import of SciPy.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -76,6 +77,7 @@ def gaussian(data: Array, sigma_voxels: ArrayLike) -> Array:
     return along_axes(data, list(map(gaussian_matrix, data.shape, sigmas)))
 
 
+@lru_cache(maxsize=32)
 def gaussian_matrix(size: int, sigma_voxels: float, truncate: float = 4.0) -> Array:
     """A Gaussian cut at `truncate` sigmas, with the line mirrored at its ends."""
     radius = int(truncate * sigma_voxels + 0.5)
@@ -84,7 +86,9 @@ def gaussian_matrix(size: int, sigma_voxels: float, truncate: float = 4.0) -> Ar
     rows = np.arange(size)[:, None]
     mirrored = np.pad(np.arange(size), radius, mode="symmetric")[rows + offsets + radius]
     places, shares = (rows * size + mirrored).ravel(), np.tile(weights / weights.sum(), size)
-    return np.bincount(places, shares, size * size).reshape(size, size)
+    matrix = np.bincount(places, shares, size * size).reshape(size, size)
+    matrix.flags.writeable = False
+    return matrix
 
 
 def linear_matrix(positions: Array, size: int) -> Array:

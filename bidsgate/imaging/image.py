@@ -61,7 +61,8 @@ class Image:
 
     def at(self, points_mm: ArrayLike) -> Array:
         """The nearest voxel's value at world positions (…×3); zero outside the image."""
-        voxels = np.rint(self.grid.to_voxels(points_mm)).astype(np.intp)
+        # A point half-way between two voxels takes the later, whatever its last digits.
+        voxels = np.floor(self.grid.to_voxels(points_mm) + 0.5001).astype(np.intp)
         kept = np.clip(voxels, 0, np.array(self.grid.shape) - 1)
         return self.data[tuple(np.moveaxis(kept, -1, 0))] * (kept == voxels).all(axis=-1)
 

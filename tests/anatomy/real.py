@@ -5,6 +5,7 @@ from bidsgate.storage.images import read_image, read_values
 from tests.outside import DATA
 
 HEADS = [f"heads/sub-{name}" for name in ("colin", "forrest", "mne", "myconnectome")]
+CHILD = "child/sub-child"
 CLINICAL = [
     f"ms-clinical/sub-{visit}"
     for visit in ("01/ses-1", "01/ses-2", "03/ses-2", "04/ses-1", "20/ses-2")

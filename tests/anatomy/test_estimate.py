@@ -22,7 +22,7 @@ def from_t1w(image, **overrides):
 
 @cache
 def plain():
-    return estimate_anatomy(phantom().scan)
+    return from_t1w(phantom().scan.structural)
 
 
 def test_finds_a_phantoms_brain_on_the_images_own_grid():

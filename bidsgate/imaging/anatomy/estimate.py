@@ -12,7 +12,7 @@ from bidsgate.imaging.anatomy import overrides
 from bidsgate.imaging.anatomy.lazy import lazy
 from bidsgate.imaging.anatomy.prior import CENTRE_MM
 from bidsgate.imaging.anatomy.tissues import Tissues, classify
-from bidsgate.imaging.anatomy.warp import Fit, fit_template
+from bidsgate.imaging.anatomy.warp import TemplateFit, fit_template
 from bidsgate.imaging.axis_aligned import (
     Regridder,
     Sampler,
@@ -28,8 +28,7 @@ from bidsgate.imaging.intensity import as_magnitude, true_zero
 from bidsgate.imaging.morphology import fill_holes, label
 from bidsgate.imaging.resample import resample_like
 
-_EDGE_MM = -1.6  # a brain mask takes in some fluid beyond the template's edge
-_WHITE_DEPTH_MM = 5.0  # that fluid, and a cortex
+_WHITE_DEPTH_MM = 5.0  # some fluid, and a cortex
 _ISLAND_MM3 = 3000  # white matter is of a piece; smaller ones are vessels, fat or noise
 
 
@@ -46,13 +45,13 @@ class Anatomy:
     quality: float  # the template's correlation with the scan; good fits exceed 0.8
     _scan: Scan
     _magnitude: Image  # the structural image above its true zero, axis-aligned
-    _fit: Fit | None  # None if it was poor, and overrides stand in for it
+    _fit: TemplateFit | None  # None if it was poor, and overrides stand in for it
     _wm_mask: Image | None
     _dseg: Image | None
 
     @property
     def has_locations(self) -> bool:
-        """Whether `ventricles`, `cortex` and `infratentorial` are known."""
+        """Whether `ventricles`, `cortex`, `infratentorial` and `brainstem` are known."""
         return self._fit is not None or self._dseg is not None
 
     @lazy
@@ -90,7 +89,15 @@ class Anatomy:
     @lazy
     def ventricles(self) -> Image:
         """The lateral ventricles."""
-        return self._tissue("ventricles")
+        found = self._tissue("ventricles")
+        if self._dseg is not None or self._scan.structural is self._scan.primary:
+            return found
+        # Lesions beside them can be as dark as fluid on a T1w, but are bright on a FLAIR.
+        flair, voxels = self._scan.primary.canonical(), np.argwhere(found.data.T)[:, ::-1]
+        if (white := self._in_white_matter(flair)).size:
+            values = flair.at(self.grid.to_world(voxels))
+            found.data[tuple(voxels[(values > np.median(white)) & (values != 0)].T)] = False
+        return found
 
     @lazy
     def cortex(self) -> Image:
@@ -99,8 +106,13 @@ class Anatomy:
 
     @lazy
     def infratentorial(self) -> Image:
-        """Brainstem and cerebellum."""
+        """What lies below the tentorium: the cerebellum, and the brainstem up to the midbrain."""
         return self._tissue("infratentorial")
+
+    @lazy
+    def brainstem(self) -> Image:
+        """Medulla, pons and the whole midbrain, whose top lies above the tentorium."""
+        return self._tissue("brainstem")
 
     def white_level(self, modality: str) -> tuple[float, float]:
         """One image's true zero, and how far above that its white matter lies (the median).
@@ -114,10 +126,8 @@ class Anatomy:
         """
         image = self._scan.images[modality]
         zero = true_zero(image, modality)
-        white = self.white_matter.crop((slice(None, None, 3),) * 3)
-        points_mm = white.grid.to_world(np.argwhere(white.data))
-        values = image.at(points_mm[image.grid.contains(points_mm)])
-        values = values[(values != 0) & (values > zero)]  # a slab may be padded
+        values = self._in_white_matter(image)
+        values = values[values > zero]
         if not values.size:
             raise DataError(
                 f"the {modality} shows no white matter; leave it out with --bids-filter-file"
@@ -136,8 +146,14 @@ class Anatomy:
         sampler = Sampler(fit.grid, apply_affine(grid.affine, voxels))
         return np.array(list(map(sampler, fit.sources_mm))) + CENTRE_MM[:, None].astype(np.float32)
 
+    def _in_white_matter(self, image: Image) -> Array:
+        """A sample of an image's values there, less those outside it or in its padding."""
+        white = self.white_matter.crop((slice(None, None, 3),) * 3)
+        values = image.canonical().at(white.grid.to_world(np.argwhere(white.data)))
+        return values[values != 0]
+
     @property
-    def _fitted(self) -> Fit:
+    def _fitted(self) -> TemplateFit:
         if self._fit is None:
             raise DataError(
                 f"the template does not fit the {self._scan.structural_modality} (correlation "
@@ -166,7 +182,7 @@ class Anatomy:
 
     @lazy
     def _inside(self) -> Image:
-        """The brain on the working grid, upright."""
+        """The brain on the working grid, axis-aligned."""
         brain = axis_aligned(self.brain)[0]
         whole = respaced(brain.grid, 1.0)
         corners_mm = brain.grid.crop(bounding_box(brain.data)).corners_mm
@@ -256,10 +272,12 @@ def coarse_brain(image: Image, modality: str) -> Image:
     fit = fit_template(coarse_head(standing, modality, 2.0), modality)
     if fit.fault:
         raise DataError(f"no brain was found in the {modality}: {fit.fault}")
-    return Image(fit.depth_mm.data > _EDGE_MM, fit.grid.moved(to_world))
+    return Image(fit.edge.depth_mm.data > 0, fit.grid.moved(to_world))
 
 
-def _checked(mask: Image, option: str, coarse: Image, modality: str, fit: Fit) -> Fit:
+def _checked(
+    mask: Image, option: str, coarse: Image, modality: str, fit: TemplateFit
+) -> TemplateFit:
     """The fit to use with a user's brain mask, which is refused if it is not on the brain."""
     inside = regrid(mask, coarse.grid).data
     small = Image(inside > 0.5, coarse.grid)
@@ -270,23 +288,23 @@ def _checked(mask: Image, option: str, coarse: Image, modality: str, fit: Fit) -
         fit = fit_template(coarse.with_data(coarse.data * inside), modality)
     if not fit.fault:
         depth = np.full(coarse.grid.shape, -20, np.float32, order="F")
-        depth[coarse.grid.box_around(fit.grid.corners_mm)] = fit.depth_mm.data
+        depth[coarse.grid.box_around(fit.grid.corners_mm)] = fit.edge.depth_mm.data
         overrides.check_on_brain(small, coarse.with_data(depth), option)
     return fit
 
 
-def _estimated_brain(structural: Image, coarse: Image, fit: Fit) -> Image:
-    """The mask, as an upright view of an array that is stored like the image."""
-    image, depth = axis_aligned(structural)[0], fit.depth_mm
-    box = image.grid.box_around(depth.grid.crop(bounding_box(depth.data > -6)).corners_mm)
+def _estimated_brain(structural: Image, coarse: Image, fit: TemplateFit) -> Image:
+    """The mask, as an axis-aligned view of an array that is stored like the image."""
+    image, depth = axis_aligned(structural)[0], fit.edge.depth_mm
+    box = image.grid.box_around(depth.grid.crop(bounding_box(depth.data > -4.5)).corners_mm)
     finer = Regridder(depth.grid, image.grid.crop(box))
     brain = structural.with_data(np.zeros(structural.grid.shape, bool, "F")).canonical().data
     values = coarse.crop(coarse.grid.box_around(depth.grid.corners_mm)).data
-    around = depth.data < -7
+    around = depth.data < -5.5
     if around.any() and (values[around] == 0).mean() > 0.9:
         # Already stripped: that outline is better than ours. Zeros within it are fluid.
-        brain[box] = (image.data[box] != 0) & finer(depth.data, above=-6)
-        brain[box] |= finer(fill_holes(values != 0) * depth.data, above=4)
+        brain[box] = (image.data[box] != 0) & finer(depth.data, above=-4.5)
+        brain[box] |= finer(fill_holes(values != 0) * depth.data, above=5.5)
     else:
-        brain[box] = finer(depth.data, above=_EDGE_MM)
+        brain[box] = finer(depth.data, above=0)
     return Image(brain, image.grid)

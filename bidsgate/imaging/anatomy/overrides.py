@@ -7,7 +7,7 @@ import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy.fit import correct_bias
-from bidsgate.imaging.anatomy.warp import Fit
+from bidsgate.imaging.anatomy.warp import TemplateFit
 from bidsgate.imaging.axis_aligned import Matcher, Regridder, coarsened, points_mm, regrid, scalped
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
@@ -19,6 +19,7 @@ _LABELS = {
     "ventricles": (4, 43, 5, 44, 31, 63),
     "cortex": (3, 42, *range(1000, 3000), *range(11100, 12200)),
     "infratentorial": (7, 8, 46, 47, 15, 16),
+    "brainstem": (16, 28, 60, 173, 174, 175),
 }
 _NOT_BRAIN = (118, 120, 122, 123, 130, 165, 258, 259, 262)  # skull and head, as SAMSEG labels them
 
@@ -66,7 +67,7 @@ def labelled_brain(dseg: Image, grid: Grid) -> Image:
 
 
 def closed(mask: Image, coarse: Grid) -> Array:
-    """An upright mask with its sulci and cisterns filled, which a label map leaves out."""
+    """An axis-aligned mask with its sulci and cisterns filled, which a label map leaves out."""
     radius_mm, pad = 8.0, 6
     core = np.pad(regrid(mask, coarse).data > 0.5, pad)
     grown = edt.edt(~core, anisotropy=coarse.spacing_mm) <= radius_mm
@@ -76,9 +77,9 @@ def closed(mask: Image, coarse: Grid) -> Array:
 
 def check_on_brain(mask: Image, brain_depth: Image, option: str) -> None:
     """Refuse a brain mask that the estimate contradicts; both are on the 2 mm grid."""
-    given, found = mask.data, brain_depth.data > 0
+    given, found = mask.data, brain_depth.data > 1.6
     apart_mm = 2.0 * float(np.linalg.norm(np.argwhere(given).mean(0) - np.argwhere(found).mean(0)))
-    outside = float((brain_depth.data[given] < -4).mean())
+    outside = float((brain_depth.data[given] < -2.4).mean())
     covered = float(given[found].mean())
     # A generous mask sticks out on all sides, and one without the cerebellum on none.
     if apart_mm > 7 and outside > 0.02:
@@ -113,7 +114,7 @@ def check_outline(mask: Image, image: Image, option: str) -> None:
         raise _misplaced(option, f"lies {apart_mm:.0f} mm from the brain")
 
 
-def check_white(white: Image, brain: Image, fit: Fit | None) -> None:
+def check_white(white: Image, brain: Image, fit: TemplateFit | None) -> None:
     """Refuse a white-matter mask that leaves the brain or the template's white matter."""
     outside = np.count_nonzero(white.data & ~brain.data) / np.count_nonzero(white.data)
     cause = f"lies {outside:.0%} outside the brain" if outside > 0.03 else None

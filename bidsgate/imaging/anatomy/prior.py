@@ -18,7 +18,7 @@ def prior(name: str) -> Image:
     """`depth_mm` (inside the brain's edge) or a map from 0 to 1, about the middle of the brain.
 
     The maps are `grey`, `white`, `fluid`, `placeable` (white matter with the whole brainstem, less
-    the nuclei), `nuclei`, `ventricles`, `ventricle_reach` and `infratentorial`.
+    the nuclei), `nuclei`, `ventricles`, `ventricle_reach`, `infratentorial` and `brainstem`.
     """
     key, steps = ("depth_quarter_mm", 4) if name == "depth_mm" else (name, 31)
     with files(__package__).joinpath("icbm152.npz").open("rb") as file, np.load(file) as stored:

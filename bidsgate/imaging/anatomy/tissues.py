@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging.anatomy.warp import Fit
+from bidsgate.imaging.anatomy.warp import TemplateFit
 from bidsgate.imaging.axis_aligned import Regridder, coarsened, regrid
 from bidsgate.imaging.filters import masked_mean
 from bidsgate.imaging.grid import Array, Grid, bounding_box
@@ -27,6 +27,7 @@ class Tissues:
     ventricles: Array
     cortex: Array
     infratentorial: Array
+    brainstem: Array
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class _Levels:
     white_spread: float
 
 
-def classify(image: Image, modality: str, fit: Fit, brain: Array, grid: Grid) -> Tissues:
-    """Classify an upright image on a 1 mm grid. `brain` is a mask on `fit.grid`."""
+def classify(image: Image, modality: str, fit: TemplateFit, brain: Array, grid: Grid) -> Tissues:
+    """Classify an axis-aligned image on a 1 mm grid. `brain` is a mask on `fit.grid`."""
     names = ("white", "grey", "placeable", "nuclei", "ventricles", "ventricle_reach")
-    white, grey, placeable, nuclei, ventricles, reach, below = (
-        pulled.data for pulled in fit.pull(brain, *names, "infratentorial")
+    white, grey, placeable, nuclei, ventricles, reach, below, stem = (
+        pulled.data for pulled in fit.pull(brain, *names, "infratentorial", "brainstem")
     )
     finer = Regridder(fit.grid, grid)
     values = regrid(image, grid, _NOISE_SIGMA_MM).data
@@ -83,14 +84,13 @@ def classify(image: Image, modality: str, fit: Fit, brain: Array, grid: Grid) ->
     white_matter &= finer(placeable, above=np.interp(levels.grey, (0.75, 0.9), (0.1, 0.6)))
 
     cortex = (log_odds < -_CLEAR_LOG_ODDS) & tissue & ~infratentorial
-    cortex &= finer((grey > 0.05) & (reach < 0.97), above=0.5)
+    cortex &= finer((grey > 0.05) & (reach < 0.97) & (stem < 0.05), above=0.5)
 
     # A ventricle's wall is mostly white matter, but the caudate must stay out.
     fluid = values < min((levels.fluid + 1) / 2, (levels.fluid + 2 * darkest_grey) / 3)
     fluid &= finer(reach, above=0.5)
-    return Tissues(
-        white_matter, _ventricles(fluid, finer(ventricles, above=0.5)), cortex, infratentorial
-    )
+    fluid = _ventricles(fluid, finer(ventricles, above=0.5))
+    return Tissues(white_matter, fluid, cortex, infratentorial, finer(stem, above=0.5))
 
 
 def _white_level(image: Image, white: Array, modality: str) -> Image:

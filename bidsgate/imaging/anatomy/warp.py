@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
 
 import numpy as np
 
+from bidsgate.imaging.anatomy.edge import Edge, find_edge, peeled
 from bidsgate.imaging.anatomy.fit import (
     RIM_MM,
     TISSUES,
@@ -23,12 +23,13 @@ from bidsgate.imaging.anatomy.prior import prior
 from bidsgate.imaging.axis_aligned import (
     Regridder,
     Sampler,
+    angle_deg,
     apply_affine,
     coarsened,
-    lattice,
     points_mm,
     regrid,
     respaced,
+    solve,
 )
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
@@ -37,7 +38,9 @@ from bidsgate.imaging.image import Image
 PLAUSIBLE_ML = (300.0, 2700.0)
 LEAST_CORRELATION = 0.65
 LEAST_INNER_CORRELATION = 0.45
-_BEYOND_DOUBT = 0.72  # an inner correlation that heads turned the wrong way do not reach
+MOST_TURN_DEG = 55.0  # from the header's axes; no head lies so in a scanner
+_BEYOND_DOUBT = 0.7  # an inner correlation; heads that are fitted the wrong way round reach 0.55
+_CLEAN_SCALP = 0.03  # the share of the edge above which the fit is tried without the scalp
 _TEMPLATE_ML = 1887.0
 _STEPS = 12
 _SPACING_MM = 4.0
@@ -45,28 +48,34 @@ _SIGMA_MM = 1.6  # smoothing of both images at that spacing
 
 
 @dataclass(frozen=True)
-class Fit:
-    """Where the template lies in an upright image, and how well it matches there."""
+class TemplateFit:
+    """Where the template lies in an axis-aligned image, and how well it matches there."""
 
+    image: Image  # at 2 mm, bias-corrected
     matrix: Array  # the affine part, from the template to the image
     grid: Grid  # at 2 mm, around the brain
     sources_mm: Array  # for each voxel of `grid`, its place in the template (3×X×Y×Z)
     correlation: float  # over the brain and its rim
     inner_correlation: float  # away from the edge, where any oval would match
     seen: float  # the share of the template's brain within the image
-    misoriented: bool = False  # whether it fits clearly better with the axes exchanged
 
     @property
     def fault(self) -> str | None:
         """Why the fit may not be used, if so."""
+        if self.mismatch or self.turn_deg <= MOST_TURN_DEG:
+            return self.mismatch or self.edge.fault
+        return (
+            f"its header seems to have the axes exchanged or reversed (the head lies "
+            f"{self.turn_deg:.0f}° from where the header says)"
+        )
+
+    @property
+    def mismatch(self) -> str | None:
+        """How the template fails to match, if it does."""
         stretch = np.linalg.svd(self.matrix[:3, :3], compute_uv=False)
         volume_ml = _TEMPLATE_ML * np.linalg.det(self.matrix)
-        if self.misoriented:
-            return "its header seems to have top and bottom, or front and back, wrong"
-        # A child's skull is too thin to give a dark rim, so a sure interior makes up for some.
-        least = 0.5 if self.inner_correlation > _BEYOND_DOUBT else LEAST_CORRELATION
-        if self.correlation < least:
-            return f"the template correlates {self.correlation:.2f}, under {least}"
+        if self.correlation < LEAST_CORRELATION:
+            return f"the template correlates {self.correlation:.2f}, under {LEAST_CORRELATION}"
         if self.inner_correlation < LEAST_INNER_CORRELATION:
             return (
                 f"the template's interior correlates {self.inner_correlation:.2f}, under "
@@ -80,10 +89,15 @@ class Fit:
             return f"only {self.seen:.0%} of the best fit lies within the image"
         return None
 
+    @property
+    def turn_deg(self) -> float:
+        u, _, v = np.linalg.svd(self.matrix[:3, :3])
+        return angle_deg(u @ v)
+
     @lazy
-    def depth_mm(self) -> Image:
-        """The depth inside the brain's edge (negative outside), in the template's millimetres."""
-        return self.pull(np.ones(self.grid.shape, bool, order="F"), "depth_mm")[0]
+    def edge(self) -> Edge:
+        (depth,) = self.pull(np.ones(self.grid.shape, bool, order="F"), "depth_mm")
+        return find_edge(self.image, depth)
 
     def pull(self, where: Array, *names: str) -> list[Image]:
         """Maps of the template on `grid`, within a mask; elsewhere as far outside the head."""
@@ -98,46 +112,54 @@ class Fit:
         return pulled
 
 
-def fit_template(image: Image, modality: str) -> Fit:
-    """Fit the template to an upright 2 mm image."""
-    fit = _fitted(image, modality)
-    if fit.fault or fit.inner_correlation > _BEYOND_DOUBT:
-        return fit
-    # A brain is oval enough to fit passably back to front, with every location wrong.
-    for order, y, z in list(product(((0, 1, 2), (0, 2, 1)), (1, -1), (1, -1)))[1:]:
-        data = image.data.transpose(order)[:, ::y, ::z]
-        turned = _fitted(Image(data, lattice(data.shape, 2.0)), modality)
-        if not turned.fault and turned.inner_correlation > fit.inner_correlation + 0.1:
-            return replace(fit, misoriented=True)
+def fit_template(image: Image, modality: str) -> TemplateFit:
+    """Fit the template to an axis-aligned 2 mm image."""
+    flat = correct_bias(image)
+    fit = _warped(image.grid, flat, modality, find_pose(flat, modality).matrix)
+    if fit.fault or fit.edge.scalp > _CLEAN_SCALP:
+        # Over a child's thin skull, the scalp passes for cortex. The image itself is the judge.
+        bare = peeled(flat)
+        again = replace(
+            _warped(image.grid, bare, modality, find_pose(bare, modality).matrix), image=flat
+        )
+        if not again.fault and (fit.fault or again.edge.scalp < fit.edge.scalp - _CLEAN_SCALP):
+            fit = again
+    if fit.fault or fit.inner_correlation < _BEYOND_DOUBT:
+        # A brain is oval enough to fit passably back to front, with every location wrong.
+        turned = _warped(image.grid, flat, modality, find_pose(flat, modality, turned=True).matrix)
+        if not turned.mismatch and turned.inner_correlation > fit.inner_correlation + 0.1:
+            return turned
     return fit
 
 
-def _fitted(image: Image, modality: str) -> Fit:
-    flat = correct_bias(image)
-    matrix = find_pose(flat, modality).matrix
+def _warped(whole: Grid, flat: Image, modality: str, matrix: Array) -> TemplateFit:
     smooth = regrid(flat, flat.grid, _SIGMA_MM)
     points, tissues, depth_mm = _template_points()
     contrast = np.array([*USUAL_CONTRAST[modality], 0.0], np.float32)
     for steps in (4, 4):
-        matrix = refine(smooth, matrix, points, contrast @ tissues, steps).matrix
+        matrix = refine(
+            smooth, matrix, points, (contrast[:, None] * tissues).sum(axis=0), steps
+        ).matrix
         sampler = Sampler(smooth.grid, apply_affine(matrix, points))
         contrast = _contrast(tissues, sampler(smooth.data), sampler.inside, modality)
     brain_mm = apply_affine(matrix, points[:, depth_mm > 0]).T
-    grid = image.grid.crop(image.grid.box_around(brain_mm, 12.0))
+    grid = whole.crop(whole.box_around(brain_mm, 12.0))
     template = synthetic(contrast[:3], contrast[3])
     template = regrid(template, template.grid, _SIGMA_MM)
     coarse = respaced(grid, _SPACING_MM)
     everywhere = points_mm(coarse, np.ones(coarse.shape, bool))
-    shifts, whole, inner = _demons(smooth, template, coarse, everywhere, np.linalg.inv(matrix))
+    to_template = np.linalg.inv(matrix).round(7)
+    shifts, overall, inner = _demons(smooth, template, coarse, everywhere, to_template)
     finer = Regridder(coarse, grid)
-    inverse = np.linalg.inv(matrix) @ grid.affine
+    inverse = (to_template @ grid.affine).round(8)
     indices = np.ogrid[tuple(map(slice, grid.shape))]
     sources = np.empty((3, *grid.shape[::-1]), np.float32).transpose(0, 3, 2, 1)
     for axis in range(3):
         sources[axis] = finer(shifts[axis]) + np.float32(inverse[axis, 3])
         for index, step in zip(indices, inverse[axis], strict=False):
             sources[axis] += (index * step).astype(np.float32)
-    return Fit(matrix, grid, sources, whole, inner, float(sampler.inside[depth_mm > 0].mean()))
+    seen = float(sampler.inside[depth_mm > 0].mean())
+    return TemplateFit(flat, matrix, grid, sources, overall, inner, seen)
 
 
 @cache
@@ -152,10 +174,8 @@ def _template_points() -> tuple[Array, Array, Array]:
 def _contrast(tissues: Array, values: Array, inside: Array, modality: str) -> Array:
     """The levels of the three tissues and of the outside, held loosely to the usual ones."""
     usual = np.array([*USUAL_CONTRAST[modality], 0.2])
-    weighted = tissues * inside / max(inside.sum(), 1)
-    levels = np.linalg.solve(
-        weighted @ tissues.T + 0.01 * np.eye(4), weighted @ values + 0.01 * usual
-    )
+    weighted = tissues.astype(float) * inside / max(inside.sum(), 1)
+    levels = solve(weighted @ tissues.T + 0.01 * np.eye(4), weighted @ values + 0.01 * usual)
     # Misplaced folds dilute the measured contrast; the mean with the usual one restores some.
     return ((levels + usual) / 2).astype(np.float32)
 
@@ -163,7 +183,11 @@ def _contrast(tissues: Array, values: Array, inside: Array, modality: str) -> Ar
 def _demons(
     image: Image, template: Image, grid: Grid, points: Array, to_template: Array
 ) -> tuple[list[Array], float, float]:
-    """Smooth shifts (mm in the template) on a grid, and the whole and inner correlations."""
+    """Smooth shifts (mm in the template) on a grid, and the whole and inner correlations.
+
+    Thirion's demons (Medical Image Analysis 1998), on the squared difference after a smooth gain,
+    with Cauchy weights. Each step is a local least-squares one, as in Lucas and Kanade (1981).
+    """
     start = apply_affine(to_template, points)
     depth = prior("depth_mm")
     sampler = Sampler(image.grid, points)
