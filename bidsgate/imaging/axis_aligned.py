@@ -7,6 +7,7 @@ on where the scanner put the origin, and resampling between such grids is three 
 
 from __future__ import annotations
 
+from copy import copy
 from itertools import product
 
 import numpy as np
@@ -82,22 +83,40 @@ class Regridder(Separable):
     any BLAS kernels.
     """
 
-    def __init__(self, source: Grid, target: Grid, sigma_mm: ArrayLike = 0.0) -> None:
+    def __init__(
+        self,
+        source: Grid,
+        target: Grid,
+        sigma_mm: ArrayLike = 0.0,
+        order: tuple[int, ...] = (0, 1, 2),
+    ) -> None:
+        """`order` is that of the axes in the arrays that go in and come out."""
         sigmas = np.broadcast_to(sigma_mm, 3) / source.spacing_mm
-        matrices: list[Array | None] = []
+        matrices = []
         for axis, (size, centres) in enumerate(zip(source.shape, axes_mm(target), strict=True)):
             positions = ((centres - source.affine[axis, 3]) / source.affine[axis, axis]).round(9)
             low = positions.clip(0, size - 1).astype(int)
-            past = (positions.clip(0, size - 1) - low)[:, None]
+            past = (positions.clip(0, size - 1) - low).astype(np.float32)[:, None]
             blur = gaussian_matrix(size, sigmas[axis], truncate=3)
-            rows = (1 - past) * blur[low] + past * blur[np.minimum(low + 1, size - 1)]
-            matrices.append(rows * (rows > 1e-6))
-        super().__init__(matrices, np.float64)
+            rows = blur[low]
+            if past.any():
+                rows = (1 - past) * rows + past * blur[np.minimum(low + 1, size - 1)]
+            matrices.append(rows)
+        # Copying voxels, or averaging two, rounds alike in any order, so float32 will do.
+        halves = order == (0, 1, 2) and all(
+            ((rows == 0) | (rows == 0.5) | (rows == 1)).all() for rows in matrices
+        )
+        super().__init__([matrices[axis] for axis in order], np.float32 if halves else np.float64)
 
 
 def regrid(image: Image, grid: Grid, sigma_mm: ArrayLike = 0.0) -> Image:
     """A diagonal image, smoothed, on another diagonal grid."""
-    return Image(Regridder(image.grid, grid, sigma_mm)(image.data), grid)
+    # The large array is read in the order in which it is stored, and the result is turned instead.
+    strides = image.data.strides
+    order = tuple(np.argsort(np.abs(strides), stable=True))
+    source = image.crop(tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides))
+    values = Regridder(source.grid, grid, sigma_mm, order)(source.data.transpose(order))
+    return Image(np.asfortranarray(values.transpose(np.argsort(order))), grid)
 
 
 def coarsened(image: Image, spacing_mm: float) -> Image:
@@ -161,6 +180,13 @@ class Sampler:
     def __call__(self, data: Array) -> Array:
         return self._interpolate(data)[0]
 
+    def near(self, mask: Array) -> tuple[Array, Sampler]:
+        """The points whose lowest neighbour is in a mask, and a sampler of those alone."""
+        kept, part = np.flatnonzero(mask.ravel(order="F").take(self._first)), copy(self)
+        part._first, part._fractions = self._first[kept], self._fractions.take(kept, axis=1)
+        part.inside = self.inside[kept]
+        return kept, part
+
     def with_gradient(self, data: Array) -> tuple[Array, Array]:
         """The values, and their slopes (3×N) per millimetre."""
         values, dx, dy, dz = self._interpolate(data)
@@ -170,12 +196,12 @@ class Sampler:
         return values, np.array(slopes) * self._per_mm
 
     def _interpolate(self, data: Array) -> tuple[Array, Array, Array, Array]:
-        flat = data.ravel(order="F")
+        flat = data.ravel(order="F").astype(np.float32, copy=False)
         starts = (0, self._row, self._slice, self._slice + self._row)
-        low, dx = (
-            np.array([flat[start + step :].take(self._first) for start in starts], np.float32)
-            for step in (0, 1)
-        )
+        low, dx = np.empty((2, 4, len(self._first)), np.float32)
+        for corner, start in enumerate(starts):
+            flat[start:].take(self._first, out=low[corner], mode="wrap")
+            flat[start + 1 :].take(self._first, out=dx[corner], mode="wrap")
         fx, fy, fz = self._fractions
         dx -= low
         low += fx * dx

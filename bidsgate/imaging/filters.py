@@ -15,7 +15,7 @@ from bidsgate.imaging.grid import Array
 
 Band = tuple[slice, slice, Array]  # some rows, the columns that are not zero there, and that block
 
-_ROWS = (32, 16, 8)  # of each axis's matrix at a time: few enough that most zeros are skipped
+_ROWS = (16, 8, 5)  # of each axis's matrix at a time: few enough that most zeros are skipped
 _CACHED_VOXELS = 2**18  # a larger volume is worked on in slabs, which stay in the processor's cache
 
 
@@ -77,7 +77,7 @@ def gaussian(data: Array, sigma_voxels: ArrayLike) -> Array:
     return along_axes(data, list(map(gaussian_matrix, data.shape, sigmas)))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def gaussian_matrix(size: int, sigma_voxels: float, truncate: float = 4.0) -> Array:
     """A Gaussian cut at `truncate` sigmas, with the line mirrored at its ends."""
     radius = int(truncate * sigma_voxels + 0.5)
@@ -86,7 +86,7 @@ def gaussian_matrix(size: int, sigma_voxels: float, truncate: float = 4.0) -> Ar
     rows = np.arange(size)[:, None]
     mirrored = np.pad(np.arange(size), radius, mode="symmetric")[rows + offsets + radius]
     places, shares = (rows * size + mirrored).ravel(), np.tile(weights / weights.sum(), size)
-    matrix = np.bincount(places, shares, size * size).reshape(size, size)
+    matrix = np.bincount(places, shares, size * size).reshape(size, size).astype(np.float32)
     matrix.flags.writeable = False
     return matrix
 
@@ -113,14 +113,14 @@ def masked_mean(
 
 
 def _bands(matrix: Array, rows: int, dtype: DTypeLike) -> list[Band]:
-    single, bands = matrix.astype(np.float32), []
-    step = len(matrix) if single.all() else rows
-    for start in range(0, len(matrix), step):
-        part = slice(start, start + step)
-        used = np.flatnonzero(single[part].any(axis=0))
-        band = slice(used[0], used[-1] + 1) if used.size else slice(0, 1)
-        bands.append((part, band, np.ascontiguousarray(single[part, band], dtype)))
-    return bands
+    matrix = matrix.astype(np.float32).astype(dtype, copy=False)
+    starts = np.arange(0, len(matrix), len(matrix) if matrix.all() else rows)
+    used = np.logical_or.reduceat(matrix != 0, starts)
+    firsts = used.argmax(axis=1)
+    stops = np.where(used.any(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1), 1)
+    parts = map(slice, starts.tolist(), [*starts[1:].tolist(), len(matrix)])
+    bands = zip(parts, map(slice, firsts.tolist(), stops.tolist()), strict=True)
+    return [(part, band, matrix[part, band].copy()) for part, band in bands]
 
 
 def _reach(bands: list[Band]) -> tuple[slice, list[Band]]:

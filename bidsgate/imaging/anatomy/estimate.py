@@ -25,7 +25,7 @@ from bidsgate.imaging.axis_aligned import (
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.intensity import as_magnitude, true_zero
-from bidsgate.imaging.morphology import fill_holes, label
+from bidsgate.imaging.morphology import dilate, fill_holes, label
 from bidsgate.imaging.resample import resample_like
 
 _WHITE_DEPTH_MM = 5.0  # some fluid, and a cortex
@@ -164,8 +164,8 @@ class Anatomy:
     @lazy
     def _near(self) -> Array:
         """The brain, generously, on the fit's grid."""
-        inside = self._inside
-        return Regridder(inside.grid, self._fitted.grid, 1.0)(inside.data, above=0.1)
+        grid = self._fitted.grid
+        return dilate(Regridder(self._inside.grid, grid)(self._inside.data, above=0.5), 1)
 
     def _tissue(self, name: str, remedy: str = "--dseg") -> Image:
         if self._dseg is not None:

@@ -106,12 +106,12 @@ def find_pose(image: Image, modality: str, *, turned: bool = False) -> Pose:
     With `turned`, the search starts from heads that lie along the wrong axes.
     """
     opened = coarsened(scalped(image), 4.0)
-    template, points, values = _coarse_template(modality)
+    _, points, values = _coarse_template(modality)
     matcher = Matcher(coarsened(opened, _SEARCH_MM), margin_mm=64)
     smooth = regrid(opened, opened.grid, 2.0)
     best = Pose(np.eye(4), -1.0)
     for poses, starts in [(_TURNED_POSES, 6)] if turned else [(_USUAL_POSES, 3), (_OTHER_POSES, 3)]:
-        found = sorted((_place(matcher, template, *p) for p in poses), key=lambda p: -p.correlation)
+        found = sorted((_place(matcher, modality, *p) for p in poses), key=lambda p: -p.correlation)
         for start in found[:starts]:
             pose = refine(smooth, start.matrix, points, values, steps=12)
             if pose.correlation > best.correlation:
@@ -131,17 +131,25 @@ def _coarse_template(modality: str) -> tuple[Image, Array, Array]:
     return regrid(opened, opened.grid, 3.0), points, values
 
 
-def _place(matcher: Matcher, template: Image, scale: float, *angles_deg: float) -> Pose:
+def _place(matcher: Matcher, modality: str, *pose: float) -> Pose:
+    linear, offsets, values = _pattern(modality, *pose)
     matrix = np.eye(4)
-    matrix[:3, :3] = scale * rotation(np.radians(angles_deg))
+    matrix[:3, :3] = linear
+    score, matrix[:3, 3] = matcher.best(offsets, values)
+    return Pose(matrix, score)
+
+
+@cache
+def _pattern(modality: str, scale: float, *angles_deg: float) -> tuple[Array, Array, Array]:
+    """The template in one pose: its 3×3 matrix, and its points and values on the search's grid."""
+    template, matrix = _coarse_template(modality)[0], np.eye(4)
+    matrix[:3, :3] = (scale * rotation(np.radians(angles_deg))).round(6)
     reach = int(105 * scale / _SEARCH_MM)
     around = lattice([2 * reach + 1] * 3, _SEARCH_MM, -reach * _SEARCH_MM)
     offsets = points_mm(around, np.ones(around.shape, bool))
-    sources = apply_affine(np.linalg.inv(matrix), offsets)
+    sources = apply_affine(np.linalg.inv(matrix).round(7), offsets)
     kept = Sampler(prior("depth_mm").grid, sources)(prior("depth_mm").data) > -RIM_MM - 2
-    values = Sampler(template.grid, sources[:, kept])(template.data)
-    score, matrix[:3, 3] = matcher.best(offsets[:, kept], values)
-    return Pose(matrix.round(6), score)
+    return matrix[:3, :3], offsets[:, kept], Sampler(template.grid, sources[:, kept])(template.data)
 
 
 def refine(image: Image, matrix: Array, points: Array, values: Array, steps: int) -> Pose:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy.warp import TemplateFit
-from bidsgate.imaging.axis_aligned import Regridder, coarsened, regrid
+from bidsgate.imaging.axis_aligned import Regridder, regrid, respaced
 from bidsgate.imaging.filters import masked_mean
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
@@ -54,8 +54,8 @@ def classify(image: Image, modality: str, fit: TemplateFit, brain: Array, grid: 
             "or give --dseg"
         )
     bias = _white_level(Image(coarse, fit.grid), white, modality)
-    coarse /= regrid(bias, fit.grid).data
-    values /= regrid(bias, grid).data
+    coarse /= bias
+    values /= finer(bias)
     levels = _levels(coarse, white, grey * (1 - nuclei), ventricles, modality)
 
     # Two classes of one spread: the log odds of white matter are linear in intensity. Where there
@@ -93,12 +93,13 @@ def classify(image: Image, modality: str, fit: TemplateFit, brain: Array, grid: 
     return Tissues(white_matter, fluid, cortex, infratentorial, finer(stem, above=0.5))
 
 
-def _white_level(image: Image, white: Array, modality: str) -> Image:
+def _white_level(image: Image, white: Array, modality: str) -> Array:
     """White matter's intensity everywhere: a smooth field that lesions and cortex do not pull."""
-    values = image.data
-    small = coarsened(image, 8.0).grid
-    back = Regridder(small, image.grid)
-    likely = white > 0.7
+    # Every other voxel is plenty for a field so smooth.
+    sparse = image.crop((slice(None, None, 2),) * 3)
+    values, likely = np.asfortranarray(sparse.data), white[::2, ::2, ::2] > 0.7
+    small = respaced(image.grid, 8.0)
+    back = Regridder(small, sparse.grid)
     usual = max(float(np.median(values[likely])), 1e-12)
     field: Array = np.full(small.shape, usual, np.float32)
     for sigma_mm, tolerance in ((25.0, 0.4), (16.0, 0.15), (12.0, 0.1), (12.0, 0.08)):
@@ -106,9 +107,9 @@ def _white_level(image: Image, white: Array, modality: str) -> Image:
         # What intrudes is dark on T1w and bright on FLAIR, so the other side is trusted more.
         centre = 1 + tolerance * (0.3 if modality == "T1w" else -0.1)
         weights = likely * np.maximum(1 - ((ratio - centre) / (2 * tolerance)) ** 2, 0) ** 2
-        blur = Regridder(image.grid, small, sigma_mm)
+        blur = Regridder(sparse.grid, small, sigma_mm)
         field = field * masked_mean(blur, ratio, weights, 1.0)
-    return Image(field, small)
+    return Regridder(small, image.grid)(field)
 
 
 def _levels(values: Array, white: Array, grey: Array, ventricles: Array, modality: str) -> _Levels:

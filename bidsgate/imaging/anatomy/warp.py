@@ -33,6 +33,7 @@ from bidsgate.imaging.axis_aligned import (
 )
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
+from bidsgate.imaging.morphology import dilate
 
 # Wide enough for a newborn, and for a large head or one scaled to MNI space (about 1,900 ml).
 PLAUSIBLE_ML = (300.0, 2700.0)
@@ -96,18 +97,22 @@ class TemplateFit:
 
     @lazy
     def edge(self) -> Edge:
-        (depth,) = self.pull(np.ones(self.grid.shape, bool, order="F"), "depth_mm")
-        return find_edge(self.image, depth)
+        # The depth is smooth, so every other voxel is enough.
+        sparse, depth = self.grid.crop((slice(None, None, 2),) * 3), prior("depth_mm")
+        sources = self.sources_mm[:, ::2, ::2, ::2].reshape(3, -1, order="F")
+        data = Sampler(depth.grid, sources)(depth.data).reshape(sparse.shape, order="F")
+        return find_edge(self.image, regrid(Image(data, sparse), self.grid))
 
     def pull(self, where: Array, *names: str) -> list[Image]:
-        """Maps of the template on `grid`, within a mask; elsewhere as far outside the head."""
+        """Maps of the template on `grid`, within a mask; zero elsewhere."""
         flat = np.flatnonzero(where.T)
         sources = np.array([axis.ravel(order="F").take(flat) for axis in self.sources_mm])
         sampler = Sampler(prior("grey").grid, sources)
         pulled = []
         for name in names:
-            data = np.full(self.grid.size, prior(name).data[0, 0, 0])
-            data[flat] = sampler(prior(name).data)
+            data = np.zeros(self.grid.size, np.float32)
+            touched, part = sampler.near(_support(name))
+            data[flat[touched]] = part(prior(name).data)
             pulled.append(Image(data.reshape(self.grid.shape, order="F"), self.grid))
         return pulled
 
@@ -152,14 +157,18 @@ def _warped(whole: Grid, flat: Image, modality: str, matrix: Array) -> TemplateF
     shifts, overall, inner = _demons(smooth, template, coarse, everywhere, to_template)
     finer = Regridder(coarse, grid)
     inverse = (to_template @ grid.affine).round(8)
-    indices = np.ogrid[tuple(map(slice, grid.shape))]
+    indices = np.indices(grid.shape, np.float32, sparse=True)
     sources = np.empty((3, *grid.shape[::-1]), np.float32).transpose(0, 3, 2, 1)
-    for axis in range(3):
-        sources[axis] = finer(shifts[axis]) + np.float32(inverse[axis, 3])
-        for index, step in zip(indices, inverse[axis], strict=False):
-            sources[axis] += (index * step).astype(np.float32)
+    for axis, (*steps, origin) in enumerate(inverse[:3].astype(np.float32)):
+        x, y, z = (index.T * step for index, step in zip(indices, steps, strict=True))
+        sources[axis] = (finer(shifts[axis]).T + x + (y + z + origin)).T
     seen = float(sampler.inside[depth_mm > 0].mean())
     return TemplateFit(flat, matrix, grid, sources, overall, inner, seen)
+
+
+@cache
+def _support(name: str) -> Array:
+    return dilate(prior(name).data > 0, np.sqrt(3))
 
 
 @cache
