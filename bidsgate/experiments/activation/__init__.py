@@ -1,0 +1,27 @@
+"""The `activation` experiment: how much of a known BOLD response does an fMRI pipeline return?"""
+
+from bidsgate.engine.experiment import Experiment
+from bidsgate.experiments.activation.options import ActivationScoring, ActivationSettings
+from bidsgate.settings.inputs import Inputs
+
+EXPERIMENT = Experiment(
+    name="activation",
+    package=__name__,
+    generator_version=1,
+    count_cases=lambda settings: 2,
+    settings=ActivationSettings,
+    scoring=ActivationScoring,
+    inputs=Inputs(
+        datatype="func",
+        main=("bold",),
+        per_run=True,
+        companions=("anat/*", "fmap/*", "func/*"),
+        placeholders={"bold": ("bold",), "events": ("events",), "t1": ("T1w",)},
+    ),
+    tool_kinds=(),
+    order=90,
+    has_twin=False,
+    local=True,
+    memory_factor=1.5,
+    discardable=True,
+)

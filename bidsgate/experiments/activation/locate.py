@@ -1,0 +1,122 @@
+"""Where the blobs are in an output, and where they belong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidsgate.experiments.activation import blobs, motion
+from bidsgate.experiments.activation.constellation import fit_constellation
+from bidsgate.experiments.activation.records import ActivationTruth
+from bidsgate.experiments.activation.spaces import Frame
+from bidsgate.imaging import Array, Grid, Image
+
+STRONG_PCT = 1.0
+_WINDOW_MM = 11.0
+_LEAST_LIKENESS = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The truth's blobs as arrays."""
+
+    truth: ActivationTruth
+    grid: Grid
+    """The run's."""
+
+    @property
+    def centres(self) -> Array:
+        return np.array([blob.centre_mm for blob in self.truth.blobs])
+
+    @property
+    def amplitudes_pct(self) -> Array:
+        """Zero for probes."""
+        return np.array([b.amplitude_pct * (b.kind == "activation") for b in self.truth.blobs])
+
+    @property
+    def strong(self) -> Array:
+        return self.amplitudes_pct >= STRONG_PCT
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """The strong blobs, as seen through a frame whose points are of the head's usual pose."""
+
+    effect: Image
+    frame: Frame
+    centroids: Array
+    likeness: float
+    """The correlation of the effect with the blobs' pattern."""
+
+    @property
+    def found(self) -> bool:
+        return self.likeness >= _LEAST_LIKENESS
+
+
+def sight(effect: Image, frame: Frame, targets: Targets, *, free: bool = False) -> Sighting:
+    """Find the blobs near their places; or, if they are `free`, each near its own.
+
+    Motion correction may align a run to any of its volumes, so the pose that fits best is undone.
+    """
+    centres = targets.centres[targets.strong]
+    windows = [(points, effect.data[index]) for index, points in frame.around(centres, 22.0)]
+    centroids = np.array([_centroid(*w, c) for w, c in zip(windows, centres, strict=True)])
+    poses = np.array(targets.truth.poses)
+    poses = np.concatenate([poses, poses.mean(axis=0, keepdims=True)])
+    expected = motion.moved(poses, centres)
+    best = np.linalg.norm(expected - centroids, axis=-1).mean(axis=1).argmin()
+    near = centroids if free else expected[best] + np.median(centroids - expected[best], axis=0)
+    seen, pattern = [], []
+    for (points, values), centre, size in zip(
+        windows, near, targets.amplitudes_pct[targets.strong], strict=True
+    ):
+        distance = np.linalg.norm(points - centre, axis=1)
+        seen.append(values[distance < _WINDOW_MM])
+        pattern.append(size * blobs.profile(distance[distance < _WINDOW_MM]))
+    a, b = np.concatenate(seen), np.concatenate(pattern)
+    likeness = float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-30))
+    pose = poses[best] if likeness >= _LEAST_LIKENESS else np.eye(4)
+    undo = np.linalg.inv(pose)
+    return Sighting(effect, frame.moved(undo), motion.moved(undo[None], centroids)[0], likeness)
+
+
+def _centroid(points: Array, values: Array, centre: Array) -> Array:
+    """By mean shift."""
+    for _ in range(12):
+        weights = values * (np.linalg.norm(points - centre, axis=1) < _WINDOW_MM)
+        weights = np.maximum(weights - 0.15 * weights.max(initial=0), 0)
+        if not weights.any():
+            break
+        before, centre = centre, weights @ points / weights.sum()
+        if np.linalg.norm(centre - before) < 0.01:
+            break
+    return centre
+
+
+def elsewhere(effect: Image, frame: Frame, targets: Targets) -> Iterator[tuple[Sighting, bool]]:
+    """Sightings through other frames than the one claimed, each with whether it is a mirror's."""
+    yield sight(effect, frame.flipped(), targets), True
+    yield sight(effect, frame.moved(blobs.array_mirror(targets.grid)), targets), True
+    yield from by_pattern(effect, targets)
+
+
+def by_pattern(effect: Image, targets: Targets) -> Iterator[tuple[Sighting, bool]]:
+    """The sighting that the blobs' own pattern gives, if any, with whether it is mirrored."""
+    order = np.argsort(-targets.amplitudes_pct, kind="stable")[
+        : (targets.amplitudes_pct >= 0.5).sum()
+    ]
+    if (matrix := fit_constellation(effect, targets.centres[order])) is not None:
+        frame = Frame.by_header(effect.grid).moved(matrix)
+        yield sight(effect, frame, targets, free=True), bool(np.linalg.det(matrix) < 0)
+
+
+def followed(sighting: Sighting, targets: Targets, along: Array | None = None) -> Array:
+    """Every centre, shifted as the strong blobs near it were; or only `along` a direction."""
+    centres = targets.centres
+    shifts = sighting.centroids - centres[targets.strong]
+    if along is not None:
+        shifts = np.outer(shifts @ along, along)
+    weights = (np.linalg.norm(centres[:, None] - centres[targets.strong], axis=-1) + 0.1) ** -3
+    return centres + weights @ shifts / weights.sum(axis=1, keepdims=True)

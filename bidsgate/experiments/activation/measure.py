@@ -1,0 +1,253 @@
+"""One run's figures, from the outputs for its case and its twin."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bidsgate.experiments.activation import blobs, design, detection, glm, lag, locate, recovery
+from bidsgate.experiments.activation.detection import FalsePositives
+from bidsgate.experiments.activation.lag import Clock
+from bidsgate.experiments.activation.locate import Sighting, Targets
+from bidsgate.experiments.activation.placing import Placement
+from bidsgate.experiments.activation.plan import amplitude
+from bidsgate.experiments.activation.reading import Maps, TimeSeries
+from bidsgate.experiments.activation.records import Z_THRESHOLD, BlobScore
+from bidsgate.experiments.activation.recovery import Shape
+from bidsgate.imaging import Array, Image
+
+NOT_FOUND = "the activation is nowhere to be seen"
+_NO_Z = "the pipeline wrote no z or t map"
+_NO_EFFECT = "the pipeline wrote no effect map"
+NO_MEAN = "the series has lost its mean, so its units are unknown"
+_LAGS = ("lag_s", "lag_sd_s", "tr_error_pct")
+
+
+@dataclass(frozen=True, eq=False)
+class Lags:
+    """Of some voxels in blobs' cores."""
+
+    clock: Clock
+    seconds: Array
+    points_mm: Array
+    owners: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement(ABC):
+    """What series and maps share. They differ in where z and the lag come from."""
+
+    placement: Placement
+    targets: Targets
+    brain: Image
+    slow: Image
+    """Voxels of the run whose noise is autocorrelated."""
+    echo_time_s: float | None
+    percent_per_unit: float | None
+    no_units: str
+    """Why that is None, if it is."""
+
+    @abstractmethod
+    def z(self, index: Any) -> tuple[Array, Array] | None:
+        """The case's and the twin's, at some voxels."""
+
+    @abstractmethod
+    def lags(self, seen: Sighting, shape: Shape) -> Lags | None: ...
+
+    @abstractmethod
+    def null(self, voxels: Array, is_slow: Array) -> FalsePositives | None:
+        """At these voxels of the twin's."""
+
+    @property
+    @abstractmethod
+    def distorted(self) -> str:
+        """Why the difference is not the blobs' shape, if it is not."""
+
+    @property
+    def heights(self) -> Array:
+        """What a perfect pipeline finds, in per cent of a mean that the blob itself has raised."""
+        blobs_ = self.targets.truth.blobs
+        added = np.array([amplitude(blob, self.echo_time_s) for blob in blobs_])
+        return 100 * added / (1 + added * [blob.mean_response for blob in blobs_])
+
+    def figures(self) -> dict[str, Any]:
+        """Fields of an `ActivationScore`. A text in a figure's place says why it has no value."""
+        placement, seen, scores = self.placement, self.placement.seen, self._blob_scores()
+        shape = seen and recovery.fit_shape(
+            seen.effect, seen.frame, seen.centroids, self.heights[self.targets.strong]
+        )
+        figures = {**self._recovery(scores, shape), **self._timing(shape), **self._null()}
+        figures["smoothing_fwhm_mm"] = (self.distorted or shape.fwhm_mm) if shape else NOT_FOUND
+        error = placement.position_error_mm(self.targets)
+        if placement.by == "fit" and not placement.flipped:
+            figures["position_error_mm"] = (
+                "without transforms, the blobs themselves place the output"
+            )
+        else:
+            figures["position_error_mm"] = NOT_FOUND if error is None else error
+        figures["amplitude_50_pct"] = detection.amplitude_50_pct(scores) or (
+            _NO_Z if scores[0].detected is None else "most of the strongest blobs go undetected"
+        )
+        fault = figures.pop("slice_fault", None)
+        reasons = {name: value for name, value in figures.items() if isinstance(value, str)}
+        known = {name: value for name, value in figures.items() if name not in reasons}
+        return {**known, "undefined": reasons, "slice_fault": fault, "blobs": scores}
+
+    def _blob_scores(self) -> list[BlobScore]:
+        placement, scale = self.placement, self.percent_per_unit
+        own = np.flatnonzero(self.targets.amplitudes_pct)
+        centres = placement.centres[own]
+        shares = recovery.core_means(placement.difference, placement.claimed, centres)
+        shares /= self.heights[own]
+        cores = [index for index, _ in placement.claimed.around(centres, blobs.CORE_MM)]
+        z = self.z(tuple(np.concatenate(cores, axis=1)))
+        owners = np.repeat(own, [len(index[0]) for index in cores])
+        scores = []
+        for blob, share in zip(own, shares, strict=True):
+            inside = owners == blob
+            case, twin = (np.median(each[inside]) for each in z) if z and inside.any() else (0, 0)
+            scores.append(
+                BlobScore(
+                    index=blob + 1,
+                    amplitude_pct=self.targets.amplitudes_pct[blob],
+                    recovery=None if scale is None else share * scale,
+                    z=case if z else None,
+                    # What the twin shows too is not the blob's doing.
+                    detected=bool(case > Z_THRESHOLD + twin * (twin > Z_THRESHOLD)) if z else None,
+                )
+            )
+        return scores
+
+    def _recovery(self, scores: list[BlobScore], shape: Shape | None) -> dict[str, Any]:
+        if self.percent_per_unit is None:
+            return dict.fromkeys(("recovery", "integrated_recovery"), self.no_units)
+        placement = self.placement
+        heights = self.heights * (self.targets.amplitudes_pct >= recovery.MEASURED_PCT)
+        fwhm_mm = shape.fwhm_mm if shape else 0.0
+        whole = recovery.integrated(
+            placement.difference, placement.claimed, placement.centres, heights, self.brain, fwhm_mm
+        )
+        core = [b.recovery for b in scores if b.amplitude_pct >= recovery.MEASURED_PCT]
+        return {
+            "recovery": float(np.mean(np.array(core))),
+            "integrated_recovery": whole * self.percent_per_unit,
+        }
+
+    def _timing(self, shape: Shape | None) -> dict[str, Any]:
+        seen = self.placement.seen
+        if seen is None or shape is None:
+            return dict.fromkeys(_LAGS, NOT_FOUND)
+        if (lags := self.lags(seen, shape)) is None:
+            return dict.fromkeys(_LAGS, self.distorted or NOT_FOUND)
+        timing, grid = self.targets.truth.timing, self.targets.grid
+        slices = np.rint(grid.to_voxels(lags.points_mm)[:, timing.slice_axis]).astype(int)
+        slices = slices.clip(0, len(timing.slice_times_s) - 1)
+        mean, sd, fault = lag.over_slices(lags.seconds, slices, lags.owners, timing)
+        error_pct = lags.clock.tr_error_pct
+        return {"lag_s": mean, "lag_sd_s": sd, "tr_error_pct": error_pct, "slice_fault": fault}
+
+    def _null(self) -> dict[str, Any]:
+        frame = self.placement.seen.frame if self.placement.seen else self.placement.claimed
+        inside = self.brain.at(frame.points)
+        voxels = np.rint(self.placement.partners[inside]).astype(int)
+        found = self.null(voxels, self.slow.at(frame.points[inside])) if inside.any() else None
+        if found is None:
+            why = _NO_Z if inside.any() else "the output holds none of the brain"
+            return dict.fromkeys(("false_positive_rate", "null_z_sd"), why)
+        return {
+            "false_positive_rate": found.rate,
+            "null_z_sd": "the output holds too little of the brain"
+            if found.z_sd is None
+            else found.z_sd,
+            "designs": found.designs,
+            "false_positive_se": found.se,
+        }
+
+    def _cores(self, seen: Sighting, chosen: Array) -> tuple[Any, Array, Array, Array]:
+        """The voxels of some blobs' cores, their points, blobs, and distances from the centre."""
+        centres = locate.followed(seen, self.targets)
+        cores = list(seen.frame.around(centres[chosen], blobs.CORE_MM))
+        points = np.concatenate([each for _, each in cores])
+        owners = np.repeat(np.flatnonzero(chosen), [len(each) for _, each in cores])
+        index = tuple(np.concatenate([each for each, _ in cores], axis=1))
+        # What a pipeline has masked out has no lag.
+        kept = seen.effect.data[index] != 0
+        distances = np.linalg.norm(points - centres[owners], axis=1)
+        return tuple(each[kept] for each in index), points[kept], owners[kept], distances[kept]
+
+
+@dataclass(frozen=True, eq=False)
+class OfMaps(Measurement):
+    case: Maps
+    twin: Maps
+
+    @property
+    def distorted(self) -> str:
+        return "" if self.case.effect else _NO_EFFECT
+
+    def z(self, index: Any) -> tuple[Array, Array] | None:
+        if not (self.case.z and self.twin.z):
+            return None
+        return self.case.z.data[index], self.placement.paired(self.twin.z)[index]
+
+    def null(self, voxels: Array, is_slow: Array) -> FalsePositives | None:
+        if self.twin.z is None:
+            return None
+        z = self.twin.z.data[tuple(voxels.T)].astype(np.float64)
+        # Zeros are outside the pipeline's mask, unless it has thresholded the map.
+        inside = (z != 0) if (z != 0).mean() > 0.5 else np.ones(len(z), bool)
+        return detection.false_positives(z[None, inside], is_slow[inside])
+
+    def lags(self, seen: Sighting, shape: Shape) -> Lags | None:
+        if self.distorted or shape.gain <= 0:
+            return None
+        kinds = np.array([blob.kind for blob in self.targets.truth.blobs])
+        index, points, owners, distances = self._cores(seen, kinds != "activation")
+        effects = seen.effect.data[index] / self.heights[owners] / shape.at(distances)
+        is_lag = kinds[owners] == "lag probe"
+        if is_lag.all() or not is_lag.any():
+            return None
+        clock, seconds = lag.lags_of_probes(
+            effects[is_lag], effects[~is_lag].mean(), self.targets.truth
+        )
+        return Lags(clock, seconds, points[is_lag], owners[is_lag])
+
+
+@dataclass(frozen=True, eq=False)
+class OfSeries(Measurement):
+    case: TimeSeries
+    twin: TimeSeries
+    seed: int
+
+    @property
+    def distorted(self) -> str:
+        return "" if self.case.has_baseline else NO_MEAN
+
+    def _series(self, index: Any) -> tuple[Array, Array]:
+        return self.case.at(np.transpose(index)), self.twin.at(self.placement.partners[index])
+
+    def z(self, index: Any) -> tuple[Array, Array]:
+        truth, nuisance = self.targets.truth, self.case.nuisance
+        regressor = design.response(truth.events, truth.design, self.case.times_s)[:, None]
+        case, twin = (glm.t_values(y, regressor, nuisance, null=False) for y in self._series(index))
+        dof = glm.degrees_of_freedom(nuisance)
+        return glm.t_to_z(case[0], dof), glm.t_to_z(twin[0], dof)
+
+    def null(self, voxels: Array, is_slow: Array) -> FalsePositives | None:
+        kept = self.twin.kept[tuple(voxels.T)]
+        if not kept.any():
+            return None
+        kind = self.targets.truth.design
+        return detection.over_fake_designs(self.twin, voxels[kept], is_slow[kept], kind, self.seed)
+
+    def lags(self, seen: Sighting, shape: Shape) -> Lags | None:
+        index, points, owners, _ = self._cores(seen, self.targets.strong)
+        difference = np.subtract(*self._series(index))
+        truth, nuisance = self.targets.truth, self.case.nuisance
+        clock, _ = lag.clock_of_series(
+            difference.mean(axis=1), Clock(self.case.times_s), nuisance, truth
+        )
+        return Lags(clock, lag.lags_of_series(difference, clock, nuisance, truth), points, owners)

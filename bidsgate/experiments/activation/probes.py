@@ -1,0 +1,75 @@
+"""Time courses that let an effect map tell the time.
+
+A shift of a second hardly changes a blob's effect. So some blobs, the probes, carry a course whose
+effect is zero while the pipeline's timing is right, and grows with the error. A lag probe answers
+to a shift, and a clock probe to a wrong TR. The pipeline's model is unknown, so each course is the
+least-squares answer over many likely ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bidsgate.experiments.activation import glm
+from bidsgate.imaging import Array
+
+_HIGHEST_HZ = 0.12
+_HIGHEST_CYCLES_PER_TR = 0.25  # any slice-time interpolation passes these
+_MODELS = 48
+_RIDGE = 0.001
+
+
+def course(coefficients: ArrayLike, duration_s: float, times_s: Array) -> Array:
+    """A probe's value at any times."""
+    return np.polynomial.chebyshev.chebval(np.cos(np.pi * times_s / duration_s), coefficients)
+
+
+def design_probes(
+    regressor: Array, tr_s: float, motion: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The cosine coefficients of the lag probe and the clock probe, each with a peak of 1."""
+    volumes = len(regressor)
+    duration_s, times_s = volumes * tr_s, (np.arange(volumes) + 0.5) * tr_s
+    count = int(2 * duration_s * min(_HIGHEST_HZ, _HIGHEST_CYCLES_PER_TR / tr_s))
+    models = np.array(list(_likely_weights(regressor, tr_s, motion, rng)))
+    # The shift, and the further shift at the run's end, in seconds. No error counts most.
+    errors = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]) / 2
+    emphasis = np.repeat([3, 1, 1, 1, 1], len(models))[:, None]
+    effects = emphasis * np.vstack(
+        [
+            models
+            @ glm.cosines((times_s - a - b * (2 * times_s / duration_s - 1)) / duration_s, count)
+            for a, b in errors
+        ]
+    )
+    normal = effects.T @ effects
+    normal += _RIDGE * np.trace(normal) / count * np.eye(count)
+    solved = np.linalg.solve(
+        normal, effects.T @ (emphasis * np.repeat(errors, len(models), axis=0))
+    )
+    fine = np.arange(0, duration_s, 0.25)
+    lag, clock = (each / np.abs(course(each, duration_s, fine)).max() for each in solved.T)
+    return lag, clock
+
+
+def _likely_weights(
+    regressor: Array, tr_s: float, motion: Array, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Models that differ in drifts, whitening, motion regressors and other confounds."""
+    volumes = len(regressor)
+    line = np.linspace(-1, 1, volumes)
+    for _ in range(_MODELS):
+        columns = [
+            glm.drifts(volumes, tr_s, rng.uniform(90, 200))
+            if rng.random() < 0.7
+            else np.vander(line, rng.integers(2, 6))
+        ]
+        if rng.random() < 0.5:
+            columns.append(motion)
+        if rng.random() < 0.5:
+            noise = rng.standard_normal((volumes, 6))
+            columns.append(noise + 0.5 * np.sqrt(tr_s) * noise.cumsum(axis=0))
+        yield glm.weights(regressor, np.hstack(columns), rng.uniform(0, 0.9))

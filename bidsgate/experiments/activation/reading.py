@@ -1,0 +1,132 @@
+"""A pipeline's series or maps, read so that both can be scored alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path
+
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.experiments.activation import acquisition, design, glm
+from bidsgate.experiments.activation.outputs import Output, sidecar, stat_of
+from bidsgate.experiments.activation.records import ActivationTruth
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.storage.images import read_image
+from bidsgate.storage.series import SeriesFile
+
+_CHUNK = 4096  # voxels
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """Either may be missing."""
+
+    effect: Image | None
+    z: Image | None
+    note: str = ""
+
+    @classmethod
+    def read(cls, output: Output, truth: ActivationTruth) -> Maps:
+        effect, z = (path and read_image(path) for path in (output.effect, output.statistic))
+        if effect and z and not effect.grid.matches(z.grid):
+            raise DataError(
+                f"{output.effect}: not on the grid of {output.statistic}; write both on one"
+            )
+        if not (z and output.statistic and stat_of(output.statistic) == "t"):
+            return cls(effect, z)
+        stated = sidecar(output.statistic).get("DegreesOfFreedom")
+        if isinstance(stated, int | float) and stated > 0:
+            return cls(effect, z.with_data(glm.t_to_z(z.data, stated)))
+        dof = glm.degrees_of_freedom(glm.drifts(truth.timing.volumes, truth.timing.tr_s))
+        note = f"The t map's sidecar has no DegreesOfFreedom, so {dof} were assumed."
+        return cls(effect, z.with_data(glm.t_to_z(z.data, dof)), note)
+
+    @property
+    def main(self) -> Image:
+        return next(filter(None, (self.effect, self.z)))
+
+    @property
+    def grid(self) -> Grid:
+        return self.main.grid
+
+
+@dataclass(frozen=True, eq=False)
+class TimeSeries:
+    """The voxels that are not background, each over its own level."""
+
+    grid: Grid
+    kept: Array
+    values: Array
+    """Volumes × kept voxels."""
+    has_baseline: bool
+    """Whether the level is the voxel's mean. Where that was removed, it is the noise."""
+    times_s: Array
+    nuisance: Array
+    note: str
+
+    @classmethod
+    def read(cls, path: Path, truth: ActivationTruth) -> TimeSeries:
+        file = SeriesFile.open(path)
+        if file.volumes < acquisition.LEAST_VOLUMES // 2:
+            raise DataError(f"{path}: has only {file.volumes} volumes; write the whole series")
+        times_s, note = _declared_times(file, truth)
+        nuisance = glm.drifts(file.volumes, times_s[1] - times_s[0])
+        early = np.abs(list(islice(file, 6))).max(axis=0)
+        kept = early > 0.2 * early.mean()
+        where = np.ravel_multi_index(np.nonzero(kept), kept.shape, order="F")
+        values = np.empty((file.volumes, len(where)), np.float32)
+        for index, volume in enumerate(file):
+            values[index] = volume.ravel(order="F")[where]
+        level = values.mean(axis=0, dtype=np.float64).astype(np.float32)
+        steps = np.abs(values[-1] - values[-2])
+        has_baseline = not len(where) or bool(np.median(level) > 2 * np.median(steps))
+        if has_baseline:
+            values -= level
+        else:
+            model = np.column_stack(
+                [design.response(truth.events, truth.design, times_s), nuisance]
+            )
+            for part in (slice(start, start + _CHUNK) for start in range(0, len(where), _CHUNK)):
+                level[part] = glm.residuals(values[:, part], model).std(axis=0)
+        values *= np.divide(1, level, out=np.zeros_like(level), where=level > 0)
+        return cls(file.grid, kept, values, has_baseline, times_s, nuisance, note)
+
+    def effect(self, regressor: Array) -> Image:
+        """In per cent of the level, by least squares."""
+        data = np.zeros(self.grid.shape, np.float32)
+        data[self.kept] = (
+            100 * glm.weights(regressor, self.nuisance).astype(np.float32) @ self.values
+        )
+        return Image(data, self.grid)
+
+    def at(self, voxels: Array) -> Array:
+        """Volumes × voxels, interpolated if those (N×3) are not whole; zero in the background."""
+        columns = np.cumsum(self.kept).reshape(self.kept.shape) - 1
+        total = np.zeros((len(self.values), len(voxels)), np.float32)
+        whole = voxels.dtype.kind == "i"
+        for corner in product((0,) if whole else (0, 1), repeat=3):
+            near = np.floor(voxels).astype(int) + corner
+            index = tuple(np.minimum(near, np.array(self.grid.shape) - 1).T)
+            weights = (1 - np.abs(near - voxels)).prod(axis=1)[used := self.kept[index]]
+            total[:, used] += self.values[:, columns[index][used]] * weights
+        return total
+
+
+def _declared_times(file: SeriesFile, truth: ActivationTruth) -> tuple[Array, str]:
+    """One time for each volume, and a note if any of it had to be assumed."""
+    metadata = sidecar(file.path)
+    tr_s = acquisition.number(metadata, "RepetitionTime", file) or file.step_s
+    if not 0.1 < tr_s * file.volumes / truth.timing.duration_s < 10:
+        raise DataError(
+            f"{file.path}: states a TR of {tr_s:g} s, for a run of {truth.timing.tr_s:g} s; give "
+            "RepetitionTime in its sidecar, in seconds"
+        )
+    start_s, note = acquisition.number(metadata, "StartTime", file), ""
+    corrected = metadata.get("SliceTimingCorrected")
+    if start_s is None and (corrected is False or (not corrected and metadata.get("SliceTiming"))):
+        start_s = float(np.mean(truth.timing.slice_times_s))
+    elif start_s is None:
+        start_s, note = 0.0, "The series declares no StartTime, so 0 s was assumed."
+    return start_s + tr_s * np.arange(file.volumes), note

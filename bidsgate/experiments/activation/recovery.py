@@ -1,0 +1,86 @@
+"""The size and shape of the blobs that came back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from bidsgate.experiments.activation import blobs
+from bidsgate.experiments.activation.spaces import Frame
+from bidsgate.imaging import Array, Image
+
+MEASURED_PCT = 0.5  # below this, rounding and the pipeline's own noise blur a blob's recovery
+_FWHM_MM = np.arange(0, 20.01, 0.1)
+_RADII_MM = np.linspace(0.01, 24, 121)
+_SIGMAS_PER_FWHM = 0.4247
+_FIT_MM = blobs.APART_MM / 2
+
+
+def core_means(effect: Image, frame: Frame, centres: Array) -> Array:
+    """Zero for a blob that the output leaves out."""
+    cores = frame.around(centres, blobs.CORE_MM)
+    return np.array([effect.data[index].mean() if len(points) else 0 for index, points in cores])
+
+
+def integrated(
+    effect: Image, frame: Frame, centres: Array, heights: Array, brain: Image, fwhm_mm: float
+) -> float:
+    """The effect summed around the blobs that have a height, over what was put there.
+
+    Each voxel goes to its nearest blob. Outside the brain, per cent of no signal means nothing.
+    """
+    reach_mm = blobs.EDGE_MM + 2 + fwhm_mm
+    found = expected = 0.0
+    own = np.flatnonzero(heights)
+    for blob, (index, points) in zip(own, frame.around(centres[own], reach_mm), strict=True):
+        distances = np.linalg.norm(points[:, None] - centres, axis=-1)
+        counted = (distances.argmin(axis=1) == blob) & (
+            brain.at(points) | (distances[:, blob] < blobs.EDGE_MM)
+        )
+        found += effect.data[index][counted].sum()
+        whole = blobs.profile(distances[:, blob]).sum()
+        expected += heights[blob] * (whole or blobs.VOLUME_MM3 / effect.grid.voxel_mm3)
+    return float(found / expected)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A blob under a Gaussian blur."""
+
+    fwhm_mm: float
+    gain: float
+    """Its height before the blur, over the amplitude."""
+
+    def at(self, distance_mm: Array) -> Array:
+        row = _blurred()[np.abs(_FWHM_MM - self.fwhm_mm).argmin()]
+        return self.gain * np.interp(distance_mm, _RADII_MM, row)
+
+
+def fit_shape(effect: Image, frame: Frame, centres: Array, heights: Array) -> Shape:
+    """One blur for all these blobs, by least squares with a free height for each."""
+    explained, gains = [], []
+    for centre, height, (index, points) in zip(
+        centres, heights, frame.around(centres, _FIT_MM), strict=True
+    ):
+        distances = np.linalg.norm(points - centre, axis=1)
+        models = np.array([np.interp(distances, _RADII_MM, row) for row in _blurred()])
+        overlap = models @ effect.data[index] / height
+        gains.append(overlap / np.maximum((models**2).sum(axis=1), 1e-12))
+        explained.append(gains[-1] * np.abs(overlap))
+    best = np.sum(explained, axis=0).argmax()
+    return Shape(round(float(_FWHM_MM[best]), 1), float(np.median(gains, axis=0)[best]))
+
+
+@cache
+def _blurred() -> Array:
+    """The blob's radial profile under each blur."""
+    r, s = _RADII_MM[:, None], np.arange(0.01, blobs.EDGE_MM, 0.02)
+    rows = [blobs.profile(_RADII_MM)]
+    for sigma in _FWHM_MM[1:] * _SIGMAS_PER_FWHM:
+        shells = np.exp(-0.5 * ((r - s) / sigma) ** 2) - np.exp(-0.5 * ((r + s) / sigma) ** 2)
+        rows.append(
+            shells @ (s * blobs.profile(s)) * 0.02 / (_RADII_MM * sigma * (2 * np.pi) ** 0.5)
+        )
+    return np.array(rows)

@@ -1,0 +1,135 @@
+"""Where an output's voxels lie in the run's world. Outputs themselves are never resampled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.experiments.activation.motion import sample
+from bidsgate.experiments.activation.outputs import OWN_SPACE, space_named
+from bidsgate.imaging import Array, Grid
+from bidsgate.imaging.grid import transformed
+from bidsgate.storage.patterns import entities
+
+_LPS = np.array([-1.0, -1.0, 1.0])  # ITK's world
+_FORMATS = ("_xfm.txt", "_xfm.tfm", "_xfm.mat", "_xfm.h5", "_xfm.nii", "_xfm.nii.gz")
+_STRETCH = 1.4  # a template is rarely larger than the head by more
+
+Chain = Sequence[tuple[Path, bool]]
+"""Transform files from the run's space onward, each with whether it is to be inverted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """An output's grid, and the point (X×Y×Z×3) of the run that each voxel shows."""
+
+    grid: Grid
+    points: Array
+
+    @classmethod
+    def by_header(cls, grid: Grid) -> Frame:
+        return cls(grid, grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1)))
+
+    def moved(self, matrix: Array) -> Frame:
+        return Frame(self.grid, transformed(matrix, self.points))
+
+    def flipped(self) -> Frame:
+        """What it would be if the array's left-right axis were reversed."""
+        axis = np.abs(self.grid.affine[0, :3] / self.grid.spacing_mm).argmax()
+        return Frame(self.grid, np.flip(self.points, axis))
+
+    @cached_property
+    def _steps(self) -> Array:
+        """Voxels per millimetre of the run's world, on the whole."""
+        some = tuple(slice(n // 5, n - n // 5, max(n // 12, 1)) for n in self.grid.shape)
+        points = self.points[some].reshape(-1, 3)
+        voxels = np.mgrid[some].reshape(3, -1).T
+        return np.linalg.lstsq(points - points.mean(axis=0), voxels - voxels.mean(axis=0))[0]
+
+    def voxels_at(self, points_mm: Array, start: Array | None = None) -> Array:
+        """The fractional voxels that show points (N×3), or the nearest ones in the grid."""
+        last = np.array(self.grid.shape) - 1
+        voxels = np.broadcast_to(last / 2 if start is None else start, points_mm.shape)
+        for _ in range(12):
+            seen = np.transpose([sample(self.points[..., axis], voxels) for axis in range(3)])
+            before, voxels = voxels, np.clip(voxels + (points_mm - seen) @ self._steps, 0, last)
+            if np.abs(voxels - before).max(initial=0) < 0.01:
+                break
+        return voxels
+
+    def around(self, centres_mm: Array, radius_mm: float) -> Iterator[tuple[Any, Array]]:
+        """For each centre, an index of the voxels within a radius, and their points (N×3)."""
+        reach = np.ceil(_STRETCH * radius_mm * np.linalg.norm(self._steps, axis=0)).astype(int)
+        middles = np.rint(self.voxels_at(centres_mm)).astype(int)
+        for centre, middle in zip(centres_mm, middles, strict=True):
+            low = np.maximum(middle - reach, 0)
+            box = tuple(map(slice, low, middle + reach + 1))
+            near = np.nonzero(((self.points[box] - centre) ** 2).sum(axis=-1) <= radius_mm**2)
+            index = tuple(each + start for each, start in zip(near, low, strict=True))
+            yield index, self.points[index]
+
+
+def chains(files: Sequence[Path]) -> dict[str, Chain]:
+    """The shortest way from the run's space to each other one, among a case's files."""
+    links = []
+    for path in files:
+        found = entities(path.name)
+        if path.name.endswith(_FORMATS) and {"from", "to"} <= found.keys():
+            ends = space_named(found["from"]), space_named(found["to"])
+            # Beside anatomy, `orig` is the T1w as acquired; and field maps are no output.
+            if found.get("desc") != "fmap" and not (
+                path.parent.name == "anat" and "orig" in (found["from"], found["to"])
+            ):
+                # `from-A_to-B` resamples images of A into B, and so takes points of B to A.
+                links.append((*(ends[::-1] if found.get("mode") == "points" else ends), path))
+    steps = [(a, b, (path, False)) for a, b, path in links]
+    steps += [
+        (b, a, (path, True)) for a, b, path in links if path.suffix in (".txt", ".tfm", ".mat")
+    ]
+    ways: dict[str, Chain] = {OWN_SPACE: []}
+    for _ in links:
+        for start, end, step in steps:
+            if start in ways and end not in ways:
+                ways[end] = [*ways[start], step]
+    return ways
+
+
+def through(chain: Chain, grid: Grid) -> Frame:
+    """The frame of an output that was resampled by these ITK transforms."""
+    frame = Frame.by_header(grid)
+    if not chain:
+        return frame
+    import SimpleITK as sitk
+
+    # The last to be added is the first to be applied.
+    whole = sitk.CompositeTransform([_read(path, invert) for path, invert in chain])
+    shifts = sitk.TransformToDisplacementField(
+        whole,
+        sitk.sitkVectorFloat32,
+        grid.shape,
+        (grid.affine[:3, 3] * _LPS).tolist(),
+        grid.spacing_mm.tolist(),
+        (grid.affine[:3, :3] * _LPS[:, None] / grid.spacing_mm).ravel().tolist(),
+    )
+    return Frame(grid, frame.points + sitk.GetArrayViewFromImage(shifts).swapaxes(0, 2) * _LPS)
+
+
+def _read(path: Path, invert: bool) -> Any:
+    import SimpleITK as sitk
+
+    try:
+        if ".nii" in path.suffixes:
+            return sitk.DisplacementFieldTransform(sitk.ReadImage(path, sitk.sitkVectorFloat64))
+        transform = sitk.ReadTransform(path)
+        return transform.GetInverse() if invert else transform
+    except RuntimeError as error:
+        raise DataError(
+            f"{path}: cannot be read as an ITK transform; write it as ANTs and fMRIPrep do, or "
+            "move it away to have the output placed by its blobs"
+        ) from error

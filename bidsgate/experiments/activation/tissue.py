@@ -1,0 +1,73 @@
+"""Brain and grey matter from a BOLD run alone, since many runs have no usable T1w."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bidsgate.errors import DataError
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.filters import gaussian, masked_mean
+from bidsgate.imaging.morphology import dilate, distance_mm, erode, fill_holes, label
+
+_NECK_MM = 5.0  # an opening of this radius parts the brain from the scalp and the eyes
+_LEAST_BRAIN_ML = 100
+_GAP_MM = 9.0
+_WHITE_SHARE, _FLUID_SHARE = 0.45, 0.1
+_DEEPEST_MM = 20.0  # below the sulci lie white matter and the ventricles
+
+
+def depth_mm(mask: Image) -> Array:
+    """The distance from each voxel to the mask's surface, or the image's; negative outside."""
+    spacing = mask.grid.spacing_mm
+    return distance_mm(~np.pad(mask.data, 1), spacing)[1:-1, 1:-1, 1:-1] - spacing.mean() / 2
+
+
+def _around(values: Array, mask: Image, sigma_mm: float) -> Array:
+    """A Gaussian mean over the mask's voxels."""
+    sigma = sigma_mm / mask.grid.spacing_mm
+    return masked_mean(lambda each: gaussian(each, sigma), values, mask.data.astype(np.float32), 0)
+
+
+def brain_mask(mean: Image) -> Image:
+    """The largest solid body of bright voxels. Where signal has dropped out is not in it."""
+    data = mean.data
+    floor = np.percentile(data, 2)
+    bright = data > data.mean()
+    if not bright.any():
+        raise DataError("is blank; check how it was converted")
+    # Receive coils can make the middle of the brain half as bright as its rim.
+    level = np.maximum(_around(data, mean.with_data(bright), 15.0), data.mean())
+    tissue = mean.with_data(data - floor > 0.55 * (level - floor))
+    tissue = mean.with_data(fill_holes(tissue.data))
+    pieces, _ = label(depth_mm(tissue) > _NECK_MM, 6)
+    inner = pieces == np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1
+    spacing = mean.grid.spacing_mm
+    brain = tissue.data & dilate(inner, _NECK_MM + spacing.max(), spacing)
+    if (volume_ml := brain.sum() * mean.grid.voxel_mm3 / 1000) < _LEAST_BRAIN_ML:
+        raise DataError(
+            f"shows {volume_ml:.0f} ml of brain, too little to hold the activation; give a raw "
+            "magnitude run of a human head, and check the voxel size in its header"
+        )
+    return mean.with_data(brain)
+
+
+def grey_share(mean: Image, sd: Array, brain: Image) -> Array:
+    """About how much of a blob's core would be grey matter, at each voxel near the surface.
+
+    Grey matter is brighter and noisier than the tissue around it; fluid and vessels are more so.
+    """
+    logs = [np.log(np.maximum(each, 1e-3 * mean.data.mean())) for each in (mean.data, sd)]
+    ranks = sum(_ranks(each - _around(each, brain, 12.0), brain) for each in logs)
+    score = _ranks(_around(ranks, brain, 1.0), brain)
+    grey = ((score > _WHITE_SHARE) & (score < 1 - _FLUID_SHARE)).astype(np.float32)
+    spacing = brain.grid.spacing_mm
+    # Veins and iron leave dark gaps deep in the brain, which are not its surface.
+    closed = erode(dilate(brain.data, _GAP_MM, spacing), _GAP_MM, spacing)
+    return _around(grey, brain, 2.7) * (depth_mm(brain.with_data(closed)) < _DEEPEST_MM)
+
+
+def _ranks(values: Array, brain: Image) -> Array:
+    """From 0 to 1 within the brain."""
+    inside, ranks = values[brain.data], np.zeros(values.shape, np.float32, order="F")
+    ranks[brain.data] = inside.argsort().argsort() / len(inside)
+    return ranks
