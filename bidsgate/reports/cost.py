@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bidsgate.reports.blocks import Axis, Block, Dots, Row, Table
 from bidsgate.reports.numbers import counted
 from bidsgate.reports.section import Headline, headline
 from bidsgate.results.card import Cost, Run
+from bidsgate.results.launches import Launch
 
 TITLE = "Time and memory"
 QUESTION = "What does one launch of the tool take, on the machine that ran it?"
 COMMAND = "bidsgate BIDS OUT participant --cmd TOOL"
 
 _SLOWEST = 5
+
+
+def launch_notes(launches: Sequence[Launch]) -> list[str]:
+    """Which outputs were not made by the last command that asked for them, and which in batches."""
+    reused = Counter(each.reused for each in launches if each.reused)
+    notes = [
+        f"{count:,} of the tool's {len(launches):,} outputs were reused from an earlier run. "
+        f"It was taken for the same tool because {grounds}."
+        for grounds, count in reused.most_common(3)
+    ]
+    if rest := reused.total() - sum(count for _, count in reused.most_common(3)):
+        notes.append(f"{rest:,} more were reused after checks of the same kind.")
+    if (largest := max((each.batch for each in launches), default=1)) > 1:
+        notes.append(f"A launch had up to {largest} cases, and its time is shared among them.")
+    return notes
 
 
 def headlines(cost: Cost) -> Iterator[Headline]:

@@ -14,7 +14,7 @@ class Tool(Record):
     """Equal for two launches exactly when bidsgate takes them to be of the same tool."""
     runner: str
     command: str
-    """The template, with absolute paths cut to their last part."""
+    """The template, without the values that it gives, which may be secrets."""
     preset: str | None = None
     image: str | None = None
     image_digest: str | None = None
@@ -27,6 +27,26 @@ class Tool(Record):
     """Null outside a container."""
 
 
+class Release(Record):
+    """What one command was, when it last ran well."""
+
+    digest: str
+    watched: dict[str, str] = {}
+    """Hashes of the files and variables that it leads to, by a digest of their names."""
+    checked: float = 0
+    """When it was known to be this release, in seconds since 1970."""
+    array: str | None = None
+    """The Slurm job array that knew it."""
+    grounds: str = ""
+
+
+class Inventory(Document):
+    """The files in a launch's folder that are the tool's, and so may be replaced."""
+
+    files: list[tuple[str, str]]
+    """Each one's path and SHA-256."""
+
+
 class LastTool(Document):
     """The tool that ran last under a pipeline's name."""
 
@@ -34,6 +54,8 @@ class LastTool(Document):
     tool: Tool
     prediction: dict[str, Any] = {}
     """How its output is read, unless flags say otherwise."""
+    releases: dict[str, Release] = {}
+    """Of each command that has run under this name, by the digest of what it names."""
 
 
 class Launch(Document):
@@ -45,6 +67,8 @@ class Launch(Document):
     inputs_digest: str
     cases: dict[str, str]
     """The digest of each case that the tool saw, by base name."""
+    extras: dict[str, str] = {}
+    """The same for their extra inputs."""
     tool: Tool
     reason: str | None = None
     """Why it failed; null for a success."""
@@ -53,10 +77,16 @@ class Launch(Document):
     tool_exit_code: int | None = None
     """Null if the tool did not start, or did not end by itself."""
     seconds: float | None = None
-    """Wall-clock time; null if the tool did not start."""
+    """Wall-clock time, shared among a batch; null if the tool did not start."""
     peak_memory_mb: float | None = None
     """Of all its processes; null if it did not start, or its container ended unmeasured."""
     threads: int
+    batch: int = 1
+    """How many cases the launch had."""
+    reused: str | None = None
+    """If a later command kept this output, why it took the tool for the same."""
+    repeated: bool = False
+    """Whether it is a case on which the tool was run again, to check that."""
     output: str | None = None
     """The file to score, within the launch's folder; null if that is the folder itself."""
     sizes: dict[str, int] = {}

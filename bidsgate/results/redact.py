@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import shlex
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from bidsgate.results.base import Record
@@ -17,7 +19,14 @@ _ABSOLUTE = re.compile(
 )
 _PICTURE = re.compile('"data:image/[^"]*"')
 _ARGUMENT = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|\S)+""")
-_VARIABLE = re.compile(rf"(?<!\S)(?='?--env(?:=|\s+)'?(\w+)=)(?:--env\s+)?{_ARGUMENT.pattern}")
+_SECRET = re.compile(r"token|secret|key|pass|pw|pin\b|auth|credential|licen[cs]e|user|^-p$", re.I)
+_SHELL_WORD = re.compile(r"""\n|[;&|()<>]+|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()<>])+""", re.S)
+_FLAG = re.compile(r"--[A-Za-z][\w-]*|-[A-Za-z]\w{0,2}|--?")
+_PLACED = re.compile(r"\{\w+\}[\w./{}*-]*")
+_CODE = re.compile(r"\.(py|sh|bash|r|m|pl|jl|jar|sif|pt|pth|ckpt|h5|onnx|safetensors)$", re.I)
+_PLAIN = re.compile(r"-?\d{1,4}(\.\d{1,4})?|participant|group|cpu|cuda|true|false")
+_URL = re.compile(r"(?<=://)[^/\s@]*@|(?<=\w\?)\w+=[^\s'\"]*")
+_STARTS_ANOTHER = re.compile(r"env|nice|nohup|time|exec|sudo|do|then|else|if|[!{]")
 
 
 def without_paths(text: str) -> str:
@@ -29,16 +38,73 @@ def without_paths(text: str) -> str:
     return _ABSOLUTE.sub("…/", text) if "/" in text else text
 
 
-def command_without_paths(command: str) -> str:
-    """The same for a command line, where a space outside quotes ends a path.
+def tool_command(command: str) -> str:
+    """A tool's command without the values that it gives, since any of them may be a secret.
 
-    The values of `--env` are cut too, since they may be secrets.
+    What stays are programs, scripts and weights, flags, placeholders and short numbers.
 
-    >>> command_without_paths("bidsgate /data/bids out/x --mask '/my data/masks'")
-    "bidsgate …/bids out/x --mask '…/masks'"
+    >>> tool_command("KEY=a1 /opt/seg --token b2 --url=https://c:d@e -n 3 {t1} > {out_dir}/a.txt")
+    'KEY=… …/seg --token … --url=… -n 3 {t1} > {out_dir}/a.txt'
     """
-    command = _VARIABLE.sub(r"--env \1=…", command)
-    return _ARGUMENT.sub(lambda word: without_paths(word[0]), command)
+    command, here_document, _ = command.replace("\\\n", " ").partition("<<")
+    leading, previous = True, ""
+
+    def shown(match: re.Match[str]) -> str:
+        nonlocal leading, previous
+        word, (after, previous) = match[0], (previous, match[0])
+        if not word.strip(";&|()<>\n"):
+            leading = (leading and word != "(") or word in ("\n", ";", "&&", "||", "|", "&")
+            return word
+        if named := re.fullmatch(r"(-{0,2}[A-Za-z_][\w-]*)=(.+)", word, re.S):
+            is_flag = named[1].startswith("-")
+            previous = ""
+            return f"{named[1]}={_value(named[2], named[1] if is_flag else 'secret')}"
+        if _FLAG.fullmatch(word) and not (after.startswith("--") and _SECRET.search(after)):
+            return word
+        program, leading = leading, leading and bool(_STARTS_ANOTHER.fullmatch(word))
+        if program and re.fullmatch(r"[\w.+~/ …-]+", bare := word.strip("'\"")):
+            return without_paths(bare)
+        return word if word.startswith("--") and _FLAG.fullmatch(word) else _value(word, after)
+
+    return _SHELL_WORD.sub(shown, command) + "<< …" * bool(here_document)
+
+
+def _value(word: str, after: str) -> str:
+    bare = word.strip("'\"")
+    if _PLACED.fullmatch(bare):
+        return word
+    if _SECRET.search(after) or not re.fullmatch(r"[\w.+~/ …-]+", bare):
+        return "…"
+    if _CODE.search(bare) and " " not in bare.rpartition("/")[2]:
+        return re.sub(r".*/", "…/", bare)
+    return word if _PLAIN.fullmatch(bare) else "…"
+
+
+def command_without_paths(command: str) -> str:
+    """A command line of bidsgate's own, without folders, variables' values or the tool's secrets.
+
+    >>> command_without_paths("bidsgate /data/bids out/x --mask '/my data/masks' --cmd 'seg x1'")
+    "bidsgate …/bids out/x --mask '…/masks' --cmd 'seg …'"
+    """
+    previous = ""
+
+    def shown(match: re.Match[str]) -> str:
+        nonlocal previous
+        word, (flag, previous) = match[0], (previous, match[0])
+        start = ""
+        if joined := re.match(r"""['"]?(--cmd|--env)=""", word):
+            flag, start, word = joined[1], f"{joined[1]} ", word.replace(f"{joined[1]}=", "", 1)
+        if flag == "--cmd":
+            with suppress(ValueError):
+                return start + shlex.quote(tool_command(shlex.split(word)[0]))
+            return f"{start}…"
+        if named := re.match(
+            r"""['"]?(\w+)=""" if flag == "--env" else r"([A-Z_][A-Z\d_]*)=", word
+        ):
+            return f"{start}{named[1]}=…"
+        return start + without_paths(_URL.sub("…", word))
+
+    return _ARGUMENT.sub(shown, command)
 
 
 def _scrubbed(content: Any) -> Any:

@@ -52,10 +52,15 @@ class Workspace:
     def home(self) -> Path:
         return self.root / "home"
 
+    @property
+    def scratch(self) -> Path:
+        """A working folder that is not kept."""
+        return self.root / "work"
+
     def mounts(self) -> list[Mount]:
         return [
             Mount(folder, INSIDE / folder.name, writable=folder != self.inputs)
-            for folder in (self.inputs, self.outputs, self.home)
+            for folder in (self.inputs, self.outputs, self.home, self.scratch)
         ]
 
 
@@ -74,6 +79,12 @@ class Request:
     memory_bytes: int | None = None
     shell: str = "/bin/sh"
     start_in_outputs: bool = False
+    """Whether its working folder is kept, for a tool that is not told where to write."""
+    start_in_workspace: bool = False
+    """Whether it needs our working folder, and not the user's or its image's."""
+
+    def folder(self, seen_as: Workspace) -> Path:
+        return seen_as.outputs if self.start_in_outputs else seen_as.scratch
 
     def thread_limits(self) -> dict[str, str]:
         """Left alone, most libraries take every core of the machine, whatever the quota."""

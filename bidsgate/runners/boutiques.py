@@ -7,6 +7,7 @@ launch` gives a container the network and the working folder, and leaves it runn
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -15,10 +16,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bidsgate.errors import DataError, MissingInputError, UsageError
-from bidsgate.runners.base import Request
+from bidsgate.runners.base import INSIDE, Request, Runner, Workspace
 from bidsgate.runners.template import Template
 
 # By id or value-key, in lower case and letters only: the usual names and the execution spec's.
@@ -28,13 +29,15 @@ _APP_INPUTS = {
     r"(analysis)?level": "participant",
     r"(participant|subject)labels?": "{participant_label}",
 }
+# There Boutiques starts a login shell. All of /etc/profile would also drop the image's own PATH.
+_PROFILE = 'for f in /etc/profile.d/*.sh; do [ -r "$f" ] && . "$f"; done; '
 _SIMULATE = "import sys, boutiques; boutiques.bosh(['exec', 'simulate', *sys.argv[1:]])"
 
 
 class Descriptor:
     """A descriptor, with the inputs to give it as a template of `id=value` words."""
 
-    def __init__(self, path: Path, content: Mapping[str, Any], words: str | None) -> None:
+    def __init__(self, path: Path, content: Mapping[str, Any], given: Template) -> None:
         self.path, self.content = path.absolute(), content
         try:
             self.name = str(content["name"])
@@ -42,6 +45,7 @@ class Descriptor:
             self.inputs = {each["id"]: each for each in content["inputs"]}
             container = content.get("container-image", {})
             self.engine, self.image = container.get("type"), container.get("image")
+            self.index = container.get("index")
             self.variables = {
                 each["name"]: each["value"] for each in content.get("environment-variables", ())
             }
@@ -49,25 +53,29 @@ class Descriptor:
             raise UsageError(
                 f"{path}: not a Boutiques descriptor; check it with `bosh validate`"
             ) from error
-        given = Template.parse(words or "")
         names = self._invocation(given.text, convert=False)
-        if given.mode == "app" or not given.names - {"threads"}:
-            given = Template.parse(" ".join([*self._app_words(names), given.text]).strip())
+        if given.mode == "app" or not given.names - {"threads", "device"}:
+            given = Template.parse(
+                " ".join([*self._app_words(names), given.text]).strip(), given.files
+            )
         self.template = given
 
     def check(self) -> None:
         if find_spec("boutiques") is None:
             raise MissingInputError("--boutiques needs the package boutiques; install it with pip")
 
-    def resolved(self, request: Request, outputs_seen_as: Path) -> Request:
+    def resolved(self, request: Request, runner: Runner, log: IO[bytes]) -> Request:
         """A request whose line holds the inputs, as one that holds the tool's command."""
         given = self._invocation(request.line)
-        copy, invocation = (request.workspace.root / f"{n}.json" for n in ("tool", "invocation"))
+        space = request.workspace
+        seen_as = Workspace(INSIDE) if runner.contained else space
+        here = space.outputs if request.start_in_outputs else space.scratch
+        copy, invocation = (space.root / f"{n}.json" for n in ("tool", "invocation"))
         copy.write_text(json.dumps(self.content))
         invocation.write_text(json.dumps(given))
         done = subprocess.run(
             [sys.executable, "-P", "-c", _SIMULATE, copy, "-i", invocation],
-            cwd=request.workspace.outputs,  # where it writes the tool's configuration files
+            cwd=here,  # where it writes the tool's configuration files
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -75,24 +83,25 @@ class Descriptor:
         )
         line = done.stdout.partition("Generated Command:\n")[2].strip()
         if done.returncode or not line:
-            said = (done.stdout + done.stderr).strip()
-            cause = re.split(r"\[ ERROR \]", said)[-1].strip().partition("\n\n")[0]
+            log.write(os.fsencode(done.stdout + done.stderr))  # it may quote a token
             raise DataError(
-                f"{self.path}: Boutiques refuses it or its inputs ({' '.join(cause.split())[-300:]}"
-                "); check it with `bosh validate`, and give inputs with --cmd 'id=value'"
+                f"{self.path}: Boutiques refuses it or its inputs; check it with `bosh validate`, "
+                "and give inputs with --cmd 'id=value'"
             )
         by_key = {
             each.get("value-key"): given.get(name, each.get("default-value", ""))
             for name, each in self.inputs.items()
         }
         variables = {name: str(by_key.get(value, value)) for name, value in self.variables.items()}
+        shell = self.content.get("shell", request.shell).strip()
+        profile = _PROFILE * (runner.name == "apptainer" and Path(shell).name in ("sh", "bash"))
         return replace(
             request,
-            line=line.replace(str(request.workspace.outputs.resolve()), str(outputs_seen_as)),
+            line=profile + line.replace(str(here.resolve()), str(seen_as.root / here.name)),
             variables=variables | dict(request.variables),
-            shell=self.content.get("shell", request.shell).strip(),
+            shell=shell,
             to_entry_point=False,
-            start_in_outputs=True,
+            start_in_workspace=True,
         )
 
     def _app_words(self, given: Mapping[str, Any]) -> list[str]:
@@ -104,6 +113,9 @@ class Descriptor:
                 for key in (name, each.get("value-key", ""))
                 if re.fullmatch(expression, re.sub(r"[^a-z]", "", str(key).lower()))
             ]
+            if value == "participant":  # fMRIPrep's `level` is how much it resamples
+                fitting = [n for n in fitting if self._level(n)]
+                fitting = [n for n in fitting if "analysis" in n.lower()] or fitting
             if not fitting and value.endswith("_dir}") and not given:
                 raise UsageError(
                     f"{self.path}: has no input for a BIDS App's {value}; name its inputs with "
@@ -113,10 +125,13 @@ class Descriptor:
                 continue
             # Of a String and a File with one key, the String is for a new folder.
             name = min(fitting, key=lambda each: self.inputs[each].get("type") != "String")
-            choices = self.inputs[name].get("value-choices", [value])
-            level = "subject" if value == "participant" and value not in choices else value
-            words.append(f"{name}={level}")
+            words.append(f"{name}={self._level(name) if value == 'participant' else value}")
         return words
+
+    def _level(self, name: str) -> str | None:
+        """The participant level's name among an input's choices."""
+        choices = self.inputs[name].get("value-choices", ["participant"])
+        return next((each for each in ("participant", "subject") if each in choices), None)
 
     def _invocation(self, line: str, convert: bool = True) -> dict[str, Any]:
         found: dict[str, Any] = {}

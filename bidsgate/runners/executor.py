@@ -30,12 +30,11 @@ class Outcome:
 class Executor:
     """Runs commands from any number of threads, until it is stopped."""
 
-    def __init__(self, timeout_seconds: float, memory_bytes: int | None = None) -> None:
-        self.timeout_seconds = timeout_seconds
+    def __init__(self, memory_bytes: int | None = None) -> None:
         self.memory_bytes = memory_bytes
         self.stopped = threading.Event()
 
-    def run(self, command: Command, log: IO[bytes]) -> Outcome:
+    def run(self, command: Command, log: IO[bytes], timeout_seconds: float) -> Outcome:
         """Return once the command, and everything that it started, has ended."""
         script = Path(__file__).with_name("supervise.py")
         started = time.monotonic()
@@ -55,7 +54,7 @@ class Executor:
             pause_ms, next_sample = 50.0, started
             while not (ended.poll(pause_ms) or self.stopped.is_set() or timed_out or too_large):
                 pause_ms = min(pause_ms * 1.2, 500)
-                timed_out = time.monotonic() - started > self.timeout_seconds
+                timed_out = time.monotonic() - started > timeout_seconds
                 if command.report is None and time.monotonic() >= next_sample:
                     before = time.thread_time()
                     peak = max(peak, _memory_bytes(process.pid))
@@ -87,6 +86,9 @@ def _memory_bytes(supervisor: int) -> int:
     if max(sizes.values(), default=0) < 0.95 * sum(sizes.values()):
         for process, resident in sizes.items():
             sizes[process] = 0
-            with suppress(psutil.Error):
-                sizes[process] = getattr(process.memory_full_info(), "pss", resident)
+            with suppress(psutil.NoSuchProcess):
+                try:
+                    sizes[process] = getattr(process.memory_full_info(), "pss", resident)
+                except psutil.AccessDenied:  # as on macOS, for any process but one's own
+                    sizes[process] = resident
     return sum(sizes.values())

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from bidsgate.runners.base import Mount
 
-_SCRIPTS = (".py", ".sh", ".bash", ".csh", ".r", ".m", ".pl", ".jl", ".js", ".rb", ".jar", ".sif")
-_MODELS = (".pt", ".pth", ".ckpt", ".h5", ".keras", ".onnx", ".safetensors", ".pkl", ".npz")
-_SETTINGS = (".json", ".yaml", ".yml", ".toml", ".cfg", ".ini")
+SCRIPTS = (".py", ".sh", ".bash", ".csh", ".r", ".m", ".pl", ".jl", ".js", ".rb", ".jar", ".sif")
+MODELS = (".pt", ".pth", ".ckpt", ".h5", ".keras", ".onnx", ".safetensors", ".pkl", ".npz")
+SETTINGS = (".json", ".yaml", ".yml", ".toml", ".cfg", ".ini")
 _STARTS_ANOTHER = re.compile(
     r"(python|pypy)[\d.]*|(ba|z|da|t?c)?sh|Rscript|perl|julia|node|env|nice|nohup|time|timeout|exec"
 )
@@ -51,7 +51,7 @@ def program_name(text: str) -> str:
         housekeeping = name in ("cd", "mkdir", "export", "set", "source", "echo", "module")
         plain = re.fullmatch(r"[\w.+-]+", name) and not housekeeping
         if leading and plain and not _STARTS_ANOTHER.fullmatch(name):
-            return Path(name).stem if name.lower().endswith(_SCRIPTS) else name
+            return Path(name).stem if name.lower().endswith(SCRIPTS) else name
     return "tool"
 
 
@@ -83,5 +83,5 @@ def named_files(
 def _decides(path: Path, leading: bool) -> bool:
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113 (over-long names)
         return False
-    known = path.name.lower().endswith(_SCRIPTS + _MODELS + _SETTINGS)
+    known = path.name.lower().endswith(SCRIPTS + MODELS + SETTINGS)
     return leading or known or (not path.suffix and os.access(path, os.X_OK))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 _IMPORT = re.compile(rb"^\s*(?:from\s+(\w+)|import\s+([\w., ]+))", re.MULTILINE)
 
@@ -38,6 +40,18 @@ def installed_records(program: Path, modules: Sequence[str]) -> Iterator[Path]:
         listed = "\n" + record.read_text(errors="replace")
         if any(start in listed for start in starts):
             yield record
+
+
+def editable_code(record: Path) -> list[Path]:
+    """The source of a package that was installed with `pip install -e`, which RECORD omits."""
+    origin = record.with_name("direct_url.json")
+    found = json.loads(origin.read_bytes()) if origin.is_file() else {}
+    if not found.get("dir_info", {}).get("editable"):
+        return []
+    root = Path(unquote(urlsplit(found["url"]).path))
+    packages = (*root.glob("*/__init__.py"), *root.glob("src/*/__init__.py"))
+    below = (each.parent.rglob("*.py") for each in packages if "test" not in each.parent.name)
+    return sorted([*root.glob("*.py"), *(path for paths in below for path in paths)])
 
 
 def code_behind(named: Sequence[Path], command: str) -> list[Path]:

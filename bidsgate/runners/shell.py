@@ -13,5 +13,5 @@ class Shell(Runner):
         return Command(
             [request.shell, "-c", request.line],
             request.thread_limits() | users_environment() | gpus | dict(request.variables),
-            request.workspace.outputs if request.start_in_outputs else None,
+            request.folder(request.workspace) if request.start_in_workspace else None,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,16 +13,12 @@ from bidsgate.errors import UsageError
 
 Mode = Literal["scan", "app", "pair", "series"]
 
-MODALITIES = {"t1": "T1w", "flair": "FLAIR", "t2": "T2w", "pd": "PDw"}
-_OF_MODE: dict[Mode, tuple[str, ...]] = {
-    "scan": (*MODALITIES, "image"),
-    "pair": ("before", "after"),
-    "series": ("manifest",),
-}
-KNOWN = (
+_OF_MODE: dict[Mode, tuple[str, ...]] = {"pair": ("before", "after"), "series": ("manifest",)}
+OUTPUTS = ("out", "out_dir", "output_dir")
+BUILT_IN = (
     *(name for names in _OF_MODE.values() for name in names),
-    *("out", "out_dir", "bids_dir", "output_dir"),
-    *("threads", "subject", "session", "base", "participant_label"),
+    *("bids_dir", "in_dir", *OUTPUTS, "threads", "device"),
+    *("subject", "session", "base", "participant_label", "source_subject"),
 )
 _AWK = ("print", "next", "nextfile", "exit", "getline")
 _NAME = r"[A-Za-z_]\w*(?:-\w+)*"
@@ -30,7 +26,7 @@ _TOKEN = re.compile(
     rf"\{{(?P<literal>\{{{_NAME}\}})\}}"
     rf"|\$\{{{_NAME}\}}"
     rf"|\{{(?P<name>{_NAME})\}}"
-    rf"|(?P<unpaired>(?<!\$)\{{ ?(?:{'|'.join(KNOWN)})(?![\w,.]))"
+    rf"|(?P<unpaired>(?<!\$)\{{ ?{_NAME}(?![\w,.]))"
     r"|\$\(|.",
     re.DOTALL,
 )
@@ -42,6 +38,14 @@ class Slot:
 
     name: str
     within: tuple[str, ...]
+    alone: bool
+    """Whether it is all that its quotes hold."""
+
+    def words(self, values: str | Sequence[str]) -> str:
+        """Several values as several words, and none as an empty one."""
+        between = f"{self.within[-1]} {self.within[-1]}" if self.alone else " "
+        each = [values] if isinstance(values, str) else values or [""]
+        return between.join(map(self.quoted, each))
 
     def quoted(self, value: str) -> str:
         inner = self.within[-1] if self.within else ""
@@ -58,17 +62,20 @@ class Slot:
 class Template:
     """A command in which each placeholder becomes its value, whatever quotes stand around it.
 
-    >>> Template.parse("tool {t1} '{out}' ${HOME}").filled({"t1": "a b", "out": "c d"})
+    >>> Template.parse("tool {t1} '{out}' ${HOME}", ["t1"]).filled({"t1": "a b", "out": "c d"})
     "tool 'a b' 'c d' ${HOME}"
     """
 
     text: str
     parts: tuple[str | Slot, ...]
+    files: tuple[str, ...]
+    """The placeholders that stand for one case's files."""
 
     @classmethod
-    def parse(cls, text: str) -> Template:
-        template = cls(text, tuple(_parts(text)))
-        used = [sorted(found) for n in _OF_MODE.values() if (found := template.names & set(n))]
+    def parse(cls, text: str, files: Sequence[str]) -> Template:
+        template = cls(text, tuple(_parts(text, (*files, *BUILT_IN))), tuple(files))
+        kinds = ((*files, "in_dir"), *_OF_MODE.values())
+        used = [sorted(found) for names in kinds if (found := template.names & set(names))]
         if len(used) > 1:
             raise UsageError(
                 f"--cmd has both {{{used[0][0]}}} and {{{used[1][0]}}}; a tool gets one scan, "
@@ -87,32 +94,32 @@ class Template:
         for mode, names in _OF_MODE.items():
             if self.names & set(names):
                 return mode
-        return "app" if "bids_dir" in self.names else "scan"
+        per_scan = self.names & {*self.files, "in_dir"}
+        return "app" if "bids_dir" in self.names and not per_scan else "scan"
 
     @property
     def is_arguments(self) -> bool:
         """Whether it names no program, and so goes to an image's entry point."""
         return bool(re.match(r"""\s*["']?(-|\{\w)""", self.text))
 
-    def filled(self, values: Mapping[str, str]) -> str:
-        return "".join(p.quoted(values[p.name]) if isinstance(p, Slot) else p for p in self.parts)
+    def filled(self, values: Mapping[str, str | Sequence[str]]) -> str:
+        return "".join(p.words(values[p.name]) if isinstance(p, Slot) else p for p in self.parts)
 
 
-def _parts(text: str) -> Iterator[str | Slot]:
+def _parts(text: str, known: Sequence[str]) -> Iterator[str | Slot]:
     within: list[str] = []
     position = 0
     while match := _TOKEN.match(text, position):
         token, inner = match[0], within[-1] if within else ""
         quoted = inner in ("'", '"')
         position = match.end()
-        if match["name"] in KNOWN:
-            yield Slot(match["name"], tuple(within))
+        alone = quoted and text[match.start() - 1] == inner == text[position:][:1]
+        if match["name"] in known:
+            yield Slot(match["name"], tuple(within), alone)
             continue
         if match["name"]:
-            alone = text[match.start() - 1 : match.start()] == inner == text[position:][:1]
-            _check_unknown(match["name"], in_code=quoted and not alone)
-        elif match["unpaired"] and not quoted:
-            name = token.strip("{ ")
+            _check_unknown(match["name"], known, in_code=quoted and not alone)
+        elif match["unpaired"] and not quoted and (name := token.strip("{ ")) in known:
             raise UsageError(f"--cmd has {token!r} with no brace after it; write {{{name}}}")
         elif token == "\\" and inner != "'":
             token, position = text[position - 1 : position + 1], position + 1
@@ -135,14 +142,14 @@ def _follow(token: str, within: list[str]) -> None:
         within.append(token)
 
 
-def _check_unknown(name: str, in_code: bool) -> None:
+def _check_unknown(name: str, known: Sequence[str], in_code: bool) -> None:
     """Inside a quoted program (awk's, Python's), only a near miss is taken for a placeholder."""
-    near = difflib.get_close_matches(name.lower(), KNOWN, n=1, cutoff=0.75)
+    near = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.75)
     if name in _AWK or (in_code and not near):
         return
     guess = f" (is it {{{near[0]}}}?)" if near else ""
-    known = " ".join(f"{{{each}}}" for each in KNOWN)
+    listed = " ".join(f"{{{each}}}" for each in known)
     raise UsageError(
-        f"--cmd has {{{name}}}{guess}; templates know {known}; "
+        f"--cmd has {{{name}}}{guess}; templates know {listed}; "
         f"write {{{{{name}}}}} for the braces themselves"
     )

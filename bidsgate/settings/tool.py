@@ -17,7 +17,8 @@ class ToolSettings(Pipeline):
     cmd: str | None = option(
         None,
         "the tool's command: per scan with {t1} {flair} {t2} {pd} {out} {out_dir}, as a BIDS App "
-        "with {bids_dir} {output_dir}, or across visits with {before} {after} or {manifest}",
+        "with {bids_dir} {output_dir}, on a folder with {in_dir} {out_dir}, "
+        "or across visits with {before} {after} or {manifest}",
         metavar="TEMPLATE",
     )
     docker: str | None = option(
@@ -44,18 +45,29 @@ class ToolSettings(Pipeline):
     )
     timeout: float = option(
         86400.0,
-        "end a launch after this long (default: a day)",
+        "end a launch after this long for each of its cases (default: a day)",
         metavar="SECONDS",
         low=0.001,
         high=10**8,
     )
     rerun: bool = option(False, "run the tool again where its output would be reused")
     tool_jobs: int = option(1, "launches to run at once", low=1)
+    batch: int = option(
+        1, "cases for one launch of a tool that takes {bids_dir} or {in_dir}", metavar="N", low=1
+    )
+    channels: tuple[str, ...] = option(
+        (),
+        "the images in {in_dir}, as placeholders' names in order, such as t1 flair "
+        "(default: image)",
+        metavar="NAME",
+    )
     tool_mem: str | None = option(
         None, "end a launch that needs more memory, in MB or with a unit", metavar="SIZE"
     )
     gpus: str | None = option(
-        None, "GPUs for the tool's container: all, or their numbers, as 0,1", metavar="WHICH"
+        None,
+        "GPUs for the tool, which make {device} cuda: all, or their numbers, as 0,1",
+        metavar="WHICH",
     )
     mount: tuple[str, ...] = option(
         (),

@@ -4,6 +4,7 @@
       bidsgate_tool.json           the tool that ran last
       <base>/                      what one launch wrote
       logs/<base>.{json,log}       that launch's record, written last, and its output
+      logs/<base>.files.json       which files in <base>/ are the tool's
       logs/<base>.failed.{json,log}
 
 A failure is recorded beside an earlier success and hides it, so a mistyped command costs no result.
@@ -12,17 +13,22 @@ A failure is recorded beside an earlier success and hides it, so a mistyped comm
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
 
-from bidsgate.errors import BidsgateError, DataError, MissingInputError
-from bidsgate.results.cases import Case, VisitSet
+from bidsgate.errors import BidsgateError, CannotCreateError, DataError, MissingInputError
+from bidsgate.results.cases import Case, CaseManifest, VisitSet
 from bidsgate.results.launches import LastTool, Launch, UnitKind
+from bidsgate.results.redact import tool_command
+from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.files import TEMPORARY, writing
 from bidsgate.storage.layout import Layout
+from bidsgate.storage.own_files import replace_own, set_aside
 from bidsgate.storage.patterns import Pattern
 from bidsgate.storage.records import read_record, write_record
+from bidsgate.storage.tool_outputs import files_in, is_image, size_of
 from bidsgate.storage.workspaces import remove_tree
 
 Unit = Case | VisitSet
@@ -38,6 +44,26 @@ def cases_of(unit: Unit) -> list[Case]:
     return unit.cases if isinstance(unit, VisitSet) else [unit]
 
 
+def extras_of(unit: Unit) -> dict[str, str]:
+    return {f"{c.base}:{name}": f.sha256 for c in cases_of(unit) for name, f in c.extras.items()}
+
+
+def units_of(record: CaseManifest, mode: str) -> list[Unit]:
+    """What a tool that takes scans, a BIDS App, or one that takes pairs or series is run on."""
+    if mode == "scan":
+        return list(record.cases)
+    if mode == "app":
+        sets = [s for s in record.visit_sets if len({c.subject for c in s.cases}) == 1]
+        together = {case.base for visits in sets for case in visits.cases}
+        return [*sets, *(case for case in record.cases if case.base not in together)]
+    return [visits for visits in record.visit_sets if visits.kind == mode]
+
+
+def is_on(launch: Launch, unit: Unit) -> bool:
+    """Whether it was given these very files."""
+    return launch.inputs_digest == unit.digest and launch.extras.items() <= extras_of(unit).items()
+
+
 class LaunchFiles:
     """Where one launch is kept. Whoever writes holds its lock."""
 
@@ -47,6 +73,7 @@ class LaunchFiles:
         self.record, self.log = logs / f"{base}.json", logs / f"{base}.log"
         self.failure, self.failed_log = logs / f"{base}.failed.json", logs / f"{base}.failed.log"
         self.running_log = logs / f"{base}.running.log"
+        self.inventory = logs / f"{base}.files.json"
 
     def latest(self) -> Launch | None:
         return _read(self.failure) or _read(self.record)
@@ -61,25 +88,48 @@ class LaunchFiles:
             return None
         return launch if whole else None
 
+    def check_free(self) -> None:
+        """Refuse a folder that holds someone else's results."""
+        if not (self.inventory.exists() or self.record.exists()) and any(
+            map(is_image, files_in(self.folder))
+        ):
+            raise CannotCreateError(
+                f"derivatives/{self.folder.parent.name}/{self.folder.name} holds results that "
+                "bidsgate did not write; move them, or give another name with --pipeline"
+            )
+
     def keep(self, launch: Launch, outputs: Path) -> None:
         """Move a tool's files into place. Without its record, a folder counts for nothing."""
         staged = self.folder.with_name(f"{TEMPORARY}{self.folder.name}")
-        old = staged.with_name(f"{staged.name}.old")
         with writing(self.folder):
+            if not (self.inventory.exists() or self.record.exists()):
+                set_aside([self.log] * self.log.exists(), self.log.parent, self.log.parent)
             try:
                 remove_tree(staged)
-                remove_tree(old)
                 shutil.move(outputs, staged)
-                self.record.unlink(missing_ok=True)
-                if self.folder.exists():
-                    self.folder.rename(old)
-                staged.rename(self.folder)
+                searched = (staged / (launch.output or "")).is_dir()
+                replace_own(self.folder, staged, self.inventory, self.record, searched)
                 self.running_log.replace(self.log)
             finally:
                 remove_tree(staged)
-                remove_tree(old)
         write_record(self.record, launch)
         self.forget_failure()
+
+    def reuse(self, launch: Launch, grounds: str) -> None:
+        if launch.reused != grounds:
+            self._amend(launch, reused=grounds)
+        self.forget_failure()
+
+    def note_repeat(self) -> None:
+        if launch := self.success():
+            self._amend(launch, repeated=True)
+
+    def _amend(self, launch: Launch, **fields: Any) -> None:
+        """It keeps its time, which tells the tool's files from later ones without an inventory."""
+        with writing(self.record):
+            status = self.record.stat()
+            write_record(self.record, launch.model_copy(update=fields))
+            os.utime(self.record, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def fail(self, launch: Launch) -> None:
         write_record(self.failure, launch)
@@ -96,13 +146,14 @@ class LaunchFiles:
                     path.unlink(missing_ok=True)
 
 
-def size_of(path: Path) -> int:
-    """A file's bytes; 0 for a folder."""
-    return 0 if path.is_dir() else path.stat().st_size
-
-
 def _read(path: Path) -> Launch | None:
-    return read_record(path, Launch) if path.exists() else None
+    """Without the secrets that a record of the first release may hold."""
+    if not path.exists():
+        return None
+    launch = read_record(path, Launch)
+    tool = launch.tool.model_copy(update={"command": tool_command(launch.tool.command)})
+    reason = launch.reason and re.sub(r", saying: .*(?=; see )", "", launch.reason)
+    return launch.model_copy(update={"tool": tool, "reason": reason})
 
 
 def last_tool(layout: Layout, pipeline: str) -> LastTool | None:
@@ -121,7 +172,7 @@ def pipelines(layout: Layout) -> list[str]:
 
 
 def prediction_defaults(layout: Layout, pipeline: str) -> dict[str, Any]:
-    """A preset's `pred_label`, `threshold` and `resample_pred`, where it sets them."""
+    """A preset's `pred_label`, `threshold`, `resample_pred` and `tool_kind`, where it sets them."""
     last = last_tool(layout, pipeline)
     return dict(last.prediction) if last else {}
 
@@ -131,7 +182,9 @@ def read_launch(layout: Layout, pipeline: str, base: str) -> Launch | None:
     return LaunchFiles(layout.pipeline(pipeline), base).latest()
 
 
-def launch_output(layout: Layout, pipeline: str, unit: Unit) -> Path:
+def launch_output(
+    layout: Layout, pipeline: str, unit: Unit, reading: PredictionSettings | None = None
+) -> Path:
     """The file that `{out}` or the preset named, else the launch's folder; or why there is none."""
     last = last_tool(layout, pipeline)
     launches = _launches_on(layout, pipeline, unit)
@@ -141,7 +194,7 @@ def launch_output(layout: Layout, pipeline: str, unit: Unit) -> Path:
     _check(launch, unit, last)
     folder = layout.pipeline(pipeline) / launch.base
     if launch.base != unit.base:
-        return Pattern(str(folder), "pred").find(unit)
+        return Pattern(str(folder), "pred", reading).find(unit)
     if not (path := folder / (launch.output or "")).exists():
         raise MissingInputError(f"{path}: has been removed; {_AGAIN}")
     return path
@@ -175,7 +228,7 @@ def _check(launch: Launch, unit: Unit, last: LastTool) -> None:
     # A pair of two subjects is named after its later case, whose own launch saw only that.
     cases = cases_of(unit)[-1:] if launch.kind == "case" else cases_of(unit)
     if any(launch.cases.get(case.base) != case.digest for case in cases) or (
-        launch.kind == kind_of(unit) and launch.inputs_digest != unit.digest
+        launch.kind == kind_of(unit) and not is_on(launch, unit)
     ):
         raise DataError(
             f"the output of {launch.pipeline} for {unit.base} was made from other cases; {_AGAIN}"

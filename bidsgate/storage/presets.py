@@ -28,6 +28,8 @@ class Preset(Record):
     """Whether the command has been run, or only read from the tool's source."""
     command: str = Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
     output: str | None = None
+    kind: str | None = None
+    """The kind of tool, as for `--tool-kind`."""
     labels: list[int] = []
     threshold: float | None = None
     resample: bool = False
@@ -36,6 +38,8 @@ class Preset(Record):
     def prediction(self) -> dict[str, Any]:
         """The fields of `PredictionSettings` that it sets."""
         fields: dict[str, Any] = {} if self.threshold is None else {"threshold": self.threshold}
+        if self.kind:
+            fields["tool_kind"] = self.kind
         if self.labels:
             fields["pred_label"] = self.labels
         return fields | {"resample_pred": True} if self.resample else fields

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bidsgate.engine.placeholders import FilePlaceholders
 from bidsgate.errors import DataError, UsageError
 from bidsgate.runners.template import Template
 from bidsgate.storage.launches import launch_output, prediction_defaults
@@ -15,7 +16,7 @@ from bidsgate.storage.presets import FOLDER, preset_names, read_preset
 @pytest.mark.parametrize("name", preset_names())
 def test_a_preset_is_a_per_scan_command_that_says_how_it_was_checked(name):
     preset = read_preset(name)
-    template = Template.parse(preset.command)
+    template = Template.parse(preset.command, FilePlaceholders().names)
     assert template.mode == "scan"
     assert template.names & {"out", "out_dir"}
     assert preset.checked
@@ -30,7 +31,7 @@ def test_a_copied_preset_fills_in_command_output_and_label(bench):
     launcher.run(bench.changed)
     output = launch_output(bench.layout, "mine", bench.changed)
     assert output.read_bytes() == bench.bytes_of(bench.changed)
-    assert prediction_defaults(bench.layout, "mine") == {"pred_label": [99]}
+    assert prediction_defaults(bench.layout, "mine") == {"pred_label": [99], "tool_kind": "lesions"}
     bench.run("cp {flair} {out}", pipeline="mine")
     assert prediction_defaults(bench.layout, "mine") == {}
 
@@ -78,7 +79,8 @@ def test_a_descriptor_of_a_per_scan_tool_takes_its_inputs_from_the_template(benc
     path = describe("cp [SCAN] seg.nii.gz; echo [LEVEL] > level.txt", scan="File", level="Number")
     assert bench.run("scan={flair} level=2.5", boutiques=path).reason is None
     assert bench.written("level.txt") == "2.5\n"
-    assert "'level' is a required" in bench.run("scan={flair}", boutiques=path).reason
+    refused = bench.run("scan={flair}", boutiques=path)
+    assert "'level' is a required" in (bench.layout.top / refused.log).read_text()
     for cmd, message in ((None, "name its inputs"), ("image={flair}", "ids of tool.json are scan")):
         with pytest.raises(UsageError, match=message):
             bench.launcher(cmd, boutiques=path)

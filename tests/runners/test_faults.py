@@ -29,10 +29,10 @@ def pids():
     ("cmd", "reason", "exit_code"),
     [
         ("false", "exited with code 1", 65),
-        (f"{COPY}; echo no weights >&2; exit 3", "code 3, saying: no weights", 65),
+        (f"{COPY}; echo no weights >&2; exit 3", "exited with code 3; see", 65),
         (f"{COPY}; kill -SEGV $$", "crashed (SIGSEGV)", 65),
         ("sh -c 'kill -KILL $$'; exit $?", "out of memory", 75),
-        ("no-such-segmenter {t1} {out}", "not found; check that the program is installed", 66),
+        ("no-such-segmenter {t1} {out}", "127; check that the program is installed", 66),
         ("true {t1} {out}", "wrote nothing", 65),
         ("true {bids_dir}; echo {} > {output_dir}/dataset_description.json", "wrote nothing", 65),
         (": > {out}", "empty", 65),

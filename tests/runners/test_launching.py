@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +16,9 @@ from bidsgate.errors import BidsgateError, DataError, MissingInputError, UsageEr
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage import launches
 from bidsgate.storage.manifests import MASKS
-from tests.runners.bench import COPY, Bench
+from tests.runners.bench import COPY, Bench, calls
 
 COUNTED = f"echo {{base}} >> calls.txt; {COPY}"
-
-
-def calls():
-    return Path("calls.txt").read_text().split()
 
 
 def output(bench, case=None):
@@ -54,12 +51,11 @@ def test_the_view_is_valid_bids_with_one_case_and_may_be_written_to(bench):
 
 def test_a_launch_is_reused_only_for_the_same_images_and_tool(bench):
     assert not bench.launcher(COUNTED).is_done(bench.changed)
-    first = bench.run(COUNTED)
+    bench.run(COUNTED)
     assert bench.launcher(COUNTED, timeout=50, tool_jobs=2).is_done(bench.changed)
-    assert (bench.run(COUNTED), len(calls())) == (first, 1)
-    bench.run(COUNTED, env=["LEVEL=1"])
+    assert bench.run(COUNTED).seconds is not None
+    assert not bench.launcher(COUNTED, env=["LEVEL=1"]).is_done(bench.changed)
     bench.run(COUNTED, env=["LEVEL=2"])
-    assert len(calls()) == 3
     bench.changed = bench.case("lesions", seed=9)
     with pytest.raises(DataError, match="other cases"):
         output(bench)
@@ -79,10 +75,10 @@ def test_an_edited_script_is_another_tool(bench, cmd, monkeypatch):
 
 def test_new_weights_are_another_tool_but_a_growing_log_is_not(bench):
     cmd = f"true --weights=w.pt; echo {{base}} | tee -a calls.txt >> stats.json; {COPY}"
-    for weights, count in (("a", 1), ("a", 1), ("b", 2)):
+    for weights, done in (("a", False), ("a", True), ("b", False)):
         Path("w.pt").write_text(weights)
+        assert bench.launcher(cmd).is_done(bench.changed) == done
         bench.run(cmd)
-        assert len(calls()) == count
 
 
 @pytest.mark.parametrize("start", ["seg.py", "-m seg"])
@@ -102,10 +98,10 @@ def test_an_upgraded_package_is_another_tool(bench, tmp_path):
         path.parent.mkdir(parents=True)
     script.write_text(f"#!{sys.executable}\nimport sys\n")
     script.chmod(0o755)
-    for content, count in (("a", 1), ("a", 1), ("b", 2)):
+    for content, done in (("a", False), ("a", True), ("b", False)):
         record.write_text(f"../../../bin/seg,sha256=x,1\nseg/main.py,sha256={content},1\n")
-        bench.run(f"{script}; {COUNTED}")
-        assert len(calls()) == count
+        assert bench.launcher(f"{script}; {COPY}").is_done(bench.changed) == done
+        bench.run(f"{script}; {COPY}")
 
 
 def test_rerun_launches_each_case_once_more(bench):
@@ -135,8 +131,9 @@ def test_a_failure_hides_the_earlier_output_and_loses_none(bench):
         output(bench)
     with pytest.raises(BidsgateError, match="exited with code 1"):
         launches.check_not_stale(bench.layout, path, bench.changed)
+    assert bench.launcher(COUNTED).is_done(bench.changed)
     bench.run(COUNTED)
-    assert (output(bench), len(calls())) == (path, 1)
+    assert output(bench) == path
 
 
 def test_launches_of_two_tools_are_never_pooled(bench):
@@ -161,7 +158,8 @@ def test_a_users_path_is_checked_only_inside_our_folders(bench, tmp_path):
 
 def test_jobs_that_race_segment_a_case_once(bench):
     with ThreadPoolExecutor(4) as pool:
-        done = list(pool.map(bench.run, [f"sleep 0.2; {COUNTED}"] * 4))
+        jobs = [bench.launcher(f"sleep 0.2; {COUNTED}") for _ in range(4)]
+        done = list(pool.map(lambda job: job.run(bench.changed), jobs))
     assert [launch.reason for launch in done] == [None] * 4
     assert calls() == [bench.changed.base]
 
@@ -173,7 +171,8 @@ def test_a_case_that_was_altered_is_not_given_to_the_tool(bench):
 
 def test_a_case_can_be_run_before_it_is_in_the_dataset(bench, tmp_path):
     expected = bench.bytes_of(bench.changed)
-    staged = (bench.layout.cases / bench.changed.subject / "anat").rename(tmp_path / "staged")
+    staged = tmp_path / "staging/sourcedata/cases" / bench.changed.subject / "anat"
+    os.renames(bench.layout.cases / bench.changed.subject / "anat", staged)
     paths = {m: staged / Path(image.path).name for m, image in bench.changed.images.items()}
     bench.launcher(COPY).run(bench.changed, paths)
     assert output(bench).read_bytes() == expected
@@ -185,6 +184,25 @@ def test_a_case_can_be_run_before_it_is_in_the_dataset(bench, tmp_path):
 def test_an_output_that_is_a_link_outlives_the_view(bench, cmd):
     bench.run(cmd)
     assert output(bench).read_bytes() == bench.bytes_of(bench.changed)
+
+
+def test_an_extra_input_and_the_source_subject_have_placeholders(bench):
+    extra = bench.clean.images["T1w"]
+    case = bench.changed.model_copy(update={"extras": {"brain": extra}})
+    cmd = "cp {brain} {out}; echo {source_subject} {device} > {out_dir}/who.txt"
+    bench.launcher(cmd, extras=["brain"]).run(case)
+    assert output(bench, case).read_bytes() == bench.bytes_of(bench.clean, "T1w")
+    assert bench.written("who.txt") == "sub-01 cpu\n"
+    other = case.model_copy(update={"extras": {"brain": bench.clean.images["FLAIR"]}})
+    assert not bench.launcher(cmd, extras=["brain"]).is_done(other)
+
+
+def test_a_series_is_kept_whole_and_text_is_named_as_text(bench):
+    nib.save(nib.Nifti1Image(np.ones((3, 3, 3, 5), np.float32), np.eye(4)), "series.nii.gz")
+    bench.run("cp series.nii.gz {out}")
+    assert nib.load(output(bench)).shape == (3, 3, 3, 5)
+    bench.run("echo brain_ml 1400 > {out}")
+    assert (output(bench).suffix, output(bench).read_text()) == (".txt", "brain_ml 1400\n")
 
 
 def test_a_pair_goes_to_the_tool_in_order(bench):
@@ -245,7 +263,8 @@ def test_records_hold_no_absolute_path_and_no_value_of_a_variable(bench, tmp_pat
     script.parent.mkdir()
     script.write_text('echo "cannot use $TOKEN $KEY on $1" >&2; exit 3')
     launch = bench.run(f"sh '{script}' {{t1}}", env=["TOKEN", "KEY=open sesame"])
-    assert "cannot use $TOKEN $KEY on …/sub-01xlesions_T1w.nii.gz" in launch.reason
+    assert "cannot use" not in launch.reason
+    assert "cannot use hunter22" in (bench.layout.top / launch.log).read_text()
     assert (launch.tool.variables, list(launch.tool.files)[-1]) == (["KEY", "TOKEN"], "seg.sh")
     for path in bench.layout.pipeline("tool").rglob("*.json"):
         text = json.dumps(json.loads(path.read_text()))
@@ -274,6 +293,11 @@ def test_time_and_memory_are_the_tools_own(bench):
         ({"apptainer": "a.sif", "mount": ["."]}, "the truth"),
         ({"apptainer": "a.sif", "mount": ["out/sub-01:/x"]}, "the truth"),
         ({"apptainer": "a.sif", "mount": ["/usr:x"]}, "absolute target"),
+        ({"cmd": COPY, "batch": 2}, "no {flair}"),
+        ({"cmd": "a {in_dir}", "batch": 2, "tool_output": "seg.mgz"}, "each case's output"),
+        ({"cmd": COPY, "channels": ["t1"]}, "in_dir"),
+        ({"cmd": "a {in_dir}", "channels": ["T1w"]}, "give t1, flair"),
+        ({"cmd": COPY, "extras": ["out"]}, "a placeholder already"),
         ({"preset": "samsung"}, "samseg"),
     ],
 )

@@ -1,6 +1,7 @@
 """The shell itself says what a filled template means."""
 
 import contextlib
+import functools
 import subprocess
 
 import pytest
@@ -9,7 +10,11 @@ from hypothesis import strategies as st
 
 from bidsgate.errors import UsageError
 from bidsgate.runners.identity import named_files, program_name
-from bidsgate.runners.template import KNOWN, Template
+from bidsgate.runners.template import BUILT_IN, Template
+
+FILES = ("t1", "flair")
+KNOWN = (*FILES, *BUILT_IN)
+parse = functools.partial(Template.parse, files=FILES)
 
 AWKWARD = st.text("ab é'\"\\$`(){}*;&|#~!<>\t\n-=", max_size=12)
 QUOTINGS = [
@@ -31,9 +36,15 @@ def printed(line):
 @settings(max_examples=150)
 @given(AWKWARD)
 def test_a_value_arrives_as_one_word_however_it_is_quoted(value):
-    template = Template.parse(f"# don't\nprintf '%s\\0' {' '.join(QUOTINGS)}")
+    template = parse(f"# don't\nprintf '%s\\0' {' '.join(QUOTINGS)}")
     expected = [value + "." * ("printf" in quoting) for quoting in QUOTINGS]
     assert printed(template.filled({"t1": value})).split("\0")[:-1] == expected
+
+
+@pytest.mark.parametrize("quoting", QUOTINGS[:3])
+def test_several_files_arrive_as_several_words(quoting):
+    line = parse(f"printf '%s|' {quoting}").filled({"t1": ["a 'b", '$c"']})
+    assert printed(line) == "a 'b|$c\"|"
 
 
 @pytest.mark.parametrize(
@@ -52,7 +63,7 @@ def test_a_value_arrives_as_one_word_however_it_is_quoted(value):
     ],
 )
 def test_the_shells_own_braces_stay_usable(text, output):
-    assert printed(Template.parse(text).filled({"t1": "a b"})).strip() == output
+    assert printed(parse(text).filled({"t1": "a b"})).strip() == output
 
 
 @pytest.mark.parametrize(
@@ -60,7 +71,7 @@ def test_the_shells_own_braces_stay_usable(text, output):
 )
 def test_a_mistyped_placeholder_is_refused_with_the_known_ones(word):
     with pytest.raises(UsageError, match=r"know \{t1\} \{flair\}.*\{bids_dir\}"):
-        Template.parse(f"tool {word} {{out}}")
+        parse(f"tool {word} {{out}}")
 
 
 @pytest.mark.parametrize(
@@ -75,7 +86,7 @@ def test_a_mistyped_placeholder_is_refused_with_the_known_ones(word):
 )
 def test_a_template_that_makes_no_sense_is_refused(text, message):
     with pytest.raises(UsageError, match=message):
-        Template.parse(text)
+        parse(text)
 
 
 PIECES = [*"{}'\"`$()\\# \n=/", "{{", "}}", "${", "t1", "{t1}", "{out}", "sh -c ", "cd ", "x", ">"]
@@ -85,7 +96,7 @@ PIECES = [*"{}'\"`$()\\# \n=/", "{{", "}}", "${", "t1", "{t1}", "{out}", "sh -c 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=14).map("".join))
 def test_any_text_is_refused_or_loses_nothing(text):
     with contextlib.suppress(UsageError):
-        template = Template.parse(text)
+        template = parse(text)
         filled = template.filled({name: f"@{name}@" for name in KNOWN})
         if "{{" not in text and "@" not in text:
             for name in KNOWN:
