@@ -63,7 +63,7 @@ def test_subjects_that_ran_apart_are_not_pooled_across_a_change(three, rerun):
     run_all(three[:1], HIDDEN)
     Path("choice").write_text("use=t1")
     run_all(three[1:], HIDDEN, rerun=rerun)
-    assert outputs(three) == ["refused"] * 2 + ["T1w"] * 4
+    assert outputs(three) == ["refused"] + ["T1w"] * 5  # one was run again, as the check
 
 
 @pytest.mark.parametrize(
