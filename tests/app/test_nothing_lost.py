@@ -100,3 +100,57 @@ def test_refused_scans_are_on_the_card_until_they_are_mended(made, bids, tmp_pat
     assert [each["scan"] for each in card["failures"]] == ["sub-01", "sub-02"]
     assert run(bids, out, "participant", QUICK) == 0
     assert tree(out).items() >= tree(made / "out").items()
+
+
+def test_a_subject_without_cases_fails_the_gate_unless_it_is_left_out(made, out, tmp_path):
+    gate = ("group", "--pred", predict(out, tmp_path / "pred", perfect), "--require", "recovered>1")
+    shutil.rmtree(out / "sub-02")
+    assert run(made / "bids", out, *gate) == 1
+    (failure,) = read(out / "tool_segcard.json")["failures"]
+    assert (failure["scan"], "no lesions cases" in failure["reason"]) == ("sub-02", True)
+    assert run(made / "bids", out, *gate, "--participant-label", "01") == 0
+    (filters := tmp_path / "filter.json").write_text('{"t1w": {"subject": "01"}}')
+    assert run(made / "bids", out, *gate, "--bids-filter-file", filters) == 0
+
+
+def test_so_does_one_that_lacks_a_single_experiment(made, out, tmp_path):
+    one = ("--experiments", "rescan", "--k", 2, "--participant-label", "01", QUICK)
+    assert run(made / "bids", out, "participant", *one) == 0
+    run(made / "bids", out, "group", "--pred", predict(out, tmp_path / "pred", perfect))
+    failures = read(out / "tool_segcard.json")["failures"]
+    absent = [(f["scan"], f["experiment"]) for f in failures if f["stage"] == "prepare"]
+    assert absent == [("sub-02", "rescan")]
+
+
+@pytest.mark.parametrize("mistake", [("--mask", "typo/{subject}.nii"), ("--replay", "typo")])
+def test_a_failed_overwrite_deletes_nothing(made, out, mistake):
+    assert run(made / "bids", out, "participant", *LESIONS, "--overwrite", *mistake) == 66
+    assert tree(out) == tree(made / "out")
+
+
+def test_cases_of_a_source_that_broke_stay_but_are_not_scored(made, bids, out, tmp_path):
+    pred = predict(out, tmp_path / "pred", perfect)
+    (bids / "sub-02/anat/sub-02_T1w.nii.gz").write_text("broken")
+    assert run(bids, out, "participant", *LESIONS, "--overwrite") == 65
+    assert tree(out / "sourcedata") == tree(made / "out/sourcedata")
+    assert [each["scan"] for each in score(out, pred, tmp_path)[1]["failures"]] == ["sub-02"]
+
+
+def test_predictions_count_for_the_bytes_that_they_were_made_for(made, out, tmp_path):
+    def make(folder, seed):
+        flags = ("--participant-label", "01", "--seed", seed, "--overwrite", *LESIONS)
+        assert run(made / "bids", folder, "participant", *flags) == 0
+
+    def failed(folder, pred):
+        return len(score(folder, pred, tmp_path, "--participant-label", "01")[1]["failures"])
+
+    first = predict(out, tmp_path / "first", perfect)
+    make(tmp_path / "new", 1)
+    assert failed(tmp_path / "new", first) == 1
+    make(out, 1)
+    second = predict(out, tmp_path / "second", perfect)
+    make(out, 0)
+    assert (failed(out, first), failed(out, second)) == (0, 1)
+    shutil.rmtree(out / "sourcedata")
+    make(out, 0)
+    assert failed(out, first) == 0
