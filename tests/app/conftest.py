@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.app.helpers import QUICK, run
+from tests.app.helpers import ONLY, QUICK, run
 from tests.phantoms import write_dataset
 
 
@@ -11,7 +11,7 @@ def made(tmp_path_factory):
     """A dataset of two phantoms and its output. Tests that change either use the copies below."""
     folder = tmp_path_factory.mktemp("made")
     write_dataset(folder / "bids", 2, masks=True)
-    assert run(folder / "bids", folder / "out", "participant", QUICK) == 0
+    assert run(folder / "bids", folder / "out", "participant", ONLY, QUICK) == 0
     return folder
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from bidsgate.cli import main
 
 QUICK = "--skip-bids-validator"
+ONLY = "--experiments=lesions"
 
 
 def run(*arguments):

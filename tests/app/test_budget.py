@@ -11,7 +11,7 @@ from bidsgate.engine.registry import experiment
 from bidsgate.errors import UsageError
 from bidsgate.storage.images import read_values, write_values
 from tests.app.helpers import QUICK, run, tree
-from tests.rescan.tools import STEADY, cubes, small_dataset
+from tests.app.small import marks, small_dataset
 
 LESION_EXPERIMENTS = ("virtual", "lesions", "limits", "rescan", "robustness", "longitudinal")
 
@@ -56,13 +56,12 @@ def test_a_larger_budget_adds_only_the_new_cases(tmp_path):
 
 
 def test_an_extra_input_moves_with_its_case(tmp_path):
-    marks = cubes(*STEADY)
-    write_values(tmp_path / "marks.nii.gz", marks)
+    write_values(tmp_path / "marks.nii.gz", marks())
     options = {"experiments": "rescan", "reposition": True, "skip_bids_validator": True}
     options |= {"extra_input": f"marks={tmp_path}/marks.nii.gz", "cmd": "cp {marks} {out}"}
     bids, out = small_dataset(tmp_path / "bids"), tmp_path / "out"
     (record,) = api.participant(bids, out, **options).records
     copies = [read_values(out / case.extras["marks"].path).data > 0 for case in record.cases]
-    assert not any(np.array_equal(copy, marks.data) for copy in copies)
+    assert not any(np.array_equal(copy, marks().data) for copy in copies)
     (card,) = api.group(bids, out)  # which undoes each movement
     assert card.evidence["rescan"]["mean_dice"] > 0.8

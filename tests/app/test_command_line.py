@@ -9,7 +9,7 @@ import pytest
 from bidsgate import api, cli
 from bidsgate.api.commands import COMMANDS
 from bidsgate.errors import UsageError
-from tests.app.helpers import QUICK, perfect, predict, read, run, tree, validator_errors
+from tests.app.helpers import ONLY, QUICK, perfect, predict, read, run, tree, validator_errors
 from tests.outside import ROOT
 
 
@@ -41,17 +41,21 @@ def test_help_loads_no_scientific_library():
     [
         (["{bids}", "{new}", "session"], 17, "participant or group"),
         (["{bids}", "{new}"], 64, "ANALYSIS_LEVEL is missing"),
-        (["{bids}", "{new}", "participant", "--participant_label", "77"], 18, "sub-77"),
-        (["{bids}", "{new}", "participant", "--atrophy", "0.9"], 64, "option of longitudinal"),
-        (["{bids}", "{new}", "participant", "--timeout", "9"], 64, "for running a tool"),
-        (["{bids}", "{new}", "participant", "--budget", "1"], 64, "at least"),
-        (["{bids}", "{new}", "participant", "--require", "dise>1"], 64, "no figure"),
-        (["{bids}", "{new}", "participant", "--seeds", "1"], 64, "--seed?"),
-        (["{bids}", "{new}", "participant", "--n", "0"], 64, "at least 1"),
-        (["{bids}", "{new}", "participant", "--n", "10000000"], 64, "at most"),
-        (["{bids}", "{new}", "participant", "--flair-contrast", "nan"], 64, "finite"),
-        (["{bids}", "{new}", "participant", "--mem", "lots"], 64, "8G"),
-        (["{bids}", "{new}", "participant", "--mask", "{{subjet}}", QUICK], 64, "{subject}"),
+        (["{bids}", "{new}", "participant", ONLY, "--participant_label", "77"], 18, "sub-77"),
+        (
+            ["{bids}", "{new}", "participant", ONLY, "--atrophy", "0.9"],
+            64,
+            "option of longitudinal",
+        ),
+        (["{bids}", "{new}", "participant", ONLY, "--timeout", "9"], 64, "for running a tool"),
+        (["{bids}", "{new}", "participant", ONLY, "--budget", "1"], 64, "at least"),
+        (["{bids}", "{new}", "participant", ONLY, "--require", "dise>1"], 64, "no figure"),
+        (["{bids}", "{new}", "participant", ONLY, "--seeds", "1"], 64, "--seed?"),
+        (["{bids}", "{new}", "participant", ONLY, "--n", "0"], 64, "at least 1"),
+        (["{bids}", "{new}", "participant", ONLY, "--n", "10000000"], 64, "at most"),
+        (["{bids}", "{new}", "participant", ONLY, "--flair-contrast", "nan"], 64, "finite"),
+        (["{bids}", "{new}", "participant", ONLY, "--mem", "lots"], 64, "8G"),
+        (["{bids}", "{new}", "participant", ONLY, "--mask", "{{subjet}}", QUICK], 64, "{subject}"),
         (["{bids}/nowhere", "{new}", "participant"], 66, "no such folder"),
         (["{bids}/sub-01", "{new}", "participant"], 16, "dataset_description.json"),
         (["{bids}", "{new}", "group"], 18, "participant level"),
@@ -69,12 +73,18 @@ def test_exit_codes(made, tmp_path, capsys, arguments, code, words):
 def test_spelling_selection_and_workers_change_no_byte(made, tmp_path):
     bids, out = made / "bids", tmp_path / "out"
     named = ["--input-dataset", bids, "--output-location", out, "--analysis_level", "subject"]
-    assert run(*named, "--participant_label", "sub-02", "--n_cpus", 1, "--skip_bids_validator") == 0
+    assert (
+        run(*named, "--participant_label", "sub-02", "--n_cpus", 1, ONLY, "--skip_bids_validator")
+        == 0
+    )
     assert not (out / "sub-01").exists()
     (labels := tmp_path / "labels.txt").write_text("01\n")
     invocation = {"InputDataset": str(bids), "OutputLocation": str(out), "AnalysisLevel": "subject"}
     (tmp_path / "call.json").write_text(
-        json.dumps(invocation | {"SubjectLabel": [str(labels)], "RandomSeed": 0.0})
+        json.dumps(
+            invocation
+            | {"SubjectLabel": [str(labels)], "RandomSeed": 0.0, "Experiments": ["lesions"]}
+        )
     )
     assert run("--invocation", tmp_path / "call.json") == 0
     assert tree(out) == tree(made / "out")
@@ -85,8 +95,21 @@ def test_the_seed_and_the_name_each_change_the_lesions(made, bids, tmp_path):
         twin = bids / "sub-09/anat" / path.name.replace("01", "09")
         twin.parent.mkdir(parents=True, exist_ok=True)
         twin.write_bytes(path.read_bytes())
-    api.participant(bids, tmp_path / "a", participant_label="09", skip_bids_validator=True)
-    api.participant(bids, tmp_path / "b", participant_label="01", skip_bids_validator=True, seed=1)
+    api.participant(
+        bids,
+        tmp_path / "a",
+        participant_label="09",
+        skip_bids_validator=True,
+        experiments="lesions",
+    )
+    api.participant(
+        bids,
+        tmp_path / "b",
+        participant_label="01",
+        skip_bids_validator=True,
+        experiments="lesions",
+        seed=1,
+    )
     centres = [
         tuple(read(next(out.glob(f"{subject}/anat/*lesions_dseg.json")))["lesions"][0]["centre_mm"])
         for out, subject in (
@@ -127,12 +150,12 @@ def test_cases_give_nothing_away(made):
 
 
 def test_a_bar_on_a_terminal_and_lines_elsewhere(made, out, capsys):
-    assert run(made / "bids", out, "participant", QUICK) == 0
+    assert run(made / "bids", out, "participant", ONLY, QUICK) == 0
     plain = capsys.readouterr().err
     assert "Making cases: 2 of 2" in plain
     assert "\x1b" not in plain
     ours, theirs = pty.openpty()
-    command = ["bidsgate", made / "bids", out, "participant", QUICK]
+    command = ["bidsgate", made / "bids", out, "participant", ONLY, QUICK]
     subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
     shown = os.read(ours, 2**16).decode(errors="replace")
     assert "2/2" in shown

@@ -11,7 +11,7 @@ import sys
 import nibabel as nib
 import pytest
 
-from tests.app.helpers import QUICK, perfect, predict, read, run, score, tree
+from tests.app.helpers import ONLY, QUICK, perfect, predict, read, run, score, tree
 
 # Dies at the n-th time that it renames or deletes something: the moments at which state changes.
 DOOMED = """
@@ -33,7 +33,7 @@ def killed_at(step, *arguments):
 
 @pytest.mark.parametrize("step", sorted(random.Random(0).sample(range(1, 60), 5)))
 def test_participant_level_killed(made, tmp_path, step):
-    arguments = (made / "bids", out := tmp_path / "out", "participant", QUICK)
+    arguments = (made / "bids", out := tmp_path / "out", "participant", ONLY, QUICK)
     assert killed_at(step, *arguments)
     for case in out.glob("sourcedata/cases/sub-*/anat"):
         assert tree(case) == tree(made / "out" / case.relative_to(out))
@@ -44,7 +44,7 @@ def test_participant_level_killed(made, tmp_path, step):
 @pytest.mark.parametrize("step", sorted(random.Random(0).sample(range(25, 60), 4)))
 def test_killed_while_overwriting(made, out, tmp_path, step):
     one = ("--subject", "01")
-    arguments = (made / "bids", out, "participant", QUICK, "--overwrite", *one)
+    arguments = (made / "bids", out, "participant", ONLY, QUICK, "--overwrite", *one)
     pred = predict(out, tmp_path / "pred", perfect)
     assert killed_at(step, *arguments, "--seed", 1)
     _, scores = score(out, pred, tmp_path, *one)
@@ -72,7 +72,7 @@ def test_a_full_disk(made, tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
-    arguments = [made / "bids", out := tmp_path / "out", "participant", QUICK]
+    arguments = [made / "bids", out := tmp_path / "out", "participant", ONLY, QUICK]
     ended = subprocess.run(
         ["bidsgate", *arguments], preexec_fn=no_room, capture_output=True, text=True
     )
@@ -87,7 +87,7 @@ def test_a_full_disk(made, tmp_path):
 def test_a_disk_too_small_stops_the_run_early(made, tmp_path, monkeypatch, capsys):
     usage = shutil.disk_usage(tmp_path)._replace(free=10**6)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    assert run(made / "bids", tmp_path, "participant", QUICK) == 74
+    assert run(made / "bids", tmp_path, "participant", ONLY, QUICK) == 74
     assert "GB is free" in capsys.readouterr().err
     assert not list(tmp_path.glob("sub-*"))
 
@@ -107,7 +107,7 @@ def test_a_read_only_output(made, out, tmp_path, level):
 
 
 def test_two_jobs_for_one_subject(made, tmp_path):
-    command = ["bidsgate", made / "bids", tmp_path, "participant", QUICK]
+    command = ["bidsgate", made / "bids", tmp_path, "participant", ONLY, QUICK]
     jobs = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
     assert [job.wait() for job in jobs] == [0, 0]
     assert tree(tmp_path) == tree(made / "out")
@@ -144,7 +144,7 @@ def unoriented(anat):
 def test_one_bad_scan_stops_no_other_and_does_not_vanish(made, bids, tmp_path, damage, words):
     damage(bids / "sub-01/anat")
     out = tmp_path / "out"
-    assert run(bids, out, "participant") != 0
+    assert run(bids, out, "participant", ONLY) != 0
     assert tree(out / "sub-02") == tree(made / "out/sub-02")
     assert run(bids, out, "group", "--pred", predict(out, tmp_path / "pred", perfect)) != 0
     (failure,) = read(out / "tool_segcard.json")["failures"]
@@ -154,7 +154,7 @@ def test_one_bad_scan_stops_no_other_and_does_not_vanish(made, bids, tmp_path, d
 
 def test_cases_outlive_a_source_that_is_absent_today(made, bids, out):
     annexed(bids / "sub-01/anat")
-    assert run(bids, out, "participant", QUICK) == 66
+    assert run(bids, out, "participant", ONLY, QUICK) == 66
     assert tree(out) == tree(made / "out")
 
 
@@ -163,7 +163,7 @@ def test_spaces_quotes_and_accents_in_paths(made, tmp_path):
     bids, out = shutil.copytree(made / "bids", odd / "in put"), odd / "out put"
     tool = ("--cmd", "bidsgate-baseline --flair {flair} --out {out}", "--pipeline", "é b")
     masks = ("--mask", bids / "derivatives/phantom", "-w", odd)
-    assert run(bids, out, "participant", "--subject", "01", *tool, *masks) == 0
+    assert run(bids, out, "participant", ONLY, "--subject", "01", *tool, *masks) == 0
     assert run(bids, out, "group") == 0
     (card,) = map(read, out.glob("*_segcard.json"))
     assert card["segmenter"] == "é b"

@@ -4,21 +4,21 @@ import shutil
 
 import pytest
 
-from tests.app.helpers import QUICK, perfect, predict, read, run, score, tree
+from tests.app.helpers import ONLY, QUICK, perfect, predict, read, run, score, tree
 
 
 @pytest.mark.parametrize("output", ["bids", "link", "bids/sub-01", "link/out", "bids/derivatives"])
 def test_the_input_is_never_the_output(bids, tmp_path, output):
     (tmp_path / "link").symlink_to(bids)
     before = tree(bids)
-    assert run(bids, tmp_path / output, "participant", "--overwrite") == 73
+    assert run(bids, tmp_path / output, "participant", ONLY, "--overwrite") == 73
     assert run("inject-lesions", bids, "--out", tmp_path / output, "--overwrite") == 73
     assert tree(bids) == before
 
 
 def test_its_derivatives_folder_is_fine_and_is_not_read_back(made, bids):
     for _ in range(2):
-        assert run(bids, bids / "derivatives/gate", "participant", QUICK) == 0
+        assert run(bids, bids / "derivatives/gate", "participant", ONLY, QUICK) == 0
     assert tree(bids / "derivatives/gate") == tree(made / "out")
 
 
@@ -34,21 +34,21 @@ def test_another_dataset_is_not_overwritten(made, bids, described):
 def test_the_users_own_files_in_the_output_stay(made, tmp_path):
     for name in ("README", ".bidsignore"):
         (tmp_path / name).write_text("mine\n")
-    assert run(made / "bids", tmp_path, "participant", "--subject", "01", QUICK) == 0
+    assert run(made / "bids", tmp_path, "participant", ONLY, "--subject", "01", QUICK) == 0
     assert (tmp_path / "README").read_text() == "mine\n"
     assert (tmp_path / ".bidsignore").read_text().startswith("mine\n*.html")
 
 
 @pytest.mark.parametrize("change", [("--seed", 1), ("--n", 3), ("--flair-contrast", 0.3)])
 def test_different_cases_are_not_replaced(made, out, capsys, change):
-    assert run(made / "bids", out, "participant", QUICK, *change) == 73
+    assert run(made / "bids", out, "participant", ONLY, QUICK, *change) == 73
     assert "--overwrite" in capsys.readouterr().err
     assert tree(out) == tree(made / "out")
 
 
 def test_nor_are_cases_of_a_source_that_has_changed(made, bids, out, capsys):
     shutil.copy(bids / "sub-02/anat/sub-02_T1w.nii.gz", bids / "sub-01/anat/sub-01_T1w.nii.gz")
-    assert run(bids, out, "participant", QUICK) == 73
+    assert run(bids, out, "participant", ONLY, QUICK) == 73
     assert "T1w file" in capsys.readouterr().err
     assert tree(out) == tree(made / "out")
 
@@ -66,7 +66,7 @@ def test_nor_are_lesion_cases_by_atrophy(made, tmp_path):
 def test_old_predictions_are_not_scored_on_new_cases(made, out, tmp_path):
     pred = predict(out, tmp_path / "pred", perfect)
     again = ("--participant-label", "01", "--seed", 1, "--overwrite", QUICK)
-    assert run(made / "bids", out, "participant", *again) == 0
+    assert run(made / "bids", out, "participant", ONLY, *again) == 0
     code, scores = score(out, pred, tmp_path)
     assert (code, [each["subject"] for each in scores["results"]]) == (65, ["sub-02"])
     assert "run the tool again" in scores["failures"][0]["reason"]
@@ -75,7 +75,7 @@ def test_old_predictions_are_not_scored_on_new_cases(made, out, tmp_path):
 
 def test_cases_made_in_different_ways_are_not_pooled(made, out, tmp_path, capsys):
     again = ("--participant-label", "01", "--flair-contrast", 0.1, "--overwrite", QUICK)
-    assert run(made / "bids", out, "participant", *again) == 0
+    assert run(made / "bids", out, "participant", ONLY, *again) == 0
     assert run(made / "bids", out, "group", "--pred", predict(out, tmp_path / "p", perfect)) == 65
     assert "flair_contrast" in capsys.readouterr().err
 
@@ -88,17 +88,17 @@ def test_damaged_output_is_not_scored_and_a_rerun_mends_it(made, out, tmp_path):
     (out / "sub-02/anat/sub-02_desc-lesions_cases.json").write_text("{")
     code, scores = score(out, pred, tmp_path)
     assert (code, len(scores["failures"])) == (65, 2)
-    assert run(made / "bids", out, "participant", QUICK) == 0
+    assert run(made / "bids", out, "participant", ONLY, QUICK) == 0
     assert tree(out) == tree(made / "out")
 
 
 def test_refused_scans_are_on_the_card_until_they_are_mended(made, bids, tmp_path):
     out = tmp_path / "out"
-    assert run(bids, out, "participant", QUICK, "--mask", tmp_path / "{subject}.nii") == 66
+    assert run(bids, out, "participant", ONLY, QUICK, "--mask", tmp_path / "{subject}.nii") == 66
     assert run(bids, out, "group", "--pred", tmp_path) == 66
     card = read(out / "tool_segcard.json")
     assert [each["scan"] for each in card["failures"]] == ["sub-01", "sub-02"]
-    assert run(bids, out, "participant", QUICK) == 0
+    assert run(bids, out, "participant", ONLY, QUICK) == 0
     assert tree(out).items() >= tree(made / "out").items()
 
 
@@ -124,22 +124,22 @@ def test_so_does_one_that_lacks_a_single_experiment(made, out, tmp_path):
 
 @pytest.mark.parametrize("mistake", [("--mask", "typo/{subject}.nii"), ("--replay", "typo")])
 def test_a_failed_overwrite_deletes_nothing(made, out, mistake):
-    assert run(made / "bids", out, "participant", *LESIONS, "--overwrite", *mistake) == 66
+    assert run(made / "bids", out, "participant", ONLY, QUICK, "--overwrite", *mistake) == 66
     assert tree(out) == tree(made / "out")
 
 
 def test_cases_of_a_source_that_broke_stay_but_are_not_scored(made, bids, out, tmp_path):
     pred = predict(out, tmp_path / "pred", perfect)
     (bids / "sub-02/anat/sub-02_T1w.nii.gz").write_text("broken")
-    assert run(bids, out, "participant", *LESIONS, "--overwrite") == 65
+    assert run(bids, out, "participant", ONLY, QUICK, "--overwrite") == 65
     assert tree(out / "sourcedata") == tree(made / "out/sourcedata")
     assert [each["scan"] for each in score(out, pred, tmp_path)[1]["failures"]] == ["sub-02"]
 
 
 def test_predictions_count_for_the_bytes_that_they_were_made_for(made, out, tmp_path):
     def make(folder, seed):
-        flags = ("--participant-label", "01", "--seed", seed, "--overwrite", *LESIONS)
-        assert run(made / "bids", folder, "participant", *flags) == 0
+        flags = ("--participant-label", "01", "--seed", seed, "--overwrite", QUICK)
+        assert run(made / "bids", folder, "participant", ONLY, *flags) == 0
 
     def failed(folder, pred):
         return len(score(folder, pred, tmp_path, "--participant-label", "01")[1]["failures"])

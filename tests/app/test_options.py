@@ -9,8 +9,9 @@ import pytest
 
 from bidsgate import api
 from bidsgate.errors import UsageError
+from bidsgate.storage.images import write_values
 from tests.app.helpers import QUICK, read, run, tree
-from tests.rescan.tools import STEADY, cubes, small_dataset
+from tests.app.small import marks, small_dataset
 
 RESCANS = ("--experiments", "rescan", "--k", 2, QUICK)
 
@@ -18,10 +19,7 @@ RESCANS = ("--experiments", "rescan", "--k", 2, QUICK)
 @pytest.fixture
 def levels(tmp_path):
     """Both levels on one small scan, with a tool whose map is 0.6 in its lesions."""
-    from bidsgate.storage.images import write_values
-
-    marks = cubes(*STEADY)
-    write_values(tmp_path / "map.nii.gz", marks.with_data(marks.data.astype("f4") * 0.6))
+    write_values(tmp_path / "map.nii.gz", marks().with_data(marks().data.astype("f4") * 0.6))
     bids, out = small_dataset(tmp_path / "bids"), tmp_path / "out"
     tool = ("--cmd", f"cp {tmp_path}/map.nii.gz {{out}}", "--pipeline", "t")
     return (

@@ -15,7 +15,12 @@ def made(request, tmp_path_factory):
     name, top = request.param, tmp_path_factory.mktemp(request.param)
     contract, bids, out = contract_of(name), top / "bids", top / "out"
     contract.dataset(bids)
-    flags = ["--experiments", name, QUICK, *(f.replace("{bids}", str(bids)) for f in contract.flags)]
+    flags = [
+        "--experiments",
+        name,
+        QUICK,
+        *(f.replace("{bids}", str(bids)) for f in contract.flags),
+    ]
     assert run(bids, out, "participant", "--nprocs", 2, *flags) == 0
     cases = tree(out)
 

@@ -1,8 +1,7 @@
-"""For each experiment: a small dataset, a perfect tool, an empty tool, and the figure that tells."""
+"""For each experiment: a dataset, a perfect tool, an empty tool, and the figure that tells."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from importlib import import_module
 
 import nibabel as nib
@@ -10,6 +9,10 @@ import numpy as np
 
 from tests.app.helpers import read, save
 from tests.phantoms import LESION_MASK, phantom, write_dataset
+
+
+def three_heads(path):
+    return write_dataset(path, 3, masks=True, lesions=4)
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Contract:
     empty: Callable
     flags: tuple[str, ...] = ()
     """For both levels; {bids} is the dataset."""
-    dataset: Callable = partial(write_dataset, subjects=3, masks=True, lesions=4)
+    dataset: Callable = three_heads
     tolerance: float = 1e-9
 
 
