@@ -9,7 +9,6 @@ from typing import Any
 
 from bidsgate.api.cards import refuse_replacing, stem_of
 from bidsgate.engine.compare import compare_findings
-from bidsgate.engine.registry import experiment
 from bidsgate.engine.saved import read_findings
 from bidsgate.errors import UsageError
 from bidsgate.reports import comparison as report
@@ -31,7 +30,8 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
     """
     if len(cards) < 2:
         raise UsageError("there is nothing to compare with; give two cards or more")
-    stem = stem_of(CompareSettings.pick(options).out, DEFAULT_STEM)
+    settings = CompareSettings.pick(options)
+    stem = stem_of(settings.out, DEFAULT_STEM)
     inputs = [Path(card) for card in cards]
     paths = {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")}
     refuse_replacing(inputs, list(paths.values()))
@@ -45,14 +45,7 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
         )
         for place, tool in enumerate(tools, 1)
     ]
-    sections = {name: experiment(name).section for name in tools[0].scores}
-    comparison = shareable(
-        compare_findings(
-            tools,
-            {name: each.checks for name, each in sections.items()},
-            {name: each.outcomes for name, each in sections.items() if each.outcomes},
-        )
-    )
+    comparison = shareable(compare_findings(tools, settings.margin))
     write_record(paths["json"], comparison)
     write_text(paths["xml"], report.comparison_junit(comparison))
     write_text(paths["md"], report.comparison_markdown(comparison))
@@ -67,4 +60,4 @@ def show_compare(comparison: Comparison, options: Options) -> int:
         f"{stem_of(settings.out, DEFAULT_STEM)}.html",
         sep="\n",
     )
-    return int(settings.fail_on_regression and comparison.regressed)
+    return int((settings.fail_on_regression or settings.margin is not None) and comparison.regressed)

@@ -3,55 +3,47 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import bidsgate
-from bidsgate.engine.registry import experiments
+from bidsgate.engine.registry import experiment, experiments
 from bidsgate.engine.saved import refuse_unlike
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import DataError
-from bidsgate.results.base import Failure, Scores
-from bidsgate.results.card import Challenger, ChangedLesion, Comparison
-from bidsgate.stats.checks import Check
-from bidsgate.stats.paired import Pairs, contrasts
-
-Outcomes = Callable[[Any], Iterable[Any]]
+from bidsgate.results.base import Failure, Scores, without_pictures
+from bidsgate.results.card import Challenger, ChangedLesion, Comparison, UntouchedScan
+from bidsgate.stats import sketch
+from bidsgate.stats.contrasts import Paired, Pairs, contrasts
 
 _REMEDY = "run both tools on one set of cases, in one output folder"
 
 
-def compare_findings(
-    tools: Sequence[Findings],
-    checks: Mapping[str, Sequence[Check]],
-    outcomes: Mapping[str, Outcomes],
-) -> Comparison:
-    """`checks` and `outcomes` are by experiment: the figures to pair, and a score's lesions."""
+def compare_findings(tools: Sequence[Findings], margin: float | None = None) -> Comparison:
     first, *others = tools
+    if not any(each.results for each in first.scores.values()):
+        raise DataError(f"{first.source} has no scored scan, so nothing can be held against it")
     return Comparison(
         bidsgate_version=bidsgate.__version__,
         first=first.segmenter,
-        others=[_challenge(first, other, checks, outcomes, len(others)) for other in others],
+        others=[_challenge(first, other, len(others), margin) for other in others],
     )
 
 
 def _challenge(
-    first: Findings,
-    other: Findings,
-    checks: Mapping[str, Sequence[Check]],
-    outcomes: Mapping[str, Outcomes],
-    challengers: int,
+    first: Findings, other: Findings, challengers: int, margin: float | None
 ) -> Challenger:
     shared = [name for name in experiments() if name in first.scores and name in other.scores]
-    if not any(first.scores[name].results for name in shared):
-        raise DataError(
-            f"{first.source} has no scored scan of an experiment that {other.source} has; {_REMEDY}"
-        )
     pairs = {name: _pairs(name, first, other) for name in shared}
+    paired = [
+        Paired.of(name, check, pairs[name])
+        for name in shared
+        for check in experiment(name).section.checks
+    ]
+    found = contrasts(paired, challengers, margin)
     notes = [
-        f"Only {tool.segmenter} has the {name} experiment, so it is not compared."
-        for tool in (first, other)
-        for name in tool.scores
+        f"Only {other.segmenter} has the {name} experiment, so it is not compared."
+        for name in other.scores
         if name not in shared
     ]
     if scans := sorted({f.scan for name in shared for f in first.scores[name].failures}):
@@ -59,20 +51,40 @@ def _challenge(
         notes.append(f"{first.segmenter} has failures on {listed}; what it lacks is not compared.")
     return Challenger(
         segmenter=other.segmenter,
-        contrasts=contrasts({name: (checks[name], pairs[name]) for name in shared}, challengers),
-        changed_lesions=[
-            lesion
-            for name in shared
-            if name in outcomes
-            for lesion in _changed(name, pairs[name], outcomes[name])
-        ],
+        contrasts=found,
+        changed_lesions=[lesion for name in shared for lesion in _changed(name, pairs[name])],
         new_failures=[
             each
             for name in shared
             for each in _new_failures(first.scores[name], other.scores[name])
         ],
+        lacking=[name for name in first.scores if name not in shared]
+        + [f"{each.experiment}.{each.check.name}" for each in paired if each.is_lacking],
+        untested=[
+            name
+            for name in shared
+            if not any(each.experiment == name for each in found)
+            and any(without_pictures(a.score)[0] != without_pictures(b.score)[0] for a, b in pairs[name])
+        ],
+        untouched=_untouched(pairs),
         notes=notes,
     )
+
+
+def _untouched(pairs: dict[str, Pairs]) -> list[UntouchedScan]:
+    """Each scan once, from the first experiment that kept both tools' marks on it."""
+    found: dict[str, UntouchedScan] = {}
+    for name, own in pairs.items():
+        kept = experiment(name).section.untouched
+        for one, other in own:
+            if kept and one.scan not in found and (a := kept(one.score)) and (b := kept(other.score)):
+                found[one.scan] = UntouchedScan(
+                    scan=one.scan,
+                    volumes_mm3=(a.volume_mm3, b.volume_mm3),
+                    lesions=(a.lesions, b.lesions),
+                    dice=sketch.dice(a, b),
+                )
+    return list(found.values())
 
 
 def _new_failures(first: Scores[Any, Any], other: Scores[Any, Any]) -> list[Failure]:
@@ -105,15 +117,12 @@ def _pairs(name: str, first: Findings, other: Findings) -> Pairs:
                 f"the cards are of different cases: the {name} cases of {one.scan} differ between "
                 f"{first.source} and {other.source}; {_REMEDY}"
             )
-        if len({getattr(each.score, "reference_sha256", None) for each in (one, two)}) > 1:
-            raise DataError(
-                f"{first.source} and {other.source} have different reference masks for {one.scan}; "
-                "score both tools with one --reference"
-            )
     return pairs
 
 
-def _changed(name: str, pairs: Pairs, outcomes: Outcomes) -> Iterator[ChangedLesion]:
+def _changed(name: str, pairs: Pairs) -> Iterator[ChangedLesion]:
+    if not (outcomes := experiment(name).section.outcomes):
+        return
     for one, other in pairs:
         both = zip(outcomes(one.score), outcomes(other.score), strict=False)
         for position, (before, after) in enumerate(both):

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from types import UnionType
@@ -27,13 +28,17 @@ _OPERATORS = {
     ">": operator.gt,
     "<": operator.lt,
 }
+_DEMANDS = {">=": "at least", "<=": "at most", "==": "exactly", ">": "above", "<": "below"}
 # Anchored at the end, because a name may hold such signs too: by_region.a<b.recovered>=3.
 _BOUND = re.compile(
     r"(?P<name>.*[^\s<>=!])\s*(?P<sign>[<>=]=|[<>])\s*"
     r"(?P<number>[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*(?P<percent>%?)",
     re.ASCII,
 )
-_SHARE = re.compile(r"(fraction|sensitivity|precision|accuracy|dice)[^.]*(\.mean|\.median)?$")
+_SHARE = re.compile(
+    r"(fraction|sensitivity|specificity|precision|recall|f1|accuracy|dice|positive_rate)"
+    r"[^.]*(\.mean|\.median)?$"
+)
 _RATIO = re.compile(r"(ratio|recovery|slope|mean|median)[^.]*$")
 _UNIT = re.compile(r"_mm|seconds|_mb")
 _MAX_LETTERS = 300
@@ -202,7 +207,8 @@ def judge(requirements: Sequence[Requirement], evidence: Mapping[str, Any]) -> l
             finding = finding.format(_digits(value, each.bound))
         judged.append(
             Judgement(
-                requirement=each.text, figure=each.figure, value=value, met=met, finding=finding
+                requirement=each.text, figure=each.figure, value=value, met=met, finding=finding,
+                demand=f"{_DEMANDS[each.sign]} {Decimal(f'{each.bound:.12g}'):f}",
             )
         )
     return judged
@@ -224,7 +230,10 @@ def _look_up(wanted: Requirement, figures: Mapping[str, Any]) -> tuple[float | N
         return float(value), "it is {}"
     if interval is None:
         return None, "it has no confidence interval (only some means do, from three subjects up)"
-    scope = ", for these scans only" if interval["over"] == "lesions" else ""
+    slack = 1e-9 * abs(value)
+    if not interval["low"] - slack <= value <= interval["high"] + slack:
+        return None, "its saved interval is another statistic's; score the predictions again"
+    scope = "" if interval["over"] == "subjects" else ", for these scans only"
     return interval[wanted.end], f"its {_ENDS[wanted.end]} 95 % bound is {{}}{scope}"
 
 
@@ -235,4 +244,4 @@ def _digits(value: float, bound: float) -> str:
     ('0.833', '0.89996')
     """
     texts = (f"{value:.{digits}g}" for digits in range(max(3, len(f"{abs(value):.0f}")), 13))
-    return next((text for text in texts if float(text) != bound), f"{value:.12g}")
+    return f"{Decimal(next((text for text in texts if float(text) != bound), f'{value:.12g}')):f}"

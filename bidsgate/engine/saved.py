@@ -24,7 +24,7 @@ def read_findings(path: Path) -> Findings:
     """A segcard, or one experiment's scores file."""
     content = read_json(path)
     if "segmenter" in content:
-        return _unpack(*read_segcard(path), path)
+        return _unpack(*read_segcard(path, content), path)
     name = content.get("experiment")
     if not isinstance(name, str) or name not in experiments():
         raise DataError(
@@ -88,12 +88,14 @@ def _checked(found: Findings) -> Findings:
 def refuse_unlike(name: str, first: Findings, second: Findings, what: str) -> None:
     """Figures that were made or scored under different rules do not mean the same."""
     one, other = first.scores[name], second.scores[name]
-    twins = {getattr(r.score, "twin", None) for r in (*one.results, *other.results)}
-    if len(twins) > 1:
-        raise DataError(
-            f"of {first.source} and {second.source}, only one used the tool's prediction on the "
-            f"clean twin; such results are never {what}. Score both with it, or both without"
-        )
+    mismatch = experiment(name).section.mismatch
+    earlier = {result.scan: result.score for result in one.results}
+    for result in other.results:
+        if mismatch and result.scan in earlier and (why := mismatch(earlier[result.scan], result.score)):
+            raise DataError(
+                f"the {name} results of {first.source} and {second.source} for {result.scan} "
+                f"cannot be {what}: {why}"
+            )
     own = {each.name for each in PredictionSettings.declared()} | {"seed", *experiment(name).draws}
     a, b = one.settings | one.scoring, other.settings | other.scoring
     if differing := sorted(key for key in (a.keys() & b.keys()) - own if a[key] != b[key]):

@@ -84,6 +84,10 @@ class Dots:
     rows: Sequence[Row]
     axis: Axis = Axis()
     caption: str = ""
+    point: str = "scan"
+    """For the legend, as are the next two: what one point is."""
+    pooled: str = "all together"
+    interval: str = "95 % interval"
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,8 @@ class Curves:
     y: Axis = Axis()
     caption: str = ""
     diagonal: bool = False
+    band: str = "95 % interval"
+    """For the legend: what a band is."""
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,16 @@ from bidsgate.results.base import Interval
 NBSP = "\u00a0"
 ABSENT = "n/a"
 
+_TINY = 1e-4
+
 
 def number(value: float | None, unit: str = "", *, signed: bool = False) -> str:
     """Two decimals under 1, three digits above, and every digit of a whole number.
 
     >>> number(0.8312), number(-12.345), number(12345.6), number(0.00042), number(0.9991)
     ('0.83', '−12.3', '12,346', '0.00042', '0.999')
+    >>> number(5.6e-06)
+    '≈0'
     """
     if value is None or not math.isfinite(value):
         return ABSENT
@@ -26,6 +30,8 @@ def number(value: float | None, unit: str = "", *, signed: bool = False) -> str:
         text = f"{size:.3g}"
     elif size >= 0.995:  # nearly perfect must not read as perfect
         text = f"{min(size, 0.999):.3f}"
+    elif size < _TINY:
+        return f"≈0{NBSP}{unit}" if unit else "≈0"
     else:
         text = f"{size:.2f}" if size >= 0.1 else f"{size:.2g}"
     sign = "−" if value < 0 else "+" if signed and value > 0 else ""
@@ -41,13 +47,15 @@ def percent(share: float | None, unit: str = "%", *, signed: bool = False) -> st
     if share is None:
         return ABSENT
     value = 100 * share
+    if 0 < abs(value) < _TINY:
+        return number(value, unit)
     if 99 < value < 100:
         value = min(round(value, 1), 99.9)
     elif abs(value) >= 1:
         value = round(value)
     else:
         value = float(f"{value:.1g}")
-    text = f"{value:+g}" if signed and value else f"{value:g}"
+    text = f"{value:+,.12g}" if signed and value else f"{value:,.12g}"
     return text.replace("-", "−") + (f"{NBSP}{unit}" if unit else "")
 
 
@@ -63,7 +71,7 @@ def span(interval: Interval | None, is_share: bool = False) -> str:
     if interval is None:
         return ""
     low = percent(interval.low, "") if is_share else number(interval.low)
-    mark = "†" if interval.over == "lesions" else ""
+    mark = "" if interval.over == "subjects" else "†"
     return f"{low} to {figure(interval.high, '', is_share)}{mark}"
 
 

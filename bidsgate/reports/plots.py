@@ -1,21 +1,20 @@
-"""Plots as lists of SVG elements. The template writes them out, and escapes them."""
+"""Blocks as drawings, each with its legend."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from decimal import Decimal
+from colorsys import hls_to_rgb
+from html import escape
 
-from bidsgate.reports.blocks import Axis, Curves, Dots, Row
+from bidsgate.reports.blocks import Axis, Curves, Dots, Heatmap, Row
 from bidsgate.reports.numbers import figure, span
-
-WIDTH = 420  # a phone shows this at nearly full size, and a wide page two side by side
-STYLES = 6
+from bidsgate.reports.svg import INK, LETTER, WIDTH, Drawing
 
 _LINKS_PER_PLOT = 2_500
 _EXTREMES = 3  # at each end of a crowded row, points keep their names and links
-_LETTER = 6.6  # the mean width of a letter
 _GOLDEN = 0.6180339887
 
 
@@ -25,52 +24,12 @@ class Links:
 
     anchors: dict[str, str] = field(default_factory=dict)
     left: int = 14_000
+    named: bool = True
+    """Whether all points of the present plot have."""
 
-    def afford(self, points: int) -> bool:
-        enough = points <= min(self.left, _LINKS_PER_PLOT)
-        self.left -= points * enough
-        return enough
-
-
-@dataclass(frozen=True)
-class Mark:
-    tag: str
-    attributes: dict[str, Any]
-    text: str = ""
-    tip: str = ""
-    link: str = ""
-
-
-@dataclass
-class Drawing:
-    height: float
-    marks: list[Mark] = field(default_factory=list)
-
-    def add(
-        self, tag: str, style: str, text: str = "", tip: str = "", link: str = "", **at: Any
-    ) -> None:
-        rounded = {
-            k: f"{v:.1f}".removesuffix(".0") if isinstance(v, float) else v for k, v in at.items()
-        }
-        self.marks.append(Mark(tag, {"class": style, **rounded}, text, tip, link))
-
-    def line(self, style: str, *points: tuple[float, float]) -> None:
-        self.add("path", style, d="M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in points))
-
-    def points(
-        self, style: str, points: Sequence[tuple[str, str, float, float]], links: Links, named: bool
-    ) -> None:
-        """Points as (scan, value in words, x, y), in the order of their values."""
-        style += " dense" * (len(points) > 150)
-        if not named and len(points) > 2 * _EXTREMES:
-            crowd = points[_EXTREMES:-_EXTREMES]
-            self.add(
-                "path", f"crowd {style}", d="".join(f"M{x:.0f} {y:.0f}h0" for _, _, x, y in crowd)
-            )
-            points = [*points[:_EXTREMES], *points[-_EXTREMES:]]
-        for scan, value, x, y in points:
-            link = links.anchors.get(scan, "")
-            self.add("circle", style, tip=f"{scan}: {value}", link=link, cx=x, cy=y, r=3)
+    def begin_plot(self, points: int) -> None:
+        self.named = points <= min(self.left, _LINKS_PER_PLOT)
+        self.left -= points * self.named
 
 
 @dataclass(frozen=True)
@@ -117,7 +76,7 @@ class Scale:
 
     def tick(self, value: float) -> str:
         """Unrounded, so that close ticks stay apart."""
-        text = f"{value * (100 if self.axis.percent else 1):,.8g}".replace("-", "−")
+        text = f"{Decimal(f'{value * (100 if self.axis.percent else 1):.8g}'):,f}".replace("-", "−")
         return f"{text}\u00a0%" if self.axis.percent else text
 
 
@@ -126,8 +85,50 @@ def _finite(*values: float | None) -> bool:
 
 
 def _shortened(text: str, width: float) -> str:
-    letters = max(int(width / _LETTER), 8)
+    letters = max(int(width / LETTER), 8)
     return text if len(text) <= letters else f"{text[: letters - 1]}…"
+
+
+def _points(
+    drawing: Drawing,
+    series: int,
+    points: Sequence[tuple[str, float, float, float]],
+    words: Callable[[float], str],
+    links: Links,
+) -> None:
+    """Points as (scan, value, x, y), in the order of their values."""
+    radius = 2 if len(points) > 150 else 3
+    if not links.named and len(points) > 2 * _EXTREMES:
+        crowd = "".join(f"M{x:.0f} {y:.0f}h0" for _, _, x, y in points[_EXTREMES:-_EXTREMES])
+        drawing.add("path", "crowd", series=series, d=crowd)
+        points = [*points[:_EXTREMES], *points[-_EXTREMES:]]
+    for scan, value, x, y in points:
+        tip = f"<title>{escape(scan)}: {words(value)}</title>"
+        mark = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}">{tip}</circle>'
+        if anchor := links.anchors.get(scan):
+            mark = f'<a href="#{escape(anchor)}" tabindex="-1">{mark}</a>'
+        drawing.marks.append(("point", series, mark))
+
+
+def _legend(drawing: Drawing, keys: Iterable[tuple[str, int, str]]) -> None:
+    """Below the plot, from each key's style, series and meaning."""
+    x = float(WIDTH)
+    for style, series, meaning in keys:
+        meaning = _shortened(meaning, WIDTH - 30)
+        width = 30 + 0.92 * LETTER * len(meaning)
+        if x + width > WIDTH:
+            x, drawing.height = 0.0, drawing.height + 17
+        y = drawing.height - 7
+        if style == "point":
+            drawing.add("circle", style, series=series, cx=x + 16, cy=y, r=3.5)
+        elif style == "band":
+            drawing.add("rect", style, series=series, x=x, y=y - 5, width=24, height=10)
+        else:
+            drawing.line(style, (x + 1, y), (x + 23, y), series=series)
+        if style == "interval":
+            drawing.diamond(x + 12, y)
+        drawing.add("text", "tick", meaning, x=x + 28, y=y + 4)
+        x += width + 8
 
 
 def dots(block: Dots, links: Links) -> Drawing:
@@ -138,20 +139,26 @@ def dots(block: Dots, links: Links) -> Drawing:
         end for row in block.rows if row.interval for end in (row.interval.low, row.interval.high)
     ]
     x = Scale.fit(block.axis, [*values, *pooled, *ends], 16, WIDTH - 22)
-    named = links.afford(len(values))
+    links.begin_plot(len(values))
     drawing = Drawing(0)
     for row in block.rows:
-        _draw_row(drawing, row, x, links, named)
+        _draw_row(drawing, row, x, links)
     for tick in x.ticks:
         drawing.add("text", "tick middle", x.tick(tick), x=x(tick), y=drawing.height + 10)
     drawing.height += 16
     if block.axis.label:
         drawing.add("text", "tick middle", block.axis.label, x=WIDTH / 2, y=drawing.height + 10)
         drawing.height += 16
+    keys = [("point", 0, f"one {block.point}")] * any(value is not None for value in values)
+    if any(value is not None for value in pooled):
+        keys.append(("interval", 0, block.pooled + f", with its {block.interval}" * bool(ends)))
+    _legend(drawing, keys)
+    if any(row.interval and row.interval.over != "subjects" for row in block.rows):
+        drawing.paragraph("tick", "† The interval holds for these scans only.", 70)
     return drawing
 
 
-def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links, named: bool) -> None:
+def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links) -> None:
     known = sorted(
         (value, scan) for scan, value in row.points if value is not None and _finite(value)
     )
@@ -160,7 +167,7 @@ def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links, named: bool) -
     if row.interval:
         figures += f" ({span(row.interval, x.axis.percent)})"
     top = drawing.height + 19
-    label = _shortened(row.label, WIDTH - 12 - 0.9 * _LETTER * len(figures))
+    label = _shortened(row.label, WIDTH - 12 - 0.9 * LETTER * len(figures))
     drawing.add("text", "label", label, tip=row.label * (label != row.label), x=0, y=top - 5)
     drawing.add("text", "tick end", figures, x=WIDTH, y=top - 5)
 
@@ -173,17 +180,15 @@ def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links, named: bool) -
     if x.axis.reference is not None:
         drawing.line("reference", (x(x.axis.reference), top), (x(x.axis.reference), bottom))
     points = [
-        (scan, x.words(value), x(value), top + 5 + (scatter - 4) * ((0.5 + rank * _GOLDEN) % 1))
+        (scan, value, x(value), top + 5 + (scatter - 4) * ((0.5 + rank * _GOLDEN) % 1))
         for rank, (value, scan) in enumerate(known)
     ]
-    drawing.points("s0", points, links, named)
+    _points(drawing, 0, points, x.words, links)
     level = bottom - 8
     if row.interval:
         drawing.line("interval", (x(row.interval.low), level), (x(row.interval.high), level))
     if row.value is not None:
-        drawing.add(
-            "path", "pooled", d=f"M{x(row.value):.1f} {level - 5.5}l5.5 5.5-5.5 5.5-5.5-5.5z"
-        )
+        drawing.diamond(x(row.value), level)
     drawing.height = bottom + 4
 
 
@@ -224,19 +229,55 @@ def curves(block: Curves, links: Links) -> Drawing:
         ends = max(x.low, y.low), min(x.high, y.high)
         drawing.line("reference", *((x(end), y(end)) for end in ends))
 
-    named = links.afford(sum(len(series.points) for series in block.series))
+    links.begin_plot(sum(len(series.points) for series in block.series))
     for index, series in enumerate(block.series):
-        style = f"s{index % STYLES}"
         if band := [each for each in series.band if _finite(*each)]:
             lower = [(x(across), y(low)) for across, low, _ in band]
-            drawing.line(f"band {style}", *lower, *((x(a), y(high)) for a, _, high in band[::-1]))
+            upper = [(x(across), y(high)) for across, _, high in band[::-1]]
+            drawing.line("band", *lower, *upper, series=index)
         known = sorted(
             (up, a, scan) for scan, a, up in series.points if up is not None and _finite(a, up)
         )
-        points = [(scan, f"{y.words(up)} at {x.words(a)}", x(a), y(up)) for up, a, scan in known]
-        drawing.points(style, points, links, named)
+        points = [(scan, up, x(a), y(up)) for up, a, scan in known]
+        _points(drawing, index, points, y.words, links)
     for index, series in enumerate(block.series):
         line = [(x(a), y(up)) for a, up in series.line if up is not None and _finite(a, up)]
         if line:  # its first point twice, so that a line of one point shows
-            drawing.line(f"curve s{index % STYLES}", line[0], *line)
+            drawing.line("curve", line[0], *line, series=index)
+    keys = [
+        ("curve" if series.line else "point", index, series.label)
+        for index, series in enumerate(block.series)
+        if series.label
+    ]
+    keys += [("point", 0, "one scan")] * any(s.points and not s.label for s in block.series)
+    keys += [("band", 0, block.band)] * any(series.band for series in block.series)
+    _legend(drawing, keys + [("reference", 0, "equal on both axes")] * block.diagonal)
+    return drawing
+
+
+def shading(shade: float) -> tuple[str, str]:
+    """The colours of a cell and its text. It skips the middle tones, on which no text is clear."""
+    shade = min(max(shade, 0.0), 1.0)
+    light = 0.96 - 0.3 * shade if shade < 0.6 else 0.56 - 0.28 * shade
+    parts = hls_to_rgb(205 / 360, light, 0.55 + 0.35 * shade)
+    return f"#{bytes(round(255 * part) for part in parts).hex()}", INK if shade < 0.6 else "#fff"
+
+
+def heatmap(block: Heatmap) -> Drawing:
+    """For its file. A page shows it as a table."""
+    left = min(LETTER * max(map(len, [block.corner, *block.rows])), 150)
+    width = (WIDTH - left) / len(block.columns)
+    drawing = Drawing(20)
+    drawing.add("text", "tick", _shortened(block.corner, left), x=0, y=14)
+    for place, column in enumerate(block.columns):
+        drawing.fitted("tick middle", column, left + (place + 0.5) * width, 14, width)
+    for label, cells in zip(block.rows, block.cells, strict=True):
+        top, drawing.height = drawing.height, drawing.height + 26
+        drawing.add("text", "label", _shortened(label, left + LETTER), x=0, y=top + 16)
+        for place, (shade, text) in enumerate(cell or (None, "–") for cell in cells):
+            back, front = ("#f1f4f7", INK) if shade is None else shading(shade)
+            x = left + place * width
+            drawing.add("rect", "cell", x=x + 1, y=top, width=width - 2, height=24, fill=back)
+            drawing.fitted("cell middle", text, x + width / 2, top + 16, width, fill=front)
+    drawing.paragraph("tick", "A darker cell has a higher value.", 70)
     return drawing

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import re
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from io import BytesIO
+from itertools import chain, count, zip_longest
 from typing import Any
+from urllib.parse import quote
 
 from bidsgate.reports import numbers, plots
 from bidsgate.reports.blocks import Block, Cell, Curves, Dots, Heatmap, Pictures, Table
+from bidsgate.reports.svg import Drawing
 from bidsgate.results.base import Picture
 
 _PICTURE_BYTES = 2_800_000
 _TABLE_CELLS = 16_000  # in one table; the TSV files have every row
 _OPEN_ROWS = 12  # a longer table is folded
 _NARROW_COLUMNS = 4
+_PHONE_LETTERS = 50
 
 
 @dataclass(frozen=True)
@@ -24,28 +31,44 @@ class Shown:
     kind: str
     block: Any
     wide: bool = True
-    drawing: plots.Drawing | None = None
+    drawing: str = ""
     items: Sequence[Any] = ()
     left_out: int = 0
     folded: bool = False
+    file: str = ""
+    """The address of a plot that stands alone."""
+    scrolls: bool = False
+    """Whether a phone is too narrow for it."""
 
 
 @dataclass
 class Sheet:
-    """One page's budgets. `pages` gives the address of a scan's own page, if there is one."""
+    """One page's budgets.
+
+    Attributes
+    ----------
+    pages
+        By scan, the address of its own page, if there is one.
+    folder
+        Beside the page, for the plots' `files`. Without it, the page itself holds them.
+    """
 
     pages: Mapping[str, str] = field(default_factory=dict)
+    folder: str = ""
+    files: dict[str, str] = field(default_factory=dict)
     picture_bytes: int = _PICTURE_BYTES
     links: plots.Links = field(default_factory=plots.Links)
 
-    def lay_out(self, name: str, blocks: Iterable[Block], parts_left: int = 1) -> list[Shown]:
+    def lay_out(
+        self, name: str, blocks: Iterable[Block], parts_left: int = 1, title: str = ""
+    ) -> list[Shown]:
         """One part of the page, which may use its share of what is left for pictures."""
         blocks = [block for block in blocks if not _is_empty(block)]
         self.links.anchors = {}
         tables = {i: self._table(name, b) for i, b in enumerate(blocks) if isinstance(b, Table)}
         galleries = sum(isinstance(block, Pictures) for block in blocks)
         share = self.picture_bytes // (parts_left * max(galleries, 1))
-        return [tables.get(i) or self._other(block, share) for i, block in enumerate(blocks)]
+        return [tables.get(i) or self._other(block, share, name, title) for i, block in enumerate(blocks)]
 
     def _table(self, name: str, table: Table) -> Shown:
         rows = table.rows[: _TABLE_CELLS // len(table.columns)]
@@ -61,34 +84,66 @@ class Sheet:
         wide = table.by_scan or len(table.columns) > _NARROW_COLUMNS or len(rows) > _OPEN_ROWS
         wide |= not table.title or any(len(cell) > 40 for _, _, cells in items for cell in cells)
         left_out = len(table.rows) - len(rows)
-        return Shown("table", table, wide, None, items, left_out, len(rows) > 2 * _OPEN_ROWS)
+        scrolls = _scrolls([table.columns, *(cells for _, _, cells in items[:20])])
+        folded = len(rows) > 2 * _OPEN_ROWS
+        return Shown("table", table, wide, "", items, left_out, folded, scrolls=scrolls)
 
-    def _other(self, block: Block, share: int) -> Shown:
-        if isinstance(block, Dots):
-            return Shown("plot", block, False, plots.dots(block, self.links))
-        if isinstance(block, Curves):
-            keys = [(i % plots.STYLES, each) for i, each in enumerate(block.series) if each.label]
-            return Shown("plot", block, False, plots.curves(block, self.links), keys)
+    def _other(self, block: Block, share: int, name: str, title: str) -> Shown:
+        if isinstance(block, Dots | Curves):
+            drawn = plots.dots(block, self.links) if isinstance(block, Dots) else plots.curves(block, self.links)
+            file = self._file(block, drawn, name, title)
+            return Shown("plot", block, False, drawn.inline(block.title), file=file)
         if isinstance(block, Heatmap):
-            return Shown("heatmap", block, len(block.columns) > _NARROW_COLUMNS + 1)
+            file = self._file(block, plots.heatmap(block), name, title)
+            cells = zip(block.rows, block.cells, strict=True)
+            rows = [[label, *(cell[1] if cell else "" for cell in row)] for label, row in cells]
+            wide = len(block.columns) > _NARROW_COLUMNS + 1
+            scrolls = _scrolls([[block.corner, *block.columns], *rows])
+            return Shown("heatmap", block, wide, file=file, scrolls=scrolls)
         if isinstance(block, Pictures):
-            kept: list[Picture] = []
+            kept: list[tuple[Picture, str]] = []
             for picture in block.pictures:
-                if (
-                    len(kept) < block.limit
-                    and not is_blank(picture)
-                    and len(picture.source) <= share
-                ):
-                    kept.append(picture)
-                    share -= len(picture.source)
-                    self.picture_bytes -= len(picture.source)
+                is_blank = picture.source.endswith(",")  # a saved card had no room for it
+                if len(kept) < block.limit and not is_blank and len(picture.source) <= share:
+                    kept.append((picture, _frames(picture)))
+                    size = len(picture.source) + len(kept[-1][1])
+                    share -= size
+                    self.picture_bytes -= size
             return Shown("pictures", block, items=kept, left_out=len(block.pictures) - len(kept))
         return Shown(type(block).__name__.lower(), block)
 
+    def _file(self, block: Dots | Curves | Heatmap, drawn: Drawing, name: str, title: str) -> str:
+        text = drawn.standalone(": ".join(filter(None, [title, block.title])), block.caption)
+        if not self.folder:
+            return f"data:image/svg+xml;base64,{b64encode(text.encode()).decode()}"
+        stem = "-".join(re.findall("[a-z0-9]+", f"{name} {block.title}".lower()))[:80]
+        names = chain([f"{stem}.svg"], (f"{stem}-{number}.svg" for number in count(2)))
+        file = next(each for each in names if each not in self.files)
+        self.files[file] = text
+        return quote(f"{self.folder}/{file}")
 
-def is_blank(picture: Picture) -> bool:
-    """Whether a saved card had no room for it."""
-    return picture.source.endswith(",")
+
+def _frames(picture: Picture) -> str:
+    """An animation's frames side by side, for paper; nothing for a still picture."""
+    content = b64decode(picture.source.partition(",")[2])
+    if content[30:34] != b"ANIM":  # the chunk that follows the header of an animated WebP
+        return ""
+    from PIL import Image, ImageSequence
+
+    with Image.open(BytesIO(content)) as animation:
+        frames = [frame.convert("RGB") for frame in ImageSequence.Iterator(animation)]
+    strip = Image.new("RGB", (frames[0].width * len(frames), frames[0].height))
+    for place, frame in enumerate(frames):
+        strip.paste(frame, (place * frame.width, 0))
+    strip.save(stream := BytesIO(), "JPEG", quality=75)
+    return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
+
+
+def _scrolls(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether a table is too wide for a phone, even with a line for each word."""
+    columns = zip_longest(*rows, fillvalue="")
+    longest = (max(map(len, " ".join(column).split(" "))) for column in columns)
+    return sum(letters + 1 for letters in longest) > _PHONE_LETTERS
 
 
 def _is_empty(block: Block) -> bool:
@@ -128,7 +183,7 @@ def _environment() -> Any:
         span=numbers.span,
         counted=numbers.counted,
         is_prose=_is_prose,
-        plot_width=plots.WIDTH,
+        shading=plots.shading,
     )
     return environment
 

@@ -1,6 +1,7 @@
 """What all records share."""
 
-from typing import Any, Generic, Literal, TypeVar
+from types import UnionType
+from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -34,8 +35,8 @@ class Interval(Record):
 
     low: float
     high: float
-    over: Literal["subjects", "lesions"]
-    """An interval over lesions holds for these scans only."""
+    over: Literal["subjects", "lesions", "cases"]
+    """An interval over lesions or cases holds for these scans only."""
 
 
 class Evidence(Figures):
@@ -52,6 +53,25 @@ class Picture(Record):
 
     source: str = Field(pattern=r"^data:image/(png|jpeg|webp);base64,[A-Za-z0-9+/=]*$")
     caption: str = ""
+
+
+def picture_fields(hint: Any) -> Any:
+    """Where a type holds pictures, in the form of `model_dump`'s `include` and `exclude`.
+
+    >>> picture_fields(dict[str, Picture | None])
+    {'__all__': True}
+    """
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is None and isinstance(hint, type) and issubclass(hint, BaseModel):
+        if issubclass(hint, Picture):
+            return True
+        inner = {name: picture_fields(each.annotation) for name, each in hint.model_fields.items()}
+        return {name: each for name, each in inner.items() if each}
+    found = [each for part in parts if (each := picture_fields(part))]
+    if not found:
+        return {}
+    merged = True in found or {key: value for each in found for key, value in each.items()}
+    return merged if origin in (Union, UnionType, Annotated) else {"__all__": merged}
 
 
 def without_pictures(value: Any) -> tuple[Any, int]:

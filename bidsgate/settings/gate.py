@@ -41,5 +41,12 @@ class CompareSettings(Settings):
         None, "the report's path without an extension (default: comparison)", metavar="STEM"
     )
     fail_on_regression: bool = option(
-        False, "exit 1 if a later card is worse than the first, beyond chance"
+        False, "exit 1 if a later card is worse than the first, or differs and cannot be tested"
+    )
+    margin: float | None = option(
+        None,
+        "exit 1 also unless the main figure is shown to fall by less than this, as 0.02 for Dice; "
+        "implies --fail-on-regression",
+        metavar="AMOUNT",
+        low=0,
     )

@@ -46,7 +46,8 @@ class Check:
     large
         The fall of the mean that is a regression with any number of subjects. Without these two,
         a figure with no unit where higher is better is taken for a share of 1: it collapses when it
-        loses 0.1 and three quarters, and a fall of 0.1 is large. Other figures have neither.
+        loses 0.1 and three quarters, and a fall of 0.2 is large (0.1 if it is primary). Other
+        figures have neither.
     exact
         It is measured almost without noise, so those two alone decide, even on one scan.
     fault
@@ -72,11 +73,15 @@ class Check:
         return None if isinstance(self.better, str) else self.better
 
     @property
+    def is_share(self) -> bool:
+        return self.better == "higher" and not self.unit
+
+    @property
     def falls(self) -> tuple[Fall, Fall]:
         """`collapse` and `large`, with their defaults."""
-        is_share = self.better == "higher" and not self.unit
-        collapse, large = (Fall(0.1, 0.75), Fall(0.1)) if is_share else (NEVER, NEVER)
-        return self.collapse or collapse, self.large or large
+        if not self.is_share:
+            return self.collapse or NEVER, self.large or NEVER
+        return self.collapse or Fall(0.1, 0.75), self.large or Fall(0.1 if self.primary else 0.2)
 
     def measured(self, value: float) -> float:
         """What is compared: the value, or its distance from the target."""

@@ -1,4 +1,4 @@
-"""95 % intervals and paired tests, with the subject as the unit.
+"""95 % intervals, with the subject as the unit. Experiments reach them through `pooled`.
 
 Every function takes one value per observation (a lesion, a scan or a pair of scans) and the
 subject that each belongs to. The estimate is the plain pooled one; its variance comes from leaving
@@ -23,22 +23,10 @@ Values = Sequence[float | None] | NDArray[Any]
 
 MIN_SUBJECTS = 3
 _TAIL = 0.025
-_Z = 1.959963984540054
 # A few subjects, or a score near 100 %, often show no likeness between one subject's lesions.
 # At least this much is always assumed (a between-subject SD of 0.5 on the logit scale), and more
 # with under ten subjects.
 _LEAST_CORRELATION = 0.05
-
-
-@dataclass(frozen=True)
-class Difference:
-    """The second tool's figure less the first's, on the same observations."""
-
-    value: float
-    interval: Interval | None
-    p_lower: float | None
-    """One-sided: small if the second tool's figure is lower. None if nothing can be tested."""
-    p_higher: float | None
 
 
 @dataclass(frozen=True)
@@ -84,16 +72,7 @@ class Sums:
 
     @property
     def t(self) -> float:
-        return _student(self.units)
-
-    def t_test(self) -> tuple[float, float]:
-        """One-sided p-values for a value below zero, and above it."""
-        from scipy.special import stdtr
-
-        if error := self.error:
-            lower = float(stdtr(self.units - 1, self.value / error))
-            return lower, float(stdtr(self.units - 1, -self.value / error))
-        return float(self.value >= 0), float(self.value <= 0)
+        return student(self.units)
 
 
 def proportion(hits: Values, subjects: Subjects, totals: Values | None = None) -> Interval | None:
@@ -185,7 +164,7 @@ def jackknife(
     others = np.array(without, float)
     if not np.isfinite(others).all():
         return None
-    reach = _student(len(others)) * _jackknife_error(value, others)
+    reach = student(len(others)) * _jackknife_error(value, others)
     return _around(value, reach, subjects, low, high, "subjects")
 
 
@@ -212,69 +191,12 @@ def _jackknife_error(value: float, without: NDArray[Any]) -> float:
     return error if error > 1e-12 * abs(value) else 0.0
 
 
-def _student(units: int) -> float:
+def student(units: int, tail: float = _TAIL) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(units - 1, 1 - _TAIL))
+    return float(stdtrit(units - 1, 1 - tail))
 
 
 def present(**intervals: Interval | None) -> dict[str, Interval]:
     """The intervals that exist, for a record's `intervals`."""
     return {name: interval for name, interval in intervals.items() if interval is not None}
-
-
-def paired_proportion(first: Values, second: Values, subjects: Subjects) -> Difference:
-    """For one truth value per lesion. It must convince over subjects and over lesions alike.
-
-    Over lesions, the test is McNemar's exact one and the interval is Bonett and Price's.
-
-    >>> paired_proportion([True] * 6, [False] * 6, ["a"] * 6).p_lower
-    0.015625
-    """
-    change = np.array(second, float) - np.array(first, float)
-    gained, lost, size = int((change > 0).sum()), int((change < 0).sum()), len(change) + 2
-    centre = (gained - lost) / size
-    reach = _Z * math.sqrt(((gained + lost + 2) / size - centre**2) / size)
-    return _counted(Sums.of(change, subjects), gained, lost, centre - reach, centre + reach, 1)
-
-
-def paired_rate(first: Values, second: Values, subjects: Subjects) -> Difference:
-    """For one count per scan. Over lesions, it tests whether two Poisson counts have one rate."""
-    change = np.array(second, float) - np.array(first, float)
-    pooled = Sums.of(change, subjects)
-    gained, lost = (float(np.array(each, float).sum()) for each in (second, first))
-    if pooled.over == "subjects":
-        # The subjects' spread holds the noise, so the counts need only rule out a few strays.
-        gained, lost = float(change[change > 0].sum()), float(-change[change < 0].sum())
-    centre, reach = change.mean(), _Z * math.sqrt(gained + lost + 2) / len(change)
-    return _counted(pooled, gained, lost, centre - reach, centre + reach, math.inf)
-
-
-def paired_mean(first: Values, second: Values, subjects: Subjects) -> Difference:
-    """Student's paired test on subjects, of which it needs three."""
-    change = np.array(second, float) - np.array(first, float)
-    pooled = Sums.of(change, subjects)
-    if pooled.over == "lesions":
-        return Difference(pooled.value, None, None, None)
-    # Changes that are all exactly alike have no spread to judge by, so only their signs count.
-    least = 0.0 if pooled.error else 0.5**pooled.units
-    lower, higher = (max(p, least) for p in pooled.t_test())
-    return Difference(pooled.value, mean(change, subjects), lower, higher)
-
-
-def _counted(
-    pooled: Sums, gained: float, lost: float, low: float, high: float, limit: float
-) -> Difference:
-    """The more cautious of what the counts say, and what the subjects say."""
-    from scipy.special import betainc
-
-    lower = float(betainc(lost, gained + 1, 0.5)) if lost else 1.0
-    higher = float(betainc(gained, lost + 1, 0.5)) if gained else 1.0
-    value = pooled.value
-    reach = 0.0
-    if pooled.over == "subjects":
-        reach = pooled.t * pooled.error
-        by_subjects = pooled.t_test()
-        lower, higher = max(lower, by_subjects[0]), max(higher, by_subjects[1])
-    low, high = max(min(low, value - reach), -limit), min(max(high, value + reach), limit)
-    return Difference(value, Interval(low=low, high=high, over=pooled.over), lower, higher)
