@@ -14,18 +14,26 @@ from bidsgate.engine.registry import experiments
 from bidsgate.engine.saved import pool, read_findings, read_saved
 from bidsgate.engine.segcard import Findings, build_segcard, runs_of
 from bidsgate.errors import CannotCreateError, UsageError
-from bidsgate.reports import exports, segcard_page
-from bidsgate.reports.card import described
+from bidsgate.reports import exports, write_index
+from bidsgate.reports.card import Beside, segcard_page
+from bidsgate.reports.summary import described
+from bidsgate.reports.svg import OPENING
 from bidsgate.results.base import Scores
 from bidsgate.results.card import Segcard
 from bidsgate.results.launches import Launch
 from bidsgate.results.redact import command_without_paths, shareable, without_paths
 from bidsgate.settings.base import Options, flag
 from bidsgate.settings.gate import GateSettings, SavedResults
-from bidsgate.storage.files import file_stem, write_text
+from bidsgate.storage.files import file_stem, write_text, writing
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.segcards import write_segcard
 from bidsgate.storage.tables import write_table
+
+_FILES = {
+    "cases": "a row for each case",
+    "lesions": "a row for each lesion",
+    "json": "every figure, with no picture; keep it for bidsgate compare",
+}
 
 
 def check_requirements(gate: GateSettings) -> None:
@@ -97,9 +105,11 @@ def refuse_replacing(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
 def _paths(where: Layout | Path, name: str) -> dict[str, Path]:
     stem = where.result(name, "segcard") if isinstance(where, Layout) else where
     tables = str(stem).removesuffix("_segcard")
-    return {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")} | {
-        kind: Path(f"{tables}_{kind}.tsv") for kind in ("cases", "lesions")
-    }
+    return (
+        {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")}
+        | {kind: Path(f"{tables}_{kind}.tsv") for kind in ("cases", "lesions")}
+        | {"plots": Path(f"{tables}_plots")}
+    )
 
 
 def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command: str) -> Segcard:
@@ -113,14 +123,29 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
     )
     card = build_segcard(found, read_requirements(gate.require), command_without_paths(command))
     card = described(card, found.scores)
-    html = segcard_page(card, found.scores, found.runs, subject_pages=isinstance(where, Layout))
+    files = {paths[kind].name: what for kind, what in _FILES.items()}
+    beside = Beside(paths["plots"].name, files, isinstance(where, Layout))
+    html, plots = segcard_page(card, found.scores, found.runs, beside)
+    _write_plots(paths["plots"], plots)
     for kind, table in exports.tables(found.scores).items():
         write_table(paths[kind], *table)
     write_text(paths["xml"], exports.card_junit(card))
     write_text(paths["md"], exports.card_markdown(card, found.scores))
-    write_segcard(paths["json"], card)
+    card = write_segcard(paths["json"], card, found.scores)
     write_text(paths["html"], html)
+    if isinstance(where, Layout):
+        write_index(where.root)
     return card
+
+
+def _write_plots(folder: Path, plots: Mapping[str, str]) -> None:
+    """An earlier card's plots go, and nothing else."""
+    for path in folder.glob("*.svg"):
+        with writing(path):
+            if path.name not in plots and path.read_bytes().startswith(OPENING.encode()):
+                path.unlink()
+    for name, text in plots.items():
+        write_text(folder / name, text)
 
 
 def show_segcard(card: Segcard, options: Options) -> int:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from bidsgate.api.cards import refuse_replacing, stem_of
 from bidsgate.engine.compare import compare_findings
 from bidsgate.engine.saved import read_findings
 from bidsgate.errors import UsageError
 from bidsgate.reports import comparison as report
+from bidsgate.reports.comparison_page import comparison_page
+from bidsgate.reports.pages import INDEX, write_index
 from bidsgate.results.card import Comparison
 from bidsgate.results.redact import shareable, without_paths
 from bidsgate.settings.base import Options
@@ -21,6 +25,7 @@ from bidsgate.storage.files import write_text
 from bidsgate.storage.records import write_record
 
 DEFAULT_STEM = "comparison"
+_NEAR = 4  # parts of a relative path
 
 
 def compare(*cards: PathName, **options: Any) -> Comparison:
@@ -49,8 +54,19 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
     write_record(paths["json"], comparison)
     write_text(paths["xml"], report.comparison_junit(comparison))
     write_text(paths["md"], report.comparison_markdown(comparison))
-    write_text(paths["html"], report.comparison_page(comparison, [tool.scores for tool in tools]))
+    pages = [_address(path.with_suffix(".html"), stem.parent) for path in inputs]
+    in_output = (stem.parent / INDEX).exists()
+    scores = [tool.scores for tool in tools]
+    write_text(paths["html"], comparison_page(comparison, scores, pages, INDEX * in_output))
+    if in_output:
+        write_index(stem.parent)
     return comparison
+
+
+def _address(page: Path, folder: Path) -> str:
+    """The way to a card's page, if it is short. A long one would give away the machine's paths."""
+    way = Path(os.path.relpath(page, folder))
+    return quote(way.as_posix()) if page.is_file() and len(way.parts) <= _NEAR else ""
 
 
 def show_compare(comparison: Comparison, options: Options) -> int:
@@ -60,4 +76,6 @@ def show_compare(comparison: Comparison, options: Options) -> int:
         f"{stem_of(settings.out, DEFAULT_STEM)}.html",
         sep="\n",
     )
-    return int((settings.fail_on_regression or settings.margin is not None) and comparison.regressed)
+    return int(
+        (settings.fail_on_regression or settings.margin is not None) and comparison.regressed
+    )

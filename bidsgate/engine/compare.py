@@ -64,7 +64,9 @@ def _challenge(
             name
             for name in shared
             if not any(each.experiment == name for each in found)
-            and any(without_pictures(a.score)[0] != without_pictures(b.score)[0] for a, b in pairs[name])
+            and any(
+                without_pictures(a.score)[0] != without_pictures(b.score)[0] for a, b in pairs[name]
+            )
         ],
         untouched=_untouched(pairs),
         notes=notes,
@@ -77,7 +79,12 @@ def _untouched(pairs: dict[str, Pairs]) -> list[UntouchedScan]:
     for name, own in pairs.items():
         kept = experiment(name).section.untouched
         for one, other in own:
-            if kept and one.scan not in found and (a := kept(one.score)) and (b := kept(other.score)):
+            if (
+                kept
+                and one.scan not in found
+                and (a := kept(one.score))
+                and (b := kept(other.score))
+            ):
                 found[one.scan] = UntouchedScan(
                     scan=one.scan,
                     volumes_mm3=(a.volume_mm3, b.volume_mm3),

@@ -207,7 +207,11 @@ def judge(requirements: Sequence[Requirement], evidence: Mapping[str, Any]) -> l
             finding = finding.format(_digits(value, each.bound))
         judged.append(
             Judgement(
-                requirement=each.text, figure=each.figure, value=value, met=met, finding=finding,
+                requirement=each.text,
+                figure=each.figure,
+                value=value,
+                met=met,
+                finding=finding,
                 demand=f"{_DEMANDS[each.sign]} {Decimal(f'{each.bound:.12g}'):f}",
             )
         )

@@ -91,13 +91,19 @@ def refuse_unlike(name: str, first: Findings, second: Findings, what: str) -> No
     mismatch = experiment(name).section.mismatch
     earlier = {result.scan: result.score for result in one.results}
     for result in other.results:
-        if mismatch and result.scan in earlier and (why := mismatch(earlier[result.scan], result.score)):
+        if (
+            mismatch
+            and result.scan in earlier
+            and (why := mismatch(earlier[result.scan], result.score))
+        ):
             raise DataError(
                 f"the {name} results of {first.source} and {second.source} for {result.scan} "
                 f"cannot be {what}: {why}"
             )
     own = {each.name for each in PredictionSettings.declared()} | {"seed", *experiment(name).draws}
     a, b = one.settings | one.scoring, other.settings | other.scoring
+    if a.get("tool_kind") and b.get("tool_kind"):  # each kind is scored in its own way
+        own.remove("tool_kind")
     if differing := sorted(key for key in (a.keys() & b.keys()) - own if a[key] != b[key]):
         key = differing[0]
         raise DataError(

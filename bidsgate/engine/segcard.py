@@ -15,7 +15,6 @@ from bidsgate.results.card import COST, Cost, Details, Run, Segcard, Verdict
 from bidsgate.results.launches import Launch, Tool
 
 
-
 @dataclass(frozen=True)
 class Findings:
     """All that is known of one tool."""
@@ -47,7 +46,9 @@ def runs_of(launches: Sequence[Launch]) -> list[Run]:
 def build_segcard(found: Findings, requirements: Sequence[Requirement], command: str) -> Segcard:
     scores = {name: found.scores[name] for name in experiments() if name in found.scores}
     evidence = {
-        evidence_key(name): each.summary.model_dump(mode="json", exclude=picture_fields(type(each.summary)))
+        evidence_key(name): each.summary.model_dump(
+            mode="json", exclude=picture_fields(type(each.summary))
+        )
         for name, each in scores.items()
         if each.summary
     }

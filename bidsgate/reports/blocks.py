@@ -27,6 +27,11 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Bullets:
+    rows: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Table:
     """Numbers are rounded for reading, and None reads n/a.
 
@@ -143,4 +148,4 @@ class Pictures:
     limit: int = 24
 
 
-Block = Heading | Text | Table | Dots | Curves | Heatmap | Pictures
+Block = Heading | Text | Bullets | Table | Dots | Curves | Heatmap | Pictures

@@ -2,149 +2,118 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import bidsgate
-from bidsgate.engine.registry import evidence_key, experiment, experiments
-from bidsgate.reports import cost
+from bidsgate.engine.registry import evidence_key, experiment
+from bidsgate.reports import cost, summary
 from bidsgate.reports.blocks import Block, Table, Text
-from bidsgate.reports.numbers import NBSP, counted, figure, span
-from bidsgate.reports.pages import HASH_DIGITS, hashes_text, settings_text
-from bidsgate.reports.render import Sheet, Shown, render
-from bidsgate.reports.section import Headline
+from bidsgate.reports.glossary import glossary
+from bidsgate.reports.numbers import counted, listed
+from bidsgate.reports.pages import (
+    HASH_DIGITS,
+    INDEX,
+    Part,
+    hashes_text,
+    scan_address,
+    settings_text,
+)
+from bidsgate.reports.render import Sheet, render
+from bidsgate.reports.summary import AllScores
 from bidsgate.results.base import Failure, Scores
-from bidsgate.results.card import COST, Cost, Run, Segcard, Verdict
+from bidsgate.results.card import COST, Cost, Judgement, Run, Segcard, Verdict
 from bidsgate.results.redact import shareable
 
-AllScores = Mapping[str, Scores[Any, Any]]
-
-THESE_SCANS_ONLY = "† This 95 % interval is over lesions, and holds for these scans only."
-
-_HEADLINES = 4
 _REQUIREMENTS = 4
-_WEAKNESSES = 4
-_LEAST_SEVERITY = 0.02
 _REASON_LETTERS = 600
 _STAGES = {"prepare": "refused", "run": "the tool failed", "score": "not scored"}
 
 
 @dataclass(frozen=True)
-class Topic:
-    """A line of the summary. Without headlines it is missing, and `remedy` says what to do."""
+class Beside:
+    """The names of what lies beside a card, for its links."""
 
-    key: str
-    title: str
-    scope: str = ""
-    headlines: list[Headline] = field(default_factory=list)
-    remedy: str = ""
-
-
-@dataclass(frozen=True)
-class Part:
-    key: str
-    title: str
-    lead: str
-    shown: Sequence[Shown]
-
-
-def topics(card: Segcard, scores: AllScores) -> list[Topic]:
-    """Everything that the card has or lacks, always in the same order."""
-    found = []
-    for name in experiments():
-        if (key := evidence_key(name)) not in (*card.evidence, *card.missing):
-            continue
-        own = experiment(name).section
-        if key in card.evidence and (total := scores[name].summary):
-            scope = f"{counted(total.scans, 'scan')}, {counted(total.subjects, 'subject')}"
-            headlines = list(own.headlines(scores[name]))[:_HEADLINES]
-            found.append(Topic(key, own.title, scope, headlines))
-        elif key in card.missing:
-            scope = "no scan could be scored" if name in scores else ""
-            found.append(Topic(key, own.title, scope, remedy=own.command))
-    if COST in card.evidence:
-        spent = Cost.model_validate(card.evidence[COST])
-        scope = counted(spent.launches, "launch", "launches")
-        found.append(Topic(COST, cost.TITLE, scope, list(cost.headlines(spent))))
-    elif COST in card.missing:
-        found.append(Topic(COST, cost.TITLE, remedy=cost.COMMAND))
-    return found
-
-
-def described(card: Segcard, scores: AllScores) -> Segcard:
-    """The card with its first page's figures and weakest points in its verdict."""
-    lines = []
-    for topic in topics(card, scores):
-        lines += [f"{topic.title} ({topic.scope})"] * bool(topic.headlines)
-        for each in topic.headlines:
-            value = figure(each.value, each.unit, each.percent)
-            interval = f" ({span(each.interval, each.percent)})" * bool(each.interval)
-            lines.append(f"  {each.label}: {value}{interval}; {each.of}".replace(NBSP, " "))
-    if any("†" in line for line in lines):
-        lines.append(THESE_SCANS_ONLY)
-    words = {"headlines": lines, "weakest_points": _weakest_points(scores)}
-    return card.model_copy(update={"verdict": card.verdict.model_copy(update=words)})
-
-
-def _weakest_points(scores: AllScores) -> list[str]:
-    """The most severe, with each experiment's worst ahead of another's like it."""
-    ranked = []
-    for name, each in _scored(scores).items():
-        own = sorted(
-            experiment(name).section.weaknesses(each), key=lambda weakness: -weakness.severity
-        )
-        ranked += [
-            (weakness.severity * 0.7**rank, weakness.text)
-            for rank, weakness in enumerate(own)
-            if weakness.severity >= _LEAST_SEVERITY
-        ]
-    return [text for _, text in sorted(ranked, key=lambda item: -item[0])[:_WEAKNESSES]]
+    plots: str
+    files: Mapping[str, str]
+    """Each with what it holds."""
+    subject_pages: bool
 
 
 def segcard_page(
     card: Segcard,
     scores: AllScores,
     runs: Sequence[Run] = (),
-    *,
-    subject_pages: bool = False,
+    beside: Beside | None = None,
     kind: str = "segcard",
-) -> str:
-    """The card's HTML. With `subject_pages`, a scan's row leads to `<subject>.html` beside it."""
-    results = [result for each in scores.values() for result in each.results]
-    linked = [r for r in results if subject_pages and r.subject.removeprefix("sub-").isalnum()]
-    sheet = Sheet({result.scan: f"{result.subject}.html" for result in linked})
+) -> tuple[str, dict[str, str]]:
+    """The card's HTML, and by name the files that it expects in the folder `beside.plots`."""
+    sheet = Sheet(folder=beside.plots if beside else "")
+    linked = bool(beside and beside.subject_pages)
     parts = []
 
-    def add(key: str, title: str, lead: str, blocks: Any, parts_left: int = 1) -> None:
-        parts.append(Part(key, title, lead, sheet.lay_out(key, blocks, parts_left)))
+    def add(key: str, title: str, lead: str, blocks: Iterable[Block], left: int = 1) -> None:
+        parts.append(Part(key, title, lead, sheet.lay_out(key, blocks, left, title)))
 
-    judged = card.verdict.requirements
+    judged = sorted(card.verdict.requirements, key=lambda each: each.met)
     if len(judged) > _REQUIREMENTS:
-        rows = [[j.requirement, "met" if j.met else "MISSED", j.finding] for j in judged]
-        add("requirements", "Requirements", "", [Table("", ["Bound", "Result", "Finding"], rows)])
+        add("requirements", "Requirements", "", [requirements_table(judged)])
     if card.failures:
-        add("failures", "Failures", "", _failures(card.failures))
-    scored = _scored(scores)
+        sheet.pages = {f.scan: scan_address(f, f.experiment) for f in card.failures if linked}
+        add("failures", "Failed cases", "", _failures(card.failures))
+    scored = summary.scored(scores)
     for index, (name, each) in enumerate(scored.items()):
         own = experiment(name).section
+        sheet.pages = {r.scan: scan_address(r, name) for r in each.results if linked}
         add(evidence_key(name), own.title, own.question, own.body(each), len(scored) - index)
+    sheet.pages = {}
     if runs:
         spent = Cost.model_validate(card.evidence[COST])
         add(COST, cost.TITLE, cost.QUESTION, cost.body(spent, runs))
     add("provenance", "Provenance", "", _provenance(card, scores))
-    return render(
+    topics = summary.topics(card, scores)
+    tiles = {f"{topic.key}.{each.name}" for topic in topics for each in topic.headlines}
+    html = render(
         "card.html",
         title=card.segmenter,
         kind=kind,
         version=card.bidsgate_version,
         card=card,
-        topics=topics(card, scores),
-        weaknesses=card.verdict.weakest_points,
-        requirements=sorted(judged, key=lambda each: each.met)[:_REQUIREMENTS],
+        topics={topic.key: topic for topic in topics},
+        leading=summary.leading(topics),
+        unscored=summary.unscored(scores),
+        steps=summary.next_steps(card, scores),
+        requirements=[
+            (each, summary.explained(each), _anchor(each, tiles, parts))
+            for each in judged[:_REQUIREMENTS]
+        ],
+        missed={each.figure: each for each in judged if not each.met},
+        names={evidence_key(name): name for name in scored},
         parts=parts,
         methods=_methods(card, scored),
+        glossary=glossary(scored),
+        files=[(quote(name), name, what) for name, what in beside.files.items()] if beside else [],
+        index=INDEX * linked,
     )
+    return html, sheet.files
+
+
+def requirements_table(judged: Sequence[Judgement]) -> Table:
+    rows = [
+        ["met" if j.met else "MISSED", f"{j.label}: {summary.explained(j)}", j.requirement]
+        for j in judged
+    ]
+    return Table("", ["Result", "Finding", "Requirement"], rows)
+
+
+def _anchor(judged: Judgement, tiles: set[str], parts: Sequence[Part]) -> str:
+    """The figure's tile, or else its section, if the card has one."""
+    key = judged.figure.partition(".")[0]
+    if judged.figure in tiles:
+        return judged.figure.replace(".", "-")
+    return key * any(part.key == key for part in parts)
 
 
 def scorecard(scores: Scores[Any, Any]) -> str:
@@ -154,22 +123,18 @@ def scorecard(scores: Scores[Any, Any]) -> str:
     card = Segcard(
         segmenter=scores.pipeline,
         bidsgate_version=bidsgate.__version__,
-        verdict=Verdict.of([], scores.failures),
+        verdict=Verdict.of([], scores.failures, bool(scores.summary)),
         evidence={key: {}} if scores.summary else {},
         missing=[] if scores.summary else [key],
         failures=scores.failures,
     )
     alone = {scores.experiment: scores}
-    return segcard_page(described(card, alone), alone, kind="scorecard")
-
-
-def _scored(scores: AllScores) -> AllScores:
-    return {name: scores[name] for name in experiments() if name in scores and scores[name].summary}
+    return segcard_page(summary.described(card, alone), alone, kind="scorecard")[0]
 
 
 def _failures(failures: Sequence[Failure]) -> Iterator[Block]:
     yield Text(
-        f"{counted(len(failures), 'failure')}. A scan that could not be scored is in no figure, "
+        f"{counted(len(failures), 'case')} failed. A scan that was not scored is in no figure, "
         "unless its section says that it counts at the worst, so the figures may flatter the tool.",
         warning=True,
     )
@@ -183,7 +148,7 @@ def _failures(failures: Sequence[Failure]) -> Iterator[Block]:
         ]
         for f in failures
     ]
-    yield Table("", ["Scan", "Experiment", "What happened", "Why"], rows)
+    yield Table("", ["Scan", "Experiment", "What happened", "Why"], rows, by_scan=True)
 
 
 def _provenance(card: Segcard, scores: AllScores) -> Iterator[Block]:
@@ -215,12 +180,16 @@ def _provenance(card: Segcard, scores: AllScores) -> Iterator[Block]:
 def _methods(card: Segcard, scores: AllScores) -> str:
     sentences = [f"{card.segmenter} was tested with bidsgate {card.bidsgate_version}."]
     sentences += [experiment(name).section.methods(each) for name, each in scores.items()]
+    seeds = {str(each.settings["seed"]) for each in scores.values() if "seed" in each.settings}
+    if seeds and not all("seed" in sentence for sentence in sentences[1:]):
+        sentences.append(f"The random seed was {listed(sorted(seeds))}.")
     sizes = {each.summary.subjects >= 3 for each in scores.values() if each.summary}
     if True in sizes:
         sentences.append(
             "95 % confidence intervals treat the subject as the unit: they are Student's, with a "
-            "leave-one-subject-out variance, widened for proportions and counts to an exact "
-            "binomial or Poisson interval where that is wider."
+            "leave-one-subject-out variance (Efron and Stein, 1981), widened for proportions and "
+            "counts to an exact binomial (Clopper and Pearson, 1934) or Poisson (Garwood, 1936) "
+            "interval where that is wider."
         )
     if False in sizes:
         sentences.append(

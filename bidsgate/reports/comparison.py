@@ -1,159 +1,181 @@
-"""A comparison as a page, and for CI systems."""
+"""A comparison in words, for the terminal and for CI systems."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from statistics import fmean
+from typing import get_args
 
 from bidsgate.engine.registry import experiment
 from bidsgate.reports import exports
-from bidsgate.reports.blocks import Axis, Block, Cell, Dots, Heading, Pictures, Row, Table, Text
-from bidsgate.reports.card import AllScores
-from bidsgate.reports.lesion_pictures import LEGEND, pictured
-from bidsgate.reports.numbers import counted, figure, listed, span
-from bidsgate.reports.render import Sheet, render
-from bidsgate.results.card import Challenger, Comparison, Contrast
+from bidsgate.reports.blocks import Table
+from bidsgate.reports.numbers import NBSP, counted, figure, listed, number, span
+from bidsgate.results.card import Challenger, Comparison, Contrast, Status
 
+HOW = (
+    "A difference is the later tool's figure less the first's, on what both scored. A figure is "
+    "worse if it collapses on a scan, if its mean falls by a large amount, or if it falls beyond "
+    "chance, which is when its interval leaves out zero. With one later tool, the main figure has "
+    "a 95 % interval. The others are wider, to allow for their number († over lesions, for these "
+    "scans only). Inconclusive does not mean equal: the interval says how large a change may be."
+)
 _FINDINGS = {
     "worse": "WORSE",
     "better": "better",
+    "identical": "identical",
+    "tolerated": "within the margin",
     "unclear": "inconclusive",
-    "untested": "untested: under 3 subjects",
+    "untested": "UNTESTED: under 3 subjects",
 }
-_HOW = (
-    "Differences are the later tool's figure less the first's, on what both scored, with 95 % "
-    "intervals over subjects († over lesions, for these scans only). A figure is called worse or "
-    "better only beyond chance over all figures together, so an interval may exclude zero "
-    "without that. Inconclusive does not mean equal: the interval says how large a change may be."
-)
+_NAMED_SCANS = 4
 
 
-def outcome(comparison: Comparison) -> tuple[str, str]:
-    """The stamp's style and word."""
-    findings = {each.finding for other in comparison.others for each in other.contrasts}
-    if comparison.regressed:
-        return "failed", "Regression"
-    if findings <= {"untested"}:
-        return "incomplete", "Too few subjects"
-    return ("passed", "Improved") if "better" in findings else ("measured", "No clear change")
+def status(comparison: Comparison) -> Status:
+    """The worst of the later tools'."""
+    return min((other.status for other in comparison.others), key=get_args(Status).index)
 
 
 def sentence(first: str, other: Challenger) -> str:
-    """What a tool changed, in words."""
-    parts = []
-    for finding in ("worse", "better"):
-        if labels := [each.label for each in other.contrasts if each.finding == finding]:
-            parts.append(f"is {finding} than {first} ({'; '.join(labels)})")
-    if other.new_failures:
-        parts.append(f"has {counted(len(other.new_failures), 'new failure')}")
-    said = ". It ".join(parts) or f"shows no clear difference from {first}"
+    """What became of a tool."""
+    said = {
+        "regression": "is worse than",
+        "undecided": "is not shown to be as good as",
+        "improved": "is better than",
+        "no clear change": "shows no clear difference from",
+        "identical": "has the same figures as",
+    }
+    return f"{other.segmenter} {said[other.status]} {first}."
+
+
+def reasons(other: Challenger) -> list[str]:
+    """Why, a sentence or two for each cause, with those that fail the gate first."""
+    found = [_lacks(name) for name in other.lacking]
+    if failures := other.new_failures:
+        scans = _some(list(dict.fromkeys(each.scan for each in failures)))
+        found.append(f"It has {counted(len(failures), 'new failure')}, on {scans}.")
+    found += [_worse(each) for each in other.contrasts if each.finding == "worse"]
+    found += [f"Its {name} results differ, and have no figure to test." for name in other.untested]
+    if untested := [each for each in other.contrasts if each.finding == "untested"]:
+        names = _some([label(each) for each in untested])
+        found.append(f"What changed cannot be tested with under three subjects: {names}.")
+    for each in other.contrasts:
+        if each.finding == "better":
+            found.append(f"{_moved(each)}, which is better.")
+        elif each.main and each.finding in ("unclear", "untested", "tolerated"):
+            found.append(_undecided(each))
     if changes := [each.change for each in other.changed_lesions]:
-        lost = counted(changes.count("lost"), "lesion")
-        said += f". It loses {lost} and gains {changes.count('gained'):,}"
-    if untested := sum(each.finding == "untested" for each in other.contrasts):
-        said += f". {counted(untested, 'figure')} cannot be tested with under three subjects"
-    return f"{other.segmenter} {said}."
+        gained, lost = (counted(changes.count(each), "lesion") for each in ("gained", "lost"))
+        found.append(f"Of the injected lesions, it loses {lost} and gains {gained}.")
+    return found
+
+
+def label(each: Contrast) -> str:
+    return each.label + ("" if each.target is None else f", distance from {number(each.target)}")
+
+
+def _lacks(name: str) -> str:
+    own, _, figure_name = name.partition(".")
+    if not figure_name:
+        return f"Its card lacks the {own} experiment; run it with --experiments {own} too."
+    labels = {check.name: check.label for check in experiment(own).section.checks}
+    return f"Its card has no value for a figure of {own}: {labels[figure_name]}."
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED_SCANS
+    return listed([*names[:_NAMED_SCANS], *[f"{more:,} more"] * (more > 0)])
+
+
+def _amount(each: Contrast, value: float, signed: bool = False) -> str:
+    return figure(value, each.unit, each.kind == "proportion", signed)
+
+
+def _moved(each: Contrast) -> str:
+    title = experiment(each.experiment).section.title
+    before, after = _amount(each, each.first), _amount(each, each.second)
+    way = f"stays at {after}" if before == after else f"goes from {before} to {after}"
+    return f"{label(each)} ({title}) {way}"
+
+
+def _worse(each: Contrast) -> str:
+    text = _moved(each)
+    if each.collapsed:
+        text += f", and collapses on {_some(each.collapsed)}"
+    elif each.margin is not None:
+        text += f", which is not shown to be within the margin of {_amount(each, each.margin)}"
+    return f"{each.fault} {text}.".lstrip()
+
+
+def _undecided(each: Contrast) -> str:
+    text = _moved(each)
+    if each.margin is not None:
+        shown = "is shown" if each.finding == "tolerated" else "is not shown"
+        text += f", and {shown} to be within the margin of {_amount(each, each.margin)}"
+    if each.subjects_needed:
+        return f"{text}. About {each.subjects_needed:,} subjects would decide it."
+    return f"{text}." + " No cohort of a usual size would decide it." * (each.finding == "unclear")
 
 
 def _cells(each: Contrast) -> list[str]:
-    share = each.kind == "proportion"
+    share, finding = each.kind == "proportion", _FINDINGS[each.finding]
+    if each.collapsed:
+        finding += f": collapsed on {counted(len(each.collapsed), 'scan')}"
+    elif each.grounds == ["large fall"]:
+        finding += ": a large change on these scans"
+    elif each.finding == "tolerated" and not each.interval:
+        finding = "no large change"
+    interval = span(each.interval, share)
     return [
-        each.label,
-        figure(each.first, each.unit, share),
-        figure(each.second, each.unit, share),
-        figure(each.difference, each.unit, share, signed=True).replace("%", "points"),
-        span(each.interval, share).replace("%", "points") or "n/a",
-        _FINDINGS[each.finding],
+        label(each) + " (main figure)" * each.main,
+        _amount(each, each.first),
+        _amount(each, each.second),
+        _amount(each, each.difference, signed=True).replace("%", "points"),
+        interval.replace("%", "points") or "n/a",
+        finding,
         f"{each.pairs:,} in {counted(each.subjects, 'subject')}",
     ]
 
 
-def _tables(first: str, other: Challenger) -> Iterator[tuple[str, list[str], list[Contrast]]]:
-    columns = ["Figure", first, other.segmenter, "Difference", "95 % interval", "Finding", "Pairs"]
+def tables(first: str, other: Challenger) -> Iterator[tuple[Table, list[Contrast]]]:
+    """For each experiment."""
+    columns = ["Figure", first, other.segmenter, "Difference", "Interval", "Finding", "Pairs"]
     for name, group in groupby(other.contrasts, lambda each: each.experiment):
-        yield experiment(name).section.title, columns, list(group)
+        own = list(group)
+        yield Table(experiment(name).section.title, columns, [*map(_cells, own)]), own
 
 
-def _blocks(first: str, other: Challenger, before: AllScores, after: AllScores) -> Iterator[Block]:
-    yield Heading(f"{other.segmenter} against {first}")
-    yield Text(sentence(first, other), warning=other.regressed)
-    yield from (Text(note, warning=True) for note in other.notes)
-    failures = [[each.scan, each.experiment, each.reason] for each in other.new_failures]
-    yield Table("New failures", ["Scan", "Experiment", "Why"], failures)
-    for title, columns, group in _tables(first, other):
-        yield Table(title, columns, [_cells(each) for each in group])
-        shares = [each for each in group if each.kind == "proportion"]
-        rest = [each for each in group if each not in shares]
-        # An experiment with many figures plots its first few, and any that changed.
-        rest = [each for i, each in enumerate(rest) if i < 3 or each.finding in ("worse", "better")]
-        yield from map(_plot, filter(None, [shares, *([each] for each in rest)]))
-    for change, scores, found, missed in (
-        ("lost", after, first, other.segmenter),
-        ("gained", before, other.segmenter, first),
-    ):
-        changed = [each for each in other.changed_lesions if each.change == change]
-        by_scan = {(name, r.scan): r for name, each in scores.items() for r in each.results}
-        pictures = []
-        rows: list[list[Cell]] = []
-        for each in sorted(changed, key=lambda each: -each.nominal_volume_mm3):
-            outcomes = experiment(each.experiment).section.outcomes
-            assert outcomes
-            lesion = list(outcomes(by_scan[each.experiment, each.scan].score))[each.position]
-            pictures.append(pictured(each.scan, lesion, lesion.outcome))
-            rows.append(
-                [each.scan, each.experiment, each.index, each.nominal_volume_mm3, lesion.outcome]
-            )
-        title = f"{counted(len(changed), 'lesion')} that {found} recovers and {missed} does not"
-        caption = f"The prediction shown is that of {missed}."
-        yield Pictures(title, list(filter(None, pictures)), caption, LEGEND)
-        if len(changed) > 24 or not all(pictures):
-            yield Table(title, ["Scan", "Experiment", "Lesion", "mm³", "Outcome"], rows)
-
-
-def _plot(group: Sequence[Contrast]) -> Dots:
-    first = group[0]
-    rows = [Row(c.label, list(c.by_scan.items()), c.difference, c.interval) for c in group]
-    if first.kind == "proportion":
-        axis = Axis("difference; higher is better", -0.1, 0.1, percent=True, reference=0)
-    else:
-        unit = f" in {first.unit}" if first.unit else ""
-        axis = Axis(f"difference{unit}; {first.better} is better", reference=0)
-    return Dots("", rows, axis)
-
-
-def comparison_page(comparison: Comparison, scores: Sequence[AllScores]) -> str:
-    """`scores` are each tool's, in the comparison's order."""
-    sheet, others = Sheet(), comparison.others
-    shown = []
-    for place, other in enumerate(others):
-        blocks = _blocks(comparison.first, other, scores[0], scores[place + 1])
-        shown += sheet.lay_out("row", blocks, len(others) - place)
-    shown += sheet.lay_out("row", [Heading("How to read this"), Text(_HOW)])
-    findings = [each.finding for other in others for each in other.contrasts]
-    counts = f"{findings.count('worse')} worse and {findings.count('better')} better"
-    return render(
-        "page.html",
-        title=listed([comparison.first, *(other.segmenter for other in others)]),
-        lead="The same cases, paired lesion by lesion. Each point is a scan.",
-        kind="comparison",
-        verdict=(*outcome(comparison), f"Of {counted(len(findings), 'figure')}, {counts}."),
-        shown=shown,
-        version=comparison.bidsgate_version,
+def untouched(first: str, other: Challenger) -> list[str]:
+    """How the tools differ where nothing was injected, if both cards say."""
+    if not (scans := other.untouched):
+        return []
+    ml = [number(fmean(each.volumes_mm3[i] for each in scans) / 1000, "ml") for i in (0, 1)]
+    lesions = [number(fmean(each.lesions[i] for each in scans)) for i in (0, 1)]
+    text = (
+        f"On an untouched scan, {first} marks {ml[0]} in {lesions[0]} lesions on average, and "
+        f"{other.segmenter} marks {ml[1]} in {lesions[1]}."
     )
+    if dice := [each.dice for each in scans if each.dice is not None]:
+        text += f" The mean Dice between them is about {number(fmean(dice))}."
+    return [text]
 
 
 def _finding(each: Contrast) -> str:
     _, first, second, difference, interval, finding, _ = _cells(each)
-    return f"{first} to {second}, {difference} ({interval}): {finding}"
+    if each.finding == "identical":
+        return f"{first}: {finding}"
+    return f"{first} to {second}, {difference}{f' ({interval})' * bool(each.interval)}: {finding}"
 
 
 def comparison_lines(comparison: Comparison) -> list[str]:
     """What to print."""
     lines = []
     for other in comparison.others:
-        lines += [f"{each.label} ({each.experiment}): {_finding(each)}" for each in other.contrasts]
-        lines += [*other.notes, sentence(comparison.first, other)]
-    return lines
+        lines += [f"{label(c)} ({c.experiment}): {_finding(c)}" for c in other.contrasts]
+        lines += [*untouched(comparison.first, other), *other.notes]
+        lines.append(f"{other.status.capitalize()}: {sentence(comparison.first, other)}")
+        lines += [f"  {reason}" for reason in reasons(other)]
+    return [line.replace(NBSP, " ") for line in lines]
 
 
 def comparison_junit(comparison: Comparison) -> str:
@@ -161,20 +183,28 @@ def comparison_junit(comparison: Comparison) -> str:
     for other in comparison.others:
         group = f"bidsgate.compare.{other.segmenter}"
         tests += [
-            (group, f"{each.experiment}.{each.name}", _finding(each), each.finding != "worse")
+            (
+                group,
+                f"{each.experiment}.{each.name}",
+                f"{_finding(each)}. {each.fault}".rstrip(),
+                each.finding != "worse" and not each.undecided,
+            )
             for each in other.contrasts
         ]
         tests += [(group, f"{f.experiment}: {f.scan}", f.reason, False) for f in other.new_failures]
+        tests += [(group, name, _lacks(name), False) for name in other.lacking]
+        tests += [(group, name, "it has no figure to test", False) for name in other.untested]
     return exports.junit(f"bidsgate: against {comparison.first}", tests)
 
 
 def comparison_markdown(comparison: Comparison) -> str:
-    lines = [f"## {outcome(comparison)[1]}", ""]
+    lines, first = [f"## {status(comparison).capitalize()}", ""], comparison.first
     for other in comparison.others:
-        lines += [exports.plain(sentence(comparison.first, other)), ""]
-        for title, columns, group in _tables(comparison.first, other):
-            lines += exports.markdown_table([title, *columns[1:]], map(_cells, group))
+        said = exports.plain(sentence(first, other))
+        lines += exports.markdown_list(said, reasons(other)) or [said, ""]
+        for table, _ in tables(first, other):
+            lines += exports.markdown_table([table.title, *table.columns[1:]], table.rows)
         failures = [f"{each.scan}: {each.reason}" for each in other.new_failures[:20]]
         lines += exports.markdown_list("New failures", failures)
-        lines += exports.markdown_list("Notes", other.notes)
-    return "\n".join([*lines, _HOW]) + "\n"
+        lines += exports.markdown_list("Notes", [*untouched(first, other), *other.notes])
+    return "\n".join([*lines, HOW]) + "\n"

@@ -9,14 +9,15 @@ from typing import Any
 from xml.etree import ElementTree
 
 from bidsgate.engine.registry import experiment
-from bidsgate.reports.card import THESE_SCANS_ONLY, AllScores, topics
+from bidsgate.reports.card import requirements_table
 from bidsgate.reports.numbers import figure, span
+from bidsgate.reports.summary import THESE_SCANS_ONLY, AllScores, next_steps, topics
+from bidsgate.reports.svg import xml_safe
 from bidsgate.results.card import Segcard
 from bidsgate.results.redact import without_paths
 
 _NAMING = ("experiment", "subject", "session", "scan")
 _SHOWN_FAILURES = 20
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 # A test of a JUnit file: its group, its name, what was found, and whether that is a pass.
 Test = tuple[str, str, str, bool]
@@ -34,7 +35,7 @@ def junit(suite: str, tests: Sequence[Test]) -> str:
             ElementTree.SubElement(case, "failure", message=finding).text = finding
     ElementTree.indent(root)
     text = ElementTree.tostring(root, encoding="unicode")
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{_NOT_IN_XML.sub("?", text)}\n'
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{xml_safe(text)}\n'
 
 
 def card_junit(card: Segcard) -> str:
@@ -47,6 +48,8 @@ def card_junit(card: Segcard) -> str:
         (f"bidsgate.cases.{each.experiment}", each.scan, each.reason, False)
         for each in card.failures
     ] or [("bidsgate.cases", "no case failed", "", True)]
+    if card.verdict.exit_code and all(test[3] for test in tests):
+        tests.append(("bidsgate.cases", "a scan was scored", card.verdict.summary, False))
     return junit(f"bidsgate: {card.segmenter}", tests)
 
 
@@ -60,7 +63,7 @@ def plain(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|#~$@])", r"\\\1", text)
 
 
-def markdown_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+def markdown_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
     """The lines of a table and a blank one; none if it has no row."""
     lines = [f"| {' | '.join(map(plain, row))} |" for row in (columns, *rows)]
     return [lines[0], "|---" * len(columns) + "|", *lines[1:], ""] if lines[1:] else []
@@ -84,9 +87,7 @@ def card_markdown(card: Segcard, scores: AllScores) -> str:
         for topic in every
         for h in topic.headlines
     ]
-    judged = [
-        [j.requirement, "met" if j.met else "MISSED", j.finding] for j in verdict.requirements
-    ]
+    judged = requirements_table(verdict.requirements)
     failures = [f"{f.scan} ({f.experiment}): {f.reason}" for f in card.failures[:_SHOWN_FAILURES]]
     if more := len(card.failures) - len(failures):
         failures.append(f"and {more:,} more")
@@ -95,14 +96,16 @@ def card_markdown(card: Segcard, scores: AllScores) -> str:
         "",
         verdict.summary,
         "",
-        *markdown_table(["Requirement", "Result", "Finding"], judged),
+        *markdown_table(judged.columns, judged.rows),
+        *markdown_list("Failed cases", failures),
+        *markdown_list("Weakest points", verdict.weakest_points),
         *markdown_table(["Evidence", "Figure", "Value", "95 % interval", "Of"], figures),
         *([THESE_SCANS_ONLY, ""] if any("†" in row[3] for row in figures) else []),
-        *markdown_list("Weakest points", verdict.weakest_points),
-        *markdown_list("Failures", failures or ["None."]),
-        *markdown_list("Notes", card.notes),
         *markdown_list(
-            "Not measured", [f"{t.title}: {t.remedy}" for t in every if not t.headlines]
+            "Notes", [*(f"{t.title}: {t.caveat}" for t in every if t.caveat), *card.notes]
+        ),
+        *markdown_list(
+            "Not measured", [f"{step.title}: {step.command}" for step in next_steps(card, scores)]
         ),
         f"bidsgate {card.bidsgate_version} tests software, not disease.",
     ]

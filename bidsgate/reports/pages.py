@@ -3,24 +3,85 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import bidsgate
+from bidsgate.engine.registry import experiments
 from bidsgate.reports.blocks import Block, Heading, Pictures, Table, Text
+from bidsgate.reports.glossary import glossary
 from bidsgate.reports.numbers import number
-from bidsgate.reports.render import Sheet, render
+from bidsgate.reports.render import Sheet, Shown, render
+from bidsgate.results.base import Failure, ScanResult
 from bidsgate.results.cases import CaseManifest, Gallery
 from bidsgate.results.redact import without_paths
+from bidsgate.storage.files import write_text
 
 HASH_DIGITS = 12
+INDEX = "bidsgate_index.html"
+
+
+@dataclass(frozen=True)
+class Part:
+    """A section of a page, which the bar of links leads to."""
+
+    key: str
+    title: str
+    lead: str
+    shown: Sequence[Shown]
 
 
 def page(title: str, blocks: Iterable[Block], lead: str = "", kind: str = "report") -> str:
     """One offline HTML file. `lead` stands under the title, and `kind` above it."""
-    shown = Sheet().lay_out("row", blocks)
-    return render(
-        "page.html", title=title, lead=lead, kind=kind, shown=shown, version=bidsgate.__version__
+    sheet, split = Sheet(), list[tuple[str, list[Block]]]([("", [])])
+    for block in blocks:
+        if isinstance(block, Heading):
+            split.append((block.text, []))
+        else:
+            split[-1][1].append(block)
+    opening, *parts = (
+        Part(f"part{place}", name, "", sheet.lay_out(f"part{place}", own, len(split) - place, name))
+        for place, (name, own) in enumerate(split)
     )
+    return render_page(title, lead, kind, opening.shown, parts)
+
+
+def render_page(
+    title: str, lead: str, kind: str, shown: Sequence[Shown], parts: Sequence[Part], **more: Any
+) -> str:
+    values = {"verdict": None, "links": (), "glossary": (), "index": ""} | more
+    return render(
+        "page.html",
+        title=title,
+        lead=lead,
+        kind=kind,
+        shown=shown,
+        parts=parts,
+        version=bidsgate.__version__,
+        **values,
+    )
+
+
+def write_index(folder: Path) -> None:
+    """A page that leads to every page of an output folder. Each of those leads back to it."""
+    names = sorted(path.name for path in folder.glob("[!.]*.html") if path.name != INDEX)
+    links = [(quote(name), name.removesuffix(".html")) for name in names]
+    subjects = [link for link in links if link[1].startswith("sub-")]
+    groups = [
+        ("Cards and comparisons", [link for link in links if not link[1].startswith("sub-")]),
+        ("What was done to each subject's scans", subjects),
+    ]
+    lead = "The group level adds a card for each tool."
+    write_text(folder / INDEX, render_page("All pages", lead, "index", (), (), links=groups))
+
+
+def scan_address(result: ScanResult[Any] | Failure, experiment: str) -> str:
+    """Where a subject's page shows one experiment's cases of a scan; empty if it has no page."""
+    if not result.subject.removeprefix("sub-").isalnum():
+        return ""
+    return f"{quote(result.subject)}.html#{quote(f'{result.scan}-{experiment}')}"
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:
@@ -41,25 +102,23 @@ def hashes_text(inputs: Mapping[str, str]) -> str:
 def subject_page(subject: str, items: Sequence[tuple[CaseManifest, Gallery | None]]) -> str:
     """What was done to one subject's scans, in pictures."""
     sheet = Sheet(picture_bytes=8_000_000)
-    ordered = sorted(items, key=lambda item: (item[0].base, item[0].experiment != "lesions"))
-    shown = [
-        each
-        for index, item in enumerate(ordered)
-        for each in sheet.lay_out("row", _preparation(*item), len(ordered) - index)
+    order = {name: place for place, name in enumerate(experiments())}
+    ordered = sorted(items, key=lambda item: (item[0].base, order.get(item[0].experiment, 0)))
+    several = len({record.base for record, _ in items}) > 1
+    parts = [
+        Part(
+            f"{record.base}-{record.experiment}",
+            f"{record.base}: " * several + record.experiment,
+            "",
+            sheet.lay_out("row", _preparation(record, gallery), len(ordered) - index),
+        )
+        for index, (record, gallery) in enumerate(ordered)
     ]
     lead = "What was done to this subject's scans. The tool under test must not see this page."
-    return render(
-        "page.html",
-        title=subject,
-        lead=lead,
-        kind="cases",
-        shown=shown,
-        version=bidsgate.__version__,
-    )
+    return render_page(subject, lead, "cases", (), parts, index=INDEX, glossary=glossary(()))
 
 
 def _preparation(record: CaseManifest, gallery: Gallery | None) -> Iterator[Block]:
-    yield Heading(f"{record.base}: {record.experiment}")
     if record.status == "refused":
         yield Text(f"Refused: {without_paths(record.reason or '')}", warning=True)
         return

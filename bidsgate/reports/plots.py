@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from colorsys import hls_to_rgb
 from dataclasses import dataclass, field
 from decimal import Decimal
-from colorsys import hls_to_rgb
 from html import escape
 
 from bidsgate.reports.blocks import Axis, Curves, Dots, Heatmap, Row

@@ -68,7 +68,10 @@ class Sheet:
         tables = {i: self._table(name, b) for i, b in enumerate(blocks) if isinstance(b, Table)}
         galleries = sum(isinstance(block, Pictures) for block in blocks)
         share = self.picture_bytes // (parts_left * max(galleries, 1))
-        return [tables.get(i) or self._other(block, share, name, title) for i, block in enumerate(blocks)]
+        return [
+            tables.get(i) or self._other(block, share, name, title)
+            for i, block in enumerate(blocks)
+        ]
 
     def _table(self, name: str, table: Table) -> Shown:
         rows = table.rows[: _TABLE_CELLS // len(table.columns)]
@@ -90,7 +93,11 @@ class Sheet:
 
     def _other(self, block: Block, share: int, name: str, title: str) -> Shown:
         if isinstance(block, Dots | Curves):
-            drawn = plots.dots(block, self.links) if isinstance(block, Dots) else plots.curves(block, self.links)
+            drawn = (
+                plots.dots(block, self.links)
+                if isinstance(block, Dots)
+                else plots.curves(block, self.links)
+            )
             file = self._file(block, drawn, name, title)
             return Shown("plot", block, False, drawn.inline(block.title), file=file)
         if isinstance(block, Heatmap):

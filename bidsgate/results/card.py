@@ -5,7 +5,15 @@ from typing import Any, Literal, Self
 
 from pydantic import computed_field
 
-from bidsgate.results.base import Document, Failure, Figures, Interval, Record, Scores, picture_fields
+from bidsgate.results.base import (
+    Document,
+    Failure,
+    Figures,
+    Interval,
+    Record,
+    Scores,
+    picture_fields,
+)
 from bidsgate.results.launches import Tool
 
 COST = "cost"

@@ -130,7 +130,8 @@ def _contrast(figure: Paired, alpha: float, main: bool, margin: float | None) ->
     demanded = main and margin is not None
     grounds = {
         "collapse": bool(collapsed),
-        "large fall": _is_large(figure, sign, margin or 0.0) or (check.exact and demanded and beyond),
+        "large fall": _is_large(figure, sign, margin or 0.0)
+        or (check.exact and demanded and beyond),
         "beyond chance": shown and beyond,
     }
     # A side figure that few scans of a larger cohort have, such as a rare kind of lesion's, is
