@@ -128,7 +128,7 @@ def _legend(drawing: Drawing, keys: Iterable[tuple[str, int, str]]) -> None:
         if style == "interval":
             drawing.diamond(x + 12, y)
         drawing.add("text", "tick", meaning, x=x + 28, y=y + 4)
-        x += width + 8
+        x += width + 14
 
 
 def dots(block: Dots, links: Links) -> Drawing:

@@ -107,7 +107,7 @@ class Verdict(Record):
             *(f"Weak point: {text}" for text in self.weakest_points),
             *(
                 f"{'met   ' if each.met else 'MISSED'} {each.requirement}: {each.finding}"
-                + f" ({each.label})" * bool(each.label)
+                + f" [{each.label}]" * bool(each.label)
                 for each in self.requirements
             ),
             f"{self.status.capitalize()}: {self.summary}",

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist, fmean, pstdev
+from statistics import NormalDist, fmean, stdev
 from typing import Any
 
 from bidsgate.results.base import ScanResult
@@ -25,10 +25,12 @@ Pairs = Sequence[tuple[ScanResult[Any], ScanResult[Any]]]
 _MAIN_ALPHA = 0.025
 _OTHER_ALPHA = 0.01
 _PRIMARY_WEIGHT = 4  # of another experiment's main figure, among the rest
-_COLLAPSE_ALPHA = 0.001  # of any scan's fall, for a figure whose noise is normal
+_COLLAPSE_ALPHA = 0.001  # of any scan's fall, for a primary figure whose noise is normal
+_SIDE_SCATTER = 2  # times as far for other figures, which are many, and often skewed
 _FEWEST_LOST = 5  # lesions of one scan; fewer come and go by chance
 _LARGE_ALPHA = 0.001  # over lesions, for a large fall of a proportion
-_NOISE_ERRORS = 4  # standard errors of noise, by which a large fall must exceed its threshold
+_NOISE_ERRORS = 6  # standard errors, at most, by which a large fall must exceed its threshold
+_NOTHING_LEFT = 0.95  # of a scan's value, lost
 _ROUNDING = 1e-9
 
 
@@ -194,10 +196,21 @@ def _collapsed(figure: Paired) -> list[str]:
     fallen = {scan for scan, fall in falls.items() if _reaches(fall, collapse.least(scan.first))}
     if fallen and not check.exact:
         others = [fall for scan, fall in falls.items() if scan not in fallen]
-        scatter = pstdev(others) if others else 0.0
+        scatter = stdev(others) if len(others) > 1 else 0.0
         least = NormalDist().inv_cdf(1 - _COLLAPSE_ALPHA / len(falls)) * scatter
+        least *= 1 if check.primary else _SIDE_SCATTER
         fewest = _FEWEST_LOST - 0.5 if check.kind == "proportion" else 0
-        fallen = {scan for scan in fallen if falls[scan] > max(least, fewest / scan.values)}
+        # Nothing left is no noise, in a figure on which the first tool is never near nothing.
+        never_low = check.primary and check.is_share and min(s.first for s in falls) >= collapse.by
+        fallen = {
+            scan
+            for scan in fallen
+            if falls[scan] * scan.values > fewest
+            and (
+                falls[scan] > least
+                or (never_low and falls[scan] > max(_NOTHING_LEFT * scan.first, least / 3))
+            )
+        }
     lost = figure.lost if check.primary or collapse != NEVER else []
     return sorted([*(scan.name for scan in fallen), *lost])
 
@@ -216,10 +229,12 @@ def _is_large(figure: Paired, sign: int, margin: float = 0.0) -> bool:
         return True
     if check.kind == "proportion":
         gained, lost = sum(fall < 0 for fall in falls), sum(fall > 0 for fall in falls)
-        return paired.sign_test(gained, lost) < _LARGE_ALPHA
+        none_left = check.large is not None and set(figure.second) == {float(sign > 0)}
+        return none_left or paired.sign_test(gained, lost) < _LARGE_ALPHA
     sums = Sums.of(falls, figure.subjects)
     gains = (sums.sums / sums.counts).clip(max=0)
-    return _reaches(fmean(falls), least + _NOISE_ERRORS * math.sqrt(2 * gains @ gains) / sums.units)
+    error = math.sqrt(2 * gains @ gains) / sums.units
+    return _reaches(fmean(falls), least + min(_NOISE_ERRORS, sums.units) * error)
 
 
 def _reaches(fall: float, least: float) -> bool:

@@ -1,16 +1,19 @@
 """Seeded simulations of the intervals, and of `compare` with the figures that it really checks."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 from scipy.special import expit, logit
 
 from bidsgate.engine.registry import experiment
-from bidsgate.stats import intervals
-from bidsgate.stats.paired import Check, contrasts
+from bidsgate.stats import pooled
+from bidsgate.stats.checks import Check
+from bidsgate.stats.contrasts import Paired, contrasts
 from tests.cards.made_up import SIZES
 
 LESIONS = 12
+FAULTS = ("empty", "flipped", "rim", "scalp", "drops large lesions")
 
 
 def chances(rng, subjects, recovery, sd=0.5):
@@ -23,31 +26,78 @@ def coverage(subjects, recovery, sd=0.5, runs=1000):
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
     mean = expit(logit(recovery) + sd * nodes) @ weights / weights.sum()
     counts = (rng.binomial(LESIONS, chances(rng, subjects, recovery, sd)) for _ in range(runs))
-    found = [intervals.proportion(each, range(subjects), [LESIONS] * subjects) for each in counts]
+    found = [
+        pooled.proportion(each, range(subjects), [LESIONS] * subjects).interval for each in counts
+    ]
     low, high = np.array([(each.low, each.high) for each in found]).T
     covered = [np.mean((low <= truth) & (truth <= high)) for truth in (mean, recovery)]
     return *covered, np.mean(high - low)
 
 
-def _results(rng, found, false_rates, others):
+def _injected(rng, found, false_rate, others):
     volumes = np.resize([30, 80, 200, 600, 1500], LESIONS)
-    for subject, (row, rate) in enumerate(zip(found, false_rates, strict=True)):
-        share = volumes @ row / volumes.sum()
-        score = SimpleNamespace(
-            twin=True,
-            per_lesion=[
-                SimpleNamespace(id=i, recovered=hit, bin=SIZES[i % 5])
-                for i, hit in enumerate(row.tolist())
-            ],
-            dice=2 * share / (1 + share) * rng.uniform(0.8, 0.9),
-            induced_fp_components=rng.poisson(rate),
-            others=rng.lognormal(size=others),
-        )
-        yield SimpleNamespace(subject=subject, scan=str(subject), score=score)
+    share, false = volumes @ found / volumes.sum(), rng.poisson(false_rate)
+    return SimpleNamespace(
+        twin=True,
+        per_lesion=[
+            SimpleNamespace(id=i, recovered=hit, bin=SIZES[i % 5])
+            for i, hit in enumerate(found.tolist())
+        ],
+        dice=2 * share / (1 + share) * rng.uniform(0.8, 0.9),
+        induced_fp_components=false,
+        false_positive_volume_mm3=50.0 * false,
+        others=rng.lognormal(size=others),
+    )
 
 
-def alarms(subjects, recovery, *, loses=0.0, nested=False, others=0, runs=400):
-    """How often a second tool is called worse.
+def _virtual(rng, volumes, false_mm3, noise, fault):
+    """A tool that finds larger lesions more often, and whose Dice has `noise` as a further SD."""
+    found = rng.random(len(volumes)) < expit(1.5 * np.log(volumes / 40))
+    false_mm3 *= rng.lognormal(0, 0.3)
+    false_mm3 += {"rim": 40_000, "scalp": 800_000}.get(fault, 0)
+    if fault == "drops large lesions":
+        found &= volumes < 2000
+    if fault in ("empty", "flipped"):
+        false_mm3 = (false_mm3 + volumes.sum()) * (fault == "flipped")
+        found &= (fault == "flipped") & (rng.random(len(volumes)) < 0.05)
+        noise = 0
+    covered, hits = 0.7 * volumes @ found, found.sum()
+    dice = 2 * covered / (volumes.sum() + covered + false_mm3)
+    lesions = [
+        SimpleNamespace(index=i, found=hit, size="2000-infmm3")
+        for i, hit in enumerate(found[volumes >= 2000].tolist())
+    ]
+    return SimpleNamespace(
+        dice=float(np.clip(dice + rng.normal(0, noise), 0, 1)),
+        lesion_f1=2 * hits / (len(volumes) + hits + rng.poisson(false_mm3 / 100)),
+        false_volume_mm3=false_mm3,
+        per_case=[SimpleNamespace(condition="", grid="", per_lesion=lesions)],
+    )
+
+
+def _fails(scores, more=()):
+    """Whether `compare` fails, from each experiment's (first, second) scores by subject."""
+    figures = []
+    for name, own in scores.items():
+        pairs = [
+            [SimpleNamespace(subject=i, scan=str(i), score=each) for each in both]
+            for i, both in enumerate(own)
+        ]
+        checks = [*experiment(name).section.checks, *more]
+        figures += [Paired.of(name, replace(check, fault=""), pairs) for check in checks]
+    return any(each.finding == "worse" or each.undecided for each in contrasts(figures))
+
+
+def _injected_pairs(rng, subjects, recovery, loses=0.0, nested=False, others=0):
+    chance = chances(rng, subjects, recovery)[:, None]
+    first, second, kept = rng.random((3, subjects, LESIONS))
+    found = first < chance, ((first if nested else second) < chance) & (kept >= loses)
+    rates = rng.lognormal(1.5, 1.5, subjects)
+    return [[_injected(rng, each[i], rates[i], others) for each in found] for i in range(subjects)]
+
+
+def alarms(subjects, recovery, *, loses=0.0, nested=False, others=0, runs=200):
+    """How often a second tool fails, on injected lesions alone.
 
     Both tools have the same chance for each subject, less the share that the second `loses`. It
     misses lesions of its own accord or, if `nested`, only loses some of those that the first
@@ -55,13 +105,22 @@ def alarms(subjects, recovery, *, loses=0.0, nested=False, others=0, runs=400):
     """
     rng = np.random.default_rng([subjects, others])
     more = [Check(str(i), "", lambda s, i=i: s.others[i], "mean", "lower") for i in range(others)]
-    checks = [*experiment("lesions").section.checks, *more]
-    raised = 0
+    drawn = (_injected_pairs(rng, subjects, recovery, loses, nested, others) for _ in range(runs))
+    return np.mean([_fails({"lesions": pairs}, more) for pairs in drawn])
+
+
+def default_alarms(subjects, fault=None, noise=0.05, runs=200):
+    """The same for the default experiments. Only the virtual patients show the `fault`.
+
+    Empty and flipped masks befall half of the subjects, and at most three.
+    """
+    rng, raised = np.random.default_rng([subjects, round(100 * noise)]), 0
+    struck = min(subjects // 2, 3) if fault in ("empty", "flipped") else subjects
     for _ in range(runs):
-        chance = chances(rng, subjects, recovery)[:, None]
-        first, second, kept = rng.random((3, subjects, LESIONS))
-        found = first < chance, ((first if nested else second) < chance) & (kept >= loses)
-        rates = rng.lognormal(1.5, 1.5, subjects)
-        pairs = list(zip(*(_results(rng, each, rates, others) for each in found), strict=True))
-        raised += any(each.finding == "worse" for each in contrasts({"lesions": (checks, pairs)}))
+        virtual = []
+        for subject in range(subjects):
+            volumes = np.r_[rng.lognormal(4.5, 1.3, 20), rng.uniform(2000, 6000)]
+            false_mm3, own = rng.lognormal(6, 1), fault if subject < struck else None
+            virtual.append([_virtual(rng, volumes, false_mm3, noise, each) for each in (None, own)])
+        raised += _fails({"virtual": virtual, "lesions": _injected_pairs(rng, subjects, 0.8)})
     return raised / runs

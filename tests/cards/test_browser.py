@@ -1,15 +1,23 @@
+import base64
+import io
 import re
 import shutil
+from pathlib import Path
+from urllib.parse import unquote
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from bidsgate import api, reports
 from bidsgate.api.cards import publish
-from bidsgate.reports.card import Topic
+from bidsgate.reports.blocks import Pictures
 from bidsgate.reports.section import Headline
-from bidsgate.results.base import Interval
+from bidsgate.reports.summary import Topic
+from bidsgate.results.base import Interval, Picture
 from bidsgate.results.cases import CaseManifest, Gallery
 from bidsgate.settings.gate import GateSettings
+from bidsgate.storage.layout import Layout
 from tests.cards.made_up import failure, launch, lesion_scores, misses_infratentorial
 
 pytestmark = pytest.mark.browser
@@ -41,7 +49,16 @@ def folder(tmp_path_factory):
     refused = record.model_copy(update={"status": "refused", "reason": NAME})
     gallery = Gallery(pictures=[scores.results[0].score.per_lesion[0].picture])
     page = reports.subject_page("sub-01", [(record, gallery), (refused, None)])
-    (folder / "subject.html").write_text(page)
+    (folder / "sub-01.html").write_text(page)
+    few, many = misses_infratentorial(1), np.random.default_rng(0).random((1000, 12)) < 0.8
+    for name, found, bounds, failures in (
+        ("passed", few, ["recovered>=9"], []),
+        ("failed", few, ["dice_injected_mean>=0.99", "by_size.0-100mm3.recovered>=9"], []),
+        ("incomplete", few, [], [failure("sub-01")]),
+    ):
+        scores = {"lesions": lesion_scores(found, name, failures)}
+        publish(Layout.app(folder), name, scores, gate=GateSettings(require=tuple(bounds)))
+    publish(folder / "thousand", "measured", {"lesions": lesion_scores(many)})
     return folder
 
 
@@ -59,7 +76,7 @@ def tab(browser):
         yield tab
 
 
-@pytest.mark.parametrize("name", ["card", "comparison", "subject"])
+@pytest.mark.parametrize("name", ["card", "comparison", "sub-01"])
 def test_a_page_is_offline_quiet_and_fits_a_phone(folder, tab, name):
     requests, messages = [], []
     tab.on("request", lambda request: requests.append(request.url))
@@ -92,8 +109,83 @@ def test_the_fullest_summary_prints_on_one_page(tmp_path, tab, monkeypatch, pape
     interval = Interval(low=1234.5, high=12345.6, over="lesions")
     tile = Headline("Induced false positives", 2345.6, "at least 86.8 mm³, " * 5, interval, "mm³")
     full = Topic("injection", "Time and memory", "1,000 scans, 1,000 subjects", [tile] * 4)
-    monkeypatch.setattr("bidsgate.reports.card.topics", lambda *_: [full] * 8)
+    monkeypatch.setattr("bidsgate.reports.summary.topics", lambda *_: [full] * 8)
     crowded(tmp_path / "card")
     tab.goto((tmp_path / "card.html").as_uri())
     tab.evaluate("document.querySelectorAll('main > :not(#summary)').forEach(e => e.remove())")
     assert len(re.findall(rb"/Type /Page\b", tab.pdf(format=paper))) == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["passed_segcard", "failed_segcard", "incomplete_segcard", "thousand"]
+)
+def test_the_verdict_and_weakest_points_are_on_the_first_screen(folder, tab, name):
+    tab.goto((folder / f"{name}.html").as_uri())
+    assert tab.inner_text("h1").capitalize() in tab.inner_text(".verdict b")
+    for width, height in ((1280, 600), (375, 667)):
+        tab.set_viewport_size({"width": width, "height": height})
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert tab.locator("#weakest").bounding_box()["y"] < height - 60
+    tab.evaluate("scrollTo(0, 1e6)")
+    back = tab.get_by_text("↑ Top")
+    assert 0 <= back.bounding_box()["y"] < 40
+    back.click()
+    assert tab.evaluate("scrollY") < 20
+
+
+@pytest.mark.parametrize("name", ["failed_segcard", "comparison", "sub-01", "bidsgate_index"])
+def test_links_to_other_files_lead_somewhere(folder, tab, name):
+    tab.goto((folder / f"{name}.html").as_uri())
+    links = tab.evaluate("[...document.querySelectorAll('a')].map(a => a.getAttribute('href'))")
+    files = [unquote(link) for link in links if not link.startswith(("#", "data:"))]
+    assert files
+    for file, _, anchor in (link.partition("#") for link in files):
+        assert not anchor or f'id="{anchor}"' in (folder / file).read_text()
+        assert (folder / file).is_file()
+
+
+def test_a_missed_bound_is_named_and_leads_to_its_marked_figure(folder, tab):
+    tab.goto((folder / "failed_segcard.html").as_uri())
+    missed = tab.locator(".reasons .missed").first
+    assert re.search(r"Dice.*Injected lesions.*must be at least 0.99", missed.inner_text())
+    missed.locator("a").click()
+    assert re.search("Dice.*Missed", tab.inner_text(".tile:target"), re.DOTALL)
+
+
+def test_a_picture_enlarges_and_closes(folder, tab):
+    tab.goto((folder / "failed_segcard.html").as_uri())
+    picture = tab.locator(".pictures img").first
+    for large in (True, False):
+        picture.click()
+        assert (picture.bounding_box()["width"] > 700) == large
+
+
+def test_a_plots_file_is_drawn_on_white_with_its_legend(folder, tab):
+    tab.goto(Path(folder, "failed_plots/injection-recovered-by-size.svg").as_uri())
+    assert {"one scan", "Injected lesions: Recovered, by size"} <= set(
+        tab.locator("text").all_text_contents()
+    )
+    pixels = np.asarray(Image.open(io.BytesIO(tab.locator("svg").screenshot())).convert("RGB"), int)
+    assert pixels.mean() > 200
+    assert (pixels[..., 2] - pixels[..., 0] > 60).any()
+
+
+def test_an_animation_prints_as_its_frames(tab):
+    frames, stream = [Image.new("L", (30, 20), grey) for grey in (0, 255)], io.BytesIO()
+    frames[0].save(stream, "WEBP", save_all=True, append_images=frames[1:])
+    moving = Picture(
+        source=f"data:image/webp;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    )
+    tab.set_content(reports.page("", [Pictures("", [moving])]))
+    for media, width in (("screen", 30), ("print", 60)):
+        tab.emulate_media(media=media)
+        assert tab.locator("img:visible").evaluate("image => image.naturalWidth") == width
+
+
+def test_a_phone_is_told_of_a_table_that_is_cut(folder, tab):
+    tab.set_viewport_size({"width": 360, "height": 700})
+    tab.goto((folder / "comparison.html").as_uri())
+    cut = "[...document.querySelectorAll('.scroll')].filter(e => e.scrollWidth > e.clientWidth + 1)"
+    hints = tab.evaluate(f"{cut}.map(e => e.previousElementSibling?.innerText ?? '')")
+    assert hints
+    assert all("more columns" in hint for hint in hints)

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,6 +10,9 @@ from bidsgate.api.cards import publish
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.reference.score import scores_from_table
+from bidsgate.stats import sketch
+from bidsgate.stats.checks import Check, Fall
+from bidsgate.stats.contrasts import Paired, contrasts
 from tests.cards.made_up import failure, lesion_scores, misses_infratentorial
 
 ALL = np.ones((6, 12), bool)
@@ -49,7 +53,7 @@ def test_a_gain_and_no_change_pass(tmp_path, card):
     old = card("old", misses_infratentorial(6))
     code, (better, same) = run(tmp_path, old, card("new", ALL), old, "--fail-on-regression")
     assert (code, better["contrasts"][0]["finding"]) == (0, "better")
-    assert {each["finding"] for each in same["contrasts"]} == {"unclear"}
+    assert {each["finding"] for each in same["contrasts"]} == {"identical"}
     assert (same["segmenter"], same["changed_lesions"]) == ("old (3)", [])
     assert sum(each["alpha"] for other in (better, same) for each in other["contrasts"]) <= 0.05
 
@@ -115,3 +119,115 @@ def test_cards_that_do_not_pair_are_refused(tmp_path, card, found, options, mess
 def test_one_card_is_no_comparison(card):
     with pytest.raises(UsageError, match="two cards"):
         api.compare(card("a", ALL))
+
+
+def blanked(subjects, blank):
+    found = np.ones((subjects, 12), bool)
+    found[:blank] = False
+    return found
+
+
+@pytest.mark.parametrize(("subjects", "blank"), [(1, 1), (2, 1), (3, 1), (6, 3), (60, 3)])
+def test_a_collapse_on_single_scans_fails_and_names_them(tmp_path, card, capsys, subjects, blank):
+    old, new = card("old", blanked(subjects, 0)), card("new", blanked(subjects, blank))
+    code, (other,) = run(tmp_path, old, new, "--fail-on-regression")
+    assert (code, other["status"]) == (1, "regression")
+    assert other["contrasts"][0]["collapsed"] == ["sub-01", "sub-02", "sub-03"][:blank]
+    assert "collapses on sub-01" in capsys.readouterr().out
+
+
+@pytest.fixture
+def dice(tmp_path):
+    """Compares two tables of Dice, and gives the exit code and the figure's contrast."""
+
+    def compare(first, second, *flags):
+        for name, values in (("a", first), ("b", second)):
+            table = tmp_path / f"{name}.tsv"
+            table.write_text(
+                "subject\tdice\n" + "".join(f"s{i}\t{v}\n" for i, v in enumerate(values))
+            )
+            api.segcard(name, reference=table, out=tmp_path / name)
+        cards = [str(tmp_path / f"{name}.json") for name in "ab"]
+        code, (other,) = run(tmp_path, *cards, *flags or ["--fail-on-regression"])
+        assert bool(ElementTree.parse(tmp_path / "report.xml").findall(".//failure")) == bool(code)
+        return code, other["contrasts"][0]
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("second", "code", "finding", "grounds"),
+    [
+        ([0.9], 0, "identical", []),
+        ([0.9, 0.9], 0, "identical", []),
+        ([0.89, 0.91], 1, "untested", []),
+        ([0, 0], 1, "worse", ["collapse", "large fall"]),
+        ([0.4, 0.8, 0.6], 1, "worse", ["large fall"]),
+        ([0.5, 0.5, 0.9, 0.9, 0.91, 0.89], 1, "worse", ["large fall"]),
+        ([0.89, 0.88, 0.89, 0.88, 0.89, 0.88], 1, "worse", ["beyond chance"]),
+        ([0.85, 0.95, 0.88], 0, "unclear", []),
+    ],
+)
+def test_what_becomes_of_a_dice_of_nine_tenths(dice, second, code, finding, grounds):
+    exit_code, found = dice([0.9] * len(second), second)
+    assert (exit_code, found["finding"], found["grounds"]) == (code, finding, grounds)
+
+
+@pytest.mark.parametrize(
+    ("second", "margin", "code", "finding"),
+    [
+        ([0.85, 0.95, 0.88], 0.02, 1, "unclear"),
+        ([0.85, 0.95, 0.88], 0.2, 0, "tolerated"),
+        ([0.89, 0.88] * 3, 0.05, 0, "tolerated"),
+        ([0.89, 0.88] * 3, 0.016, 1, "worse"),
+        ([0.9], 0, 0, "identical"),
+        ([0.1] + [0.9] * 59, 0.2, 1, "worse"),
+    ],
+)
+def test_a_margin_must_be_shown_to_hold(dice, second, margin, code, finding):
+    exit_code, found = dice([0.9] * len(second), second, "--margin", str(margin))
+    assert (exit_code, found["finding"]) == (code, finding)
+
+
+def test_as_many_subjects_as_it_asks_for_decide_it(dice, capsys):
+    changes = np.array([0.85, 0.95, 0.88])
+    _, found = dice([0.9] * 3, changes, "--margin", "0.03")
+    needed = found["subjects_needed"]
+    assert f"About {needed} subjects would decide it" in capsys.readouterr().out
+    for count, code in ((needed, 0), (needed // 4, 1)):
+        assert dice([0.9] * count, np.resize(changes, count), "--margin", "0.03")[0] == code
+
+
+def test_a_card_that_lacks_an_experiment_fails_and_one_with_more_passes(tmp_path, card):
+    (tmp_path / "dice.tsv").write_text("subject\tdice\na\t0.5\n")
+    fewer = card("fewer", ALL)
+    api.segcard("more", bidsgate=fewer, reference=tmp_path / "dice.tsv", out=tmp_path / "more")
+    more = str(tmp_path / "more.json")
+    code, (other,) = run(tmp_path, more, fewer, "--fail-on-regression")
+    assert (code, other["lacking"]) == (1, ["reference"])
+    assert "reference" in ElementTree.parse(tmp_path / "report.xml").find(".//failure").text
+    assert run(tmp_path, fewer, more, "--fail-on-regression")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("lags", "finding"),
+    [((-0.2, 0.1), "tolerated"), ((-1.0, -1.1), "worse"), ((0.1, None), "worse")],
+)
+def test_an_exact_figure_with_a_target_needs_no_test(lags, finding):
+    check = Check("lag", "", lambda s: s, "mean", 0.0, "s", True, large=Fall(0.3), exact=True)
+    pairs = [
+        [SimpleNamespace(subject="a", scan=f"run{i}", score=each) for each in (0.05, lag)]
+        for i, lag in enumerate(lags)
+    ]
+    (found,) = contrasts([Paired.of("timing", check, pairs)])
+    assert (found.finding, found.undecided) == (finding, False)
+
+
+@pytest.mark.parametrize("shift", [0, 1, 5, 15, 30])
+def test_sketches_give_the_dice_between_two_masks(shift):
+    first = np.zeros((70, 50, 40), bool)
+    first[5:35, 5:45, 5:25] = True
+    a, b = (sketch.sketch(np.roll(first, by, 0), np.diag([2, 1, 1, 1]), 1) for by in (0, shift))
+    assert a.volume_mm3 == 48_000
+    assert 1 - sketch.dice(a, b) == pytest.approx(shift / 30, rel=0.2)
+    assert sketch.dice(a, sketch.sketch(first, np.eye(4), 1)) is None

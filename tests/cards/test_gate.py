@@ -76,6 +76,7 @@ def test_what_cannot_be_shown_is_missed(evidence, text, why):
         ("recovered_fraction>=1e999", "a number"),
         ("recovered_fraction>=0,9", "a number"),
         ("recovered_fraction<=90", "share from 0 to 1"),
+        ("virtual.lesion_f1<=90", "share from 0 to 1"),
         ("recovered>=90%", "not a share"),
         ("reference.regions.lesion.measures.dice.mean<=90", "share from 0 to 1"),
         ("robustness.hd95_weighted_mean_mm<=5%", "not a share"),
@@ -164,3 +165,19 @@ def test_time_and_memory_can_be_bounded(tmp_path):
     gate = GateSettings(require=("seconds_median==2", "peak_memory_mb_max==70", "seconds_max<9"))
     card = publish(tmp_path / "c", "tool", {}, launches=launches, gate=gate)
     assert [each.met for each in card.verdict.requirements] == [True, True, False]
+
+
+@pytest.mark.parametrize("scores", [{}, {"lesions": lesion_scores([])}])
+def test_a_card_with_nothing_scored_never_passes(tmp_path, scores):
+    gate, launches = GateSettings(require=("seconds_max<9",)), [launch("a", 1.0)]
+    assert publish(tmp_path / "c", "t", scores, launches=launches).verdict.status == "incomplete"
+    card = publish(tmp_path / "c", "t", scores, launches=launches, gate=gate)
+    assert (card.verdict.requirements[0].met, card.verdict.exit_code) == (True, 1)
+    assert ElementTree.parse(tmp_path / "c.xml").findall(".//failure")
+
+
+def test_a_saved_bound_above_its_figure_is_not_believed():
+    interval = {"low": 0.4, "high": 0.9, "over": "subjects"}
+    saved = {"mean_dice": 0.1, "undefined": {}, "intervals": {"mean_dice": interval}}
+    (judged,) = judge([parse("rescan.mean_dice.low>=0.2")], {"rescan": saved})
+    assert not judged.met

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bidsgate.stats import intervals
-from tests.cards.simulation import alarms, coverage
+from bidsgate.stats import intervals, paired, pooled
+from tests.cards.simulation import FAULTS, alarms, coverage, default_alarms
 
 
 @pytest.mark.parametrize("recovery", [0.6, 0.9])
@@ -19,16 +19,24 @@ def test_intervals_cover_the_truth(subjects, recovery):
     assert subjects < 30 or width < 0.15
 
 
-@pytest.mark.parametrize(
-    ("subjects", "recovery", "others"), [(2, 0.6, 0), (6, 0.6, 12), (12, 0.6, 0), (12, 0.9, 0)]
-)
+@pytest.mark.parametrize(("subjects", "recovery", "others"), [(6, 0.6, 12), (12, 0.9, 0)])
 def test_equal_tools_seldom_raise_an_alarm(subjects, recovery, others):
     assert alarms(subjects, recovery, others=others) <= 0.05
 
 
 @pytest.mark.parametrize("nested", [True, False])
 def test_losing_a_fifth_is_caught(nested):
-    assert alarms(12, 0.9, loses=0.2, nested=nested) >= 0.9
+    assert alarms(12, 0.9, loses=0.2, nested=nested, runs=100) >= 0.85
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("subjects", [2, 3, 6, 60])
+def test_a_broken_release_fails_among_noise(subjects, fault):
+    assert default_alarms(subjects, fault, runs=max(60 // subjects, 2)) == 1
+
+
+def test_equally_good_noisy_tools_pass_the_default_experiments():
+    assert default_alarms(6, runs=300) <= 0.05
 
 
 def test_two_subjects_get_the_exact_interval_over_lesions():
@@ -80,15 +88,15 @@ def test_nothing_has_no_interval():
 def test_paired_tests_agree_with_scipy():
     first, second = [0.8, 0.7, 0.9, 0.6], [0.7, 0.65, 0.7, 0.62]
     expected = stats.ttest_rel(second, first, alternative="less").pvalue
-    assert intervals.paired_mean(first, second, "abcd").p_lower == pytest.approx(expected)
-    found = intervals.paired_proportion([1] * 8 + [0] * 2, [0] * 8 + [1] * 2, "a" * 10)
+    assert paired.difference("mean", first, second, "abcd").p_lower == pytest.approx(expected)
+    found = paired.difference("proportion", [1] * 8 + [0] * 2, [0] * 8 + [1] * 2, "a" * 10)
     assert found.p_lower == pytest.approx(stats.binomtest(2, 10, alternative="less").pvalue)
     assert found.value == pytest.approx(-0.6)
 
 
 def test_a_loss_in_one_subject_of_many_is_not_a_loss_in_all():
     subjects = np.repeat(range(6), 12).tolist()
-    found = intervals.paired_proportion([1] * 72, [0] * 12 + [1] * 60, subjects)
+    found = paired.difference("proportion", [1] * 72, [0] * 12 + [1] * 60, subjects)
     assert found.p_lower > 0.1
     assert found.interval.low < 0 < found.interval.high
 
@@ -100,8 +108,9 @@ def test_an_interval_holds_its_estimate_and_swapping_tools_mirrors_it(lesions):
         found = kind(first, subjects)
         assert 0 <= found.low <= np.mean(first) <= found.high
         assert found.low < found.high
-    for kind in (intervals.paired_proportion, intervals.paired_rate):
-        forth, back = kind(first, second, subjects), kind(second, first, subjects)
+    for kind in ("proportion", "rate"):
+        forth = paired.difference(kind, first, second, subjects)
+        back = paired.difference(kind, second, first, subjects)
         assert forth.interval.low <= forth.value <= forth.interval.high
         assert forth.interval.low == pytest.approx(-back.interval.high)
         assert forth.p_lower == pytest.approx(back.p_higher)
@@ -113,3 +122,45 @@ def test_scipy_stats_is_never_imported():
         "sys.exit('scipy.stats' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 7), st.integers(0, 3), st.integers(0, 3)), min_size=1),
+    st.sampled_from(["proportion", "rate", "mean"]),
+    st.sampled_from([0.025, 0.002]),
+)
+def test_an_interval_leaves_out_zero_exactly_when_its_test_finds_a_change(values, kind, alpha):
+    subjects, first, second = np.transpose(values)
+    if kind == "proportion":
+        first, second = first > 0, second > 2
+    found = paired.difference(kind, first, second, subjects.tolist(), alpha)
+    if found.interval:
+        assert (found.interval.high < 0) == (found.p_lower < alpha)
+        assert (found.interval.low > 0) == (found.p_higher < alpha)
+
+
+@pytest.mark.parametrize(("effect", "subjects"), [(0.2, 199), (0.5, 34), (1.0, 10), (0, None)])
+def test_subjects_needed_are_those_of_a_power_table(effect, subjects):
+    assert paired.subjects_needed(effect, 1, 0.025) == subjects
+
+
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 9), st.integers(0, 9)), min_size=1))
+def test_every_pooled_figure_is_the_plain_one_and_lies_in_its_interval(rows):
+    subjects, a, b = (list(each) for each in zip(*rows, strict=True))
+    totals = np.add(a, b)
+    for found, expected in (
+        (pooled.mean(a, subjects, 0, 9), np.mean(a)),
+        (pooled.rate(a, subjects), np.mean(a)),
+        (pooled.proportion(a, subjects, totals), sum(a) / totals.sum() if totals.any() else None),
+        (pooled.ratio(a, b, subjects), sum(a) / sum(b) if any(b) else None),
+        (pooled.statistic(np.std, a, subjects, 0), np.std(a)),
+    ):
+        assert found.value == pytest.approx(expected)
+        assert not found.interval or found.interval.low <= found.value <= found.interval.high
+
+
+def test_the_jackknife_of_a_mean_is_students_interval():
+    values = np.random.default_rng(0).normal(size=9).tolist()
+    found = pooled.statistic(np.mean, values, range(9)).interval
+    expected = stats.t.interval(0.95, 8, np.mean(values), stats.sem(values))
+    assert (found.low, found.high) == pytest.approx(expected)

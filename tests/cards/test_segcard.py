@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import re
 import shlex
@@ -10,9 +11,12 @@ import pytest
 from bidsgate import api, reports
 from bidsgate.api.cards import publish
 from bidsgate.engine.saved import read_findings
+from bidsgate.engine.segcard import Findings, build_segcard
 from bidsgate.errors import CannotCreateError, DataError
 from bidsgate.experiments.rescan.records import Copy, Pair, RescanSummary
 from bidsgate.experiments.rescan.repeatability import pooled
+from bidsgate.reports.summary import next_steps
+from bidsgate.results.base import without_pictures
 from bidsgate.results.redact import command_without_paths, without_paths
 from bidsgate.settings.gate import GateSettings
 from bidsgate.storage.layout import Layout
@@ -42,7 +46,7 @@ def test_the_card_says_what_was_found_and_what_is_missing(tmp_path):
     for text in (
         "36 of 48 lesions",
         "<li>Recovers 0 of 12 infratentorial lesions.",
-        "--experiments rescan",
+        "Not measured",
         "sub-99: no prediction was found",
     ):
         assert text in summary
@@ -126,11 +130,20 @@ def test_no_file_holds_a_path_and_the_same_inputs_give_the_same_bytes(tmp_path):
             notes=[f"see {secret}/notes"],
             command=f"bidsgate {secret}/bids --pred={secret}/p group",
         )
-    files = sorted((tmp_path / "one").iterdir())
-    assert len(files) == 6
+    files = [file for file in (tmp_path / "one").rglob("*.*")]
+    assert {file.suffix for file in files} == {
+        ".html",
+        ".json",
+        ".xml",
+        ".md",
+        ".tsv",
+        ".svg",
+        ".gz",
+    }
     for file in files:
-        assert "secret" not in file.read_text()
-        assert file.read_bytes() == (tmp_path / "two" / file.name).read_bytes()
+        assert b"secret" not in file.read_bytes()
+        again = tmp_path / "two" / file.relative_to(tmp_path / "one")
+        assert file.read_bytes() == again.read_bytes()
     assert "secret" not in reports.scorecard(scores)
 
 
@@ -159,7 +172,7 @@ def test_a_thousand_subjects_fit_in_ten_megabytes_and_each_is_a_point(tmp_path):
         assert (tmp_path / f"c.{kind}").stat().st_size < 10_000_000
     page = (tmp_path / "c.html").read_text()
     first_plot = page.partition("Lesions found in each scan")[2].partition("</svg>")[0]
-    assert first_plot.count("<circle") + first_plot.count("h0") == 2 * 1000
+    assert first_plot.count("</title></circle>") + first_plot.count("h0") == 2 * 1000
     worst = min(scores.results, key=lambda result: result.score.recovered).scan
     assert f"<title>{worst}: " in page
     back = read_findings(tmp_path / "c.json").scores["lesions"]
@@ -245,3 +258,38 @@ def test_rescans_and_a_table_of_dice(tmp_path):
     assert card.evidence["reference"]["dice_mean"] == pytest.approx(0.7)
     assert "injection" in card.missing
     assert (tmp_path / "tool_segcard.html").exists()
+
+
+@pytest.mark.parametrize("inline_bytes", [10**7, 0])
+def test_the_json_holds_no_picture_and_needs_none(tmp_path, monkeypatch, inline_bytes):
+    monkeypatch.setattr("bidsgate.storage.segcards._INLINE_BYTES", inline_bytes)
+    scores = lesion_scores(misses_infratentorial())
+    publish(tmp_path / "c", "tool", {"lesions": scores})
+    kept = [tmp_path.joinpath("c.json").read_bytes()]
+    kept += [gzip.decompress(file.read_bytes()) for file in tmp_path.glob("*.json.gz")]
+    assert len(kept) == 1 + (not inline_bytes)
+    assert not any(b"data:image" in each for each in kept)
+    assert (tmp_path / "c.html").read_text().count("<img") == 12
+    assert read_findings(tmp_path / "c.json").scores["lesions"] == scores
+    (tmp_path / "c.pictures.gz").unlink()
+    assert read_findings(tmp_path / "c.json").scores["lesions"] == without_pictures(scores)[0]
+
+
+def test_plots_are_replaced_and_a_users_file_is_kept(tmp_path):
+    scores = {"lesions": lesion_scores([[1, 0]], region="<&\x01")}
+    publish(tmp_path / "c", "tool", scores)
+    plots = sorted((tmp_path / "c_plots").iterdir())
+    assert all("one scan" in "".join(ElementTree.parse(p).getroot().itertext()) for p in plots[:1])
+    assert all(ElementTree.parse(plot) for plot in plots)
+    (tmp_path / "c_plots/mine.svg").write_text("<svg/>")
+    publish(tmp_path / "c", "tool", {})
+    assert [file.name for file in (tmp_path / "c_plots").iterdir()] == ["mine.svg"]
+
+
+@pytest.mark.parametrize(("kind", "suggested"), [("lesions", True), ("structure", False)])
+def test_next_steps_follow_the_kind_of_tool(kind, suggested):
+    scores = lesion_scores([[1]]).model_copy(update={"scoring": {"tool_kind": kind}})
+    card = build_segcard(Findings("tool", {"lesions": scores}), [], "")
+    commands = " ".join(step.command for step in next_steps(card, {"lesions": scores}))
+    assert ("limits" in commands, "rescan" in commands) == (suggested, True)
+    assert "activation" not in commands

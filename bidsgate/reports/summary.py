@@ -1,0 +1,169 @@
+"""A card's first page: its few figures, its bounds and weakest points in words, and next steps."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bidsgate.engine.registry import experiment, experiments
+from bidsgate.reports import cost
+from bidsgate.reports.numbers import NBSP, counted, figure, span
+from bidsgate.reports.section import Headline
+from bidsgate.results.base import Scores
+from bidsgate.results.card import COST, Cost, Judgement, Segcard
+
+AllScores = Mapping[str, Scores[Any, Any]]
+
+THESE_SCANS_ONLY = "† This 95 % interval holds for these scans only, as they are too few subjects."
+
+_HEADLINES = 4
+_FEW_TOPICS = 3  # with more, only the first two have two figures on the first page
+_WEAKNESSES = 4
+_LEAST_SEVERITY = 0.02
+_WORDS = {"mm3": "mm³", "pct": "%", "dice": "Dice", "f1": "F1", "hd95": "HD95", "mb": "MB"}
+_WORDS |= {"fp": "false-positive", "abs": "absolute", "sd": "SD", "n": "number"}
+
+
+@dataclass(frozen=True)
+class Topic:
+    """One kind of evidence that the card has."""
+
+    key: str
+    title: str
+    scope: str
+    headlines: Sequence[Headline]
+    caveat: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A test that is still to be made."""
+
+    title: str
+    question: str
+    command: str
+
+
+def scored(scores: AllScores) -> AllScores:
+    return {name: scores[name] for name in experiments() if name in scores and scores[name].summary}
+
+
+def unscored(scores: AllScores) -> list[str]:
+    """The titles of the experiments in which no scan could be scored."""
+    return [experiment(name).section.title for name, each in scores.items() if not each.summary]
+
+
+def topics(card: Segcard, scores: AllScores) -> list[Topic]:
+    """Always in the same order."""
+    found = []
+    for name, each in scored(scores).items():
+        own, total = experiment(name).section, each.summary
+        assert total
+        scope = f"{counted(total.scans, 'scan')}, {counted(total.subjects, 'subject')}"
+        headlines = list(own.headlines(each))[:_HEADLINES]
+        found.append(Topic(experiment(name).key, own.title, scope, headlines, own.caveat))
+    if COST in card.evidence:
+        spent = Cost.model_validate(card.evidence[COST])
+        scope = counted(spent.launches, "launch", "launches")
+        found.append(Topic(COST, cost.TITLE, scope, list(cost.headlines(spent))))
+    return found
+
+
+def leading(every: Sequence[Topic]) -> list[tuple[Topic, Sequence[Headline]]]:
+    """The figures of the first page. The others stand at the head of their sections."""
+    own = [topic for topic in every if topic.key != COST]
+    return [
+        (topic, topic.headlines[: 2 if place < 2 or len(own) <= _FEW_TOPICS else 1])
+        for place, topic in enumerate(own)
+    ]
+
+
+def next_steps(card: Segcard, scores: AllScores) -> list[Step]:
+    """The evidence that is missing, and that suits this kind of tool and of data."""
+    kinds = {each.scoring.get("tool_kind") for each in scores.values()} - {None}
+    datatypes = {experiment(name).inputs.datatype for name in scores}
+    for name in scores:
+        if len(only := experiment(name).tool_kinds) == 1:
+            kinds = kinds or set(only)
+    steps = [
+        Step(each.section.title, each.section.question, each.section.command)
+        for name, each in experiments().items()
+        if each.key in card.missing
+        and name not in scores
+        and (not datatypes or each.inputs.datatype in datatypes)
+        and (not kinds or not each.tool_kinds or kinds & set(each.tool_kinds))
+    ]
+    return steps + [Step(cost.TITLE, cost.QUESTION, cost.COMMAND)] * (COST in card.missing)
+
+
+def described(card: Segcard, scores: AllScores) -> Segcard:
+    """The card with its figures, weakest points and bounds in words, in its verdict."""
+    lines, every = [], topics(card, scores)
+    for topic in every:
+        lines.append(f"{topic.title} ({topic.scope})")
+        for each in topic.headlines:
+            value = figure(each.value, each.unit, each.percent)
+            interval = f" ({span(each.interval, each.percent)})" * bool(each.interval)
+            lines.append(f"  {each.label}: {value}{interval}" + f"; {each.of}" * bool(each.of))
+        lines += [f"  {topic.caveat}"] * bool(topic.caveat)
+    if any("†" in line for line in lines):
+        lines.append(THESE_SCANS_ONLY)
+    words = {
+        "headlines": [line.replace(NBSP, " ") for line in lines],
+        "weakest_points": _weakest_points(scores),
+        "requirements": [
+            each.model_copy(update={"label": _label(each.figure, every)})
+            for each in card.verdict.requirements
+        ],
+    }
+    return card.model_copy(update={"verdict": card.verdict.model_copy(update=words)})
+
+
+def explained(judged: Judgement) -> str:
+    """What follows the figure's name: "it is 0.313, and must be at least 0.5."."""
+    if judged.value is None:
+        return f"{judged.finding}, so it cannot be shown to be {judged.demand}."
+    return f"{judged.finding}, and {'had to' if judged.met else 'must'} be {judged.demand}."
+
+
+def _label(full_name: str, every: Sequence[Topic]) -> str:
+    """As "Mean Dice (Reference masks)"."""
+    key, _, name = full_name.partition(".")
+    title, known = cost.TITLE, dict[str, str]()
+    for each in experiments().values():
+        if each.key == key:
+            title = each.section.title
+            known = {check.name: check.label for check in each.section.checks}
+            known |= each.section.labels
+    known |= {h.name: h.label for topic in every if topic.key == key for h in topic.headlines}
+    *groups, last = [name] if name in known else name.split(".")
+    text = known.get(last) or _in_words(last)
+    if groups:
+        text += ", " + " ".join(known.get(part) or _in_words(part) for part in groups)
+    return f"{text[:1].upper()}{text[1:]} ({title})"
+
+
+def _in_words(name: str) -> str:
+    """
+    >>> _in_words("fp_volume_mm3_per_scan"), _in_words("0-100mm3")
+    ('false-positive volume mm³ per scan', '0-100 mm³')
+    """
+    words = re.sub(r"(?<=[\df])mm3$", "_mm3", name).split("_")
+    return " ".join(_WORDS.get(word, word) for word in words)
+
+
+def _weakest_points(scores: AllScores) -> list[str]:
+    """The most severe, with each experiment's worst ahead of another's like it."""
+    ranked = []
+    for name, each in scored(scores).items():
+        own = sorted(
+            experiment(name).section.weaknesses(each), key=lambda weakness: -weakness.severity
+        )
+        ranked += [
+            (weakness.severity * 0.7**rank, weakness.text)
+            for rank, weakness in enumerate(own)
+            if weakness.severity >= _LEAST_SEVERITY
+        ]
+    return [text for _, text in sorted(ranked, key=lambda item: -item[0])[:_WEAKNESSES]]
