@@ -21,7 +21,7 @@ _PICTURE_BYTES = 2_800_000
 _TABLE_CELLS = 16_000  # in one table; the TSV files have every row
 _OPEN_ROWS = 12  # a longer table is folded
 _NARROW_COLUMNS = 4
-_PHONE_LETTERS = 50
+_PHONE_LETTERS = 44
 
 
 @dataclass(frozen=True)

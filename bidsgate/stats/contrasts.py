@@ -30,7 +30,6 @@ _SIDE_SCATTER = 2  # times as far for other figures, which are many, and often s
 _FEWEST_LOST = 5  # lesions of one scan; fewer come and go by chance
 _LARGE_ALPHA = 0.001  # over lesions, for a large fall of a proportion
 _NOISE_ERRORS = 6  # standard errors, at most, by which a large fall must exceed its threshold
-_NOTHING_LEFT = 0.95  # of a scan's value, lost
 _ROUNDING = 1e-9
 
 
@@ -198,19 +197,19 @@ def _collapsed(figure: Paired) -> list[str]:
         others = [fall for scan, fall in falls.items() if scan not in fallen]
         scatter = stdev(others) if len(others) > 1 else 0.0
         least = NormalDist().inv_cdf(1 - _COLLAPSE_ALPHA / len(falls)) * scatter
-        least *= 1 if check.primary else _SIDE_SCATTER
         fewest = _FEWEST_LOST - 0.5 if check.kind == "proportion" else 0
-        # Nothing left is no noise, in a figure on which the first tool is never near nothing.
-        never_low = check.primary and check.is_share and min(s.first for s in falls) >= collapse.by
-        fallen = {
-            scan
-            for scan in fallen
-            if falls[scan] * scan.values > fewest
-            and (
-                falls[scan] > least
-                or (never_low and falls[scan] > max(_NOTHING_LEFT * scan.first, least / 3))
+        never_low = min(scan.first for scan in falls) >= collapse.by
+
+        def times(scan: _Scan) -> float:
+            """The less is left of a share, the less scatter can explain it: above all if the
+            first tool is never near zero."""
+            if not (check.primary and check.is_share):
+                return 1 if check.primary else _SIDE_SCATTER
+            return max(
+                4 * (1 - falls[scan] / max(scan.first, falls[scan])), 1 / 3 if never_low else 1
             )
-        }
+
+        fallen = {s for s in fallen if falls[s] > max(least * times(s), fewest / s.values)}
     lost = figure.lost if check.primary or collapse != NEVER else []
     return sorted([*(scan.name for scan in fallen), *lost])
 

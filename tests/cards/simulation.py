@@ -59,9 +59,10 @@ def _virtual(rng, volumes, false_mm3, noise, fault):
         found &= volumes < 2000
     if fault in ("empty", "flipped"):
         false_mm3 = (false_mm3 + volumes.sum()) * (fault == "flipped")
-        found &= (fault == "flipped") & (rng.random(len(volumes)) < 0.05)
+        found &= fault == "flipped"
         noise = 0
-    covered, hits = 0.7 * volumes @ found, found.sum()
+    # A flipped mask still covers some of the truth, since lesions lie on both sides.
+    covered, hits = (0.15 if fault == "flipped" else 0.7) * volumes @ found, found.sum()
     dice = 2 * covered / (volumes.sum() + covered + false_mm3)
     lesions = [
         SimpleNamespace(index=i, found=hit, size="2000-infmm3")

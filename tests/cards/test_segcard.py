@@ -130,7 +130,7 @@ def test_no_file_holds_a_path_and_the_same_inputs_give_the_same_bytes(tmp_path):
             notes=[f"see {secret}/notes"],
             command=f"bidsgate {secret}/bids --pred={secret}/p group",
         )
-    files = [file for file in (tmp_path / "one").rglob("*.*")]
+    files = list((tmp_path / "one").rglob("*.*"))
     assert {file.suffix for file in files} == {
         ".html",
         ".json",
