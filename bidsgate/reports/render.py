@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
-from itertools import chain, count, zip_longest
+from itertools import chain, count
 from typing import Any
 from urllib.parse import quote
 
@@ -21,7 +21,6 @@ _PICTURE_BYTES = 2_800_000
 _TABLE_CELLS = 16_000  # in one table; the TSV files have every row
 _OPEN_ROWS = 12  # a longer table is folded
 _NARROW_COLUMNS = 4
-_PHONE_LETTERS = 44
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,6 @@ class Shown:
     folded: bool = False
     file: str = ""
     """The address of a plot that stands alone."""
-    scrolls: bool = False
-    """Whether a phone is too narrow for it."""
 
 
 @dataclass
@@ -87,9 +84,8 @@ class Sheet:
         wide = table.by_scan or len(table.columns) > _NARROW_COLUMNS or len(rows) > _OPEN_ROWS
         wide |= not table.title or any(len(cell) > 40 for _, _, cells in items for cell in cells)
         left_out = len(table.rows) - len(rows)
-        scrolls = _scrolls([table.columns, *(cells for _, _, cells in items[:20])])
         folded = len(rows) > 2 * _OPEN_ROWS
-        return Shown("table", table, wide, "", items, left_out, folded, scrolls=scrolls)
+        return Shown("table", table, wide, "", items, left_out, folded)
 
     def _other(self, block: Block, share: int, name: str, title: str) -> Shown:
         if isinstance(block, Dots | Curves):
@@ -102,11 +98,8 @@ class Sheet:
             return Shown("plot", block, False, drawn.inline(block.title), file=file)
         if isinstance(block, Heatmap):
             file = self._file(block, plots.heatmap(block), name, title)
-            cells = zip(block.rows, block.cells, strict=True)
-            rows = [[label, *(cell[1] if cell else "" for cell in row)] for label, row in cells]
             wide = len(block.columns) > _NARROW_COLUMNS + 1
-            scrolls = _scrolls([[block.corner, *block.columns], *rows])
-            return Shown("heatmap", block, wide, file=file, scrolls=scrolls)
+            return Shown("heatmap", block, wide, file=file)
         if isinstance(block, Pictures):
             kept: list[tuple[Picture, str]] = []
             for picture in block.pictures:
@@ -144,13 +137,6 @@ def _frames(picture: Picture) -> str:
         strip.paste(frame, (place * frame.width, 0))
     strip.save(stream := BytesIO(), "JPEG", quality=75)
     return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
-
-
-def _scrolls(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether a table is too wide for a phone, even with a line for each word."""
-    columns = zip_longest(*rows, fillvalue="")
-    longest = (max(map(len, " ".join(column).split(" "))) for column in columns)
-    return sum(letters + 1 for letters in longest) > _PHONE_LETTERS
 
 
 def _is_empty(block: Block) -> bool:

@@ -198,7 +198,7 @@ def _collapsed(figure: Paired) -> list[str]:
         scatter = stdev(others) if len(others) > 1 else 0.0
         least = NormalDist().inv_cdf(1 - _COLLAPSE_ALPHA / len(falls)) * scatter
         fewest = _FEWEST_LOST - 0.5 if check.kind == "proportion" else 0
-        never_low = min(scan.first for scan in falls) >= collapse.by
+        never_low = check.kind == "mean" and min(scan.first for scan in falls) >= collapse.by
 
         def times(scan: _Scan) -> float:
             """The less is left of a share, the less scatter can explain it: above all if the
