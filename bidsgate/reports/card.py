@@ -183,18 +183,17 @@ def _methods(card: Segcard, scores: AllScores) -> str:
     seeds = {str(each.settings["seed"]) for each in scores.values() if "seed" in each.settings}
     if seeds and not all("seed" in sentence for sentence in sentences[1:]):
         sentences.append(f"The random seed was {listed(sorted(seeds))}.")
-    sizes = {each.summary.subjects >= 3 for each in scores.values() if each.summary}
-    if True in sizes:
+    over = {i.over for s in scores.values() if s.summary for i in s.summary.intervals.values()}
+    if "subjects" in over:
         sentences.append(
             "95 % confidence intervals treat the subject as the unit: they are Student's, with a "
             "leave-one-subject-out variance (Efron and Stein, 1981), widened for proportions and "
             "counts to an exact binomial (Clopper and Pearson, 1934) or Poisson (Garwood, 1936) "
             "interval where that is wider."
         )
-    if False in sizes:
+    if others := sorted(over - {"subjects"}):
         sentences.append(
-            "Intervals from fewer than three subjects are over lesions, and hold for these scans "
-            "only."
+            f"Intervals marked † are over {listed(others)}, and hold for these scans only."
         )
     if card.failures:
         sentences.append(f"There were failures ({len(card.failures):,}), listed on the card.")

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from bidsgate.engine.registry import experiment
 from bidsgate.reports.card import requirements_table
-from bidsgate.reports.numbers import figure, span
+from bidsgate.reports.numbers import span
 from bidsgate.reports.summary import THESE_SCANS_ONLY, AllScores, next_steps, topics
 from bidsgate.reports.svg import xml_safe
 from bidsgate.results.card import Segcard
@@ -80,7 +80,7 @@ def card_markdown(card: Segcard, scores: AllScores) -> str:
         [
             topic.title,
             h.label,
-            figure(h.value, h.unit, h.percent),
+            h.text,
             span(h.interval, h.percent),
             h.of,
         ]

@@ -14,7 +14,7 @@ _TERMS = {
     "Dice": "The overlap of two masks, from 0 (none) to 1 (the same): twice their common volume, "
     "over the sum of their volumes.",
     "95 % interval": "Where the figure would probably lie with many more subjects like these. One "
-    "marked † rests on too few subjects for that, and holds for these scans only.",
+    "marked † is not over subjects, often as they are too few, and holds for these scans only.",
     "Requirement": "A bound on a figure, set with --require. The card fails if one is missed.",
 }
 

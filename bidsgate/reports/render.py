@@ -172,7 +172,6 @@ def _environment() -> Any:
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        figure=numbers.figure,
         span=numbers.span,
         counted=numbers.counted,
         is_prose=_is_prose,

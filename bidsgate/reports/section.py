@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bidsgate.reports.blocks import Block
+from bidsgate.reports.numbers import figure
 from bidsgate.results.base import Figures, Interval, Record
 from bidsgate.results.sketch import MaskSketch
 from bidsgate.stats.checks import NEVER, Check, Fall
@@ -28,6 +29,8 @@ class Headline:
         It is a share of 1.
     name
         Its name under the experiment's evidence, by which a bound on it is marked.
+    shown
+        Words in place of a value that is known only in part, as "under 5 mm³".
     """
 
     label: str
@@ -37,6 +40,11 @@ class Headline:
     unit: str = ""
     percent: bool = False
     name: str = ""
+    shown: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.shown or figure(self.value, self.unit, self.percent)
 
 
 def headline(
@@ -75,7 +83,7 @@ class Section:
     command: str
     """What would produce this evidence, for a card that lacks it."""
     headlines: Callable[[Any], Iterable[Headline]]
-    """Four at most, with labels of three words or so."""
+    """Four at most, with labels of three words or so. The first one or two reach the first page."""
     weaknesses: Callable[[Any], Iterable[Weakness]]
     methods: Callable[[Any], str]
     """Sentences in the past tense, with this run's settings, for a paper."""

@@ -9,14 +9,14 @@ from typing import Any
 
 from bidsgate.engine.registry import experiment, experiments
 from bidsgate.reports import cost
-from bidsgate.reports.numbers import NBSP, counted, figure, span
+from bidsgate.reports.numbers import NBSP, counted, span
 from bidsgate.reports.section import Headline
 from bidsgate.results.base import Scores
 from bidsgate.results.card import COST, Cost, Judgement, Segcard
 
 AllScores = Mapping[str, Scores[Any, Any]]
 
-THESE_SCANS_ONLY = "† This 95 % interval holds for these scans only, as they are too few subjects."
+THESE_SCANS_ONLY = "† This 95 % interval is not over subjects, and holds for these scans only."
 
 _HEADLINES = 4
 _FEW_TOPICS = 3  # with more, only the first two have two figures on the first page
@@ -104,9 +104,8 @@ def described(card: Segcard, scores: AllScores) -> Segcard:
     for topic in every:
         lines.append(f"{topic.title} ({topic.scope})")
         for each in topic.headlines:
-            value = figure(each.value, each.unit, each.percent)
             interval = f" ({span(each.interval, each.percent)})" * bool(each.interval)
-            lines.append(f"  {each.label}: {value}{interval}" + f"; {each.of}" * bool(each.of))
+            lines.append(f"  {each.label}: {each.text}{interval}" + f"; {each.of}" * bool(each.of))
         lines += [f"  {topic.caveat}"] * bool(topic.caveat)
     if any("†" in line for line in lines):
         lines.append(THESE_SCANS_ONLY)

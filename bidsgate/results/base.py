@@ -35,8 +35,8 @@ class Interval(Record):
 
     low: float
     high: float
-    over: Literal["subjects", "lesions", "cases"]
-    """An interval over lesions or cases holds for these scans only."""
+    over: Literal["subjects", "lesions", "cases", "designs"]
+    """An interval over anything but subjects holds for these scans only."""
 
 
 class Evidence(Figures):

@@ -183,9 +183,13 @@ def test_an_animation_prints_as_its_frames(tab):
 
 
 def test_a_phone_is_told_of_a_table_that_is_cut(folder, tab):
-    tab.set_viewport_size({"width": 360, "height": 700})
-    tab.goto((folder / "comparison.html").as_uri())
-    tab.screenshot()  # waits for a frame, in which the hints get their size
-    seen = "e => [e.scrollWidth > e.clientWidth, e.previousElementSibling.offsetHeight > 0]"
-    hints = tab.locator(".scroll:visible").evaluate_all(f"all => all.map({seen})")
+    seen, hints = (
+        "e => [e.scrollWidth > e.clientWidth, e.previousElementSibling.offsetHeight > 0]",
+        [],
+    )
+    for page in ("comparison", "failed_segcard"):
+        tab.set_viewport_size({"width": 360, "height": 700})
+        tab.goto((folder / f"{page}.html").as_uri())
+        tab.screenshot()  # waits for a frame, in which the hints get their size
+        hints += tab.locator(".scroll:visible").evaluate_all(f"all => all.map({seen})")
     assert {tuple(each) for each in hints} == {(True, True), (False, False)}
