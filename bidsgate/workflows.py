@@ -38,8 +38,15 @@ def prepare(
     """Make the cases, run the tool if there is one, and write each subject's page."""
     from bidsgate.engine.participant import prepare_all
 
-    planning = Planning.pick(options)
-    prepared = prepare_all(
+    planning, subjects = Planning.pick(options), sorted({scan.name.subject for scan in scans})
+    reading = options
+    if tool and tool.given and layout.options.exists():
+        from bidsgate.engine.remembered import overridden, recall
+        from bidsgate.engine.tool import ToolUnderTest
+
+        pipeline = ToolUnderTest(tool, layout, list(planning.extra_inputs())).pipeline
+        reading = overridden(recall(layout, pipeline), options)
+    return prepare_all(
         layout,
         scans,
         settings,
@@ -47,10 +54,11 @@ def prepare(
         writing=Writing.pick(options),
         tool=tool,
         planning=planning,
+        scoring={name: registry.experiment(name).scoring.pick(reading) for name in settings}
+        if tool
+        else {},
+        on_made=lambda: _write_subject_pages(layout, subjects),
     )
-    if not planning.dry_run:
-        _write_subject_pages(layout, sorted({scan.name.subject for scan in scans}))
-    return prepared
 
 
 def prepare_dataset(

@@ -90,6 +90,7 @@ def _card(
 ) -> Segcard:
     from bidsgate.api.cards import publish
     from bidsgate.engine.group import score_all
+    from bidsgate.reports.cost import launch_notes
     from bidsgate.storage.files import sweep
 
     scoring = {
@@ -101,7 +102,10 @@ def _card(
         scores = score_all(layout, pipeline, scoring, resources=resources, records=records)
         used = [record for record in records if record.experiment in scoring]
         ran = [] if options.get("pred") else _launches(layout, pipeline, used or records)
-        return publish(layout, pipeline, scores, launches=ran, gate=gate, command=command)
+        notes = launch_notes(ran)
+        return publish(
+            layout, pipeline, scores, launches=ran, gate=gate, notes=notes, command=command
+        )
 
 
 def _made(records: Sequence[CaseManifest], asked: Sequence[str], layout: Layout) -> list[str]:

@@ -62,6 +62,15 @@ class Making:
     def discards(self, name: str) -> bool:
         return self.writing.discard_cases and experiment(name).discardable
 
+    def would_keep(self, old: CaseManifest) -> bool:
+        """Whether the settings ask for these cases, and perhaps for more."""
+        if old.experiment not in self.settings:
+            return False
+        own, before = experiment(old.experiment), _with_defaults(old).settings
+        now = self.settings[old.experiment].recorded()
+        same = all(now[key] == before[key] for key in now.keys() - own.extendable)
+        return same and old.generator_version == own.generator_version
+
     def prepare(self, files: ScanFiles) -> list[CaseManifest | Failure]:
         source, store = Source(files), CaseStore(self.layout, files.name, self.writing.overwrite)
         own_hashes = cache(partial(_hashes, files))

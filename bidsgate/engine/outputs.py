@@ -38,7 +38,7 @@ def locate_outputs(
     def locate(unit: Case | VisitSet) -> Path | BidsgateError:
         try:
             if pattern is None:
-                return launch_output(layout, pipeline, unit)
+                return launch_output(layout, pipeline, unit, scoring)
             if pattern.is_folder and not searched:
                 for own in listing.get(unit.subject, []):
                     check_current(layout, own, unit)

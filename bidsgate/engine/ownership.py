@@ -14,7 +14,7 @@ from bidsgate.settings.common import Pipeline, Planning, Writing
 from bidsgate.settings.gate import GateSettings
 from bidsgate.settings.tool import ToolSettings
 
-WHICH_TOOL = ("cmd", "docker", "apptainer", "boutiques", "preset", "tool_output")
+WHICH_TOOL = ("cmd", "docker", "apptainer", "boutiques", "preset", "tool_output", "channels")
 """The options that say what is run. The others of `ToolSettings` say how."""
 
 

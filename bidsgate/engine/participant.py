@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 import math
 import shutil
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +18,9 @@ from bidsgate.engine.budget import runs_per_scan
 from bidsgate.engine.making import Discarding, Making
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import cpus, duration, failure, run_all
-from bidsgate.errors import BidsgateError, StorageError, UsageError
+from bidsgate.errors import StorageError, UsageError
 from bidsgate.results.base import Failure
-from bidsgate.results.cases import CLEAN, Case, CaseManifest, VisitSet
+from bidsgate.results.cases import CLEAN, Case, CaseManifest
 from bidsgate.settings.common import Planning, Resources, Writing
 from bidsgate.storage import datasets
 from bidsgate.storage.case_store import CaseStore
@@ -76,21 +76,26 @@ def prepare_all(
     writing: Writing | None = None,
     tool: ToolSettings | None = None,
     planning: Planning | None = None,
+    scoring: Mapping[str, Any] | None = None,
+    on_made: Callable[[], None] = lambda: None,
 ) -> Prepared:
-    """Make the cases of each experiment in `settings`, reusing those that are there."""
+    """Make the cases of each experiment in `settings`, reusing those that are there.
+
+    The tool's first output is read by `scoring`. `on_made` is called before the tool runs.
+    """
     resources, writing = resources or Resources(), writing or Writing()
     planning = planning or Planning()
-    launcher = None
+    launcher, extras = None, list(planning.extra_inputs())
     if tool and tool.given:
         from bidsgate.engine.launching import Launcher
 
         threads = resources.omp_nthreads or max(1, cpus(resources) // tool.tool_jobs)
-        launcher = Launcher(layout, tool, threads, resources.work_dir)
+        launcher = Launcher(layout, tool, threads, resources.work_dir, extras, scoring)
     elif writing.discard_cases:
         raise UsageError("--discard-cases needs a tool to run on them first, as with --cmd")
-    jobs = tool.tool_jobs if tool else 1
-    stage = _Stage(launcher, threading.Semaphore(jobs), {})
-    discarding = Discarding(stage.launch_and_discard, launcher.is_done) if launcher else None
+    discarding = (
+        Discarding(partial(_run_and_discard, launcher), launcher.is_done) if launcher else None
+    )
     making = Making(layout, settings, writing, planning.extra_inputs(), discarding)
     sizes = {scan.name.base: _float32_bytes(scan) for scan in scans}
     forecast = _forecast(making, scans, sizes, cpus(resources))
@@ -101,6 +106,8 @@ def prepare_all(
             for name in making.experiments_of(scan)
             if scan.problem
         ]
+        if launcher and tool:
+            forecast = _with_launches(forecast, making, scans, launcher, tool.tool_jobs)
         return Prepared([], problems, forecast)
     datasets.create(layout)
     log.info("%s", forecast)
@@ -118,20 +125,10 @@ def prepare_all(
     )
     records = [item for items in made for item in items if isinstance(item, CaseManifest)]
     failures = [item for items in made for item in items if isinstance(item, Failure)]
+    on_made()
     if launcher is None:
         return Prepared(records, failures, forecast)
-    # The clean twin belongs to several records, and is run once.
-    units = {unit.base: (record, unit) for record in records for unit in launcher.units(record)}
-    launched = run_all(
-        "Running the tool",
-        lambda job: stage.launch(*job),
-        list(units.values()),
-        resources,
-        name=lambda job: job[1].base,
-        workers=jobs,
-        on_interrupt=stop,
-    )
-    failures += [each for each in launched if each]
+    failures += launcher.run_all(records, resources)
     return Prepared(records, failures, forecast, launcher.pipeline)
 
 
@@ -163,6 +160,27 @@ def _forecast(
     return Forecast(len(scans), cases, needed + passing, cases)
 
 
+def _with_launches(
+    forecast: Forecast, making: Making, scans: Sequence[ScanFiles], launcher: Launcher, jobs: int
+) -> Forecast:
+    """Less the runs that have been made, and with the time that the rest will take."""
+    stores = (CaseStore(making.layout, scan.name, False) for scan in scans)
+    made = [record for store in stores for record in store.records().values() if record.cases]
+    staying = [record for record in made if making.would_keep(record)]
+    cases = {case.base for record in staying for case in record.cases}
+    left = launcher.forecast(staying)[0] + max(0, forecast.cases - len(cases))
+    each = launcher.forecast(made)[1]
+    seconds = None if each is None else each * left / jobs
+    return replace(forecast, runs_left=left, seconds=seconds)
+
+
+def _run_and_discard(launcher: Launcher, case: Case, paths: Mapping[str, Path]) -> None:
+    if case.condition != CLEAN:
+        launcher.run(case, paths)
+        for path in paths.values():
+            shutil.rmtree(path.parent, ignore_errors=True)
+
+
 def _require_space(layout: Layout, forecast: Forecast) -> None:
     if forecast.disk_bytes > (free := shutil.disk_usage(layout.cases).free):
         raise StorageError(
@@ -170,29 +188,3 @@ def _require_space(layout: Layout, forecast: Forecast) -> None:
             f"{free / 1e9:.2f} GB is free; free some space, ask for fewer with --budget, or pass "
             "--discard-cases"
         )
-
-
-@dataclass
-class _Stage:
-    launcher: Launcher | None
-    tool_slots: threading.Semaphore
-    early_launches: dict[str, Any]
-
-    def launch_and_discard(self, case: Case, paths: Mapping[str, Path]) -> None:
-        assert self.launcher
-        if case.condition != CLEAN:
-            with self.tool_slots:
-                self.early_launches[case.base] = self.launcher.run(case, paths)
-            for path in paths.values():
-                shutil.rmtree(path.parent, ignore_errors=True)
-
-    def launch(self, record: CaseManifest, unit: Case | VisitSet) -> Failure | None:
-        assert self.launcher
-        try:
-            launch = self.early_launches.get(unit.base) or self.launcher.run(unit)
-        except Exception as error:
-            return failure(record, record.experiment, "run", error)
-        if launch.reason is None:
-            return None
-        reported = BidsgateError(f"{unit.base}: {launch.reason}", launch.exit_code)
-        return failure(record, record.experiment, "run", reported)
