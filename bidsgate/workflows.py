@@ -129,7 +129,7 @@ def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
 
 def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
     from bidsgate.engine.group import read_manifest
-    from bidsgate.reports import subject_page
+    from bidsgate.reports import subject_page, write_index
     from bidsgate.results.cases import CaseManifest, Gallery
 
     def gallery(record: CaseManifest) -> Gallery | None:
@@ -145,3 +145,4 @@ def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
             sweep(layout.root, page.name)
             if records := [read_manifest(path) for path in layout.records(subject)]:
                 write_text(page, subject_page(subject, [(r, gallery(r)) for r in records]))
+    write_index(layout.root)

@@ -55,7 +55,7 @@ def group(
     from bidsgate.api.cards import check_requirements
     from bidsgate.engine.coverage import covering
     from bidsgate.engine.group import read_records
-    from bidsgate.storage.datasets import refuse_writing_into
+    from bidsgate.storage.datasets import refuse_writing_into, update_ignored
 
     options = ownership.given(options)
     check_requirements(GateSettings.pick(options))
@@ -72,6 +72,7 @@ def group(
         scored = ownership.with_scored(chosen, remembered.overridden(recalled, options))
         ownership.refuse_unowned(options, scored)
         ownership.check_made_with(options, records, scored)
+    update_ignored(layout)
     cards = []
     for pipeline, recalled in tools.items():
         remembered.announce(layout, recalled, options)

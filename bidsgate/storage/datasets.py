@@ -31,6 +31,9 @@ _NOT_BIDS = (
     "/*_*.tsv",
     "/*_*.xml",
     "/*_*.md",
+    "/*_plots",
+    "/*_*.pictures.gz",
+    "/comparison.*",
 )
 _TRUTH_README = """\
 The output of bidsgate: the truth about changes that it made to copies of real scans, and the cards
@@ -72,7 +75,13 @@ def create(layout: Layout) -> None:
                 sweep(root, name)
         describe_cases(layout.cases)
         describe(layout.root, _TRUTH_NAME, "derivative", _TRUTH_README)
-        ignore = layout.root / ".bidsignore"
+    update_ignored(layout)
+
+
+def update_ignored(layout: Layout) -> None:
+    """Add to .bidsignore what this release writes beside the BIDS files."""
+    ignore = layout.root / ".bidsignore"
+    with layout.locked("root"):
         lines = read_text(ignore, MAX_TABLE_BYTES).splitlines() if ignore.exists() else []
         if absent := [line for line in _NOT_BIDS if line not in lines]:
             write_text(ignore, "\n".join([*lines, *absent, ""]))
