@@ -145,4 +145,5 @@ def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
             sweep(layout.root, page.name)
             if records := [read_manifest(path) for path in layout.records(subject)]:
                 write_text(page, subject_page(subject, [(r, gallery(r)) for r in records]))
-    write_index(layout.root)
+    with layout.locked("index"):
+        write_index(layout.root)

@@ -34,12 +34,12 @@ def save(path, data, affine):
 
 
 def tree(folder):
-    """The hash of every file, less bidsgate's locks and kept scores."""
+    """The hash of every file, less bidsgate's own bookkeeping and the list of pages."""
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return {
         str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in files
-        if ".bidsgate" not in path.parts
+        if ".bidsgate" not in path.parts and path.name != "bidsgate_index.html"
     }
 
 
