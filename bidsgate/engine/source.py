@@ -129,7 +129,3 @@ class Source:
         if placed.grid is world.aligned:
             placed = scan.images[world.modality].with_data(placed.data)
         return replace(read, values=placed)
-
-    def _values(self, option: str) -> Image | None:
-        found = self.segmentation(option)
-        return found and found.values

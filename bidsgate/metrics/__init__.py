@@ -1,7 +1,8 @@
-"""Segmentation metrics on NumPy arrays.
+"""Segmentation metrics on NumPy arrays and nibabel images.
 
-Every function takes the prediction first and the reference second, in any memory order. A value
-that is undefined is `None`. Distances are in millimetres.
+Every function takes the prediction first and the reference second, in any memory order. Images
+state their own spacing, and must lie on one grid. A value that is undefined is `None`. Distances
+are in millimetres.
 """
 
 from bidsgate.metrics.components import OverlapTable, label, largest, overlap_table, remove_small

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.rle import Frame, Runs, read_maps, read_masks
+from bidsgate.metrics._runs.rle import Frame, Mask, Runs, read_maps, read_masks
 
 
 class OverlapTable(NamedTuple):
@@ -20,7 +20,7 @@ class OverlapTable(NamedTuple):
     voxels: Array
 
 
-def label(mask: ArrayLike, connectivity: int = 3) -> tuple[Array, int]:
+def label(mask: Mask, connectivity: int = 3) -> tuple[Array, int]:
     """Number the connected components of a mask.
 
     Parameters
@@ -47,7 +47,7 @@ def label(mask: ArrayLike, connectivity: int = 3) -> tuple[Array, int]:
     return frame.paint(numbered, np.int32), count
 
 
-def largest(mask: ArrayLike, connectivity: int = 3) -> Array:
+def largest(mask: Mask, connectivity: int = 3) -> Array:
     """Keep the component with the most voxels; of equals, the first in `label`'s order.
 
     Parameters
@@ -71,7 +71,7 @@ def largest(mask: ArrayLike, connectivity: int = 3) -> Array:
 
 
 def remove_small(
-    mask: ArrayLike, min_volume_mm3: float, spacing_mm: ArrayLike, connectivity: int = 3
+    mask: Mask, min_volume_mm3: float, spacing_mm: ArrayLike | None = None, connectivity: int = 3
 ) -> Array:
     """Drop the components of less than a volume; one of exactly that volume stays.
 
@@ -100,7 +100,7 @@ def remove_small(
     return frame.paint(numbered[at_most(min_volume_mm3, volumes_mm3)[numbered.value]], bool)
 
 
-def overlap_table(first: ArrayLike, second: ArrayLike) -> OverlapTable:
+def overlap_table(first: Mask, second: Mask) -> OverlapTable:
     """Count the voxels that each pair of labels shares, listing only the pairs that share any.
 
     Parameters

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -11,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.imaging.grid import Array
+from bidsgate.metrics._runs.lesion_distances import hd95_by_lesion
+from bidsgate.metrics._runs.rle import Frame, Mask, Runs, read_masks
 from bidsgate.metrics.components import OverlapTable, at_most
-from bidsgate.metrics.lesion_distances import hd95_by_lesion
 from bidsgate.metrics.matching import MATCHERS, Lesions, Rule, Side, msseg_detected
 from bidsgate.metrics.overlap import share
-from bidsgate.metrics.rle import Frame, Runs, read_masks
 from bidsgate.metrics.surface import Convention
 
 
@@ -171,6 +173,17 @@ class LesionScores:
 
     def table(self) -> list[LesionRow]:
         """A row for each reference lesion, then for each predicted one."""
+        rows = []
+        for side in self.columns():
+            lists = {name: column.tolist() for name, column in side.items()}
+            lists["centre"] = list(map(tuple, lists["centre"]))
+            for name in ("dice", "iou", "hd95_mm"):
+                lists[name] = np.where(np.isnan(side[name]), None, side[name]).tolist()  # type: ignore[call-overload]
+            rows += map(LesionRow._make, zip(*lists.values(), strict=True))
+        return rows
+
+    def columns(self) -> Iterator[dict[str, Array]]:
+        """The same as arrays, for one side and then the other, with NaN in place of `None`."""
         reference, predicted = self.lesions.reference, self.lesions.predicted
         true, piece, _ = self.lesions.pairs
         split, merged = reference.tally(true) > 1, predicted.tally(piece) > 1
@@ -182,26 +195,22 @@ class LesionScores:
             np.select([self._found, self._kept], ["tp", "fn"], "ignored"),
             np.select([self._right, self._false], ["matched", "fp"], "ignored"),
         )
-        measures = np.column_stack([self._dice, self._iou, self._hd95_mm]).tolist()
-        measured = dict(zip(np.flatnonzero(self._found).tolist(), measures, strict=True))
-        rows = []
         for i, (name, side) in enumerate((("reference", reference), ("predicted", predicted))):
-            columns = zip(
-                outcomes[i].tolist(),
-                (side.voxels * self.lesions.voxel_mm3).tolist(),
-                map(tuple, _centres(self.lesions.frame, side).tolist()),
+            scores = np.full((3, side.count + 1), np.nan)
+            if side is reference:
+                scores[:, self._found] = self._dice, self._iou, self._hd95_mm
+            columns = (
+                np.full(side.count + 1, name),
+                np.arange(side.count + 1),
+                outcomes[i],
+                side.voxels * self.lesions.voxel_mm3,
+                _centres(self.lesions.frame, side),
                 _lists(self.lesions.pairs[i], self.lesions.pairs[1 - i], side.count),
                 _lists(self._matches[i], self._matches[1 - i], side.count),
-                *(flag.tolist() for flag in flags[i]),
-                strict=True,
+                *flags[i],
+                *scores,
             )
-            rows += [
-                LesionRow._make((name, number, *values, *measured.get(number, (None,) * 3)))
-                for number, values in enumerate(columns)
-                if number
-            ]
-            measured = {}  # scores belong to reference lesions
-        return rows
+            yield {key: each[1:] for key, each in zip(LesionRow._fields, columns, strict=True)}
 
 
 def _centres(frame: Frame, side: Side) -> Array:
@@ -211,17 +220,24 @@ def _centres(frame: Frame, side: Side) -> Array:
     return np.column_stack(sums) / side.voxels.clip(1)[:, None]
 
 
-def _lists(own: Array, other: Array, count: int) -> list[tuple[int, ...]]:
-    lists: list[list[int]] = [[] for _ in range(count + 1)]
-    for lesion, partner in zip(own.tolist(), other.tolist(), strict=True):
-        lists[lesion].append(partner)
-    return list(map(tuple, lists))
+def _lists(own: Array, other: Array, count: int) -> Array:
+    """For each lesion, the tuple of its partners."""
+    lists = np.empty(count + 1, object)
+    lists.fill(())
+    order = own.argsort(kind="stable")
+    lesions, firsts = np.unique(own[order], return_index=True)
+    partners = other[order].tolist()
+    for lesion, (first, last) in zip(
+        lesions.tolist(), pairwise([*firsts.tolist(), len(own)]), strict=True
+    ):
+        lists[lesion] = tuple(partners[first:last])
+    return lists
 
 
 def lesionwise(
-    prediction: ArrayLike,
-    reference: ArrayLike,
-    spacing_mm: ArrayLike,
+    prediction: Mask,
+    reference: Mask,
+    spacing_mm: ArrayLike | None = None,
     *,
     matching: Literal["greedy", "hungarian", "merge", "overlap", "msseg"],
     connectivity: int,
@@ -241,9 +257,10 @@ def lesionwise(
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground. For a class, give `labels == k`.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
+        For a class, give `labels == k`.
     spacing_mm
-        The voxel size along each axis of the arrays, or one size for all.
+        The voxel size along each axis of the arrays, or one size for all. Images state their own.
     matching
         - `greedy`: qualifying pairs by descending score, while both are free. Ties go to the
           lower predicted number, then the lower reference number.

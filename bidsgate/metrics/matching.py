@@ -11,6 +11,7 @@ import numpy as np
 
 from bidsgate.errors import UsageError
 from bidsgate.imaging.grid import Array
+from bidsgate.metrics._runs.rle import MARGIN_VOXELS, Frame, Runs, union
 from bidsgate.metrics.components import (
     OverlapTable,
     at_most,
@@ -19,7 +20,6 @@ from bidsgate.metrics.components import (
     in_array_order,
     tabulate,
 )
-from bidsgate.metrics.rle import MARGIN_VOXELS, Frame, Runs, union
 from bidsgate.metrics.surface import check_convention
 from bidsgate.parallel import map_pair
 
@@ -111,12 +111,19 @@ class Lesions:
             masks = [_without_small(frame, mask, voxel_mm3, rule) for mask in masks]
 
         def lesions_in(side: tuple[Runs, int]) -> tuple[Side, Runs]:
-            return _components(frame, *side, rule)
+            return group(frame, *side, rule)
 
         sides = (masks[0], 0), (masks[1], rule.dilation)
         (predicted, _), (reference, grown) = map_pair(lesions_in, sides, sum(map(len, masks)))
+        return cls.pair(frame, voxel_mm3, predicted, reference, grown if rule.dilation else None)
+
+    @classmethod
+    def pair(
+        cls, frame: Frame, voxel_mm3: float, predicted: Side, reference: Side, grown: Runs | None
+    ) -> Lesions:
+        """`grown` are the dilated reference lesions, if a prediction need only meet those."""
         pairs = tabulate(reference.runs, predicted.runs)
-        if rule.dilation:
+        if grown is not None:
             near = tabulate(grown, predicted.runs)
             where = (near.first << 32 | near.second).searchsorted(pairs.first << 32 | pairs.second)
             voxels = np.zeros_like(near.voxels)
@@ -129,7 +136,7 @@ class Lesions:
         return rule.scores(shared, self.reference.voxels[true] + self.predicted.voxels[predicted])
 
 
-def _components(frame: Frame, mask: Runs, dilation: int, rule: Rule) -> tuple[Side, Runs]:
+def group(frame: Frame, mask: Runs, dilation: int, rule: Rule) -> tuple[Side, Runs]:
     """The lesions, joined where their dilations meet; and the dilations, numbered alike."""
     grown = mask
     rows = frame.neighbours(rule.dilation_connectivity or rule.connectivity).items()

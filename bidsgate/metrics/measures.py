@@ -12,10 +12,10 @@ from typing import Literal
 import numpy as np
 
 from bidsgate.imaging.grid import Array
+from bidsgate.metrics._runs.rle import Frame, Runs
 from bidsgate.metrics.lesion_scores import LesionScores
-from bidsgate.metrics.matching import Rule
+from bidsgate.metrics.matching import Lesions, Rule
 from bidsgate.metrics.overlap import Confusion
-from bidsgate.metrics.rle import Frame, Runs
 from bidsgate.metrics.surface import CONVENTIONS, assd_of, hausdorff_of, nsd_of
 
 
@@ -55,6 +55,8 @@ class Region:
     spacing_mm: Array
     rule: Rule
     measures: tuple[Measure, ...]
+    found: Lesions | None = None
+    """Its lesions, where a protocol finds them with the help of other regions."""
 
     @cached_property
     def voxels(self) -> Confusion:
@@ -62,6 +64,8 @@ class Region:
 
     @cached_property
     def lesions(self) -> LesionScores:
+        if self.found:
+            return LesionScores(self.found, self.rule, self.spacing_mm)
         return LesionScores.of(self.frame, self.masks, self.spacing_mm, self.rule)
 
     @cached_property
@@ -101,7 +105,7 @@ class Region:
 
     @cached_property
     def _perfect(self) -> Region:
-        return replace(self, masks=[self.masks[1]] * 2)
+        return replace(self, masks=[self.masks[1]] * 2, found=None)
 
     def _reason(self, measure: Measure) -> str:
         if not all(self.masks):
@@ -185,6 +189,10 @@ def _wmh_f1(region: Region) -> float:
     return float(not region.lesions.fp) if f1 is None else f1
 
 
+def _brats_sensitivity(region: Region) -> float | None:
+    return (region.voxels.sensitivity or 0.0) if any(region.masks) else None
+
+
 def _absolute_volume_difference(region: Region) -> float | None:
     difference = region.voxels.volume_difference_pct
     return None if difference is None else abs(difference)
@@ -198,6 +206,7 @@ def _false_share(region: Region) -> float | None:
 DICE = _voxelwise("dice", "Dice")
 IOU = _voxelwise("iou", "IoU")
 SENSITIVITY = _voxelwise("sensitivity", "Sensitivity", false_alarms=False)
+BRATS_SENSITIVITY = Measure("sensitivity", "Sensitivity", _brats_sensitivity, absent=1)
 PRECISION = _voxelwise("precision", "Precision")
 SPECIFICITY = replace(_voxelwise("specificity", "Specificity"), worst=None)
 NORMALISED_DICE = Measure(
@@ -237,8 +246,7 @@ PANOPTIC = tuple(
     for score in ("IoU", "Dice")
 )
 
-# Every protocol reports these, so that a false alarm shows even where no score is defined.
-COUNTS = (
+VOLUMES = (
     _count(
         "reference_volume_mm3",
         "Reference volume (mm³)",
@@ -249,6 +257,10 @@ COUNTS = (
         "Predicted volume (mm³)",
         lambda r: float(r.masks[0].voxels * r.spacing_mm.prod()),
     ),
+)
+# With these, a false alarm shows even where no score is defined.
+COUNTS = (
+    *VOLUMES,
     *(
         _count(key, title, attrgetter(f"lesions.{key}"))
         for key, title in (

@@ -5,10 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import prod
 
-from numpy.typing import ArrayLike
-
 from bidsgate.errors import UsageError
-from bidsgate.metrics.rle import Frame, Runs, read_masks
+from bidsgate.metrics._runs.rle import Frame, Mask, Runs, read_masks
 
 
 def share(part: float, whole: float) -> float | None:
@@ -64,13 +62,13 @@ class Confusion:
         return 2 * self.tp / whole if whole else 1.0
 
 
-def confusion(prediction: ArrayLike, reference: ArrayLike) -> Confusion:
+def confusion(prediction: Mask, reference: Mask) -> Confusion:
     """Count true and false, positive and negative voxels, for several measures in one pass.
 
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
 
     Returns
     -------
@@ -87,13 +85,13 @@ def confusion(prediction: ArrayLike, reference: ArrayLike) -> Confusion:
     return Confusion.of(frame, *masks)
 
 
-def dice(prediction: ArrayLike, reference: ArrayLike) -> float | None:
+def dice(prediction: Mask, reference: Mask) -> float | None:
     """Dice coefficient, 2·TP / (2·TP + FP + FN) (Dice, 1945).
 
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
 
     Returns
     -------
@@ -108,13 +106,13 @@ def dice(prediction: ArrayLike, reference: ArrayLike) -> float | None:
     return confusion(prediction, reference).dice
 
 
-def iou(prediction: ArrayLike, reference: ArrayLike) -> float | None:
+def iou(prediction: Mask, reference: Mask) -> float | None:
     """Intersection over union, TP / (TP + FP + FN): Jaccard's index.
 
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
 
     Returns
     -------
@@ -129,13 +127,13 @@ def iou(prediction: ArrayLike, reference: ArrayLike) -> float | None:
     return confusion(prediction, reference).iou
 
 
-def sensitivity(prediction: ArrayLike, reference: ArrayLike) -> float | None:
+def sensitivity(prediction: Mask, reference: Mask) -> float | None:
     """The share of the reference's voxels that are predicted, TP / (TP + FN), as in BraTS.
 
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
 
     Returns
     -------
@@ -150,13 +148,13 @@ def sensitivity(prediction: ArrayLike, reference: ArrayLike) -> float | None:
     return confusion(prediction, reference).sensitivity
 
 
-def precision(prediction: ArrayLike, reference: ArrayLike) -> float | None:
+def precision(prediction: Mask, reference: Mask) -> float | None:
     """The share of predicted voxels that are right, TP / (TP + FP): the PPV of ISBI 2015.
 
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
 
     Returns
     -------
@@ -171,7 +169,7 @@ def precision(prediction: ArrayLike, reference: ArrayLike) -> float | None:
     return confusion(prediction, reference).precision
 
 
-def specificity(prediction: ArrayLike, reference: ArrayLike) -> float | None:
+def specificity(prediction: Mask, reference: Mask) -> float | None:
     """The share of the background that is left alone, TN / (TN + FP), as in BraTS.
 
     The background is the rest of the array, so cropping changes the result.
@@ -179,7 +177,7 @@ def specificity(prediction: ArrayLike, reference: ArrayLike) -> float | None:
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
 
     Returns
     -------
@@ -194,7 +192,7 @@ def specificity(prediction: ArrayLike, reference: ArrayLike) -> float | None:
     return confusion(prediction, reference).specificity
 
 
-def normalised_dice(prediction: ArrayLike, reference: ArrayLike, load: float = 0.001) -> float:
+def normalised_dice(prediction: Mask, reference: Mask, load: float = 0.001) -> float:
     """Dice with false positives reweighted to one lesion load, as in the Shifts challenge.
 
     2·TP / (2·TP + κ·FP + FN), with κ = (1 − load) / load · |G| / (V − |G|), where G is the
@@ -203,7 +201,7 @@ def normalised_dice(prediction: ArrayLike, reference: ArrayLike, load: float = 0
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
     load
         The share of the array that the reference is taken to fill.
 
@@ -220,13 +218,13 @@ def normalised_dice(prediction: ArrayLike, reference: ArrayLike, load: float = 0
     return confusion(prediction, reference).normalised_dice(load)
 
 
-def volume_difference(prediction: ArrayLike, reference: ArrayLike) -> float | None:
+def volume_difference(prediction: Mask, reference: Mask) -> float | None:
     """100·(|P| − |G|) / |G|, for prediction P and reference G. WMH 2017 takes its absolute value.
 
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
 
     Returns
     -------

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from bidsgate.errors import DataError, UsageError
 from bidsgate.imaging.grid import Array
 from bidsgate.metrics import measures as m
+from bidsgate.metrics._runs.rle import Frame, Mask, Runs, read_maps, read_masks
 from bidsgate.metrics.matching import Rule
 from bidsgate.metrics.measures import Measure, Region
-from bidsgate.metrics.rle import Frame, Runs, read_maps, read_masks
 from bidsgate.metrics.surface import CONVENTIONS
+from bidsgate.metrics.tissue_lesions import lesions_by_region
 
 WHOLE_MASK = "lesion"
 
@@ -27,7 +28,8 @@ class Protocol:
     `regions` gives the labels of each region; without it, the input is a binary mask. `labels` are
     those that the reference may hold, if that is prescribed, and the prediction too where there
     are regions. Predictions on the reference's label `erased` are dropped, along with that label.
-    `tissues` are the labels of enhancing tumour, oedema and necrotic core.
+    `tissues` are the labels of enhancing tumour, oedema and necrotic core. With `rules`, one for
+    each region, lesions are found as in BraTS 2024, and `rule` is that of the first region.
     """
 
     name: str
@@ -38,6 +40,9 @@ class Protocol:
     labels: tuple[int, ...] = ()
     erased: int | None = None
     tissues: tuple[int, ...] = ()
+    counts: tuple[Measure, ...] = m.COUNTS
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    joined_through: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def by_class(self, classes: Iterable[int]) -> Protocol:
         """The same measures, for each of some labels of two label maps."""
@@ -51,26 +56,53 @@ def _brats(name: str, title: str, enhancing: int, rule: Rule, *measures: Measure
     return Protocol(name, title, rule, measures, regions, regions["WT"], None, (enhancing, 2, 1))
 
 
-def _brats2023(challenge: str, dilation: int, ignored_mm3: float) -> Protocol:
-    return _brats(
-        f"brats2023-{challenge}",
-        f"BraTS 2023 {challenge.upper()}",
+def _brats_rule(dilation: int, ignored_mm3: float, penalty_mm: float) -> Rule:
+    return Rule(
+        "overlap",
         3,
-        Rule(
-            "overlap",
-            3,
-            dilation=dilation,
-            dilation_connectivity=2,
-            min_target_volume=ignored_mm3,
-            missed_distance=374,
-            convention="surfel",
-        ),
+        dilation=dilation,
+        dilation_connectivity=2,
+        min_target_volume=ignored_mm3,
+        missed_distance=penalty_mm,
+        convention="surfel",
+    )
+
+
+def _lesionwise_measures(penalty_mm: float) -> tuple[Measure, ...]:
+    return (
         m.LESION_DICE.stated(absent=1),
-        m.lesion_hd95("surfel").stated(absent=0, worst=374),
+        m.lesion_hd95("surfel").stated(absent=0, worst=penalty_mm),
         m.DICE.stated(absent=1),
-        m.hd95("surfel").stated(absent=0, worst=374),
-        m.SENSITIVITY.stated(absent=1),
+        m.hd95("surfel").stated(absent=0, worst=penalty_mm),
+        m.BRATS_SENSITIVITY,
         m.SPECIFICITY,
+    )
+
+
+def _brats2023(challenge: str, dilation: int, ignored_mm3: float) -> Protocol:
+    name, title = f"brats2023-{challenge}", f"BraTS 2023 {challenge.upper()}"
+    rule = _brats_rule(dilation, ignored_mm3, 374)
+    return _brats(name, title, 3, rule, *_lesionwise_measures(374))
+
+
+def _brats2024_glioma() -> Protocol:
+    regions = {"WT": (1, 2, 3), "TC": (1, 3), "ET": (3,), "NETC": (1,), "SNFH": (2,), "RC": (4,)}
+    # The organisers' program means to dilate SNFH by 5 too, but misspells it, and so takes 3.
+    rules = {
+        name: _brats_rule(5 if name in ("NETC", "RC") else 3, 10 if name == "ET" else 20, 337)
+        for name in regions
+    }
+    core = "ET", "NETC", "RC"
+    through = {name: tuple(other for other in core if other != name) for name in (*core, "SNFH")}
+    return Protocol(
+        "brats2024-gli",
+        "BraTS 2024 GLI",
+        rules["WT"],
+        _lesionwise_measures(337),
+        regions,
+        labels=(1, 2, 3, 4),
+        rules=rules,
+        joined_through=through,
     )
 
 
@@ -120,7 +152,9 @@ PROTOCOLS = {
             labels=(1, 2),
             erased=2,
         ),
-        Protocol("isbi2015", "ISBI 2015", _TOUCHING, (m.DICE, m.PRECISION, m.LTPR, m.LFPR)),
+        Protocol(
+            "isbi2015", "ISBI 2015", Rule("overlap", 2), (m.DICE, m.PRECISION, m.LTPR, m.LFPR)
+        ),
         _brats(
             "brats2020",
             "BraTS 2020",
@@ -128,15 +162,24 @@ PROTOCOLS = {
             _TOUCHING,
             m.DICE.stated(absent=1),
             m.hd95("directed").stated(absent=0, worst=373.12866),  # the diagonal of 240×240×155
-            m.SENSITIVITY.stated(absent=1),
+            m.BRATS_SENSITIVITY,
         ),
         _brats2023("gli", 3, 50),
         _brats2023("ssa", 3, 50),
         _brats2023("men", 1, 50),
         _brats2023("ped", 3, 50),
         _brats2023("met", 1, 2),
+        _brats2024_glioma(),
     )
 }
+# For the labels of a tool that segments anatomy, in which there are no lesions to count.
+STRUCTURES = Protocol(
+    "structures",
+    "label-by-label",
+    _TOUCHING,
+    (m.DICE, m.hd95("directed"), m.ASSD, m.VOLUME_DIFFERENCE),
+    counts=m.VOLUMES,
+)
 
 
 def find_protocol(protocol: str | Protocol) -> Protocol:
@@ -148,9 +191,9 @@ def find_protocol(protocol: str | Protocol) -> Protocol:
 
 
 def score_protocol(
-    prediction: ArrayLike,
-    reference: ArrayLike,
-    spacing_mm: ArrayLike,
+    prediction: Mask,
+    reference: Mask,
+    spacing_mm: ArrayLike | None = None,
     protocol: str | Protocol = "msseg",
     *,
     classes: Iterable[int] = (),
@@ -163,15 +206,17 @@ def score_protocol(
         Label maps of one shape for BraTS (see also `brats_labels`); otherwise masks. Under
         `wmh2017`, the reference's label 2 is left out of both, and the third axis is the axial one.
     spacing_mm
-        The voxel size along each axis of the arrays, or one size for all.
+        The voxel size along each axis of the arrays, or one size for all. Images state their own.
     protocol
         - `msseg` (Anima's analyser): 6-connected lesions of over 3 mm³. One is detected if over
           10 % of it is covered, and none of the largest overlapping lesions that supply 65 % of
           that cover lies over 70 % outside. Precision swaps the roles.
-        - `wmh2017`, `isbi2015`: 26-connected lesions, of which one shared voxel is enough.
+        - `wmh2017`, `isbi2015`: 26- and 18-connected lesions; one shared voxel is enough.
         - `brats2020`: Dice, directed HD95 and sensitivity of WT, TC and ET; labels 1, 2 and 4.
         - `brats2023-gli`, `-ssa`, `-men`, `-ped`, `-met` (BraTS-2023-Metrics): lesion-wise Dice
           and surfel HD95 of WT, TC and ET; labels 1, 2 and 3.
+        - `brats2024-gli` (BraTS-2024-Metrics): the same, and of NETC, SNFH and the resection
+          cavity RC; labels 1 to 4.
     classes
         Labels to score one by one, under a protocol for masks.
 
@@ -219,10 +264,27 @@ def regions_of(
         name: [runs[np.isin(runs.value, labels)].joined() for runs in (predicted, true)]
         for name, labels in protocol.regions.items()
     } or {WHOLE_MASK: [predicted.joined(), true.joined()]}
-    return {
-        name: Region(frame, masks, spacing_mm, protocol.rule, (*protocol.measures, *m.COUNTS))
-        for name, masks in regions.items()
-    }
+    measures = (*protocol.measures, *protocol.counts)
+    if protocol.rules:
+        voxel_mm3 = float(spacing_mm.prod())
+        found = lesions_by_region(
+            frame, regions, voxel_mm3, protocol.rules, protocol.joined_through
+        )
+        for name, lesions in found.items():
+            regions[name][0] = lesions.predicted.runs.joined()
+        return {
+            name: Region(frame, masks, spacing_mm, protocol.rules[name], measures, found[name])
+            for name, masks in regions.items()
+        }
+    scored: dict[str, Region] = {}
+    for name, masks in regions.items():
+        # Regions are nested, so one with as many voxels as the last is the same, and scored once.
+        last = next(reversed(scored.values()), None) if protocol.tissues else None
+        same = last and [each.voxels for each in last.masks] == [each.voxels for each in masks]
+        scored[name] = (
+            last if last and same else Region(frame, masks, spacing_mm, protocol.rule, measures)
+        )
+    return scored
 
 
 def check_labels(
@@ -251,9 +313,7 @@ def check_labels(
     raise DataError(f"{what} holds labels {shown}, but {protocol.name} takes {takes}; {remedy}")
 
 
-def brats_labels(
-    enhancing: ArrayLike, oedema: ArrayLike, necrotic: ArrayLike, protocol: str | Protocol
-) -> Array:
+def brats_labels(enhancing: Mask, oedema: Mask, necrotic: Mask, protocol: str | Protocol) -> Array:
     """Join one mask for each tissue into the label map of a BraTS protocol.
 
     Where masks overlap, enhancing tumour wins and oedema yields, so each region is the union of
@@ -262,7 +322,8 @@ def brats_labels(
     Parameters
     ----------
     enhancing, oedema, necrotic
-        Masks of one shape; non-zero voxels are foreground. Any may be empty.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
+        Any may be empty.
     protocol
         `brats2020`, or one of `brats2023-…`.
 
@@ -277,7 +338,7 @@ def brats_labels(
     """
     chosen = find_protocol(protocol)
     if not chosen.tissues:
-        raise UsageError(f"{chosen.name} has no tissues; choose a BraTS protocol")
+        raise UsageError(f"{chosen.name} has no tissues; choose BraTS 2020 or 2023")
     frame, (rim, swelling, core) = read_masks(enhancing, oedema, necrotic)
     parts = rim, swelling.without(rim).without(core), core.without(rim)
     labelled = [

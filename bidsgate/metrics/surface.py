@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from bidsgate.errors import UsageError
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.distances import Distances, Surface
-from bidsgate.metrics.outlines import border_voxels, surfels
-from bidsgate.metrics.rle import Frame, Runs, read_masks
+from bidsgate.metrics._runs.distances import Distances, Surface
+from bidsgate.metrics._runs.outlines import border_voxels, in_plane_border, surfels
+from bidsgate.metrics._runs.rle import Frame, Mask, Runs, read_masks
 from bidsgate.parallel import map_pair
 
 Convention = Literal["directed", "pooled", "surfel", "foreground", "in-plane"]
@@ -28,9 +28,9 @@ CONVENTIONS: dict[str, str] = {
 
 
 def hausdorff(
-    prediction: ArrayLike,
-    reference: ArrayLike,
-    spacing_mm: ArrayLike,
+    prediction: Mask,
+    reference: Mask,
+    spacing_mm: ArrayLike | None = None,
     percentile: float = 100,
     convention: Convention = "directed",
 ) -> float | None:
@@ -38,14 +38,14 @@ def hausdorff(
 
     A surface is a mask less its 6-neighbour erosion. Each of its voxels has a distance to the
     nearest voxel of the other surface. Libraries combine these differently, so name the
-    convention beside the number.
+    convention beside the number. A volume that is one voxel thick is measured as a slice.
 
     Parameters
     ----------
     prediction, reference
-        Masks of one shape; non-zero voxels are foreground.
+        Arrays of one shape, or nibabel images on one grid; non-zero voxels are foreground.
     spacing_mm
-        The voxel size along each axis of the arrays, or one size for all.
+        The voxel size along each axis of the arrays, or one size for all. Images state their own.
     percentile
         0 to 100, interpolated linearly except under `surfel`.
     convention
@@ -54,7 +54,8 @@ def hausdorff(
         - `surfel`: as `directed`, over the mixed 2×2×2 blocks, each weighted by its marching-cubes
           area, as in DeepMind's surface-distance and BraTS 2023.
         - `foreground`: as `pooled`, over all foreground voxels and not only the surface.
-        - `in-plane`: as `directed`, with a 3×3 erosion in the first two axes, as in WMH 2017.
+        - `in-plane`: as `directed`, with a 3×3 erosion in the first two axes, as in WMH 2017. Here
+          alone, the edge of the array makes no surface.
 
     Returns
     -------
@@ -71,9 +72,9 @@ def hausdorff(
 
 
 def hd95(
-    prediction: ArrayLike,
-    reference: ArrayLike,
-    spacing_mm: ArrayLike,
+    prediction: Mask,
+    reference: Mask,
+    spacing_mm: ArrayLike | None = None,
     convention: Convention = "directed",
 ) -> float | None:
     """The 95th percentile of the distances between two surfaces.
@@ -100,9 +101,9 @@ def hd95(
 
 
 def assd(
-    prediction: ArrayLike,
-    reference: ArrayLike,
-    spacing_mm: ArrayLike,
+    prediction: Mask,
+    reference: Mask,
+    spacing_mm: ArrayLike | None = None,
     convention: Convention = "pooled",
 ) -> float | None:
     """Average symmetric surface distance: the mean of the distances of both directions together.
@@ -130,10 +131,10 @@ def assd(
 
 
 def nsd(
-    prediction: ArrayLike,
-    reference: ArrayLike,
-    spacing_mm: ArrayLike,
-    tolerance_mm: float,
+    prediction: Mask,
+    reference: Mask,
+    spacing_mm: ArrayLike | None = None,
+    tolerance_mm: float | None = None,
     convention: Convention = "pooled",
 ) -> float | None:
     """Normalised surface Dice: the share of both surfaces within a tolerance of the other.
@@ -143,7 +144,7 @@ def nsd(
     prediction, reference, spacing_mm
         As in `hausdorff`.
     tolerance_mm
-        A distance of exactly this much is within it.
+        It has no default. A distance of exactly this much is within it.
     convention
         Chooses the surface, as in `hausdorff`: its voxels (`pooled`, as in MONAI), or its area
         (`surfel`, as in DeepMind's surface-distance).
@@ -197,10 +198,10 @@ def assd_of(frame: Frame, masks: list[Runs], spacing_mm: Array, convention: str)
 
 
 def nsd_of(
-    frame: Frame, masks: list[Runs], spacing_mm: Array, tolerance_mm: float, convention: str
+    frame: Frame, masks: list[Runs], spacing_mm: Array, tolerance_mm: float | None, convention: str
 ) -> float | None:
     """`nsd` on runs."""
-    if not 0 <= tolerance_mm < inf:
+    if tolerance_mm is None or not 0 <= tolerance_mm < inf:
         raise UsageError(f"the tolerance is {tolerance_mm!r}; give a distance of 0 mm or more")
     return _average(
         frame, masks, spacing_mm, convention, lambda found: found.total_within(tolerance_mm), 0.0
@@ -222,8 +223,8 @@ def surface_of(frame: Frame, mask: Runs, spacing_mm: Array, convention: str) -> 
     if convention == "foreground":
         return Surface(mask.keys(), None)
     if convention == "in-plane":
-        return Surface(border_voxels(frame, mask, 2, range(len(frame.shape))[:2]), None)
-    return Surface(border_voxels(frame, mask), None)
+        return Surface(in_plane_border(frame, mask), None)
+    return Surface(border_voxels(frame, mask, 1, frame.long_axes), None)
 
 
 def _surfaces(

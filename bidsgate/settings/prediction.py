@@ -7,7 +7,8 @@ from bidsgate.errors import UsageError
 from bidsgate.settings.base import Settings, option
 
 TOOL_KINDS = ("lesions", "structure", "labels", "volumes")
-BRATS = ("brats2020", *(f"brats2023-{name}" for name in ("gli", "ssa", "men", "ped", "met")))
+_BRATS2023 = (f"brats2023-{name}" for name in ("gli", "ssa", "men", "ped", "met"))
+BRATS = ("brats2020", *_BRATS2023, "brats2024-gli")
 PROTOCOLS = ("msseg", "wmh2017", "isbi2015", *BRATS)
 
 

@@ -12,7 +12,8 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from bidsgate import metrics, parallel
-from bidsgate.metrics import lesion_distances, matching, surface_octree
+from bidsgate.metrics import matching
+from bidsgate.metrics._runs import lesion_distances, surface_octree
 from tests.metrics.pairs import blobs, tumour
 
 MATCHERS = ("greedy", "hungarian", "merge", "overlap", "msseg")
@@ -40,11 +41,18 @@ def pairs(draw):
 
 
 def plain_distances(prediction, reference, spacing_mm, convention):
-    square = np.ones((3, 3, 1)) if convention == "in-plane" else None
-    first, second = (
-        mask if convention == "foreground" else mask & ~ndimage.binary_erosion(mask, square)
-        for mask in (prediction, reference)
-    )
+    def surface(mask):
+        if convention == "in-plane":
+            inner = ndimage.binary_erosion(mask, np.ones((3, 3, 1)), border_value=1)
+            if (mask == inner).all():
+                inner = ndimage.binary_erosion(mask, np.ones((3, 3, 1)))
+        elif convention == "foreground" or mask.size == 1:
+            return mask
+        else:
+            inner = ndimage.binary_erosion(mask.squeeze()).reshape(mask.shape)
+        return mask & ~inner
+
+    first, second = surface(prediction), surface(reference)
     return [
         ndimage.distance_transform_edt(~to, spacing_mm)[start]
         for start, to in ((first, second), (second, first))

@@ -51,7 +51,7 @@ def test_brats_states_its_values_for_empty_regions(protocol, distance, penalty):
     cube, keys = pair_a()[1], ("dice", distance, "sensitivity")
     assert values(EMPTY, EMPTY, protocol, *keys) == (1, 0, 1)
     assert values(EMPTY, cube, protocol, *keys) == (0, penalty, 0)
-    assert values(cube, EMPTY, protocol, *keys) == (0, penalty, None)
+    assert values(cube, EMPTY, protocol, *keys) == (0, penalty, 0)
 
 
 def test_brats_scores_nested_regions():
@@ -108,11 +108,15 @@ def test_msseg_detection(prediction, recall, precision, why):
     assert found == approx((recall, precision, 2 * recall * precision / (1 + precision))), why
 
 
-def test_msseg_lesions_are_6_connected_and_the_others_26():
+def test_msseg_lesions_are_6_connected_isbis_18_and_wmhs_26():
     corners = EMPTY.copy()
     corners[:2, :2, :2] = corners[2:4, 2:4, 2:4] = 1
     found = [values(corners, corners, p, "tp")[0] for p in ("msseg", "wmh2017", "isbi2015")]
-    assert found == [2, 1, 1]
+    assert found == [2, 1, 2]
+    edges = np.roll(corners, -2, axis=2)
+    edges[:2, :2, :2] = 1
+    edges[..., 2:] = 0
+    assert values(edges, edges, "isbi2015", "tp") == (1,)
 
 
 def test_msseg_on_an_empty_reference_reports_count_and_volume():
@@ -144,3 +148,42 @@ def test_classes_are_scored_apart_and_an_absent_one_is_not_zero():
     regions = score_protocol([1, 1, 2, 0], [1, 1, 2, 2], 1, "isbi2015", classes=[1, 2, 3])
     assert [region.values["dice"] for region in regions.values()] == [1, 2 / 3, None]
     assert regions["class3"].reasons["dice"] == "both masks are empty"
+
+
+def test_wmh_hd95_is_that_of_itks_erosion_where_masks_reach_the_border():
+    import SimpleITK as sitk
+    from scipy.spatial import cKDTree
+
+    def points(mask):
+        eroded = sitk.BinaryErode(sitk.GetImageFromArray(mask.T), (1, 1, 0))
+        return np.argwhere(mask - sitk.GetArrayFromImage(eroded).T) * (1, 1, 3)
+
+    prediction, reference = EMPTY.copy(), EMPTY.copy()
+    prediction[:9, :20, 3:6] = reference[:4, 2:, 3:6] = 1
+    a, b = points(prediction), points(reference)
+    expected = max(np.percentile(cKDTree(y).query(x)[0], 95) for x, y in ((a, b), (b, a)))
+    found = values(prediction, reference, "wmh2017", "hd95_in_plane_mm", spacing_mm=(1, 1, 3))
+    assert found == approx((expected,))
+
+
+def test_brats2024_keeps_the_cavity_apart_and_groups_and_deletes_predictions():
+    reference = np.zeros((80, 30, 30), np.uint8)
+    reference[2:6, 2:6, 2:6], reference[60:64, 2:6, 2:6] = 3, 4
+    prediction = np.where(reference == 3, reference, 0)
+    prediction[20:22, 20:25, 20] = 3  # 10 mm³: deleted
+    prediction[40:42, 20:23, 20] = prediction[45:47, 20:23, 20] = 3  # one group of 12 mm³
+    found = score_protocol(prediction, reference, 1, "brats2024-gli")
+    scores = {name: tuple(r.values[k] for k in (*LESIONWISE, "fp")) for name, r in found.items()}
+    right = dict.fromkeys(("WT", "TC", "NETC", "SNFH"), (1, 0, 0))  # these delete up to 20 mm³
+    assert scores == right | {"ET": (0.5, 168.5, 1), "RC": (0, 337, 0)}
+
+
+@pytest.mark.parametrize(("between", "lesions", "dice"), [(4, 1, 2 / 3), (2, 2, 1 / 2)])
+def test_brats2024_joins_enhancing_lesions_through_a_cavity_but_not_oedema(between, lesions, dice):
+    reference = np.zeros((40, 8, 8), np.uint8)
+    reference[2:36, 2:6, 2:6] = 3
+    reference[6:32, 2:6, 2:6] = between
+    prediction = reference.copy()
+    prediction[32:] = 0
+    found = score_protocol(prediction, reference, 1, "brats2024-gli")["ET"].values
+    assert (found["tp"] + found["fn"], found["lesion_dice"]) == (lesions, approx(dice))

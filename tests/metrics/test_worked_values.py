@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 
 from bidsgate import metrics
 from bidsgate.errors import DataError, UsageError
-from bidsgate.metrics.outlines import surfel_areas
+from bidsgate.metrics._runs.outlines import surfel_areas
 from tests.metrics.pairs import line, pair_a
 
 EMPTY = np.zeros((32, 32, 32), bool)
@@ -119,7 +119,7 @@ def test_lesion_scores_by_hand():
     assert (scores.precision, scores.recall, scores.f1) == (1 / 3, 0.5, 0.4)
     assert (scores.sq_iou, scores.pq_iou) == approx((0.75, 0.3))
     assert (scores.sq_dice, scores.pq_dice, scores.lesion_dice) == approx((6 / 7, 2.4 / 7, 6 / 28))
-    assert scores.lesion_hd95 == approx((0.85 + 30) / 4)
+    assert scores.lesion_hd95 == approx((0.95 + 30) / 4)
     assert greedy(*masks).lesion_hd95 == inf
 
 

@@ -18,9 +18,9 @@ from bidsgate.experiments.reference.records import ReferenceScore, Status
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.resample import resample_like
+from bidsgate.metrics._runs.rle import Frame
 from bidsgate.metrics.measures import Region
 from bidsgate.metrics.protocols import Protocol, check_labels, regions_of
-from bidsgate.metrics.rle import Frame
 from bidsgate.results.base import Picture
 from bidsgate.results.cases import Name
 from bidsgate.storage.segmentations import Segmentation

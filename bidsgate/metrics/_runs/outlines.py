@@ -10,14 +10,12 @@ import numpy as np
 
 from bidsgate.errors import UsageError
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.rle import Frame, Runs, add_up
+from bidsgate.metrics._runs.rle import Frame, Runs, add_up
 
 CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
-def border_voxels(
-    frame: Frame, mask: Runs, connectivity: int = 1, axes: Sequence[int] | None = None
-) -> Array:
+def border_voxels(frame: Frame, mask: Runs, connectivity: int, axes: Sequence[int]) -> Array:
     """The keys of the mask less its erosion along some axes. Beyond the array is background."""
     inner_start = mask.start + 1
     inner_stop = np.maximum(mask.stop - 1, inner_start)
@@ -32,14 +30,34 @@ def border_voxels(
     return pieces[(pieces.value >= inside) & (pieces.value < inside + len(rows))].keys()
 
 
+def in_plane_border(frame: Frame, mask: Runs) -> Array:
+    """As ITK erodes within slices: beyond the array is foreground."""
+    axes = range(len(frame.shape))[:2]
+    keys = border_voxels(frame, mask, 2, axes)
+    indices = frame.indices(keys)
+    edge = np.flatnonzero(np.any([indices[a] % max(frame.shape[a] - 1, 1) == 0 for a in axes], 0))
+    for moves in product((-1, 0, 1), repeat=len(axes)):
+        beside = keys[edge] + np.dot(moves, frame.steps[:2])
+        at = frame.indices(beside)
+        beyond = np.any([(at[a] < 0) | (at[a] >= frame.shape[a]) for a in axes], axis=0)
+        marked = mask.start.searchsorted(beside, "right") > mask.stop.searchsorted(beside, "right")
+        edge = edge[beyond | marked]
+    # A mask that only fills whole slices would have no surface at all, so it keeps this one.
+    layers = keys >> frame.layer_shift
+    return (
+        np.delete(keys, edge[np.isin(layers[edge], np.delete(layers, edge))]) if edge.size else keys
+    )
+
+
 def surfels(frame: Frame, mask: Runs, spacing_mm: Array) -> tuple[Array, Array]:
     """The keys of the mixed 2×2×2 blocks, and the area in mm² of the surface within each."""
     if len(frame.shape) != 3:
         raise UsageError("surfels are defined on 3D masks; choose another convention")
+    steps = [step * (axis in frame.long_axes) for axis, step in enumerate(frame.steps)]
     blocks = add_up(
         [
             (mask.start + offset, mask.stop + offset, 1 << bit)
-            for bit, offset in enumerate((1 - CORNERS) @ frame.steps)
+            for bit, offset in enumerate((1 - CORNERS) @ steps)
         ]
     )
     mixed = blocks[(blocks.value > 0) & (blocks.value < 255)]

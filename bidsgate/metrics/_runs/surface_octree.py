@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics.distances import Surface, kd_tree, lengths, ranks_of
-from bidsgate.metrics.rle import Frame, ranges
+from bidsgate.metrics._runs.distances import Surface, kd_tree, lengths, ranks_of
+from bidsgate.metrics._runs.rle import Frame, ranges
 
 _DEPTH = 4  # the largest cells are 2⁴ voxels wide
 _SLACK_MM = 1e-6  # so that rounding never rules out the cell that holds the answer

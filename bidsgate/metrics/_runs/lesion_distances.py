@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from bidsgate.imaging.grid import Array
+from bidsgate.metrics._runs.rle import Frame, Runs, ranges
+from bidsgate.metrics._runs.surface_octree import Cloud, Octree, percentile_mm
 from bidsgate.metrics.matching import Lesions, Rule, Side
-from bidsgate.metrics.rle import Frame, Runs, ranges
 from bidsgate.metrics.surface import hausdorff_by_layer, is_pooled, surface_of
-from bidsgate.metrics.surface_octree import Cloud, Octree, percentile_mm
 
 # These steer the effort and the memory only; no result depends on them.
 _BATCH_RUNS = 2**16

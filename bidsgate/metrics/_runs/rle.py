@@ -10,13 +10,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError, UsageError
 from bidsgate.imaging.grid import Array
+from bidsgate.metrics._runs.images import arrays_of
 from bidsgate.parallel import map_pair
+
+if TYPE_CHECKING:
+    from nibabel.spatialimages import SpatialImage
+
+Mask: TypeAlias = "ArrayLike | SpatialImage"
 
 # Unused keys on either side of each axis: no neighbour or dilation wraps into the next row.
 MARGIN_VOXELS = 64
@@ -132,10 +139,10 @@ class Frame:
     one pass whether it is in C order, in Fortran order, or a flipped view.
     """
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array, stated_mm: Array | None = None) -> None:
         if not 1 <= array.ndim <= 3 or not array.size:
             raise DataError(f"an array of shape {array.shape} is no mask; give one 3D volume")
-        self.shape = array.shape
+        self.shape, self.stated_mm = array.shape, stated_mm
         self.order = sorted(
             range(array.ndim), key=lambda axis: (array.shape[axis] > 1, -abs(array.strides[axis]))
         )
@@ -207,8 +214,15 @@ class Frame:
             if (used := np.count_nonzero(moves)) <= connectivity
         }
 
-    def spacing(self, spacing_mm: ArrayLike) -> Array:
-        """The voxel size along each axis, checked."""
+    @property
+    def long_axes(self) -> list[int]:
+        """A volume that is one voxel thick is a slice: its two faces are no surface."""
+        return [axis for axis in self.order if self.shape[axis] > 1] or self.order
+
+    def spacing(self, spacing_mm: ArrayLike | None) -> Array:
+        """The voxel size along each axis, checked; by default, what an image stated."""
+        if self.stated_mm is not None and spacing_mm is None:
+            return self.stated_mm
         sizes = np.asarray(spacing_mm, dtype=np.float64)
         if (
             sizes.shape not in ((), (len(self.shape),))
@@ -217,6 +231,10 @@ class Frame:
             raise UsageError(
                 f"spacing_mm is {spacing_mm!r}; give one positive number, or one for each of the "
                 f"{len(self.shape)} axes"
+            )
+        if self.stated_mm is not None and not np.allclose(sizes, self.stated_mm, rtol=1e-3):
+            raise UsageError(
+                f"spacing_mm is {spacing_mm!r}, but the image states {self.stated_mm}; leave it out"
             )
         return np.broadcast_to(sizes, len(self.shape))
 
@@ -243,14 +261,14 @@ def _occupied_rows(stored: Array) -> tuple[tuple[Array, ...], Array]:
     return rows, stored[rows]
 
 
-def read_masks(*masks: ArrayLike) -> tuple[Frame, list[Runs]]:
+def read_masks(*masks: Mask) -> tuple[Frame, list[Runs]]:
     """One frame for arrays of one shape, and the foreground of each."""
     frame, maps = read_maps(*masks)
     return frame, [runs.joined() for runs in maps]
 
 
-def read_maps(*maps: ArrayLike) -> tuple[Frame, list[Runs]]:
+def read_maps(*maps: Mask) -> tuple[Frame, list[Runs]]:
     """One frame for arrays of one shape, and the non-zero labels of each."""
-    arrays = [np.asarray(labels) for labels in maps]
-    frame = Frame(arrays[0])
+    arrays, stated_mm = arrays_of(maps)
+    frame = Frame(arrays[0], stated_mm)
     return frame, map_pair(frame.read, arrays, arrays[0].size // _VOXELS_PER_RUN)

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bidsgate.imaging.grid import Array
+from bidsgate.metrics._runs.rle import MARGIN_VOXELS, Frame
 from bidsgate.metrics.components import at_most
-from bidsgate.metrics.rle import MARGIN_VOXELS, Frame
 
 # These steer the effort only; no result depends on them.
 _NEAR_ROWS = 4  # voxels across the rows that the first step may search
@@ -177,8 +177,8 @@ def _rings(
 def kd_tree(points: Array) -> Any:
     from scipy.spatial import cKDTree
 
-    # Few points are looked up, so a quick build matters more than a good tree.
-    return cKDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
+    # A quick build matters more than balance. Loose boxes would make far lookups slow.
+    return cKDTree(points, leafsize=32, balanced_tree=False, compact_nodes=True)
 
 
 def lengths(vectors: Array) -> Array:
