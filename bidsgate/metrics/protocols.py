@@ -175,7 +175,7 @@ PROTOCOLS = {
 # For the labels of a tool that segments anatomy, in which there are no lesions to count.
 STRUCTURES = Protocol(
     "structures",
-    "label-by-label",
+    "Label-by-label",
     _TOUCHING,
     (m.DICE, m.hd95("directed"), m.ASSD, m.VOLUME_DIFFERENCE),
     counts=m.VOLUMES,

@@ -6,26 +6,38 @@ import difflib
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from bidsgate.errors import DataError, MissingInputError, UsageError
 from bidsgate.results.cases import Name
 from bidsgate.settings.base import flag
 from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.storage.case_names import (
+    OTHER_DATATYPES,
+    SCAN,
+    TEMPLATE_SPACE,
+    WILDCARD,
+    case_of,
+    expression_of,
+    looser_names,
+    numbered,
+    plain_name,
+)
+from bidsgate.storage.case_names import entities as entities
 from bidsgate.storage.datasets import DESCRIPTION, holds_truth
 from bidsgate.storage.images import strip_extension
 from bidsgate.storage.segmentations import read_segmentation
 
 PLACEHOLDERS = ("subject", "session", "base")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_ENTITY = re.compile(r"(?:^|[_/])([a-z]+)-([a-zA-Z0-9+]+)")
+_NEAR_MATCHES = 20  # unpaired names tried for each miss, so that many misses stay quick
 _NOT_OUTPUT = ("sourcedata", "code")
 _BIDS_FOLDER = re.compile(r"(sub|ses)-.+|anat")
-_OTHER_DATATYPES = {"func", "dwi", "fmap", "perf", "pet"}
-_TEMPLATE_SPACE = re.compile(r"MNI|ICBM|IXI|OASIS|NKI|Talairach|UNCInfant", re.IGNORECASE)
+
 
 # What a file of each kind is usually called, for folders that hold several kinds.
 _LESION = r"label-(l|lesions?|wmh)_|desc-(lesions?|wmh)_"
@@ -44,10 +56,10 @@ _NEVER = {
     "wm_mask": rf"{_LESION}|{_TISSUE}|{_BRAIN}",
     "lesion_mask": rf"{_BRAIN}|{_TISSUE}|(desc|label)-wm_",
 }
-SCAN = r"(?:^|[-_. ])(?:t1w?|t1ce?|t1n|t2[wf]?|flair|pdw?)$"
-
 _LESIONS = r"label-l_|lesion|(?<![a-z])(wmh|p?les|lst)(?![a-z])"
 _BRAIN_MASK = r"brain[-_]?mask|(desc|label)-brain|[-_]bet[-_]mask"
+_SEGMENTED = r"mask|seg|label|bin|pred|result|output"
+_BY_HAND = r"truth|manual|expert|consensus|(?<![a-z])(gt|ref|reference)(?![a-z])"
 _SOFT = r"prob|posterior|logit|(?<![a-z])(pve|soft|ples)(?![a-z])"
 
 
@@ -59,18 +71,10 @@ def _obvious(reading: PredictionSettings) -> tuple[str, ...]:
 
     graded = without(_SOFT) if reading.threshold is None else _SOFT
     if reading.tool_kind == "structure":
-        return without(_LESIONS), graded, "mask|seg|label|bin", "mask"
+        return without(_LESIONS), graded, _SEGMENTED, "mask"
     if reading.tool_kind == "labels":
         return graded, without(_BRAIN_MASK), "seg|label|parc", "dseg$"
-    return _LESIONS, without(_BRAIN_MASK), without("uncertain"), graded, "mask|seg|label|bin"
-
-
-def entities(name: str) -> dict[str, str]:
-    """The BIDS entities in a name or a relative path; the last of a key counts."""
-    found = dict(_ENTITY.findall(name))
-    if "run" in found and found["run"].isdecimal():
-        found["run"] = found["run"].lstrip("0") or "0"
-    return found
+    return _LESIONS, without(f"{_BRAIN_MASK}|uncertain"), graded, _SEGMENTED
 
 
 def _is_truth(folder: Path, asked_for: Path) -> bool:
@@ -107,7 +111,9 @@ def choose(
         return [p for p in paths if re.search(expression, (strip_extension(p.name) or "").lower())]
 
     scans = named(SCAN, candidates)
-    left = [path for path in candidates if path not in scans]
+    if option == "image":  # any scan will do, and lesions show best on a FLAIR
+        return (named("flair|t2f", scans) or scans or candidates)[0]
+    left = [path for path in candidates if path not in scans or option == "extra_input"]
     # Some tools name their output as its scan was named, so there the voxels decide.
     # Among the scans of a dataset, one that was scaled to 1 would pass for probabilities.
     taken = ("mask", "labels", *["probabilities"] * (option == "pred"))
@@ -117,7 +123,9 @@ def choose(
             f"no {flag(option)} for {wanted}: {scans[0]} is a scan, not a mask; check that the "
             "mask was written, or give a pattern that names it"
         )
-    usual = _obvious(reading or PredictionSettings()) if option == "pred" else (_LESION,)
+    usual: tuple[str, ...] = (_LESION,)
+    if option == "pred":  # a reference beside the output would pass for a perfect one
+        usual = (rf"^(?!.*({_BY_HAND}))", *_obvious(reading or PredictionSettings()))
     for expression in _USUAL.get(option, usual):
         left = named(expression, left) or left
     if len(left) > 1:
@@ -170,18 +178,60 @@ class Pattern:
     def is_folder(self) -> bool:
         return os.path.isdir(self.text)  # noqa: PTH112 (Path.is_dir raises on over-long names)
 
-    def find(self, name: Name) -> Path:
-        """The file (or, from a pattern, the folder) for one scan or case."""
-        if self.is_folder:
-            return self._in_folder(Path(self.text), name)
+    @cached_property
+    def is_file(self) -> bool:
+        return not self.is_folder and (os.path.lexists(self.text) or not WILDCARD.search(self.text))
+
+    def find(self, name: Name, cases: Container[str] = ()) -> Path:
+        """The file (or, from a pattern, the folder) for one scan or case.
+
+        A file that is named exactly after another of the `cases` is never taken.
+        """
+        listed = self.is_folder or not (self.is_file or "{" in self.text)
         path = self.filled(name)
-        if os.path.lexists(path):
+        if not listed and os.path.lexists(path):
             return Path(path)
-        if matches := self._own(path, name):
-            return choose(matches, self.option, name.base, self.reading)
-        raise MissingInputError(
-            f"no {flag(self.option)} for {name.base}: {path} does not exist{_near_match(path)}"
+        for matches in self._listed(name) if listed else [self._own(path, name)]:
+            found = matches
+            if cases:
+                bases = [self.names.get(each, name).base for each in found]
+                found = [
+                    p for p, b in zip(found, bases, strict=True) if b == name.base or b not in cases
+                ]
+            if found:
+                return choose(found, self.option, name.base, self.reading)
+        problem = (
+            f"{path} does not exist{_near_match(path)}"
+            if not listed
+            else self._unnamed(name, cases)
         )
+        raise MissingInputError(f"no {flag(self.option)} for {name.base}: {problem}")
+
+    @cached_property
+    def names(self) -> dict[Path, Name]:
+        """Every image that matches, with the case that it is named after.
+
+        That is what the placeholders match; else the BIDS entities of the scan; else its path,
+        less the words that only say what it holds, such as `_seg` or `_pred`.
+        """
+        if self.is_file:
+            return {Path(self.text): case_of(Path(self.text).name, {})}
+        if self.is_folder:
+            below = images_below(Path(self.text))
+            return {path: case_of(path.relative_to(self.text).as_posix(), {}) for path in below}
+        found: dict[Path, Name] = {}
+        fixed = Path(WILDCARD.split(self.text)[0] + "*").parent
+        without_visits = self.filled(Name(subject="{subject}", base="{base}"))
+        for variant in dict.fromkeys([self.text, without_visits]):
+            for path in _glob(_PLACEHOLDER.sub("*", variant)):
+                match = expression_of(variant).fullmatch(os.path.normpath(path))
+                if (
+                    match
+                    and (path.is_dir() or strip_extension(path.name) is not None)
+                    and not _in_truth(path, fixed)
+                ):
+                    found.setdefault(path, case_of(os.path.relpath(path, fixed), match.groupdict()))
+        return found
 
     def all_files(self) -> list[Path]:
         """Every image that matches, whatever the scan."""
@@ -202,49 +252,87 @@ class Pattern:
 
     def _own(self, filled: str, name: Name) -> list[Path]:
         """What the stars match, less sidecars, truth, and others' files (sub-10's for `sub-1*`)."""
-        matches, spelled_out = _glob(filled), entities(self.text)
+        matches = _glob(filled)
+        spelled_out = {pair for part in filled.split("/") for pair in entities(part).items()}
         sidecars = {path.parent / f"{strip_extension(path.name)}.json" for path in matches}
         fixed = Path(filled.partition("*")[0] + "*").parent
+        bounded = re.compile(rf"(?<![0-9]){re.escape(name.subject)}(?![0-9])")
+        numbered_case = "sub" not in entities(name.base) and name.subject in filled
         return [
             path
             for path in matches
             if path not in sidecars
-            and not any(_is_truth(folder, fixed) for folder in path.parents)
-            and _bases_of(dict(entities(path.as_posix()).items() - spelled_out.items()), name)
+            and not _in_truth(path, fixed)
+            and _bases_of(dict(entities(path.as_posix()).items() - spelled_out), name)
+            and not (numbered_case and not bounded.search(path.as_posix()))
         ]
 
-    @cached_property
-    def _by_subject(self) -> dict[str, list[tuple[Path, dict[str, str]]]]:
-        return self._index(Path(self.text))
-
-    def _index(self, below: Path) -> dict[str, list[tuple[Path, dict[str, str]]]]:
-        index: dict[str, list[tuple[Path, dict[str, str]]]] = {}
-        for path in images_below(below):
-            found = entities(path.relative_to(self.text).as_posix())
-            index.setdefault(found.get("sub", ""), []).append((path, found))
-        return index
-
-    def _in_folder(self, folder: Path, name: Name) -> Path:
+    def _listed(self, name: Name) -> Iterator[list[Path]]:
+        """A scan's files in a folder, or among all that stars match: the surest matches first."""
         wanted = entities(name.base)
-        own = folder / name.subject  # spares a walk through every other subject
-        index = self._index(own) if own.is_dir() else self._by_subject
+        if "sub" in wanted:
+            own = self._of_visit(name, wanted)
+            for base in _bases_of({}, name):
+                yield [path for path, found in own if base in _bases_of(found, name)]
+            if not self.is_folder and len(self.names) == 1:  # one file for all, such as an atlas
+                yield self._own(self.text, name)
+        for key in (name.base, plain_name(name.base), *name.other_bases):
+            # What two stars matched cannot make one subject's file another's.
+            named = self._by_name.get(key, [])
+            yield [p for p in named if _bases_of(entities(self.names[p].base), name)]
+        for key in (name.base, numbered(name.base)):
+            yield self._by_name.get(f"/{key}", [])
+
+    def _of_visit(self, name: Name, wanted: dict[str, str]) -> list[tuple[Path, dict[str, str]]]:
+        own = Path(self.text, name.subject)  # spares a walk through every other subject
+        if self.is_folder and own.is_dir():
+            paths, root = list(images_below(own)), self.text
+        else:
+            paths = self._by_name.get(f"//{wanted['sub']}", [])
+            root = (
+                self.text if self.is_folder else str(Path(self.text.partition("*")[0] + "*").parent)
+            )
+        files = [(path, entities(os.path.relpath(path, root))) for path in paths]
+        files = [(path, found) for path, found in files if found.get("sub") == wanted["sub"]]
+        if not self.is_folder:
+            return files
         never = _NEVER.get(self.option)
-        same_visit = [
+        any_space = any("space" in entities(base) for base in (name.base, *name.other_bases))
+        files = [
             (path, found)
-            for path, found in index.get(wanted.get("sub", ""), [])
+            for path, found in files
             if found.get("ses") == wanted.get("ses")
             and not (never and re.search(never, path.name.lower()))
             # fMRIPrep also writes each mask in a template's space, and for each BOLD run.
-            and ("space" in wanted or not _TEMPLATE_SPACE.match(found.get("space", "")))
-            and path.parent.name not in _OTHER_DATATYPES
+            and (any_space or not TEMPLATE_SPACE.match(found.get("space", "")))
         ]
-        for base in (name.base, *name.other_bases):
-            if fitting := [path for path, found in same_visit if base in _bases_of(found, name)]:
-                return choose(fitting, self.option, name.base, self.reading)
-        raise MissingInputError(
-            f"no {flag(self.option)} for {name.base}: no image in {folder} has its entities; "
-            "name the files after the scan, or give a pattern"
-        )
+        return [each for each in files if each[0].parent.name == name.datatype != "anat"] or [
+            each for each in files if each[0].parent.name not in OTHER_DATATYPES
+        ]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        """Keys of looser names start with a slash, and those of subjects with two."""
+        index: dict[str, list[Path]] = {}
+        for path, name in self.names.items():
+            keys = {base for base in name.other_bases if base.startswith("*")}
+            if subject := entities(name.base).get("sub"):
+                keys.add(f"//{subject}")
+            else:
+                keys |= {name.base, *(f"/{key}" for key in looser_names(name.base))}
+            for key in keys:
+                index.setdefault(key, []).append(path)
+        return index
+
+    def _unnamed(self, name: Name, cases: Container[str]) -> str:
+        spare = (each.base for each in self.names.values() if cases and each.base not in cases)
+        near = difflib.get_close_matches(name.base, list(islice(spare, _NEAR_MATCHES)), n=1)
+        remedy = f"is it {near[0]}?" if near else "name the files after the scan, or give a pattern"
+        return f"no image in {self.text} is named after it; {remedy}"
+
+
+def _in_truth(path: Path, asked_for: Path) -> bool:
+    return any(_is_truth(folder, asked_for) for folder in path.parents)
 
 
 def _bases_of(found: dict[str, str], name: Name) -> list[str]:
@@ -255,7 +343,8 @@ def _bases_of(found: dict[str, str], name: Name) -> list[str]:
     return [
         base
         for base in (name.base, *name.other_bases)
-        if all(found.get(key, value) == value for key, value in entities(base).items())
+        if not base.startswith("*")
+        and all(found.get(key, value) == value for key, value in entities(base).items())
     ]
 
 

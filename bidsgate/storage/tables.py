@@ -8,11 +8,14 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bidsgate.errors import DataError
+from bidsgate.imaging.grid import Array
 from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.storage.files import read_text, write_text
 
@@ -208,10 +211,26 @@ def _cell(value: Any) -> str:
     return str(value)
 
 
+def write_columns(path: Path, names: Sequence[str], blocks: Iterable[Sequence[Array]]) -> str:
+    """As `write_table`, for very many rows: each block holds an array for each column."""
+
+    def cells(column: Array) -> list[str]:
+        values, which = np.unique(column, return_inverse=True)
+        return np.array(list(map(_cell, values.tolist())), object)[which].tolist()  # type: ignore[no-any-return]
+
+    return _write(
+        path, names, chain.from_iterable(zip(*map(cells, b), strict=True) for b in blocks)
+    )
+
+
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     """Write a BIDS-style TSV, with n/a for absent values, and return its SHA-256."""
+    return _write(path, columns, ([_cell(row.get(column)) for column in columns] for row in rows))
+
+
+def _write(path: Path, names: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(_cell, names))
+    writer.writerows(rows)
     return write_text(path, text.getvalue())

@@ -94,7 +94,7 @@ def test_an_empty_missing_or_refused_prediction_improves_no_mean(evaluate, proto
         }
 
     _, before = means(dreadful * label)
-    failures = {"empty": EMPTY * label, "missing": None, "refused": EMPTY[1:] * label}
+    failures = {"empty": EMPTY * label, "missing": None, "refused": EMPTY * np.nan}
     for kind, prediction in failures.items():
         total, after = means(prediction)
         assert getattr(total, f"{kind}_predictions") == 1
@@ -251,3 +251,31 @@ def test_the_options_offer_every_protocol_and_convention():
     assert tuple(metrics.PROTOCOLS) == settings.PROTOCOLS
     offered = {each.name: each.option.choices for each in settings.CustomProtocol.declared()}
     assert offered["convention"] == tuple(metrics.CONVENTIONS)
+
+
+def test_a_cropped_prediction_needs_no_flag_but_cannot_hide_false_marks(tmp_path):
+    whole, cropped = save(tmp_path / "a.nii", PREDICTION), save(tmp_path / "b.nii", REFERENCE[:20])
+    assert values(api.evaluate(whole, cropped, tmp_path))["dice"] == approx(0.884086, abs=1e-6)
+    assert "--resample-pred" in api.evaluate(cropped, whole, tmp_path).failures[0].reason
+
+
+def test_without_any_prediction_no_mean_is_shown(evaluate, tmp_path):
+    evaluate((None, REFERENCE), (None, REFERENCE))
+    page = (tmp_path / "out/evaluation.html").read_text()
+    assert "No prediction could be scored" in page
+    assert "Dice" not in page
+
+
+def test_a_label_map_is_scored_label_by_label(evaluate, tmp_path):
+    depth = np.indices(EMPTY.shape)[0]
+    reference = np.uint8(np.where(depth < 9, 17, 53) * REFERENCE)
+    prediction = np.uint8(np.where(depth < 10, 17, 53) * REFERENCE + 2 * (depth > 20))
+    (tmp_path / "lut.txt").write_text("53 Right-Hippocampus 220 216 20 0\n")
+    pairs = (prediction, reference), (reference, reference * (depth < 9))
+    total = evaluate(*pairs, tool_kind="labels", region_names=tmp_path / "lut.txt").summary
+    dice = {total.title(name): r.measures["dice"].mean for name, r in total.regions.items()}
+    assert dice == approx({"Label 17": (10 / 11 + 1) / 2, "Right-Hippocampus": 8 / 9})
+    assert "Right-Hippocampus" in (tmp_path / "out/evaluation.html").read_text()
+    assert (
+        "--pred-label" in evaluate((prediction, REFERENCE), tool_kind="labels").failures[0].reason
+    )

@@ -57,3 +57,20 @@ def test_a_prediction_on_the_t1w_grid_is_brought_onto_the_reference(study, tmp_p
     code, card = group(study, tmp_path, "--participant-label", "01")
     assert code == 0
     assert card["evidence"]["reference"]["dice_mean"] > 0.8
+
+
+def test_a_tool_that_writes_labels_is_scored_label_by_label(study, tmp_path):
+    image = nib.load(study[2][0])
+    labels = np.zeros(image.shape, np.uint8)
+    labels[20:30, 20:30, 10:20], labels[40:50, 20:30, 10:20] = 17, 53
+    nib.Nifti1Image(labels, image.affine).slicer[10:60].to_filename(tmp_path / "r.nii")
+    labels[45:50] = 0
+    labels[62:67, 20:30, 10:20] = 17  # beyond the cropped reference, and false
+    nib.Nifti1Image(labels, image.affine).to_filename(tmp_path / "sub-01xclean.nii")
+    code, card = group(
+        study, tmp_path, "--participant-label", "01", "--reference", tmp_path / "r.nii"
+    )
+    regions = card["evidence"]["reference"]["regions"]
+    dice = {name: region["measures"]["dice"]["mean"] for name, region in regions.items()}
+    assert (code, dice) == (0, pytest.approx({"class17": 0.8, "class53": 2 / 3}))
+    assert "Worst label: Label 53" in (study[1] / "t_segcard.html").read_text()

@@ -5,15 +5,16 @@ from pathlib import Path
 import pytest
 
 from bidsgate.errors import DataError, MissingInputError
-from bidsgate.experiments.reference.pairing import Listing
+from bidsgate.experiments.reference.pairing import assign, cases_of
+from bidsgate.storage.patterns import Pattern
 
 
 def paired(files, reference, pred):
     for name in files.split():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).touch()
-    references = Listing(reference, "reference")
-    true, found = (side.assign(references.cases) for side in (references, Listing(pred, "pred")))
+    sides = Pattern(reference, "reference"), Pattern(pred, "pred")
+    true, found = (assign(side, cases_of(sides[0])) for side in sides)
     return {base: (true[base], found[base]) for base in true}
 
 
@@ -33,6 +34,18 @@ def _in_a_new_folder(tmp_path, monkeypatch):
         ("r/a/b/n#.nii.gz", "p/a/b/n#.nii.gz", "r/**/*.nii.gz", "p", "a/b/n#"),
         ("r/n#_a.nii.gz", "p/n#/b.mgz", "r/{subject}_a.nii.gz", "p/{subject}/b.mgz", "n#"),
         ("r/n#_a.nii.gz", "p/n#.nii.gz", "r/{base}_a.nii.gz", "p", "n#"),
+        ("r/c_000#.nii.gz", "p/c_000#.nii.gz", "r", "p", "c_000#"),
+        ("r/c_#.nii.gz", "p/c_#_0000.nii.gz", "r", "p", "c_#"),
+        ("r/c_#.nii.gz", "p/c_#_0000/c_#_0000_seg.nii.gz", "r", "p", "c_#"),
+        ("r/c#_seg.nii.gz", "p/c#_flair/c#_flair_trans.nii.gz", "r", "p", "c#"),
+        ("r/c#/seg.nii.gz", "p/c#/flair/flair_seg.nii.gz", "r", "p", "c#"),
+        ("r/seg#.nii.gz", "p/img#/img#_seg.nii.gz", "r", "p", "seg#"),
+        ("r/n#.nii.gz", "p/n#_b.nii.gz", "r", "p/{base}*.nii.gz", "n#"),
+        ("r/sub-#_m.nii", "p/#_x.nii", "r/sub-*_m.nii", "p/*_x.nii", "sub-#"),
+        ("r/sub-#_space-MNI_mask.nii", "p/sub-#_space-MNI_dseg.nii", "r", "p", "sub-#"),
+        ("r/sub-#/func/sub-#_mask.nii", "p/sub-#/func/sub-#_dseg.nii", "r", "p", "sub-#"),
+        ("r/sub-#.nii", "p/sub-#xa/sub-#xa_mask.nii", "r", "p/{subject}xa/*mask.nii", "sub-#"),
+        ("r/sub-#xa/sub-#xa_mask.nii", "p/sub-#.nii", "r/{subject}xa/*mask.nii", "p", "sub-#"),
         ("r/n#.nii.gz", "p/n#/b.mgz", "r", "p/{base}/b.mgz", "n#"),
         ("r/sub-#/anat/sub-#_label-L_mask.nii", "p/sub-#_acq-x_desc-a_dseg.nii", "r", "p", "sub-#"),
         (

@@ -4,7 +4,12 @@ import pytest
 
 from bidsgate.errors import DataError
 from bidsgate.storage import tables
-from bidsgate.storage.tables import index_rows, read_label_names, read_table, write_table
+from bidsgate.storage.tables import (
+    index_rows,
+    read_label_names,
+    read_table,
+    write_table,
+)
 
 
 def volumes(tmp_path, text):
@@ -62,3 +67,30 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 def test_a_colour_in_the_first_column_is_no_comment(tmp_path):
     (path := tmp_path / "dseg.tsv").write_text("color\tname\tindex\n# left\n#ff0000\tinsula\t7\n")
     assert read_label_names(path) == {7: "insula"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Mean", "AVG", "Average:", "Grand Total", "mean ± SD", "All subjects (n=2)", "std_dev", "25%"],
+)
+def test_a_summary_row_is_left_out(tmp_path, name):
+    path = tmp_path / "t.csv"
+    path.write_text(f"note,subject,dice\n,sub-mean,0.5\nmean,max01b,1\n,{name},n/a\n{name},,0.7\n")
+    assert [row.text("subject") for row in read_table(path, ["subject"])] == ["sub-mean", "max01b"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#No. Label Name: R G B A\n\n4 Left Ventricle   120 18 134 0\n14  3rd-Ventricle 1 2 3 0\n",
+        '# IDX\n 4 255 0 0 1 1 1 "Left Ventricle"\n14 0 0 0 1 1 1 "3rd-Ventricle"',
+        "4 0.5 0.1 1.0 Left Ventricle\n14 0 0 0 3rd-Ventricle\n",
+        "4,Left Ventricle\n14,3rd-Ventricle\n",
+        "Label;Name\n4;Left Ventricle\n14;3rd-Ventricle\nTotal;2\n",
+        "id,label\n4,Left Ventricle\n14,3rd-Ventricle\n",
+        "index\tname\tcolor\n4\tLeft Ventricle\t#ff0000\n14\t3rd-Ventricle\t#00ff00\n",
+    ],
+)
+def test_tables_of_names_as_other_programs_write_them(tmp_path, text):
+    (tmp_path / "names.txt").write_text(text)
+    assert read_label_names(tmp_path / "names.txt") == {4: "Left Ventricle", 14: "3rd-Ventricle"}

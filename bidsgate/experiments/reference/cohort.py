@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import inf
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from bidsgate.experiments.reference.records import (
     RegionSummary,
     Spread,
 )
-from bidsgate.metrics.measures import COUNTS, Region
-from bidsgate.metrics.protocols import Protocol
-from bidsgate.stats import intervals
+from bidsgate.metrics.measures import Region
+from bidsgate.metrics.protocols import STRUCTURES, Protocol
+from bidsgate.stats import pooled
 
 _OF_THE_REFERENCE = ("reference_volume_mm3", "tp", "fn")  # known even without a prediction
 _STATISTICS = ("minimum", "lower_quartile", "median", "upper_quartile", "maximum")
@@ -42,50 +42,58 @@ def region_score(region: Region, protocol: Protocol, failure: str | None = None)
 
 
 def summarise(
-    scores: Sequence[ReferenceScore], subjects: Sequence[str], protocol: Protocol | None
+    scores: Sequence[ReferenceScore],
+    subjects: Sequence[str],
+    protocol: Protocol | None,
+    label_names: Mapping[int, str],
 ) -> ReferenceEvidence:
     """The evidence from one or more cases. Without a protocol, they hold Dice alone."""
     measures = {
         m.key: MeasureInfo(title=m.title, better=m.better, note=m.note)
-        for m in ((*protocol.measures, *COUNTS) if protocol else ())
+        for m in ((*protocol.measures, *protocol.counts) if protocol else ())
     } or {"dice": MeasureInfo(title="Dice", better="higher")}
     dice = [score.mean_over_regions("dice") for score in scores]
     defined = [value for value in dice if value is not None]
+    names = {f"class{label}": name for label, name in label_names.items()}
+    regions = {}
+    for key in dict.fromkeys(key for score in scores for key in score.regions):
+        having = [i for i, score in enumerate(scores) if key in score.regions]
+        cases, owners = [scores[i].regions[key] for i in having], [subjects[i] for i in having]
+        regions[key] = _summary(names.get(key), cases, owners, protocol)
     return ReferenceEvidence(
+        **pooled.fields(
+            dice_mean=pooled.mean(dice, subjects, 0, 1, why=_NO_CASE),
+            dice_median=pooled.Figure(median(defined) if defined else None, why=_NO_CASE),
+        ),
         scans=len(scores),
         subjects=len(set(subjects)),
         protocol=protocol.name if protocol else None,
         protocol_title=protocol.title if protocol else None,
-        lesion_rule=str(protocol.rule) if protocol else None,
-        dice_mean=fmean(defined) if defined else None,
-        dice_median=float(np.median(defined)) if defined else None,
+        lesion_rule=str(protocol.rule) if protocol and protocol is not STRUCTURES else None,
         missing_predictions=sum(score.status == "missing" for score in scores),
         refused_predictions=sum(score.status == "refused" for score in scores),
         empty_predictions=sum(
             any(region.empty_prediction for region in score.regions.values()) for score in scores
         ),
         measures=measures,
-        regions={
-            name: _summary([score.regions[name] for score in scores], subjects, protocol)
-            for name in scores[0].regions
-        },
-        intervals=intervals.present(dice_mean=intervals.mean(dice, subjects, 0, 1)),
-        undefined=({} if defined else dict.fromkeys(("dice_mean", "dice_median"), _NO_CASE)),
+        regions=regions,
     )
 
 
 def _summary(
-    cases: Sequence[RegionScore], subjects: Sequence[str], protocol: Protocol | None
+    name: str | None,
+    cases: Sequence[RegionScore],
+    subjects: Sequence[str],
+    protocol: Protocol | None,
 ) -> RegionSummary:
     if protocol is None:
         return RegionSummary(measures={"dice": _spread(cases, subjects, "dice")})
-    measures = {
-        measure.key: _spread(cases, subjects, measure.key, measure.worst)
-        for measure in protocol.measures
-    }
-    totals = {count.key: sum(case.values[count.key] or 0 for case in cases) for count in COUNTS}
+    measures = {m.key: _spread(cases, subjects, m.key, m.worst) for m in protocol.measures}
+    totals = {m.key: sum(case.values[m.key] or 0 for case in cases) for m in protocol.counts}
     overall, undefined = _isbi(cases, measures) if protocol.name == "isbi2015" else ({}, {})
-    return RegionSummary(measures=measures, totals=totals, overall=overall, undefined=undefined)
+    return RegionSummary(
+        name=name, measures=measures, totals=totals, overall=overall, undefined=undefined
+    )
 
 
 def _spread(
@@ -95,19 +103,19 @@ def _spread(
     counted = [value for case in cases if (value := case.counts_as(key)) is not None]
     unbounded = sum(case.counted.get(key, 0) is None for case in cases)
     figures: dict[str, float | None] = dict.fromkeys(("mean", "sd", *_STATISTICS))
+    low, high = _RANGES.get(key.rpartition("_")[2], (0.0, 1.0))
+    low = 0.0 if key.startswith("abs_") else low
+    mean = pooled.mean([case.counts_as(key) for case in cases], subjects, low, high)
     if unbounded:
         why = "a prediction is empty or absent, and this measure has no worst value to count for it"
     elif counted:
         figures |= zip(_STATISTICS, np.percentile(counted, range(0, 101, 25)).tolist(), strict=True)
-        figures["mean"] = fmean(counted)
+        figures["mean"] = mean.value
         figures["sd"] = float(np.std(counted, ddof=1)) if len(counted) > 1 else None
         why = "there is only one case"
     else:
         why = _NO_CASE
     undefined = {name: why for name, value in figures.items() if value is None}
-    low, high = _RANGES.get(key.rpartition("_")[2], (0.0, 1.0))
-    low = 0.0 if key.startswith("abs_") else low
-    interval = intervals.mean([case.counts_as(key) for case in cases], subjects, low, high)
     return Spread(
         cases=len(counted) + unbounded,
         penalised=sum(
@@ -118,7 +126,7 @@ def _spread(
         not_applicable=len(cases) - len(counted) - unbounded,
         mean_of_defined=fmean(own) if own else None,
         undefined=undefined | ({} if own else {"mean_of_defined": "no case has a value"}),
-        intervals={} if unbounded else intervals.present(mean=interval),
+        intervals={"mean": mean.interval} if mean.interval and not unbounded else {},
         **figures,
     )
 

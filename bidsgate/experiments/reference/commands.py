@@ -13,7 +13,7 @@ from bidsgate.settings.command import PathName
 from bidsgate.settings.common import Pipeline, Resources
 from bidsgate.storage.files import write_text, writing
 from bidsgate.storage.records import write_record
-from bidsgate.storage.tables import write_table
+from bidsgate.storage.tables import write_columns, write_table
 
 PAGE = "evaluation.html"
 
@@ -36,7 +36,7 @@ def evaluate(
         settings.out.mkdir(parents=True, exist_ok=True)
     evaluated = evaluate_all(settings, Pipeline.pick(options).name, Resources.pick(options))
     write_table(settings.out / "cases.tsv", *evaluated.case_table())
-    write_table(settings.out / "lesions.tsv", *evaluated.lesion_table())
+    write_columns(settings.out / "lesions.tsv", *evaluated.lesion_table())
     write_record(settings.out / "evaluation.json", evaluated.result)
     write_text(settings.out / PAGE, evaluation_page(evaluated.result))
     return evaluated.result
@@ -49,6 +49,9 @@ def show_evaluate(result: EvaluationResult, options: Options) -> int:
             f"{summary.empty_predictions}, missing: {summary.missing_predictions}, "
             f"refused: {summary.refused_predictions}"
         )
+    if summary and summary.nothing_scored:
+        print("No prediction could be scored; check --pred.")
+    elif summary:
         regions = summary.regions
         print(f"{'Mean':40}" + "".join(f"{name:>10}" for name in regions))
         for key in next(iter(regions.values())).measures:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 import bidsgate
-from bidsgate.engine.context import to_mask
 from bidsgate.engine.workers import failure, run_all
-from bidsgate.errors import BidsgateError, DataError, MissingInputError, UsageError
+from bidsgate.engine.worlds import World, share_outside, traced
+from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.reference import cohort
 from bidsgate.experiments.reference.options import Evaluation
-from bidsgate.experiments.reference.pairing import Listing
+from bidsgate.experiments.reference.pairing import Files, pair_up
 from bidsgate.experiments.reference.records import (
     PICTURED_CASES,
     EvaluatedCase,
@@ -28,34 +28,31 @@ from bidsgate.experiments.reference.records import (
 from bidsgate.experiments.reference.reference_pair import (
     EXPERIMENT_NAME,
     ReferencePair,
-    Values,
-    off_grid,
 )
-from bidsgate.imaging import Grid
-from bidsgate.metrics.lesion_scores import LesionRow
+from bidsgate.imaging import Array, Image
 from bidsgate.metrics.matching import Rule
-from bidsgate.metrics.protocols import PROTOCOLS, Protocol, brats_labels, custom
+from bidsgate.metrics.measures import COUNTS
+from bidsgate.metrics.protocols import PROTOCOLS, STRUCTURES, Protocol, brats_labels, custom
 from bidsgate.results.base import Failure, Picture
 from bidsgate.results.cases import Name
 from bidsgate.settings.common import Resources
-from bidsgate.settings.prediction import PredictionSettings
-from bidsgate.storage.files import require_file, sha256
-from bidsgate.storage.images import read_grid, read_image, read_values
+from bidsgate.storage.files import sha256
+from bidsgate.storage.images import read_grid, read_image
+from bidsgate.storage.segmentations import Segmentation, read_segmentation
+from bidsgate.storage.tables import read_label_names
 
 log = logging.getLogger("bidsgate")
 
 _BYTES_PER_VOXEL = 16  # both files as stored, which may be float64 masks
 
-Files = Mapping[str, Path | BidsgateError]
-
 
 @dataclass(frozen=True)
 class Evaluated:
-    """The result, and each case's lesions by region, with centres in world millimetres."""
+    """The result, and each case's part of the table of lesions, in blocks of columns."""
 
     result: EvaluationResult
     protocol: Protocol
-    lesions: Sequence[Mapping[str, list[LesionRow]]]
+    lesions: Sequence[list[list[Array]]]
 
     def case_table(self) -> tuple[list[str], list[dict[str, Any]]]:
         summary = self.result.summary
@@ -69,26 +66,35 @@ class Evaluated:
         columns = ["case", "region", "status", *(summary.measures if summary else ()), "note"]
         return columns, rows
 
-    def lesion_table(self) -> tuple[list[str], Iterator[dict[str, Any]]]:
+    def lesion_table(self) -> tuple[list[str], list[list[Array]]]:
         distance = f"hd95_{self.protocol.rule.convention.replace('-', '_')}_mm"
         columns = [
             *("case", "region", "side", "lesion", "outcome", "volume_mm3", "x_mm", "y_mm", "z_mm"),
             *("partners", "matches", "split", "merged", "dice", "iou", distance),
         ]
-        rows = (
-            (case.scan, name, *row[:4], *row.centre, *map(_listed, row[5:7]), *row[7:])
-            for case, regions in zip(self.result.results, self.lesions, strict=True)
-            for name, lesions in regions.items()
-            for row in lesions
-        )
-        return columns, (dict(zip(columns, row, strict=True)) for row in rows)
+        return columns, [block for case in self.lesions for block in case]
 
 
-def _listed(numbers: Any) -> str | None:
-    return " ".join(map(str, numbers)) or None
+def _lesion_blocks(case: str, pair: ReferencePair) -> Iterator[list[Array]]:
+    """With centres in world millimetres. Structures have no lesions."""
+    for name, region in pair.regions.items() if pair.protocol.counts is COUNTS else ():
+        for side in region.lesions.columns():
+            columns = list(side.values())
+            centres_mm = pair.grid.to_world(side["centre"]).round(2) + 0.0
+            names = [np.full(len(centres_mm), text) for text in (case, name)]
+            yield [*names, *columns[:4], *centres_mm.T, *map(_listed, columns[5:7]), *columns[7:]]
+
+
+def _listed(lists: Array) -> Array:
+    texts = np.full(len(lists), "n/a", object)
+    some = np.flatnonzero(lists.astype(bool))
+    texts[some] = [" ".join(map(str, numbers)) for numbers in lists[some]]
+    return texts
 
 
 def protocol_of(settings: Evaluation) -> Protocol:
+    if settings.by_label and not settings.classes:
+        return STRUCTURES
     if settings.protocol != "custom":
         protocol = PROTOCOLS[settings.protocol]
     else:
@@ -110,15 +116,16 @@ def protocol_of(settings: Evaluation) -> Protocol:
 
 def evaluate_all(settings: Evaluation, pipeline: str, resources: Resources) -> Evaluated:
     """Score every case that has a reference, and draw the worst."""
-    names, files, unpaired = _pair_up(settings)
+    names, files, unpaired = pair_up(settings)
+    titles = read_label_names(settings.region_names)
     scorer = _Scorer(settings, protocol_of(settings), files)
     running: dict[str, Any] = {"name": lambda name: name.base, "memory": scorer.memory}
     done = run_all("Scoring", scorer.score, list(names.values()), resources, **running)
     scored = [each for each in done if not isinstance(each, Failure)]
     cases = [case for case, _ in scored]
     scores, subjects = [case.score for case in cases], [case.subject for case in cases]
-    summary = cohort.summarise(scores, subjects, scorer.protocol) if cases else None
-    if summary:
+    summary = cohort.summarise(scores, subjects, scorer.protocol, titles) if cases else None
+    if summary and not scorer.draws_all:
         worst = [i for i in worst_first(scores, summary) if not scores[i].failures][:PICTURED_CASES]
         jobs = [names[cases[i].scan] for i in worst]
         pictures = run_all("Drawing", scorer.picture, jobs, resources, **running)
@@ -141,32 +148,6 @@ def evaluate_all(settings: Evaluation, pipeline: str, resources: Resources) -> E
     return Evaluated(result, scorer.protocol, [lesions for _, lesions in scored])
 
 
-def _pair_up(settings: Evaluation) -> tuple[dict[str, Name], dict[str, Files], list[str]]:
-    """The cases, their files by option, and the predictions that belong to none."""
-    listings = {name: Listing(text, name) for name, text in settings.patterns("files").items()}
-    references = [listings[name] for name in settings.sources("reference")]
-    predictions = [listings[name] for name in settings.sources("pred")]
-    if references[0].is_file:
-        require_file(Path(references[0].pattern.text))
-        references = references[:1]  # the other tissues' files may be named in any way
-    names = {base: name for listing in references for base, name in listing.cases.items()}
-    if not names:
-        raise MissingInputError(
-            f"--reference: no image matches {references[0].pattern.text}; check the path"
-        )
-    if len(names) > 1 and predictions[0].is_file and Path(predictions[0].pattern.text).exists():
-        raise UsageError(f"--pred is one file, for {len(names)} cases; give a folder or a pattern")
-    assigned = {option: listing.assign(names) for option, listing in listings.items()}
-    unpaired = []
-    for listing in predictions:
-        paths = [path for path in assigned[listing.option].values() if isinstance(path, Path)]
-        used = {*names, *(listing.files[path].base for path in paths if path in listing.files)}
-        if not listing.is_file:
-            unpaired += [str(p) for p, name in listing.files.items() if name.base not in used]
-    files = {base: {option: found[base] for option, found in assigned.items()} for base in names}
-    return names, dict(files), unpaired
-
-
 @dataclass(frozen=True)
 class _Scorer:
     settings: Evaluation
@@ -179,70 +160,78 @@ class _Scorer:
             return _BYTES_PER_VOXEL * read_grid(self._path(name, first)).size
         return 0
 
-    def score(self, name: Name) -> tuple[EvaluatedCase, dict[str, list[LesionRow]]] | Failure:
+    @property
+    def draws_all(self) -> bool:
+        """Few cases are all among the worst, and are drawn while their masks are at hand."""
+        return len(self.files) <= PICTURED_CASES
+
+    def score(self, name: Name) -> tuple[EvaluatedCase, list[list[Array]]] | Failure:
         try:
-            matchup = self._matchup(name)
-            sides = ["reference"] if matchup.problem else ["reference", "pred"]
+            pair = self._pair(name)
+            sides = ["reference"] if pair.problem else ["reference", "pred"]
             read = {o: self._path(name, o) for side in sides for o in self.settings.sources(side)}
+            picture = self.picture(name, pair) if self.draws_all and not pair.problem else None
             case = EvaluatedCase(
                 scan=name.base,
                 subject=name.subject,
                 files={option: str(path) for option, path in read.items()},
                 inputs={option: sha256(path) for option, path in read.items()},
-                score=matchup.score(name),
+                score=pair.score(name).model_copy(update={"picture": picture}),
             )
-            return case, {
-                key: _in_world(region.lesions.table(), matchup.grid)
-                for key, region in matchup.regions.items()
-            }
+            return case, list(_lesion_blocks(name.base, pair))
         except Exception as error:
             return failure(name, EXPERIMENT_NAME, "score", error)
 
-    def picture(self, name: Name) -> Picture | None:
+    def picture(self, name: Name, pair: ReferencePair | None = None) -> Picture | None:
         scan = None
         try:
             if self.settings.image:
                 scan = read_image(self._path(name, "image"))
         except BidsgateError as error:
             log.warning("%s is drawn without its scan: %s", name.base, error)
-        return self._matchup(name).picture(scan)
+        return (pair or self._pair(name)).picture(scan)
 
-    def _matchup(self, name: Name) -> ReferencePair:
-        reference = self._read(name, "reference")
+    def _pair(self, name: Name) -> ReferencePair:
+        reference = self._read(name, "reference", self.settings.reference_label, None)
+        return ReferencePair.of(
+            reference, lambda: self._predict(name, reference.values), self.protocol
+        )
 
-        def predict() -> Values:
-            prediction, grid = self._read(name, "pred"), reference.image.grid
-            same = grid.matches(prediction.image.reordered_like(grid).grid)
-            if not (same or self.settings.resample_pred):
-                raise off_grid(prediction, grid)
-            return prediction
+    def _predict(self, name: Name, reference: Image) -> Segmentation:
+        found = self._read(name, "pred", self.settings.pred_label, self.settings.threshold)
+        grid, qform = reference.grid, reference.header and reference.header.qform
+        worlds = [World("", stated, grid) for stated in (grid, qform) if stated]
+        fitting = traced(found.values.grid, worlds)
+        placed = (fitting or worlds)[0].place(found.values)
+        # What lies outside the reference's grid is not scored, which would be a gain.
+        astray = placed.grid is not grid and (not fitting or share_outside(placed, grid))
+        if astray and not self.settings.resample_pred:
+            raise DataError(
+                f"{found.path}: its grid ({found.values.grid}) is not the reference's ({grid}); "
+                "if it is in the same world space, add --resample-pred"
+            )
+        return replace(found, values=placed)
 
-        return ReferencePair.of(reference, predict, self.protocol, self.settings)
-
-    def _read(self, name: Name, side: str) -> Values:
+    def _read(
+        self, name: Name, side: str, chosen: tuple[int, ...], threshold: float | None
+    ) -> Segmentation:
         paths = [self._path(name, option) for option in self.settings.sources(side)]
-        first, *others = (read_values(path) for path in paths)
+        first, *others = (read_segmentation(path, chosen, threshold, side) for path in paths)
         if not others:
-            return Values(first, paths[0])
-        reading = PredictionSettings(threshold=self.settings.threshold if side == "pred" else None)
-        masks = []
-        for path, image in zip(paths, (first, *others), strict=True):
-            if not first.grid.matches((reordered := image.reordered_like(first.grid)).grid):
+            return first
+        grid, masks = first.values.grid, []
+        for each in (first, *others):
+            if (same := each.mask.on_voxels_of(grid)) is None:
                 raise DataError(
-                    f"{path}: its grid ({image.grid}) is not that of {paths[0]} ({first.grid}); "
-                    "put the tissues' masks on one grid"
+                    f"{each.path}: its grid ({each.values.grid}) is not that of {first.path} "
+                    f"({grid}); put the tissues' masks on one grid"
                 )
-            masks.append(to_mask(reordered.data, reading, path))
+            masks.append(same.data)
         enhancing, oedema, necrotic = masks
         labels = brats_labels(enhancing, oedema, necrotic, self.protocol)
-        return Values(first.with_data(labels), paths[0])
+        return Segmentation(first.path, first.values.with_data(labels), option=side)
 
     def _path(self, name: Name, option: str) -> Path:
         if isinstance(found := self.files[name.base][option], BidsgateError):
             raise found
         return found
-
-
-def _in_world(rows: list[LesionRow], grid: Grid) -> list[LesionRow]:
-    centres_mm = grid.to_world(np.reshape([row.centre for row in rows], (-1, 3))).round(2) + 0.0
-    return [row._replace(centre=tuple(c)) for row, c in zip(rows, centres_mm.tolist(), strict=True)]

@@ -13,12 +13,22 @@ from bidsgate.reports.numbers import counted, listed, number
 
 def evaluation_page(result: EvaluationResult) -> str:
     lead = "No case could be scored."
-    if total := result.summary:
-        over = f" over {listed(total.regions)}" * (len(total.regions) > 1)
+    if (total := result.summary) and total.nothing_scored:
+        lead = (
+            f"No prediction could be scored: of {counted(total.scans, 'case')}, "
+            f"{total.missing_predictions:,} had none and {total.refused_predictions:,} had one "
+            "that was refused. The reasons are below."
+        )
+    elif total:
+        count = len(total.regions)
+        names = listed(map(total.title, total.regions)) if count <= 6 else f"{count} labels"
+        over = f" over {names}" * (count > 1)
         lead = (
             f"Mean Dice {number(total.dice_mean)}{over} in {counted(total.scans, 'case')}, by the "
             f"{total.protocol_title} protocol."
         )
+        if failed := total.missing_predictions + total.refused_predictions:
+            lead += f" That counts {counted(failed, 'case')} without a usable prediction as 0."
     return page(f"{result.pipeline} against reference masks", list(_blocks(result)), lead=lead)
 
 
@@ -26,7 +36,7 @@ def _blocks(result: EvaluationResult) -> Iterator[Block]:
     if unscored := len({f.scan for f in result.failures} - {case.scan for case in result.results}):
         text = f"The reference of {counted(unscored, 'case')} could not be used; see Failures."
         yield Text(text, warning=True)
-    if result.summary:
+    if result.summary and not result.summary.nothing_scored:
         yield from cohort_blocks(result.results, result.summary)
     yield Heading("Failures")
     rows = [(each.scan, each.reason) for each in result.failures]

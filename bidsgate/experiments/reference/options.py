@@ -9,22 +9,31 @@ from bidsgate.settings.base import Settings, flag, option
 from bidsgate.settings.prediction import (
     BRATS,
     PROTOCOLS,
+    TOOL_KINDS,
     PredictionSettings,
     ReferenceMasks,
     ReferenceProtocol,
+    RegionNames,
 )
 
 TISSUES = ("enhancing", "oedema", "necrotic")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReferenceScoring(ReferenceProtocol, ReferenceMasks, PredictionSettings):
+class ReferenceScoring(ReferenceProtocol, ReferenceMasks, RegionNames, PredictionSettings):
     """Reference masks"""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.protocol in BRATS and self.reference_label:
             raise UsageError(f"{self.protocol} sets its own labels; leave out --reference-label")
+
+    @property
+    def by_label(self) -> bool:
+        """Whether each label of the reference is scored by itself, against the same label."""
+        same = not self.pred_label or set(self.pred_label) == set(self.reference_label)
+        plain = self.protocol == PROTOCOLS[0] and self.threshold is None
+        return self.tool_kind == "labels" and same and plain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +97,10 @@ class Evaluation(CustomProtocol, TissueMasks, ReferenceScoring):
     protocol: str = option(PROTOCOLS[0], "how to score", choices=(*PROTOCOLS, "custom"))
     classes: tuple[int, ...] = option((), "labels of both label maps, to score one by one", low=1)
     image: str | None = option(None, "scans to draw the worst cases on", names="files")
-    resample_pred: bool = option(False, "accept predictions on grids other than the reference's")
+    resample_pred: bool = option(False, "accept predictions on any grid in the reference's world")
+    tool_kind: str | None = option(
+        None, "what the tool's output is; labels scores each by itself", choices=TOOL_KINDS[:3]
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,8 +108,8 @@ class Evaluation(CustomProtocol, TissueMasks, ReferenceScoring):
             given, tissues = set(self.sources(side)), [f"{side}_{tissue}" for tissue in TISSUES]
             if given not in ({side}, set(tissues)):
                 raise UsageError(f"give {flag(side)}, or all of {', '.join(map(flag, tissues))}")
-            if side not in given and self.protocol not in BRATS:
-                raise UsageError(f"{flag(tissues[0])} needs a BraTS protocol; add --protocol")
+            if side not in given and self.protocol not in BRATS[:-1]:
+                raise UsageError(f"{flag(tissues[0])} needs BraTS 2020 or 2023; give --protocol")
         chosen = self.pred_label or (self.threshold is not None and self.pred)
         if self.classes and (chosen or self.reference_label):
             raise UsageError("--classes reads both sides as label maps; choose no label with it")

@@ -87,6 +87,8 @@ class Spread(Figures):
 
 
 class RegionSummary(Figures):
+    name: str | None = None
+    """A label's name, from `--region-names`."""
     measures: dict[str, Spread]
     totals: dict[str, int | float] = {}
     """Counts and volumes, summed over cases. A failed case's lesions count as missed."""
@@ -117,6 +119,13 @@ class ReferenceEvidence(Evidence):
     measures: dict[str, MeasureInfo] = {}
     """The scores, the protocol's foremost first; then the counts."""
     regions: dict[str, RegionSummary] = {}
+
+    @property
+    def nothing_scored(self) -> bool:
+        return self.missing_predictions + self.refused_predictions == self.scans
+
+    def title(self, region: str) -> str:
+        return self.regions[region].name or region.replace("class", "Label ")
 
 
 def worst_first(scores: Sequence[ReferenceScore], summary: ReferenceEvidence) -> list[int]:

@@ -12,10 +12,10 @@ from bidsgate.experiments.reference.records import (
     ReferenceScore,
     ReferenceScores,
     RegionScore,
-    RegionSummary,
     worst_first,
 )
 from bidsgate.imaging.pictures import BLUE, ORANGE
+from bidsgate.metrics.protocols import STRUCTURES
 from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Series, Table, Text
 from bidsgate.reports.numbers import counted, listed, number
 from bidsgate.reports.section import Check, Headline, Section, Weakness, headline
@@ -23,36 +23,65 @@ from bidsgate.results.base import Picture, ScanResult
 
 Results = Sequence[ScanResult[ReferenceScore]] | Sequence[EvaluatedCase]
 
+_PLOTTED_LABELS = 12
 _SHOWN_MEASURES = 8  # in plots and in the table of cases; the TSV has them all
 _MSSEG_FALSE = (
     " MSSEG calls a predicted lesion false even inside a reference lesion, if over 70 % of that "
     "lesion is left unmarked."
 )
+_SOURCES = {
+    "msseg": "as in Anima's animaSegPerfAnalyzer",
+    "wmh2017": "github.com/hjkuijf/wmhchallenge",
+    "isbi2015": "Carass et al., 2017",
+    "brats2023": "github.com/rachitsaluja/BraTS-2023-Metrics",
+    "brats2024": "github.com/rachitsaluja/BraTS-2024-Metrics",
+}
 _OVERALL = {"volume_correlation": "Correlation of volumes", "isbi_score": "ISBI score"}
 
 
 def _headlines(scores: ReferenceScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
+    if total.nothing_scored:
+        yield Headline("Dice, reference", None, "no prediction could be scored", name="dice_mean")
+        return
     yield headline(total, "dice_mean", "Dice, reference", f"mean of {counted(total.scans, 'scan')}")
-    name, region = next(iter(total.regions.items()))
-    for key in [key for key in region.measures if key != "dice"][:1]:
-        spread = region.measures[key]
+    by_label = total.protocol == STRUCTURES.name
+    name = _worst_regions(total)[0] if by_label else next(iter(total.regions))
+    measures = total.regions[name].measures
+    for key in [key for key in measures if (key == "dice") == by_label][:1]:
+        spread = measures[key]
         of = spread.undefined.get("mean", f"mean of {counted(spread.cases, 'scan')}")
-        yield Headline(_titled(total, name, key), spread.mean, of, spread.intervals.get("mean"))
+        label = f"Worst label: {total.title(name)}" if by_label else _titled(total, name, key)
+        figure = f"regions.{name}.measures.{key}.mean"
+        yield Headline(label, spread.mean, of, spread.intervals.get("mean"), name=figure)
+
+
+def _worst_regions(total: ReferenceEvidence) -> list[str]:
+    dice = {name: region.measures["dice"].mean for name, region in total.regions.items()}
+    return sorted(dice, key=lambda name: (dice[name] is None, dice[name]))
 
 
 def _titled(total: ReferenceEvidence, region: str, key: str) -> str:
     title = total.measures[key].title
-    return f"{region}: {title}" if len(total.regions) > 1 else title
+    return f"{total.title(region)}: {title}" if len(total.regions) > 1 else title
 
 
 def _weaknesses(scores: ReferenceScores) -> Iterator[Weakness]:
     total = scores.summary
     assert total
+    if total.nothing_scored:
+        return
+    if total.protocol == STRUCTURES.name:
+        name = _worst_regions(total)[0]
+        if (dice := total.regions[name].measures["dice"].mean) is not None and dice < 0.6:
+            hint = " Check that both number their labels alike." * (dice < 0.05)
+            text = f"Reaches a Dice of {number(dice)} against the reference in {total.title(name)}."
+            yield Weakness(text + hint, 1 - dice)
     if total.empty_predictions:
         scans = f"{total.empty_predictions:,} of {counted(total.scans, 'scan')}"
-        text = f"Marks nothing in {scans} where the reference has something."
+        what = "a region" if len(total.regions) > 1 else "its mask"
+        text = f"Leaves {what} empty in {scans} where the reference has something."
         yield Weakness(text, total.empty_predictions / total.scans)
     if total.dice_mean is not None and total.dice_mean < 0.6:
         text = f"Reaches a mean Dice of {number(total.dice_mean)} against the reference masks."
@@ -73,9 +102,12 @@ def _methods(scores: ReferenceScores) -> str:
         return (
             f"Dice against reference masks on {scans} was supplied as a table, not measured here."
         )
+    source = next((text for key, text in _SOURCES.items() if total.protocol.startswith(key)), "")
+    labels = f"labels {', '.join(name.removeprefix('class') for name in total.regions)}"
+    how = "; ".join(filter(None, (source, total.lesion_rule or labels)))
     return (
         f"Predictions on {scans}, unaltered, were scored against reference masks by the "
-        f"{total.protocol_title} protocol ({total.lesion_rule}). Empty and missing predictions "
+        f"{total.protocol_title} protocol ({how}). Empty and missing predictions "
         "were counted at each measure's worst value."
     )
 
@@ -101,9 +133,12 @@ def cohort_blocks(results: Results, total: ReferenceEvidence) -> Iterator[Block]
             "image's diagonal. A measure with no worst value then has no mean.",
             warning=True,
         )
-    yield _figures(total)
-    yield from _plots(results, total)
-    if total.protocol:
+    if total.protocol == STRUCTURES.name:
+        yield from _by_label(results, total)
+    else:
+        yield _figures(total)
+        yield from _plots(results, total)
+    if total.lesion_rule:
         yield _volumes(results, total)
         yield _totals(total)
     ranked = worst_first([result.score for result in results], total)
@@ -147,13 +182,35 @@ def _shown(total: ReferenceEvidence) -> list[str]:
     return list(next(iter(total.regions.values())).measures)[:_SHOWN_MEASURES]
 
 
-def _plots(results: Results, total: ReferenceEvidence) -> Iterator[Dots]:
-    def row(name: str, region: RegionSummary, key: str, label: str) -> Row:
-        points = [(r.scan, r.score.regions[name].counts_as(key)) for r in results]
-        spread = region.measures[key]
-        interval = spread.intervals.get("mean")
-        return Row(label, points, spread.mean, interval, counted(spread.cases, "case"))
+def _row(results: Results, total: ReferenceEvidence, name: str, key: str, label: str) -> Row:
+    having = [r for r in results if name in r.score.regions]
+    points = [(r.scan, r.score.regions[name].counts_as(key)) for r in having]
+    spread = total.regions[name].measures[key]
+    interval = spread.intervals.get("mean")
+    return Row(label, points, spread.mean, interval, counted(spread.cases, "case"))
 
+
+def _by_label(results: Results, total: ReferenceEvidence) -> Iterator[Block]:
+    names, keys = _worst_regions(total), _shown(total)
+    yield Dots(
+        "Dice of each label" if len(names) <= _PLOTTED_LABELS else "Dice of the worst labels",
+        [_row(results, total, name, "dice", total.title(name)) for name in names[:_PLOTTED_LABELS]],
+        Axis(low=0, high=1),
+        "A point for each case, and the mean.",
+    )
+    measures = {name: total.regions[name].measures for name in names}
+    yield Table(
+        "Means of each label, worst first",
+        ["Label", *(total.measures[key].title for key in keys), "Cases"],
+        [
+            [total.title(name), *(own[key].mean for key in keys), own["dice"].cases]
+            for name, own in measures.items()
+        ],
+        "Each label of the reference is held against the same number in the tool's output.",
+    )
+
+
+def _plots(results: Results, total: ReferenceEvidence) -> Iterator[Dots]:
     groups: dict[tuple[str, Axis], list[Row]] = {}
     for key in _shown(total):
         if key.endswith("_mm"):
@@ -163,8 +220,8 @@ def _plots(results: Results, total: ReferenceEvidence) -> Iterator[Dots]:
         else:
             plot = "Agreement", Axis(low=0, high=1)
         groups.setdefault(plot, []).extend(
-            row(name, region, key, _titled(total, name, key).removesuffix(" (mm)"))
-            for name, region in total.regions.items()
+            _row(results, total, name, key, _titled(total, name, key).removesuffix(" (mm)"))
+            for name in total.regions
         )
     for (title, axis), rows in groups.items():
         values = [value for row in rows for _, value in row.points if value is not None]
@@ -184,7 +241,10 @@ def _volumes(results: Results, total: ReferenceEvidence) -> Curves:
     several = len(total.regions) > 1
     return Curves(
         "Volumes",
-        [Series(name * several, points=list(points(name))) for name in list(total.regions)[:6]],
+        [
+            Series(total.title(name) * several, points=list(points(name)))
+            for name in list(total.regions)[:6]
+        ],
         Axis("Reference (ml)", low=0),
         Axis("Prediction (ml)", low=0),
         "Points above the line are cases in which the tool marks too much.",
@@ -196,7 +256,7 @@ def _totals(total: ReferenceEvidence) -> Table:
     regions = total.regions
     return Table(
         "Lesions, summed over cases",
-        ["", *(regions if len(regions) > 1 else ["Total"])],
+        ["", *(map(total.title, regions) if len(regions) > 1 else ["Total"])],
         [
             [total.measures[key].title, *(region.totals[key] for region in regions.values())]
             for key in next(iter(regions.values())).totals
@@ -208,27 +268,34 @@ def _totals(total: ReferenceEvidence) -> Table:
 
 def _captioned(result: Any, total: ReferenceEvidence) -> Picture:
     picture = result.score.picture
-    name = picture.caption or next(iter(total.regions))
+    name = picture.caption or next(iter(result.score.regions))
     dice = number(result.score.regions[name].values["dice"])
     caption = f"{result.scan}: {_titled(total, name, 'dice')} {dice}"
     return picture.model_copy(update={"caption": caption})
 
 
 def _cases(results: Results, total: ReferenceEvidence) -> Table:
+    def shown(score: ReferenceScore) -> list[tuple[str, RegionScore]]:
+        regions = list(score.regions.items())
+        if total.protocol != STRUCTURES.name:
+            return regions
+        return [min(regions, key=lambda r: 2 if (dice := r[1].counts_as("dice")) is None else dice)]
+
     keys = _shown(total) + [key for key in ("tp", "fn", "fp") if key in total.measures]
     several = len(total.regions) > 1
     titles = [key.upper() if len(key) == 2 else total.measures[key].title for key in keys]
     rows = [
         [
             result.scan,
-            *[name] * several,
+            *[total.title(name)] * several,
             *(region.values[key] for key in keys),
             _state(result.score, region),
         ]
         for result in results
-        for name, region in result.score.regions.items()
+        for name, region in shown(result.score)
     ]
-    columns = ["Case", *["Region"] * several, *titles, "Prediction"]
+    which = "Its worst label" if total.protocol == STRUCTURES.name else "Region"
+    columns = ["Case", *[which] * several, *titles, "Prediction"]
     return Table("Every case, worst first", columns, rows, by_scan=True)
 
 
@@ -240,7 +307,7 @@ def _state(score: ReferenceScore, region: RegionScore) -> str:
     return "empty" * region.empty_prediction
 
 
-def _check(key: str, label: str, *, primary: bool = False) -> Check:
+def _check(key: str, label: str, fault: str, *, primary: bool = False) -> Check:
     def values(score: ReferenceScore) -> dict[Any, float | None]:
         return {
             name: region.counts_as(key)
@@ -248,7 +315,13 @@ def _check(key: str, label: str, *, primary: bool = False) -> Check:
             if key in region.values
         }
 
-    return Check(key, label, values, "mean", "higher", primary=primary)
+    return Check(key, label, values, "mean", "higher", primary=primary, fault=fault)
+
+
+def _mismatch(first: ReferenceScore, other: ReferenceScore) -> str | None:
+    if first.reference_sha256 == other.reference_sha256:
+        return None
+    return "they have different reference masks; score both tools with one --reference"
 
 
 SECTION = Section(
@@ -261,8 +334,22 @@ SECTION = Section(
     body=_body,
     case_rows=ReferenceScore.rows,
     checks=(
-        _check("dice", "Dice against the reference", primary=True),
-        _check("lesion_f1", "Lesion F1 against the reference"),
-        _check("lesion_dice", "Lesion-wise Dice against the reference"),
+        _check(
+            "dice", "Dice against the reference", "Overlaps the reference masks less.", primary=True
+        ),
+        _check("lesion_f1", "Lesion F1 against the reference", "Misses or invents more lesions."),
+        _check(
+            "lesion_dice", "Lesion-wise Dice against the reference", "Outlines lesions less well."
+        ),
     ),
+    mismatch=_mismatch,
+    labels={
+        "dice_mean": "Mean Dice against the reference",
+        "dice_median": "Median Dice against the reference",
+    },
+    terms={
+        "reference mask": "Your own mask of the unaltered scan, usually drawn by an expert.",
+        "HD95": "The distance within which 95 % of one mask's surface lies from the other's.",
+        "ASSD": "The average distance between the two masks' surfaces.",
+    },
 )

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 import bidsgate
 from bidsgate.engine.context import ScoringContext, primary_modality
@@ -17,13 +20,14 @@ from bidsgate.experiments.reference.records import (
     ReferenceScores,
     RegionScore,
 )
-from bidsgate.experiments.reference.reference_pair import EXPERIMENT_NAME, ReferencePair, Values
-from bidsgate.metrics.protocols import PROTOCOLS
+from bidsgate.experiments.reference.reference_pair import EXPERIMENT_NAME, ReferencePair
+from bidsgate.imaging import Grid, Image
+from bidsgate.metrics.protocols import PROTOCOLS, STRUCTURES, Protocol
 from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CLEAN, CaseManifest
 from bidsgate.storage.files import sha256
-from bidsgate.storage.images import read_values
-from bidsgate.storage.tables import Row, index_rows, is_summary, read_table
+from bidsgate.storage.segmentations import read_segmentation
+from bidsgate.storage.tables import Row, index_rows, is_summary, read_label_names, read_table
 
 _NAMES = ("subject", "participant_id", "participant", "scan", "case", "id")
 _TELL_SCANS_APART = ("session", "session_id", "run", "scan", "case")
@@ -51,24 +55,39 @@ def score(context: ScoringContext, scoring: ReferenceScoring) -> ReferenceScore:
             "the participant level with --experiments reference"
         )
     path = context.inputs["reference"]
-    modality, reference = context.placed(read_values(path), twin)
+    read = read_segmentation(path, scoring.reference_label, option="reference")
+    modality, placed = context.placed(read.values, twin, path=path)
+    shown = modality or primary_modality(twin)
+    grid = context.grid(twin, shown)
     if modality is None and not scoring.resample_pred:
         raise DataError(
-            f"{path}: its grid ({reference.grid}) is not one of the scan's "
-            f"({context.grid(twin, primary_modality(twin))}); if it is in the same world space, "
-            "add --resample-pred"
+            f"{path}: its grid ({placed.grid}) is not one of the scan's ({grid}); if it is in the "
+            "same world space, add --resample-pred"
         )
-
-    def predict() -> Values:
-        prediction = context.prediction(twin)
-        return Values(prediction.values, prediction.path)
-
-    matchup = ReferencePair.of(
-        Values(reference, path), predict, PROTOCOLS[scoring.protocol], scoring
+    if not scoring.resample_pred:  # or false marks beyond a cropped reference would go unseen
+        placed = _covering(placed, grid)
+    pair = ReferencePair.of(
+        replace(read, values=placed), lambda: context.prediction(twin), _protocol(scoring)
     )
-    picture = None if matchup.problem else matchup.picture(context.image(twin))
+    picture = None if pair.problem else pair.picture(context.image(twin, shown), shown)
     extras = {"picture": picture, "reference_sha256": sha256(path)}
-    return matchup.score(context.record).model_copy(update=extras)
+    return pair.score(context.record).model_copy(update=extras)
+
+
+def _covering(image: Image, grid: Grid) -> Image:
+    """The image, padded until it holds all of another grid."""
+    corners = image.grid.to_voxels(grid.corners_mm).round().astype(int)
+    before, after = -corners.min(axis=0), corners.max(axis=0) + 1 - image.grid.shape
+    pads = np.maximum(np.column_stack([before, after]), 0)
+    if not pads.any():
+        return image
+    data, affine = np.pad(image.data, pads), image.grid.affine.copy()
+    affine[:3, 3] = image.grid.to_world(-pads[:, 0])
+    return Image(data, Grid(data.shape, affine))
+
+
+def _protocol(scoring: ReferenceScoring) -> Protocol:
+    return STRUCTURES if scoring.by_label else PROTOCOLS[scoring.protocol]
 
 
 def summarise(
@@ -80,10 +99,12 @@ def summarise(
             "a table of Dice cannot be pooled with scores that bidsgate measured against reference "
             "masks; give one or the other"
         )
+    protocol = _protocol(scoring) if scoring and not any(tabled) else None
     return cohort.summarise(
         [result.score for result in results],
         [result.subject for result in results],
-        PROTOCOLS[scoring.protocol] if scoring and not any(tabled) else None,
+        protocol,
+        read_label_names(scoring.region_names if scoring else None),
     )
 
 
