@@ -1,11 +1,12 @@
-"""The figures of docs/anatomy.md: `python -m benchmarks.accuracy.anatomy [PART ...]`.
+"""The figures of docs/validation/anatomy.md: `python -m benchmarks.accuracy.anatomy [PART ...]`.
 
-The parts are brain, tissues, refusals and alignment. All four take about five minutes.
+The parts are brain, tissues, refusals, headers, zero and alignment. All take about ten minutes.
 """
 
 import sys
+from collections import Counter
 from functools import partial
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from bidsgate.errors import DataError
 from bidsgate.imaging import Scan
 from bidsgate.imaging.align import align
 from bidsgate.imaging.anatomy import estimate_anatomy
+from bidsgate.imaging.intensity import true_zero
 from bidsgate.imaging.resample import resample_like
 from tests.anatomy import perturb, real
 from tests.anatomy.perturb import dice
 
 WHITE = (2, 41, 7, 46, 16, 28, 60, 77, 251, 252, 253, 254, 255)
+WHOLE_HEADS = [real.CHILD, *real.HEADS, *real.CLINICAL]
 CHANGES = {
     "as acquired": lambda image, brain: (image, brain),
     "40 % bias": perturb.biased,
@@ -34,15 +37,20 @@ CHANGES = {
     "thin skull": perturb.thin_skulled,
     "long neck": perturb.long_necked,
     "stripped": perturb.stripped,
+    "z-scored": perturb.z_scored,
+    "z-scored in brain": perturb.z_scored_within,
+    "MP2RAGE": perturb.mp2rage,
 }
 
 
 def brain():
     """Dice against deepbet, and white matter that lies outside its mask."""
     rows = {}
-    for visit in real.HEADS + real.CLINICAL:
+    for visit in WHOLE_HEADS:
         original = real.head(visit)
         for name, change in CHANGES.items():
+            if visit == real.CHILD and name in ("child", "thin skull"):
+                continue
             rows.setdefault(name, []).append(_against("T1w", *change(*original)))
         if visit in real.CLINICAL:
             flair = real.image_of(visit, "FLAIR")
@@ -53,12 +61,17 @@ def brain():
         scores, outside = np.transpose(row)
         print(
             f"{name:18} Dice {scores.min():.3f} to {scores.max():.3f}, median "
-            f"{np.median(scores):.3f}; white matter outside: at most {outside.max():.0f} mm³"
+            f"{np.median(scores):.3f}, first {scores[0]:.3f}; white matter outside: at most "
+            f"{outside.max():.0f} mm³"
         )
 
 
 def _against(modality, image, truth):
-    anatomy = estimate_anatomy(Scan({modality: image}))
+    try:
+        anatomy = estimate_anatomy(Scan({modality: image}))
+    except DataError as error:
+        print(f"refused {image.grid}: {error}")
+        return 0.0, 0
     covered = resample_like(truth.with_data(np.ones_like(truth.data)), image.grid).data
     outside = (
         resample_like(truth.with_data(~truth.data), anatomy.grid).data & anatomy.white_matter.data
@@ -94,25 +107,53 @@ def _refused(function, *arguments, **options):
 
 
 def refusals():
-    """Masks moved by 17 mm, heads stored the wrong way round, and pairs of two people."""
-    right, moved, flipped = [], [], []
-    for visit in real.HEADS + real.CLINICAL:
+    """Masks moved by 17 mm, and pairs of two people."""
+    right, moved = [], []
+    for visit in WHOLE_HEADS:
         image, mask = real.head(visit)
-        scan, axis_aligned = Scan({"T1w": image}), image.canonical()
+        scan = Scan({"T1w": image})
         right.append(_refused(estimate_anatomy, scan, mask=mask))
         for shift_mm in (*17 * np.eye(3), *-17 * np.eye(3)):
             off = mask.moved(perturb.rigid((0, 0, 0), shift_mm=shift_mm))
             moved.append(_refused(estimate_anatomy, scan, mask=off))
-        for axis in (1, 2):
-            wrong = axis_aligned.with_data(np.flip(axis_aligned.data, axis))
-            flipped.append(_refused(estimate_anatomy, Scan({"T1w": wrong})))
     people = [
         _refused(align, Scan({"FLAIR": real.image_of(a, "FLAIR"), "T1w": real.image_of(b, "T1w")}))
         for a, b in permutations(real.CLINICAL[1:] + real.STRIPPED, 2)
     ]
-    found = {"right masks": right, "moved masks": moved, "flipped": flipped, "two people": people}
+    found = {"right masks": right, "moved masks": moved, "two people": people}
     for name, outcomes in found.items():
         print(f"{name}: {sum(outcomes)} of {len(outcomes)} refused")
+
+
+def headers():
+    """Each of the 23 wrong headers, on whole and stripped T1w and FLAIR scans."""
+    scans = [
+        ("T1w", real.image_of(real.CHILD, "T1w")),
+        ("T1w", real.image_of(real.CLINICAL[2], "T1w")),
+        ("FLAIR", real.image_of(real.CLINICAL[3], "FLAIR")),
+        *((m, real.image_of(visit, m)) for visit in real.STRIPPED for m in ("T1w", "FLAIR")),
+    ]
+    outcomes = Counter()
+    for (modality, image), turn in product(scans, perturb.TURNS[1:]):
+        try:
+            estimate_anatomy(Scan({modality: image.moved(turn)}))
+            outcomes["accepted"] += 1
+        except DataError as error:
+            outcomes["refused by name" if "its header" in str(error) else "refused"] += 1
+    print("wrong headers:", dict(outcomes))
+
+
+def zero():
+    """The error of the true zero after z-scoring, as a share of the brain's median."""
+    errors = []
+    for visit in WHOLE_HEADS:
+        image, mask = real.head(visit)
+        for each in (image, perturb.stripped(image, mask)[0]):
+            found = true_zero(perturb.z_scored(each, mask)[0], "T1w")
+            errors.append(
+                (found * each.data.std() + each.data.mean()) / np.median(each.data[mask.data])
+            )
+    print(f"true zero: off by at most {np.abs(errors).max():.1%} in {len(errors)} images")
 
 
 def alignment():
@@ -144,6 +185,6 @@ def alignment():
 
 
 if __name__ == "__main__":
-    for part in (brain, tissues, refusals, alignment):
+    for part in (brain, tissues, refusals, headers, zero, alignment):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

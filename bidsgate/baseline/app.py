@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from bidsgate.errors import (
     NothingSelectedError,
     UsageError,
 )
+from bidsgate.parallel import thread_map
 from bidsgate.storage.files import writing
 from bidsgate.storage.images import read_image, write_values
 from bidsgate.storage.records import write_json
@@ -91,8 +91,7 @@ def segment_dataset(
             return error
         return None
 
-    with ThreadPoolExecutor(nprocs) as pool:
-        return [error for error in pool.map(attempt, visits) if error]
+    return [error for error in thread_map(attempt, visits, nprocs) if error]
 
 
 def _paired(folder: Path) -> Iterator[Visit]:

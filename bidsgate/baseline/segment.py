@@ -6,13 +6,14 @@ It shares no anatomy with the code that places lesions, which would tell it wher
 from __future__ import annotations
 
 import cc3d
-import edt
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging.axis_aligned import axis_aligned, coarsened, regrid
+from bidsgate.imaging.axis_aligned import axis_aligned, coarsened, local_mean, regrid
 from bidsgate.imaging.grid import Array, bounding_box
 from bidsgate.imaging.image import Image
+from bidsgate.imaging.intensity import as_magnitude
+from bidsgate.imaging.morphology import dilate, distance_mm, erode, fill_holes, label
 
 COARSE_MM = 2.5  # the brain and the bias are estimated at this spacing
 TISSUE = 0.7  # of the brain's brightness; fluid, bone and most muscle are darker
@@ -40,23 +41,21 @@ def segment(
     """
     if (flair.grid.spacing_mm * flair.grid.shape).max() > MAX_EXTENT_MM:
         raise DataError(f"its grid ({flair.grid}) spans over a metre; check the header's units")
-    image, to_world = axis_aligned(flair)
+    image, to_world = axis_aligned(as_magnitude(flair, "FLAIR"))
     coarse = coarsened(image, COARSE_MM)
     dark = TISSUE * _brain_level(coarse.data)
     # Smoothed, so that wide sulci do not cut a shrunken brain into pieces.
     deep = _deep_brain(regrid(coarse, coarse.grid, SULCUS_SIGMA_MM).data > dark)
     tissue = deep & (coarse.data > dark)
-    if tissue.sum() < max(1000 * MIN_BRAIN_ML / COARSE_MM**3, deep.sum() / 2):
+    if np.mean(coarse.data > dark) > 0.95 or tissue.sum() < max(
+        1000 * MIN_BRAIN_ML / COARSE_MM**3, deep.sum() / 2
+    ):
         raise DataError(_NO_BRAIN)
-    weights, sums = (
-        regrid(coarse.with_data(data), coarse.grid, BIAS_SIGMA_MM).data
-        for data in (tissue, coarse.data * tissue)
-    )
-    gain = np.divide(weights, sums, out=np.zeros_like(sums), where=sums > 0)
+    level = local_mean(coarse, tissue, BIAS_SIGMA_MM, dark / TISSUE)
 
     image_box = image.grid.box_around(coarse.grid.crop(bounding_box(deep)).corners_mm, COARSE_MM)
     part = image.crop(image_box)
-    flat = part.with_data(part.data * regrid(coarse.with_data(gain), part.grid).data)
+    flat = part.with_data(part.data / regrid(level, part.grid).data)
     samples_mm = coarse.grid.to_world(np.argwhere(tissue))
     low, median, high = np.percentile(flat.at(samples_mm), (25, 50, 75))
     # The SD of a normal distribution with these quartiles, which lesions hardly move.
@@ -64,7 +63,7 @@ def segment(
     excess = (flat.data - np.float32(median)) / np.float32(spread) - threshold
     excess[regrid(coarse.with_data(deep), part.grid).data < 0.5] = -np.inf
     if t1 is not None:
-        t1 = t1.moved(np.linalg.inv(to_world))
+        t1 = as_magnitude(t1, "T1w").moved(np.linalg.inv(to_world))
         bright = np.argwhere(excess > -5 * SOFTNESS)
         fat = t1.at(part.grid.to_world(bright)) > FAT * _white_level(t1.at(samples_mm))
         excess[tuple(bright[fat].T)] = -np.inf
@@ -84,28 +83,23 @@ def _white_level(samples: Array) -> float:
     return level if level > 0 else np.inf  # a T1w that misses the brain rules nothing out
 
 
-def _depth_mm(mask: Array) -> Array:
-    return edt.edt(np.asfortranarray(mask), black_border=bool(mask.all())) * COARSE_MM
-
-
 def _brain_level(coarse: Array) -> float:
     """The median of the thickest bright thing, which in a FLAIR of a head is the brain."""
     bright = coarse[coarse > max(1.01 * coarse.mean(), 0)]
     if not bright.size:
         raise DataError(_NO_BRAIN)
-    thickness_mm = _depth_mm(coarse > TISSUE * np.median(bright))
+    thickness_mm = distance_mm(coarse <= TISSUE * np.median(bright), COARSE_MM)
     return float(np.median(coarse[thickness_mm >= min(BRIDGE_MM, thickness_mm.max())]))
 
 
 def _deep_brain(tissue: Array) -> Array:
     """The largest thick masses of tissue, with their gaps closed and their rim taken off."""
-    masses = cc3d.connected_components(_depth_mm(tissue) > BRIDGE_MM, connectivity=26)
+    masses, _ = label(erode(tissue, BRIDGE_MM, COARSE_MM), 26)
     sizes = np.bincount(masses.ravel(order="K"))
     sizes[0] = 0
     core = (sizes > sizes.max() / 2)[masses]  # the hemispheres may have come apart
     # Room to grow into, since slices often end at the brain's edge.
     margin = int(np.ceil((BRIDGE_MM + GAP_MM) / COARSE_MM)) + 1
-    far = _depth_mm(~np.pad(core, margin)) > BRIDGE_MM + GAP_MM
-    pieces = cc3d.connected_components(far, connectivity=6)
-    grown = pieces != pieces[0, 0, 0]  # with the middle of wide ventricles
-    return _depth_mm(grown)[(slice(margin, -margin),) * 3] > GAP_MM + RIM_MM
+    # With the middle of wide ventricles.
+    grown = fill_holes(dilate(np.pad(core, margin), BRIDGE_MM + GAP_MM, COARSE_MM))
+    return erode(grown, GAP_MM + RIM_MM, COARSE_MM)[(slice(margin, -margin),) * 3]

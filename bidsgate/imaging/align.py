@@ -38,6 +38,7 @@ LEAST_AGREEMENT = 0.25
 # Agreement over that 5 mm away. One head gives 1.8 to 3.1; two people up to 1.5, however smooth.
 LEAST_PEAK = 1.6
 _LEAST_HEAD_MM3 = 50_000
+_SLAB_MM = 80.0  # an image no thicker than this is a slab
 _SURE = 0.4  # an agreement at which no further starts are tried
 ACCURACY_MM = 0.5  # root mean square over the head; a twentieth of the thickest slice is added
 # Spacing of a patch's points in mm, number of patches, and most steps.
@@ -88,7 +89,8 @@ class _Pyramid:
         self.modality = modality
         standing, self.to_world = axis_aligned(as_magnitude(image, modality))
         self.thickness_mm = float(standing.grid.spacing_mm.max())
-        finest = coarse_head(standing, modality, 1.5)
+        self.extent_mm = float((standing.grid.spacing_mm * standing.grid.shape).min())
+        finest = coarse_head(standing, modality, 1.5, least_mm=8.0)
         # The scalp is bright on some images and dark on others, and from afar that looks like a
         # shift. So the coarsest level has none, and little more than the outline of the rest.
         bulk = coarsened(scalped(regrid(finest, respaced(finest.grid, 2.0))), 4.0)
@@ -111,8 +113,36 @@ class _Pyramid:
         self.interior_mm = self.cranium_mm[:, depth >= np.percentile(depth, 65)]
 
 
-def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
-    by_headers = np.linalg.inv(moving.to_world) @ fixed.to_world
+def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
+    by_headers = np.linalg.inv(other.to_world) @ primary.to_world
+    # The patches come from a slab, since few of the whole head's would fall within it.
+    if other.extent_mm < min(_SLAB_MM, primary.extent_mm):
+        backward, agreement = _register(other, primary, np.linalg.inv(by_headers))
+        best, head_mm = np.linalg.inv(backward), apply_affine(backward, other.head_mm)
+    else:
+        (best, agreement), head_mm = _register(primary, other, by_headers), primary.head_mm
+    if agreement < LEAST_AGREEMENT:
+        raise DataError(
+            f"the {other.modality} cannot be aligned with the {primary.modality} (their folds "
+            "match nowhere); check that both show the same head, or leave one out with "
+            "--bids-filter-file"
+        )
+    error = np.linalg.inv(best) @ by_headers  # in the primary image's axis-aligned frame
+    apart_mm = np.linalg.norm(apply_affine(error, head_mm) - head_mm, axis=0)
+    accuracy_mm = ACCURACY_MM + max(primary.thickness_mm, other.thickness_mm) / 20
+    negligible = np.sqrt(np.mean(apart_mm**2)) < accuracy_mm
+    in_world = primary.to_world @ error @ np.linalg.inv(primary.to_world)
+    # Rounded, because the last digits differ between BLAS kernels.
+    return Offset(
+        np.eye(4) if negligible else in_world.round(7) + 0.0,
+        round(float(np.linalg.norm(transformed(error, primary.centre_mm) - primary.centre_mm)), 3),
+        round(angle_deg(error[:3, :3]), 3),
+        round(agreement, 3),
+    )
+
+
+def _register(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> tuple[Array, float]:
+    """The transform from one axis-aligned frame to the other, and the agreement; 0 for no peak."""
     regions = (fixed.head_mm, fixed.cranium_mm, fixed.cranium_mm)
     patches = [
         _patches(image, region, spacing_mm, count)
@@ -122,41 +152,30 @@ def _offset(fixed: _Pyramid, moving: _Pyramid) -> Offset:
     ]
     # Any two skulls can be made to agree, so the verdict is on the folds inside.
     folds = _patches(fixed.levels[-1], fixed.interior_mm, 2.5, 600)
-    best, agreement, closest = by_headers, 0.0, 0.0
+    best, agreement = by_headers, 0.0
     for matrix, coarsest in _starts(fixed, moving, by_headers):
         for level in range(coarsest, len(_LEVELS)):
             matrix = _climb(*patches[level], moving.levels[level], matrix, _LEVELS[level][2])
         reached = _agreement(*folds, moving.levels[-1], matrix)
-        closest = max(closest, reached)
         if reached > max(
             agreement, LEAST_PEAK * _agreement_aside(*folds, moving.levels[-1], matrix)
         ):
             best, agreement = matrix, reached
-        if agreement >= _SURE:
+        if agreement >= _SURE and fixed.extent_mm >= _SLAB_MM:
             break
-    if agreement < LEAST_AGREEMENT:
-        raise DataError(
-            f"the {moving.modality} cannot be aligned with the {fixed.modality} (their folds "
-            f"match nowhere; best agreement {closest:.2f}); check that both show the same head, "
-            "register them first, or leave one out with --bids-filter-file"
-        )
-    error = np.linalg.inv(best) @ by_headers  # in the fixed image's axis-aligned frame
-    apart_mm = np.linalg.norm(apply_affine(error, fixed.head_mm) - fixed.head_mm, axis=0)
-    accuracy_mm = ACCURACY_MM + max(fixed.thickness_mm, moving.thickness_mm) / 20
-    negligible = np.sqrt(np.mean(apart_mm**2)) < accuracy_mm
-    in_world = fixed.to_world @ error @ np.linalg.inv(fixed.to_world)
-    # Rounded, because the last digits differ between BLAS kernels.
-    return Offset(
-        np.eye(4) if negligible else in_world.round(7) + 0.0,
-        round(float(np.linalg.norm(transformed(error, fixed.centre_mm) - fixed.centre_mm)), 3),
-        round(angle_deg(error[:3, :3]), 3),
-        round(agreement, 3),
-    )
+    return best, agreement
 
 
 def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[tuple[Array, int]]:
     """Transforms, each with its first level: the headers' word, then searches at a few turns."""
     yield by_headers, 1
+    if fixed.extent_mm < _SLAB_MM:
+        # A slab's outline says little about where it lies across itself, and can lead astray.
+        across = np.argmin(fixed.levels[-1].grid.shape)
+        for shift_mm in (0, -4, 4, -8, 8):
+            matrix = by_headers.copy()
+            matrix[:, 3] += shift_mm * by_headers[:, across]
+            yield matrix, 2
     yield by_headers, 0
     target = coarsened(moving.levels[0], 8.0)
     matcher = Matcher(target.with_data(np.minimum(target.data, 0.7)), margin_mm=96)
@@ -183,7 +202,13 @@ def _patches(image: Image, region_mm: Array, spacing_mm: float, count: int) -> t
     rng = np.random.default_rng(0)
     centres = region_mm[:, rng.integers(region_mm.shape[1], size=2 * count)]
     centres = centres + rng.uniform(-2, 2, centres.shape).astype(np.float32)
-    points = centres[:, None] + np.float32(spacing_mm) * _PATCH[:, :, None]
+    # In a thin slab, the patches are flatter and keep to its middle.
+    extent_mm = (image.grid.spacing_mm * np.subtract(image.grid.shape, 1)).astype(np.float32)[
+        :, None
+    ]
+    steps_mm = np.minimum(np.float32(spacing_mm), extent_mm / 3)
+    centres = np.where(extent_mm < _SLAB_MM, centres.clip(steps_mm, extent_mm - steps_mm), centres)
+    points = centres[:, None] + (steps_mm * _PATCH)[:, :, None]
     sampler = Sampler(image.grid, points.reshape(3, -1))
     values = sampler(image.data).reshape(27, -1)
     values -= values.mean(axis=0)

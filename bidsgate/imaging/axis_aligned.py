@@ -135,13 +135,14 @@ def local_mean(image: Image, weights: Array, sigma_mm: float, default: float) ->
     return regrid(Image(mean, coarse), image.grid)
 
 
-def coarse_head(image: Image, modality: str, spacing_mm: float) -> Image:
+def coarse_head(image: Image, modality: str, spacing_mm: float, least_mm: float = 16.0) -> Image:
     """`coarsened`, for an image that is refused unless it could hold a head."""
     extent_mm = image.grid.spacing_mm * (np.array(image.grid.shape) - 1)
-    if extent_mm.min() < 16 or extent_mm.max() > 700:
+    if extent_mm.min() < least_mm or extent_mm.max() > 700:
         raise DataError(
             f"the {modality} spans {'×'.join(f'{mm:.0f}' for mm in extent_mm)} mm, which is no "
-            "head; check the voxel size and units in its header"
+            "head; check the voxel size and units in its header, or leave it out with "
+            "--bids-filter-file"
         )
     coarse = coarsened(image, spacing_mm)
     if coarse.data.max() <= max(1.001 * coarse.data.min(), 0):

@@ -94,10 +94,12 @@ def find_background(image: Image, modality: str) -> Background:
     if np.count_nonzero(far) > 0.03 * values.size:
         low, middle, high = map(float, np.percentile(sample[far], [25, 50, 75]))
     if middle - darkest > 2 * _LOUD * span:
-        beside = np.roll(image.data, 1, spacing_mm.argmin())[box]
-        step = float(np.median(np.abs(sample - beside)[far]))
+        differences = np.abs(sample - np.roll(image.data, 1, spacing_mm.argmin())[box])
+        step = float(np.median(differences[far]))
         # Noise differs as much between neighbours as across the image, and tissue does not.
-        if step > max(_LOUD * span, 0.3 * (high - low)):
+        is_noise = step > max(_LOUD * span, 0.3 * (high - low))
+        # The head must be much quieter, or this is only a noisy magnitude image.
+        if is_noise and np.percentile(differences[shown & ~far], 15) < 0.2 * step:
             zero = 0.0 if abs(darkest) < near else darkest
             return Background(zero, fill if filled and fill != zero else None, step)
 

@@ -8,6 +8,12 @@ from bidsgate.imaging import Grid, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.resample import resample
 
+# The 24 ways in which a header can lay a head along the axes, the right one first.
+TURNS = [
+    np.block([[turn.as_matrix().round(), np.zeros((3, 1))], [np.zeros(3), 1]])
+    for turn in sorted(Rotation.create_group("O"), key=Rotation.magnitude)
+]
+
 
 def dice(a, b):
     return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))
@@ -96,9 +102,9 @@ def long_necked(image, brain):
     return Image(data, grid), Image(np.pad(brain.data, [(0, 0), (0, 0), (slices, 0)]), grid)
 
 
-def noisy(image, brain):
-    """Rician noise of a tenth of the brain's intensity."""
-    rng, sigma = np.random.default_rng(0), 0.1 * np.median(image.data[brain.data])
+def noisy(image, brain, share=0.1):
+    """Rician noise of a share of the brain's intensity."""
+    rng, sigma = np.random.default_rng(0), share * np.median(image.data[brain.data])
     real, imaginary = (sigma * rng.standard_normal(image.data.shape, np.float32) for _ in range(2))
     return image.with_data(np.hypot(image.data + real, imaginary)), brain
 

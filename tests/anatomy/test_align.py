@@ -46,7 +46,9 @@ def test_recovers_a_known_offset(degrees, shift_mm):
     assert np.allclose(aligned.structural.grid.corners_mm, t1w.grid.corners_mm, atol=1)
 
 
-@pytest.mark.parametrize("change", [perturb.stripped, perturb.slab, perturb.biased, perturb.noisy])
+@pytest.mark.parametrize(
+    "change", [perturb.stripped, perturb.slab, perturb.biased, perturb.noisy, perturb.mp2rage]
+)
 def test_the_images_need_not_show_the_same_parts(change):
     made = phantom()
     move = perturb.rigid((0, 0, 0), (6, -4, 5), (8, -6, 9))
@@ -96,3 +98,22 @@ def test_clinical_pairs_end_in_one_place_from_two_starts(visit):
 def test_two_people_are_refused(one, other):
     with pytest.raises(DataError, match="same head"):
         offset_of(real.image_of(one, "FLAIR"), real.image_of(other, "T1w"))
+
+
+@pytest.mark.parametrize(("axis", "slices"), [(1, 20), (1, 10), (2, 6)])
+def test_a_narrow_slab_is_aligned(axis, slices):
+    scan = phantom(modalities=("T1w", "FLAIR", "T2w")).scan
+    slab = scan.images["T2w"].crop(
+        (slice(None),) * axis + (slice(52, 52 + slices),) + (slice(None),) * (2 - axis)
+    )
+    move = perturb.rigid(slab.grid.centre_mm, (3, -2, 2), (3, -4, 3))
+    offset = align(Scan({"FLAIR": scan.primary, "T2w": slab.moved(move)}))[1]["T2w"]
+    assert perturb.error_mm(offset.matrix @ move, slab) < 0.5
+
+
+@pytest.mark.parametrize("change", [perturb.z_scored, perturb.z_scored_within, perturb.raised])
+def test_normalised_images_are_aligned(change):
+    made = phantom()
+    flair, t1w = (change(each, made.brain)[0] for each in (made.scan.primary, made.scan.structural))
+    move = perturb.rigid((0, 0, 0), (6, -4, 5), (8, -6, 9))
+    assert perturb.error_mm(offset_of(flair, t1w.moved(move)).matrix @ move, made.brain) < 0.4

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from functools import cache, partial
 
 import numpy as np
@@ -7,9 +10,13 @@ from scipy import ndimage
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
+from bidsgate.imaging.anatomy.edge import find_edge
+from bidsgate.imaging.anatomy.fit import correct_bias
+from bidsgate.imaging.axis_aligned import axis_aligned
 from bidsgate.imaging.resample import resample_like
 from tests.anatomy import perturb, real
 from tests.anatomy.perturb import dice
+from tests.outside import ROOT
 from tests.phantoms import phantom
 
 TISSUES = ("white_matter", "ventricles", "cortex", "infratentorial")
@@ -43,6 +50,9 @@ def test_finds_a_phantoms_tissues(modality, least):
     assert anatomy.infratentorial.data[np.isin(labels, (7, 8, 46, 47, 16))].mean() > 0.9
     assert anatomy.infratentorial.data[np.isin(labels, (2, 3, 41, 42))].mean() < 0.02
     assert anatomy.cortex.data[np.isin(labels, (3, 42))].mean() > 0.5
+    assert anatomy.brainstem.data[labels == 16].mean() > 0.8
+    assert anatomy.brainstem.data[np.isin(labels, (3, 42, 8, 47))].mean() < 0.02
+    assert not (anatomy.brainstem.data & anatomy.cortex.data).any()
 
 
 def test_depth_is_the_distance_to_the_edge():
@@ -64,6 +74,9 @@ CHANGES = {
     "long neck": perturb.long_necked,
     "thin skull": perturb.thin_skulled,
     "stripped": perturb.stripped,
+    "z-scored": perturb.z_scored,
+    "z-scored within the brain": perturb.z_scored_within,
+    "MP2RAGE": perturb.mp2rage,
 }
 
 
@@ -111,8 +124,6 @@ NOT_BRAINS = {
     "one voxel": lambda image, brain: one_voxel(image),
     "negative": lambda image, brain: image.with_data(-image.data),
     "featureless": lambda image, brain: image.with_data(brain.data * (9 + noise_like(image))),
-    "upside down": lambda image, brain: image.with_data(image.data[:, :, ::-1]),
-    "back to front": lambda image, brain: image.with_data(image.data[:, ::-1]),
     "one slice": lambda image, brain: image.crop(np.s_[:, :, 50:51]),
     "a corner": lambda image, brain: image.crop(np.s_[35:50, 35:50, 50:65]),
     "half size": lambda image, brain: perturb.scaled(image, brain, 0.4)[0],
@@ -128,7 +139,7 @@ def test_refuses_what_it_cannot_fit(kind):
 
 
 @pytest.mark.data
-@pytest.mark.parametrize("visit", real.HEADS + real.CLINICAL)
+@pytest.mark.parametrize("visit", [real.CHILD, *real.HEADS, *real.CLINICAL])
 def test_real_heads_agree_with_deepbet(visit):
     image, brain = real.head(visit)
     anatomy = from_t1w(image)
@@ -160,3 +171,90 @@ def test_an_oblique_header_turns_the_working_grid_with_it():
     image = phantom().scan.structural
     anatomy = from_t1w(Image(image.data, Grid(image.grid.shape, turn @ image.grid.affine)))
     assert anatomy.grid.matches(plain().grid.moved(turn))
+
+
+def test_a_noisy_background_does_not_change_the_brain():
+    noisy = from_t1w(perturb.mp2rage(phantom().scan.structural, phantom().brain)[0])
+    assert noisy.brain_volume_ml == pytest.approx(plain().brain_volume_ml, rel=0.03)
+
+
+@pytest.mark.parametrize("turn", range(1, 24))
+def test_each_wrong_header_is_refused_by_name(turn):
+    """T1w and FLAIR, whole and stripped, take turns; the benchmark tries all on real scans."""
+    modality = ("T1w", "FLAIR")[turn % 2]
+    image = phantom(stripped=turn % 4 > 1).scan.images[modality]
+    with pytest.raises(DataError, match=f"{modality}: its header"):
+        estimate_anatomy(Scan({modality: image.moved(perturb.TURNS[turn])}))
+
+
+@pytest.mark.parametrize(
+    ("grown_mm", "stripped", "fault"),
+    [(0, False, None), (16, False, "skull or scalp"), (16, True, "tissue"), (-16, False, "bone")],
+)
+def test_an_edge_is_judged_by_what_a_brain_can_be(grown_mm, stripped, fault):
+    made = phantom(stripped=stripped)
+    image = axis_aligned(made.scan.primary)[0]
+    inside, outside = (
+        ndimage.distance_transform_edt(m, 2) for m in (made.brain.data, ~made.brain.data)
+    )
+    depth = image.with_data(np.float32(inside - outside + grown_mm - 2))
+    found = find_edge(correct_bias(image), depth).fault
+    assert fault in found if fault else found is None
+
+
+def test_places_in_the_template_are_anatomical():
+    ventricles = resample_like(phantom().ventricles, plain().grid).data
+    x, y, z = plain().to_mni(np.flatnonzero(ventricles.T))
+    assert np.allclose([x.mean(), y.mean(), z.mean()], (0, -13, 15), atol=(2, 10, 6))
+    assert plain().template_map("ventricles").data[ventricles].mean() > 0.5
+
+
+def test_a_lesion_as_dark_as_fluid_on_the_t1w_is_no_ventricle():
+    made = phantom()
+    lesion = ndimage.binary_dilation(made.ventricles.data, iterations=2) & made.white_matter.data
+    lesion[len(lesion) // 2 :] = False
+    gains = {"T1w": 0.2, "FLAIR": 1.6}
+    scan = made.scan.map(
+        lambda m, i: i.with_data(i.data * np.where(lesion, gains[m], 1).astype("f"))
+    )
+    found = estimate_anatomy(scan).ventricles
+    assert resample_like(found, made.brain.grid).data[lesion].mean() < 0.1
+    assert resample_like(found, made.brain.grid).data[made.ventricles.data].mean() > 0.7
+
+
+_FINGERPRINT = """
+from hashlib import sha256
+from bidsgate.imaging import Scan
+from bidsgate.imaging.align import align
+from bidsgate.imaging.anatomy import estimate_anatomy
+from bidsgate.imaging.phantom import make_phantom
+
+scan = make_phantom(1, 2.0, flair_slice_mm=4).scan
+shift = [[1, 0, 0, 3], [0, 1, 0, -2], [0, 0, 1, 4], [0, 0, 0, 1]]
+scan, offsets = align(Scan({"FLAIR": scan.primary, "T1w": scan.structural.moved(shift)}))
+anatomy = estimate_anatomy(scan)
+print(offsets["T1w"].matrix.tolist(), offsets["T1w"].agreement, anatomy.quality)
+for name in ("brain", "depth_mm", "white_matter", "ventricles", "cortex"):
+    print(sha256(getattr(anatomy, name).data.tobytes()).hexdigest())
+"""
+
+
+def test_the_blas_kernels_change_no_bit():
+    others = {name: value for name, value in os.environ.items() if name != "OPENBLAS_CORETYPE"}
+    # The processor's own kernels, and ones that lack fused multiplication.
+    own, plainest = (
+        subprocess.check_output([sys.executable, "-c", _FINGERPRINT], env=others | env, cwd=ROOT)
+        for env in ({}, {"OPENBLAS_CORETYPE": "Sandybridge"})
+    )
+    assert own == plainest
+
+
+@pytest.mark.data
+def test_a_childs_brain_has_no_scalp_and_its_cortex_is_found():
+    image, brain = real.head(real.CHILD)
+    anatomy = from_t1w(image)
+    assert anatomy.brain_volume_ml == pytest.approx(
+        brain.data.sum() * image.grid.voxel_mm3 / 1000, rel=0.03
+    )
+    assert resample_like(brain, anatomy.grid).data[anatomy.cortex.data].mean() > 0.96
+    assert anatomy.cortex.data.sum() > 500_000

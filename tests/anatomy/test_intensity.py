@@ -54,3 +54,13 @@ def test_white_matters_level_is_measured_from_the_true_zero():
         zero, level = anatomy.white_level(modality)
         assert zero == pytest.approx(-7, abs=0.01 * level)
         assert level == pytest.approx(np.median(image.data[made.white_matter.data]) / 50, rel=0.02)
+
+
+def test_loud_noise_is_removed_only_where_it_stands_in_for_air():
+    made = phantom()
+    image, brain = made.scan.structural, made.brain
+    quiet = as_magnitude(perturb.mp2rage(image, brain)[0], "T1w").data
+    assert np.mean(quiet[image.data < 0.1 * np.median(image.data[brain.data])] == 0) > 0.97
+    assert np.mean(quiet[made.white_matter.data] > 0) > 0.99
+    everywhere = perturb.noisy(image, brain, 0.4)[0]
+    assert as_magnitude(everywhere, "T1w") is everywhere

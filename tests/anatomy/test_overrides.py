@@ -22,7 +22,7 @@ def featureless():
     return Scan({"T1w": brain.with_data(brain.data * (9 + noise))})
 
 
-@pytest.mark.parametrize("value", [True, np.uint8(255), np.float32(0.9)])
+@pytest.mark.parametrize("value", [True, np.uint8(255)])
 def test_a_mask_is_used_exactly_in_any_axis_order(value):
     brain = phantom().brain
     mask = perturb.restored(brain.with_data(brain.data * value), (2, 0, 1), (-1, 1, -1))

@@ -252,7 +252,7 @@ def estimate_anatomy(
     if wm_mask is not None:
         white = stood_up(overrides.given_mask(wm_mask, own_grid, "--wm-mask"))
         overrides.check_white(white, brain, None if fit.fault else fit)
-        wm_mask = overrides.binary(wm_mask)
+        wm_mask = overrides.as_mask(wm_mask)
     stored = np.asfortranarray(Image(brain.data, own_grid).reordered_like(structural.grid).data)
     return Anatomy(
         structural.with_data(stored),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import edt
 import numpy as np
 
 from bidsgate.errors import DataError
@@ -11,6 +10,7 @@ from bidsgate.imaging.anatomy.warp import TemplateFit
 from bidsgate.imaging.axis_aligned import Matcher, Regridder, coarsened, points_mm, regrid, scalped
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
+from bidsgate.imaging.morphology import dilate, distance_mm
 from bidsgate.imaging.resample import resample_like
 
 # FreeSurfer's numbers, with those of its parcellations (aparc+aseg, a2009s, wmparc).
@@ -24,17 +24,17 @@ _LABELS = {
 _NOT_BRAIN = (118, 120, 122, 123, 130, 165, 258, 259, 262)  # skull and head, as SAMSEG labels them
 
 
-def binary(mask: Image) -> Image:
-    """The non-zero voxels of a mask, or those above one half of a map of probabilities."""
-    fractions = mask.data.dtype.kind == "f" and mask.data.max() <= 1.001
-    return mask.with_data(mask.data > (0.5 if fractions else 0))
+def as_mask(mask: Image) -> Image:
+    """The non-zero voxels. Files of probabilities were cut when they were read."""
+    return mask.with_data(mask.data.astype(bool, copy=False))
 
 
 def given_mask(mask: Image, grid: Grid, option: str) -> Image:
     """A mask on the scan's grid, where it must hold something."""
-    moved = resample_like(binary(mask), grid)
+    mask = as_mask(mask)
+    moved = resample_like(mask, grid)
     if not moved.data.any():
-        cause = "lies outside the image" if binary(mask).data.any() else "is empty"
+        cause = "lies outside the image" if mask.data.any() else "is empty"
         raise _misplaced(option, cause)
     return moved
 
@@ -70,8 +70,8 @@ def closed(mask: Image, coarse: Grid) -> Array:
     """An axis-aligned mask with its sulci and cisterns filled, which a label map leaves out."""
     radius_mm, pad = 8.0, 6
     core = np.pad(regrid(mask, coarse).data > 0.5, pad)
-    grown = edt.edt(~core, anisotropy=coarse.spacing_mm) <= radius_mm
-    depth_mm = edt.edt(grown, anisotropy=coarse.spacing_mm)[(slice(pad, -pad),) * 3]
+    grown = dilate(core, radius_mm, coarse.spacing_mm)
+    depth_mm = distance_mm(~grown, coarse.spacing_mm)[(slice(pad, -pad),) * 3]
     return mask.data | Regridder(coarse, mask.grid)(depth_mm, above=radius_mm + 1)
 
 

@@ -40,7 +40,8 @@ PLAUSIBLE_ML = (300.0, 2700.0)
 LEAST_CORRELATION = 0.65
 LEAST_INNER_CORRELATION = 0.45
 MOST_TURN_DEG = 55.0  # from the header's axes; no head lies so in a scanner
-_BEYOND_DOUBT = 0.7  # an inner correlation; heads that are fitted the wrong way round reach 0.55
+# Inner correlations: what a head fitted the wrong way round can reach, and what it cannot.
+_ANY_OVAL, _BEYOND_DOUBT = 0.55, 0.7
 _CLEAN_SCALP = 0.03  # the share of the edge above which the fit is tried without the scalp
 _TEMPLATE_ML = 1887.0
 _STEPS = 12
@@ -120,24 +121,26 @@ class TemplateFit:
 def fit_template(image: Image, modality: str) -> TemplateFit:
     """Fit the template to an axis-aligned 2 mm image."""
     flat = correct_bias(image)
-    fit = _warped(image.grid, flat, modality, find_pose(flat, modality).matrix)
+    fit = _fitted(image.grid, flat, modality)
+    if not fit.fault and fit.edge.scalp <= _CLEAN_SCALP and fit.inner_correlation >= _BEYOND_DOUBT:
+        return fit
+    # Over a child's thin skull, the scalp passes for cortex. The image itself is still the judge.
+    bare = peeled(flat)
     if fit.fault or fit.edge.scalp > _CLEAN_SCALP:
-        # Over a child's thin skull, the scalp passes for cortex. The image itself is the judge.
-        bare = peeled(flat)
-        again = replace(
-            _warped(image.grid, bare, modality, find_pose(bare, modality).matrix), image=flat
-        )
-        if not again.fault and (fit.fault or again.edge.scalp < fit.edge.scalp - _CLEAN_SCALP):
+        again = replace(_fitted(image.grid, bare, modality), image=flat)
+        sound = not again.fault and again.inner_correlation > _ANY_OVAL
+        if sound and (fit.fault or again.edge.scalp < fit.edge.scalp - _CLEAN_SCALP):
             fit = again
     if fit.fault or fit.inner_correlation < _BEYOND_DOUBT:
         # A brain is oval enough to fit passably back to front, with every location wrong.
-        turned = _warped(image.grid, flat, modality, find_pose(flat, modality, turned=True).matrix)
+        turned = replace(_fitted(image.grid, bare, modality, turned=True), image=flat)
         if not turned.mismatch and turned.inner_correlation > fit.inner_correlation + 0.1:
             return turned
     return fit
 
 
-def _warped(whole: Grid, flat: Image, modality: str, matrix: Array) -> TemplateFit:
+def _fitted(whole: Grid, flat: Image, modality: str, *, turned: bool = False) -> TemplateFit:
+    matrix = find_pose(flat, modality, turned=turned).matrix
     smooth = regrid(flat, flat.grid, _SIGMA_MM)
     points, tissues, depth_mm = _template_points()
     contrast = np.array([*USUAL_CONTRAST[modality], 0.0], np.float32)
@@ -149,6 +152,8 @@ def _warped(whole: Grid, flat: Image, modality: str, matrix: Array) -> TemplateF
         contrast = _contrast(tissues, sampler(smooth.data), sampler.inside, modality)
     brain_mm = apply_affine(matrix, points[:, depth_mm > 0]).T
     grid = whole.crop(whole.box_around(brain_mm, 12.0))
+    if min(grid.shape) < 4:  # the fit has left the image
+        grid = whole
     template = synthetic(contrast[:3], contrast[3])
     template = regrid(template, template.grid, _SIGMA_MM)
     coarse = respaced(grid, _SPACING_MM)
