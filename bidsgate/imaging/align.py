@@ -30,7 +30,7 @@ from bidsgate.imaging.axis_aligned import (
     scalped,
     solve,
 )
-from bidsgate.imaging.grid import Array, transformed
+from bidsgate.imaging.grid import Array, bounding_box, transformed
 from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.intensity import as_magnitude
 
@@ -87,7 +87,7 @@ class _Pyramid:
 
     def __init__(self, image: Image, modality: str) -> None:
         self.modality = modality
-        standing, self.to_world = axis_aligned(as_magnitude(image, modality))
+        standing, self.to_world = axis_aligned(_unpadded(as_magnitude(image, modality)))
         self.thickness_mm = float(standing.grid.spacing_mm.max())
         self.extent_mm = float((standing.grid.spacing_mm * standing.grid.shape).min())
         finest = coarse_head(standing, modality, 1.5, least_mm=8.0)
@@ -111,6 +111,13 @@ class _Pyramid:
         enclosed = regrid(bulk.with_data(solid), bulk.grid, 10.0)
         depth = Sampler(bulk.grid, self.cranium_mm)(enclosed.data)
         self.interior_mm = self.cranium_mm[:, depth >= np.percentile(depth, 65)]
+
+
+def _unpadded(image: Image) -> Image:
+    """A slab without the zeros that it was padded with; any other image as it is."""
+    sparse = image.crop((slice(None, None, 4),) * 3)
+    spans_mm = sparse.grid.spacing_mm * sparse.data[bounding_box(sparse.data)].shape
+    return image.crop(bounding_box(image.data)) if 16 < spans_mm.min() < _SLAB_MM else image
 
 
 def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:

@@ -117,3 +117,11 @@ def test_normalised_images_are_aligned(change):
     flair, t1w = (change(each, made.brain)[0] for each in (made.scan.primary, made.scan.structural))
     move = perturb.rigid((0, 0, 0), (6, -4, 5), (8, -6, 9))
     assert perturb.error_mm(offset_of(flair, t1w.moved(move)).matrix @ move, made.brain) < 0.4
+
+
+def test_a_slab_that_was_padded_with_zeros_is_aligned():
+    scan = phantom(modalities=("T1w", "FLAIR", "T2w")).scan
+    t2w = scan.images["T2w"]
+    kept = np.isin(np.arange(t2w.grid.shape[1]), range(44, 64))[:, None]
+    offset = align(Scan({"FLAIR": scan.primary, "T2w": t2w.with_data(t2w.data * kept)}))[1]["T2w"]
+    assert not offset.applied

@@ -258,3 +258,11 @@ def test_a_childs_brain_has_no_scalp_and_its_cortex_is_found():
     )
     assert resample_like(brain, anatomy.grid).data[anatomy.cortex.data].mean() > 0.96
     assert anatomy.cortex.data.sum() > 500_000
+
+
+def test_a_t1w_slab_beside_a_whole_flair_is_refused_by_name():
+    made = phantom()
+    slabs = made.scan.map(lambda _, image: perturb.slab(image, made.brain, 0.4, 0.75)[0])
+    assert estimate_anatomy(slabs).has_locations
+    with pytest.raises(DataError, match="the T1w shows"):
+        estimate_anatomy(Scan({"T1w": slabs.structural, "FLAIR": made.scan.primary}))

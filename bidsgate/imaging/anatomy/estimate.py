@@ -10,7 +10,7 @@ import numpy as np
 from bidsgate.errors import DataError
 from bidsgate.imaging.anatomy import overrides
 from bidsgate.imaging.anatomy.lazy import lazy
-from bidsgate.imaging.anatomy.prior import CENTRE_MM
+from bidsgate.imaging.anatomy.prior import CENTRE_MM, prior
 from bidsgate.imaging.anatomy.tissues import Tissues, classify
 from bidsgate.imaging.anatomy.warp import TemplateFit, fit_template
 from bidsgate.imaging.axis_aligned import (
@@ -22,13 +22,14 @@ from bidsgate.imaging.axis_aligned import (
     regrid,
     respaced,
 )
-from bidsgate.imaging.grid import Array, Grid, bounding_box
+from bidsgate.imaging.grid import Array, Grid, bounding_box, transformed
 from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.intensity import as_magnitude, true_zero
 from bidsgate.imaging.morphology import dilate, fill_holes, label
 from bidsgate.imaging.resample import resample_like
 
 _WHITE_DEPTH_MM = 5.0  # some fluid, and a cortex
+_LEAST_COVERAGE = 0.75  # by the T1w, of the brain that the FLAIR shows
 _ISLAND_MM3 = 3000  # white matter is of a piece; smaller ones are vessels, fat or noise
 
 
@@ -226,6 +227,8 @@ def estimate_anatomy(
     own_grid = image.grid.moved(to_world)
     coarse = coarse_head(image, modality, 2.0)
     fit = fit_template(coarse, modality)
+    if not fit.fault and scan.primary is not scan.structural:
+        _check_coverage(fit, scan.primary.moved(np.linalg.inv(to_world)))
 
     def stood_up(given: Image) -> Image:
         return Image(given.data, image.grid)
@@ -273,6 +276,18 @@ def coarse_brain(image: Image, modality: str) -> Image:
     if fit.fault:
         raise DataError(f"no brain was found in the {modality}: {fit.fault}")
     return Image(fit.edge.depth_mm.data > 0, fit.grid.moved(to_world))
+
+
+def _check_coverage(fit: TemplateFit, flair: Image) -> None:
+    """Refuse a T1w slab, which would confine every change to a part of what the FLAIR shows."""
+    brain = prior("depth_mm").crop((slice(None, None, 4),) * 3)
+    places_mm = transformed(fit.matrix, brain.grid.to_world(np.argwhere(brain.data > 0)))
+    shown = np.mean(flair.at(places_mm) != 0)
+    if fit.seen < _LEAST_COVERAGE * shown:
+        raise DataError(
+            f"the T1w shows {fit.seen:.0%} of the brain and the FLAIR {shown:.0%}; leave the T1w "
+            "out with --bids-filter-file"
+        )
 
 
 def _checked(
