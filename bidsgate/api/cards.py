@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -59,6 +61,19 @@ def publish(
     return _publish(where, found, gate or GateSettings(), command)
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Records hold no cycles, and searching a large cohort's for some takes a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@uncollected()
 def segcard(name: str, **options: Any) -> Segcard:
     """Pool a tool's saved results on one card: `<out>.html`, with JSON and the rest beside it."""
     saved, gate = SavedResults.pick(options), GateSettings.pick(options)

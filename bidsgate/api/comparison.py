@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from bidsgate.api.cards import refuse_replacing, stem_of
+from bidsgate.api.cards import refuse_replacing, stem_of, uncollected
 from bidsgate.engine.compare import compare_findings
 from bidsgate.engine.saved import read_findings
 from bidsgate.errors import UsageError
@@ -28,6 +28,7 @@ DEFAULT_STEM = "comparison"
 _NEAR = 4  # parts of a relative path
 
 
+@uncollected()
 def compare(*cards: PathName, **options: Any) -> Comparison:
     """Compare each later segcard, or scores file, with the first; see the result's `regressed`.
 

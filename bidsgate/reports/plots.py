@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from colorsys import hls_to_rgb
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cache
 from html import escape
 
 from bidsgate.reports.blocks import Axis, Curves, Dots, Heatmap, Row
@@ -97,6 +98,7 @@ def _points(
     links: Links,
 ) -> None:
     """Points as (scan, value, x, y), in the order of their values."""
+    words = cache(words)  # shares of a few lesions repeat
     radius = 2 if len(points) > 150 else 3
     if not links.named and len(points) > 2 * _EXTREMES:
         crowd = "".join(f"M{x:.0f} {y:.0f}h0" for _, _, x, y in points[_EXTREMES:-_EXTREMES])

@@ -111,4 +111,4 @@ class Section:
 
 def scalars(record: Record) -> dict[str, Any]:
     """A record's plain fields, as a row of a table."""
-    return {name: value for name, value in record if isinstance(value, _PLAIN)}
+    return {name: value for name, value in vars(record).items() if isinstance(value, _PLAIN)}

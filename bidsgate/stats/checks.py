@@ -46,8 +46,8 @@ class Check:
     large
         The fall of the mean that is a regression with any number of subjects. Without these two,
         a figure with no unit where higher is better is taken for a share of 1: it collapses when it
-        loses 0.1 and three quarters (half, for a primary mean), and a fall of 0.2 is large (0.1,
-        if it is primary). Other figures have neither.
+        loses 0.1 and three quarters (a third, if a primary mean), and a fall of 0.2 is large
+        (0.1, if primary). Other figures have neither.
     exact
         It is measured almost without noise, so those two alone decide, even on one scan.
     fault
@@ -81,7 +81,7 @@ class Check:
         """`collapse` and `large`, with their defaults."""
         if not self.is_share:
             return self.collapse or NEVER, self.large or NEVER
-        collapse = Fall(0.1, 0.5 if self.primary and self.kind == "mean" else 0.75)
+        collapse = Fall(0.1, 1 / 3 if self.primary and self.kind == "mean" else 0.75)
         return self.collapse or collapse, self.large or Fall(0.1 if self.primary else 0.2)
 
     def measured(self, value: float) -> float:
