@@ -1,5 +1,7 @@
 # Two images: the gate (the default), and the example segmenter (--target baseline).
 ARG BASE_IMAGE=python:3.11-slim-bookworm
+# bidsgate's own, then its libraries'. Debian's packages have theirs in /usr/share/doc.
+ARG LICENCES="MIT AND MIT-CMU AND BSD-2-Clause AND BSD-3-Clause AND 0BSD AND Zlib AND CC0-1.0 AND Apache-2.0 AND PSF-2.0 AND MPL-2.0 AND LGPL-2.1-or-later AND LGPL-3.0-only AND LGPL-3.0-or-later"
 
 FROM ${BASE_IMAGE} AS wheel
 RUN python -m pip install --no-cache-dir hatchling
@@ -31,10 +33,10 @@ FROM numerics AS baseline
 COPY --from=wheel /wheel /wheel
 RUN python -m pip install --no-cache-dir --no-deps --no-index /wheel/*.whl && rm -r /wheel \
     && rm /usr/local/bin/bidsgate && bidsgate-baseline --version
-ARG VERSION REVISION
+ARG VERSION REVISION LICENCES
 LABEL org.opencontainers.image.title="bidsgate-baseline" \
       org.opencontainers.image.description="A FLAIR threshold as a BIDS App, to try bidsgate on" \
-      org.opencontainers.image.licenses="MIT" \
+      org.opencontainers.image.licenses="${LICENCES}" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"
 ENTRYPOINT ["bidsgate-baseline"]
@@ -43,11 +45,11 @@ FROM libraries AS gate
 COPY version /version
 COPY --from=wheel /wheel /wheel
 RUN python -m pip install --no-cache-dir --no-deps --no-index /wheel/*.whl && rm -r /wheel \
-    && python -m pip check && bidsgate --version
-ARG VERSION REVISION
+    && python -m pip check && bidsgate --version && bidsgate --help | grep -q lesions
+ARG VERSION REVISION LICENCES
 LABEL org.opencontainers.image.title="bidsgate" \
       org.opencontainers.image.description="A recovery gate for neuroimaging pipelines" \
-      org.opencontainers.image.licenses="MIT" \
+      org.opencontainers.image.licenses="${LICENCES}" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"
 # Stays writable under `docker run --read-only`.

@@ -10,4 +10,5 @@
     - raw
   datatype:
     - anat
+    - func
   description: Injects known lesions, artefacts and atrophy into real scans, and scores what a tool recovers.

@@ -26,6 +26,7 @@ FILES = {
 }
 _SPEC_VERSION = "0.0.1"  # the execution specification is a draft, with no number of its own
 _LABELS = ("participant_label", "session_label")
+_EARLIER = "participant_level_analysis_dir"
 _SPEC_IDS = {"participant_label": "SubjectLabel", "seed": "RandomSeed"}
 
 
@@ -33,7 +34,7 @@ def descriptor(form: str, image_prefix: str = "") -> Json:
     """The gate for `cbrain` or by the execution `spec`, or the `baseline`."""
     parser = baseline.build_parser() if form == "baseline" else build_parser()
     image = {"type": "docker", "image": f"{image_prefix}{parser.prog}:{bidsgate.__version__}"}
-    if form == "cbrain":  # its BIDS handler refuses any other type
+    if form == "cbrain":  # clusters have no Docker
         image |= {"type": "singularity", "index": "docker://"}
     return {
         "name": parser.prog,
@@ -108,11 +109,11 @@ def _output(name: str, key: str) -> list[Json]:
 
 
 def _bids_form(parser: argparse.ArgumentParser, levels: list[str], options: list[Json]) -> Json:
-    """The command line and the inputs that `bosh validate --bids` and CBRAIN insist on."""
+    """The command line and the inputs that `bosh validate --bids` insists on."""
     options.sort(key=lambda each: each["id"] not in _LABELS)
-    new, old = "output_dir_name", "participant_level_analysis_dir"
+    new, old = "output_dir_name", _EARLIER
     level, output = _help(parser, "analysis_level"), _help(parser, "output_dir")
-    mounted = f"the folder that {new} names, to mount it if it lies outside the working folder"
+    mounted = f"the participant level's output, for the group level; give its name as {new} too"
     return {
         "command-line": f"mkdir -p [OUTPUT_DIR]; {parser.prog} [BIDS_DIR] [OUTPUT_DIR] "
         f"[ANALYSIS_LEVEL] {_keys(options)}",
@@ -137,7 +138,11 @@ def _cbrain(parser: argparse.ArgumentParser) -> Json:
     options = [_option(each, each.dest) for each in _settings(parser) if each.dest not in hidden]
     text = "a file of bounds, one on each line, since CBRAIN refuses some characters in strings"
     options.append(_input("require_file", "File", text, command_line_flag="--require"))
-    return _bids_form(parser, ["participant", "group"], options)
+    form = _bids_form(parser, ["participant", "group"], options)
+    # The group level writes into the participant level's folder, which CBRAIN gives as an input.
+    copied = {_EARLIER: {"checkbox_hidden": True, "checkbox_selected": True}}
+    form["custom"]["cbrain:integrator_modules"] = {"BoutiquesInputCopier": copied}
+    return form
 
 
 def _baseline(parser: argparse.ArgumentParser) -> Json:

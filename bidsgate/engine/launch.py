@@ -145,7 +145,7 @@ class Launches:
         if tool.template.mode == "series" and first.record:
             manifests.write_manifest(space.inputs, self.layout, first.record, cases)
         for case in cases if "in_dir" in tool.template.names else ():
-            found = [tool.files.paths(name, case) for name in tool.settings.channels]
+            found = [tool.files.paths(name, case) for name in tool.channels]
             if not all(found := found or [tool.files.preferred(case)]):
                 raise MissingInputError(f"{case.base} lacks one of the images of --channels")
             workspaces.write_channels(space.inputs, case, [p for each in found for p in each])

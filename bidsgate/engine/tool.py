@@ -47,6 +47,8 @@ class ToolUnderTest:
         given = Template.parse(text or ("" if path else _BIDS_APP), self.files.names)
         self.descriptor = Descriptor(path, read_json(path), given) if path else None
         self.template = self.descriptor.template if self.descriptor else given
+        own = self.preset.channels if self.preset and "in_dir" in self.template.names else ()
+        self.channels = settings.channels or own
         self.runner = runner_for(settings, self.descriptor)
         self.variables = settings.variables()
         self.mounts = [Mount.parse(each) for each in settings.mount]
@@ -127,7 +129,7 @@ class ToolUnderTest:
             *(self.runner.name, self.template.text, self.output, self._image_digest),
             *(hashes, sorted(variables.items()), bool(settings.gpus)),
             [(str(mount.source), str(mount.target)) for mount in self.mounts],
-            *settings.channels,
+            *self.channels,
         ]
         return Tool(
             digest=digest([json.dumps(parts)]),
@@ -143,7 +145,7 @@ class ToolUnderTest:
         )
 
     def _check_batch(self) -> None:
-        names, channels = self.template.names, self.settings.channels
+        names, channels = self.template.names, self.channels
         if channels and "in_dir" not in names:
             raise UsageError("--channels says what {in_dir} holds; use that in --cmd, or drop it")
         if unknown := [name for name in channels if name not in self.files.names]:

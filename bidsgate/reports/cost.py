@@ -41,18 +41,18 @@ def headlines(cost: Cost) -> Iterator[Headline]:
 
 
 def body(cost: Cost, runs: Sequence[Run]) -> Iterator[Block]:
-    caption = "Each point is a launch, and the diamond is the median."
     times = [(run.name, run.seconds) for run in runs]
     yield Dots(
         "Wall-clock time",
         [Row("Per launch", times, cost.seconds_median)],
         Axis("seconds", low=0),
-        caption,
+        point="launch",
+        pooled="median",
     )
     if cost.peak_memory_mb_median is not None:
         peaks = [(run.name, run.peak_memory_mb) for run in runs]
         row = Row("Of all its processes", peaks, cost.peak_memory_mb_median)
-        yield Dots("Peak memory", [row], Axis("MB", low=0), caption)
+        yield Dots("Peak memory", [row], Axis("MB", low=0), point="launch", pooled="median")
     slowest = sorted(runs, key=lambda run: -run.seconds)[:_SLOWEST]
     yield Table(
         "The slowest launches",

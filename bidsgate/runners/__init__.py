@@ -1,7 +1,10 @@
 """Ways to start the tool under test, and the one executor that carries them out."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
+from bidsgate.errors import MissingInputError
 from bidsgate.runners.apptainer import Apptainer
 from bidsgate.runners.base import Runner
 from bidsgate.runners.boutiques import Descriptor
@@ -20,5 +23,25 @@ def runner_for(tool: ToolSettings, descriptor: Descriptor | None = None) -> Runn
         image = str(descriptor.image)
         if descriptor.engine == "docker":
             return Docker(image)
-        return Apptainer(descriptor.path.parent / Path(image))
+        return _singularity(descriptor, image)
     return Shell()
+
+
+def _singularity(descriptor: Descriptor, image: str) -> Runner:
+    """`index` and `image` are a name in a registry. Nothing is pulled, so a copy must be here:
+    a file, named as Boutiques names what it pulls, or an image that Docker has."""
+    source = image if "://" in image else f"{descriptor.index or 'shub://'}/{image}"
+    scheme, _, name = source.rpartition("://")
+    scheme, name = scheme or "docker", name.replace("//", "/").lstrip("/")
+    stem = re.sub(r"[/:]", "-", image.rpartition("://")[2])
+    folders = (descriptor.path.parent, Path())
+    files = [folder / each for each in (image, f"{stem}.sif", f"{stem}.simg") for folder in folders]
+    if found := next(filter(Path.is_file, files), None):
+        return Apptainer(found)
+    if image.endswith((".sif", ".simg", ".img")):
+        return Apptainer(files[0])
+    if scheme == "docker":
+        with suppress(MissingInputError):
+            (docker := Docker(name)).image_digest()
+            return docker
+    return Apptainer(files[2], f"{scheme}://{name}")

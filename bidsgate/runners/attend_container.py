@@ -27,18 +27,24 @@ def attend(container: Any, stopped: threading.Event) -> dict[str, Any]:
         finally:
             stopped.set()
 
+    def sample() -> None:
+        nonlocal peak
+        pause = 0.05
+        while not stopped.wait(pause):
+            pause = min(pause * 1.2, 1.0)
+            # It has just ended, or a busy engine has not answered in time.
+            with suppress(docker.errors.DockerException, ValueError, OSError):
+                memory = container.stats(stream=False, one_shot=True).get("memory_stats") or {}
+                parts = memory.get("stats") or {}
+                cached = parts.get("total_inactive_file", parts.get("inactive_file", 0))
+                peak = max(peak, memory.get("usage", 0) - cached)
+
+    peak = 0
     container.start()
-    copier = threading.Thread(target=copy_output, daemon=True)
-    copier.start()
-    threading.Thread(target=wait, daemon=True).start()
-    peak, pause = 0, 0.05
-    while not stopped.wait(pause):
-        pause = min(pause * 1.2, 1.0)
-        with suppress(docker.errors.DockerException, ValueError):  # it has just ended
-            memory = container.stats(stream=False, one_shot=True).get("memory_stats") or {}
-            parts = memory.get("stats") or {}
-            cached = parts.get("total_inactive_file", parts.get("inactive_file", 0))
-            peak = max(peak, memory.get("usage", 0) - cached)
+    copier, *others = (threading.Thread(target=f, daemon=True) for f in (copy_output, wait, sample))
+    for thread in (copier, *others):
+        thread.start()
+    stopped.wait()
     container.reload()
     state = container.attrs["State"]
     if state["Running"]:
@@ -58,10 +64,13 @@ def main() -> None:
     import docker
 
     try:
-        container = docker.from_env().containers.create(
+        container = docker.from_env(timeout=600).containers.create(
             **json.loads(os.environ["BIDSGATE_CONTAINER"])
         )
         try:
+            if (patch := Path(sys.argv[1]).with_name("patch.tar")).exists():
+                with patch.open("rb") as file:
+                    container.put_archive("/", file)
             report = attend(container, stopped)
         finally:
             with suppress(docker.errors.APIError):  # podman's removal would wait ten seconds

@@ -92,12 +92,6 @@ class Request:
         limits = [f"{name}_NUM_THREADS" for name in names]
         return dict.fromkeys([*limits, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"], str(self.threads))
 
-    def container_variables(self) -> dict[str, str]:
-        """With caches that can be written, since the image's own belong to another user."""
-        home = Workspace(INSIDE).home
-        caches = {"NUMBA_CACHE_DIR": f"{home}/.numba", "MPLCONFIGDIR": f"{home}/.matplotlib"}
-        return self.thread_limits() | caches | dict(self.variables)
-
 
 @dataclass(frozen=True)
 class Command:

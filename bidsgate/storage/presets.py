@@ -28,6 +28,8 @@ class Preset(Record):
     """Whether the command has been run, or only read from the tool's source."""
     command: str = Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
     output: str | None = None
+    channels: list[str] = []
+    """What `{in_dir}` holds, as for `--channels`."""
     kind: str | None = None
     """The kind of tool, as for `--tool-kind`."""
     labels: list[int] = []

@@ -87,7 +87,7 @@ def test_the_network_is_there_when_asked_for(bench, baseline_sif):
 @pytest.mark.parametrize(
     ("cmd", "options", "reason"),
     [
-        ("echo no weights; exit 3", {}, "exited with code 3, saying: no weights"),
+        ("echo no weights; exit 3", {}, "exited with code 3"),
         ("sleep 300", {"timeout": 4}, "timed out"),
         (
             "python -c 'import time; x = b\"x\" * 400 * 2**20; time.sleep(99)'",
@@ -141,7 +141,7 @@ def test_a_containers_memory_is_measured(bench, tool):
 def test_arguments_go_to_the_entry_point(bench, images, baseline_sif):
     for image in ({"docker": images.baseline}, {"apptainer": baseline_sif}):
         launch = bench.run("--flair {flair} --out {out} --threshold 'a (b)'", **image)
-        assert "invalid float value: 'a (b)'" in launch.reason
+        assert "invalid float value: 'a (b)'" in (bench.layout.top / launch.log).read_text()
 
 
 def test_a_missing_image_is_a_failure_with_the_remedy(bench):

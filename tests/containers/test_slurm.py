@@ -36,7 +36,7 @@ def test_a_tool_in_its_own_image_and_a_refused_scan(gate_sif, baseline_sif, tmp_
     bids, out = write_dataset(tmp_path / "bids", ["01", "01x2", "03"]), tmp_path / "out"
     broken = bids / "sub-03/anat/sub-03_FLAIR.nii.gz"
     broken.write_bytes(broken.read_bytes()[:5000])
-    logs = submit(bids, out, GATE_SIF=gate_sif, TOOL_SIF=baseline_sif)
+    logs = submit(bids, out, "--experiments", "lesions", GATE_SIF=gate_sif, TOOL_SIF=baseline_sif)
     assert re.findall(r"segmenting (\S+)", logs) == [
         f"sub-{label}x{condition}" for label in ("01", "01x2") for condition in ("clean", "lesions")
     ]

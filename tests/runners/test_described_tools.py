@@ -86,6 +86,48 @@ def test_a_descriptor_of_a_per_scan_tool_takes_its_inputs_from_the_template(benc
             bench.launcher(cmd, boutiques=path)
 
 
+def test_an_input_called_level_need_not_be_the_analysis_level(bench):
+    kinds = dict.fromkeys(("bids_dir", "output_dir", "level", "analysis_level"), "String")
+    path = describe("mkdir work; touch work/a; echo [ANALYSIS_LEVEL] > [OUTPUT_DIR]/said", **kinds)
+    content = json.loads(Path(path).read_text())
+    content["command-line"] += "; : [BIDS_DIR] [LEVEL]"
+    content["inputs"][2] |= {"value-choices": ["minimal", "full"], "optional": True}
+    Path(path).write_text(json.dumps(content))
+    assert list(bench.run(boutiques=path).sizes) == ["said"]
+    assert bench.written("said") == "participant\n"
+
+
+@pytest.mark.parametrize("index", ["docker://", "docker.io", "docker://docker.io"])
+def test_a_singularity_image_is_a_name_in_a_registry(bench, index, monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    path = describe("cp [SCAN] a.nii.gz", scan="File")
+    image = {"container-image": {"type": "singularity", "index": index, "image": "lab/seg:1"}}
+    Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | image))
+    source = bench.launcher("scan={t1}", boutiques=path).tool.runner.source
+    assert source == (
+        "docker://lab/seg:1" if index == "docker://" else "docker://docker.io/lab/seg:1"
+    )
+    Path("lab-seg-1.simg").touch()
+    assert bench.launcher("scan={t1}", boutiques=path).tool.runner.image == "lab-seg-1.simg"
+
+
+@pytest.mark.parametrize(
+    ("name", "program", "on_cpu", "on_gpu"),
+    [
+        ("flames", "nnUNetv2_predict", "-device cpu -npp 1", "-device cuda"),
+        ("lst-ai", "lst", "--threads 1 --device cpu", "--device 0"),
+        ("wmh-synthseg", "mri_WMHsynthseg", "--device cpu --threads 1", "--device cuda"),
+    ],
+)
+def test_a_preset_passes_the_device_and_threads(bench, name, program, on_cpu, on_gpu, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
+    Path(program).write_text('#!/bin/sh\necho "$@" > given.log')
+    Path(program).chmod(0o755)
+    for gpus, expected in ((None, on_cpu), ("all", on_gpu)):
+        bench.run(preset=name, gpus=gpus)
+        assert expected in Path("given.log").read_text()
+
+
 def test_a_missing_engine_is_a_failure_with_the_remedy(bench, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")

@@ -6,7 +6,8 @@ import shlex
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import packages_distributions
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, metadata, packages_distributions
 
 import pytest
 import yaml
@@ -40,12 +41,14 @@ def test_the_flag_prints_the_specifications_form(capsys):
     assert ids > {"InputDataset", "OutputLocation", "AnalysisLevel", "Help", "ToolVersion"}
 
 
-def test_the_cbrain_form_has_what_its_handler_needs_and_no_shell():
+def test_the_cbrain_form_has_what_its_integrator_needs_and_no_shell():
     made = descriptor("cbrain")
     inputs = {each["id"]: each for each in made["inputs"]}
     assert set(inputs) > {"bids_dir", "analysis_level", "participant_label", "output_dir_name"}
     assert made["container-image"]["type"] == "singularity"
     assert {inputs[name]["type"] for name in ("pred", "mask", "bids_filter_file")} == {"File"}
+    (copied,) = made["custom"]["cbrain:integrator_modules"]["BoutiquesInputCopier"]
+    assert (inputs[copied]["type"], inputs[copied]["value-key"]) == ("File", "[OUTPUT_DIR]")
     assert not {"cmd", "preset", "env"} & set(inputs)
     for path in (ROOT / "boutiques/invocations").iterdir():
         assert not re.search(r"[{}* ]", "".join(json.loads(path.read_text()).values()))
@@ -82,6 +85,14 @@ def test_the_images_pin_every_dependency():
         needed = Requirement(text)
         assert pins[canonicalize_name(needed.name)] in needed.specifier, "run: containers/pin"
     assert set((ROOT / "containers/requirements-baseline.txt").read_text().split()) < set(lines)
+
+
+def test_the_images_label_names_their_libraries_licences():
+    label = re.search(r'LICENCES="(.*)"', (ROOT / "Dockerfile").read_text())[1].split(" AND ")
+    for name in re.findall(r"(\S+)==", (ROOT / "containers/requirements.txt").read_text()):
+        with suppress(PackageNotFoundError):
+            for needed in (metadata(name).get("License-Expression") or "MIT").split(" AND "):
+                assert set(needed.split(" OR ")) & set(label), name
 
 
 def test_circleci_calls_our_scripts_and_publishes_only_on_a_tag():

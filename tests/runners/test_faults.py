@@ -4,12 +4,17 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
+import psutil
 import pytest
+import requests
 
 from bidsgate.errors import BidsgateError
+from bidsgate.runners.attend_container import attend
 from bidsgate.storage.launches import launch_output, read_launch
 from tests.outside import ROOT
 from tests.runners.bench import COPY, Bench, alive, wait_until
@@ -78,6 +83,31 @@ def test_a_tool_that_needs_too_much_memory_is_ended(bench):
     code = 'import time; x = b"x" * 99 * 2**20; time.sleep(300)'
     launch = bench.run(f"{sys.executable} -S -c '{code}'", tool_mem="50M")
     assert "ran out of memory" in launch.reason
+
+
+def test_memory_is_limited_where_shared_pages_may_not_be_counted(bench, monkeypatch):
+    def denied(process):
+        raise psutil.AccessDenied
+
+    monkeypatch.setattr(psutil.Process, "memory_full_info", denied)
+    hold = f"{sys.executable} -S -c 'import time; x = b\"x\" * 40 * 2**20; time.sleep(20)'"
+    assert "ran out of memory" in bench.run(f"{hold} & {hold}", tool_mem="70M").reason
+
+
+def test_a_slow_answer_from_the_engine_does_not_end_the_container():
+    asked = threading.Semaphore(0)
+
+    def stats(**_):
+        asked.release()
+        raise requests.ReadTimeout
+
+    container = Mock(stats=stats, attrs={"State": {"Running": 0, "ExitCode": 0, "OOMKilled": 0}})
+    container.logs.return_value = []
+    container.wait = lambda: setattr(
+        container, "twice", all(asked.acquire(timeout=9) for _ in "ab")
+    )
+    assert attend(container, threading.Event())["exit_code"] == 0
+    assert container.twice is True
 
 
 def test_stopping_ends_the_running_launch_and_starts_no_other(bench):
