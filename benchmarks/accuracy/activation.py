@@ -18,6 +18,7 @@ from skimage.filters import threshold_multiotsu
 
 from benchmarks.harness import BIDSGATE, DATA, PEERS, peer
 from bidsgate import api
+from bidsgate.experiments.activation.records import ActivationScores
 from bidsgate.imaging import Scan
 from bidsgate.imaging.align import align
 from bidsgate.imaging.anatomy import estimate_anatomy
@@ -43,7 +44,7 @@ def score(bids, folder, name, label, **options):
     """Prints a row for each run, and returns the card's path."""
     options |= {"pred": str(folder / name), "pipeline": label, "effect_units": "percent"}
     (card,) = api.group(bids, folder / "out", nprocs=1, **options)
-    for result in card.details.scores["activation"].results:
+    for result in ActivationScores(**card.details.scores["activation"]).results:
         values = {figure: getattr(result.score, figure) for figure in FIGURES}
         values["false_positive_rate"] *= 100
         cells = ("n/a" if value is None else f"{value:.2f}" for value in values.values())
@@ -128,7 +129,10 @@ def grey(folder):
         api.participant(
             BOLD, out, experiments=["activation"], participant_label=["forrest"], seed=seed
         )
-        mean, labels = (read_image(*out.glob(f"*/func/*_{s}.nii.gz")) for s in ("boldref", "dseg"))
+        labels = read_image(*out.glob("*/func/*_dseg.nii.gz"))
+        mean = labels.with_data(
+            nib.load(*BOLD.glob("sub-forrest/func/*.nii.gz")).get_fdata().mean(3)
+        )
         offset = align(Scan({"T1w": t1w, "T2w": mean}))[1]["T2w"].matrix
         inside = resample(labels.moved(offset), t1w.grid, "nearest").data > 0
         print("In the blobs:", np.bincount(classes[inside]) / inside.sum())

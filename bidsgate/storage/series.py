@@ -69,12 +69,12 @@ class SeriesFile:
             volume[~np.isfinite(volume)] = 0
             yield volume
 
-    def write_copy(self, target: Path, stored: Array) -> str:
-        """Write other stored values under this file's header, and return the SHA-256."""
+    def write_copy(self, target: Path, stored: Array | None = None) -> str:
+        """Write its stored values, or others, as `.nii.gz` under its header; return the SHA-256."""
         with opened(self.path) as file:
             start = file.read(self.header.fields.get_data_offset())
-        volumes = (stored[..., index].tobytes("F") for index in range(self.volumes))
-        return write_gzip(target, chain([start], volumes))
+        volumes = self._stored_volumes() if stored is None else np.moveaxis(stored, 3, 0)
+        return write_gzip(target, chain([start], (each.tobytes("F") for each in volumes)))
 
     def _stored_volumes(self) -> Iterator[Array]:
         kind = self.header.fields.get_data_dtype()

@@ -14,6 +14,7 @@ TRIAL_TYPE = "stimulus"
 EVENT_S = 1.0
 _STEP_S = 0.02
 _RESPONSE_S = 32.0
+_MOST_AT_ONCE = 12
 
 
 def draw_events(design: str, duration_s: float, rng: np.random.Generator) -> Array:
@@ -72,6 +73,9 @@ def response(events: ArrayLike, design: str, times_s: Array) -> Array:
 
 
 def _convolved(events: Array, times_s: Array) -> Array:
-    starts = times_s[..., None] - events[:, 0]
-    on, off = (np.interp(each, *_step_table()) for each in (starts, starts - events[:, 1]))
-    return (on - off).sum(axis=-1)
+    """Each time needs only the last few events, since earlier responses are over."""
+    recent = np.searchsorted(events[:, 0], times_s)[..., None] - np.arange(1, _MOST_AT_ONCE + 1)
+    onsets, durations = (each[recent.clip(0)] for each in events.T)
+    since = times_s[..., None] - onsets
+    on, off = (np.interp(each, *_step_table()) for each in (since, since - durations))
+    return ((on - off) * (recent >= 0)).sum(axis=-1)

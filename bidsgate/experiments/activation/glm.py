@@ -45,7 +45,7 @@ def weights(regressor: Array, nuisance: Array, rho: float = 0.0) -> Array:
 
 
 def t_to_z(t: Array, dof: float) -> Array:
-    return -np.sign(t) * ndtri(np.maximum(stdtr(dof, -np.abs(t)), 1e-300))
+    return -np.sign(t) * ndtri(np.maximum(stdtr(dof, -np.abs(t, dtype=float)), 1e-300))
 
 
 def t_values(series: Array, regressors: Array, nuisance: Array, *, null: bool) -> Array:

@@ -55,7 +55,8 @@ def prepare(source: Source, settings: ActivationSettings, writer: CaseWriter) ->
     rows = [dict(zip(columns, (*event, TRIAL_TYPE), strict=True)) for event in truth.events]
     tables = {"events": (columns, rows)}
     writer.case_of_files(INJECTED, {key: partial(write, key) for key in files}, tables)
-    writer.case_of_files(NULL, {key: file.path for key, file in files.items()}, tables)
+    twins = {key: f.path if f.path.suffix == ".gz" else f.write_copy for key, f in files.items()}
+    writer.case_of_files(NULL, twins, tables)
     writer.truth_image("autocorrelated", "mask", sampled.slow)
     _write_truth(writer, truth, head)
 
@@ -120,9 +121,7 @@ def _write_truth(writer: CaseWriter, truth: ActivationTruth, head: plan.Head) ->
         for index, blob in enumerate(truth.blobs, 1)
     ]
     writer.truth_table("activation", "dseg", list(rows[0]), rows)
-    writer.truth_image(
-        "activation", "boldref", head.mean.with_data(head.mean.data * head.brain.data)
-    )
+    writer.truth_image("brain", "mask", head.brain)
     writer.truth_record("activation", "truth", truth)
     caption = "The run's mean image, and the blobs (blue). They should lie in grey matter."
     writer.pictures.append(levels(head.mean, head.brain, [Outline(labels)], caption=caption))

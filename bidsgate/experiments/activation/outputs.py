@@ -12,7 +12,8 @@ from typing import Any
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.experiments.activation.design import TRIAL_TYPE
 from bidsgate.experiments.activation.options import ActivationScoring
-from bidsgate.storage.images import strip_extension
+from bidsgate.imaging import Grid
+from bidsgate.storage.images import read_grid, strip_extension
 from bidsgate.storage.patterns import entities
 from bidsgate.storage.records import read_json
 from bidsgate.storage.series import SeriesFile
@@ -62,6 +63,12 @@ def space_of(path: Path) -> str | None:
     if "space" not in found:
         return None
     return space_named(found["space"]) + (f"+{found['cohort']}" if "cohort" in found else "")
+
+
+def space_with(grid: Grid, files: Sequence[Path]) -> str | None:
+    """The space of a reference image on this grid, since FitLins leaves it out of its names."""
+    references = (path for path in files if "_boldref.nii" in path.name)
+    return next((space_of(path) for path in references if read_grid(path).matches(grid)), None)
 
 
 def stat_of(path: Path) -> str | None:
@@ -128,7 +135,7 @@ def find_output(root: Path, base: str, scoring: ActivationScoring) -> Output:
     if scoring.space:
         wanted = space_named(scoring.space)
         named = [path for path in files if (space_of(path) or OWN_SPACE).split("+")[0] == wanted]
-        files = named or [path for path in files if space_of(path) is None]
+        files = named if any(map(space_of, files)) else files
     maps = [path for path in files if stat_of(path) in _STATS]
     if maps and scoring.score_from != "series":
         return _maps(maps, base)

@@ -13,7 +13,7 @@ from bidsgate.errors import DataError
 from bidsgate.experiments.activation import blobs, locate, spaces
 from bidsgate.experiments.activation.locate import Sighting, Targets
 from bidsgate.experiments.activation.motion import sample
-from bidsgate.experiments.activation.outputs import OWN_SPACE, space_of
+from bidsgate.experiments.activation.outputs import OWN_SPACE
 from bidsgate.experiments.activation.spaces import Chain, Frame
 from bidsgate.imaging import Array, Image
 
@@ -56,20 +56,20 @@ class Side:
     """The case's output, or the twin's."""
 
     path: Path
+    space: str | None
     effect: Image
     chains: Mapping[str, Chain]
 
 
 def place(case: Side, twin: Side, targets: Targets, *, unwarped: bool) -> Placement:
     """`unwarped` says that distortion may have been corrected, which no transform file shows."""
-    grid, named = case.effect.grid, space_of(case.path)
+    grid, named = case.effect.grid, case.space
     if named == OWN_SPACE or (not named and sorted(grid.shape) == sorted(targets.grid.shape)):
         return _through(OWN_SPACE, case, twin, targets, unwarped)
     shared = [space for space in case.chains if space in twin.chains]
     if named in shared:
         return _through(named, case, twin, targets, unwarped)
     if not named:
-        # FitLins leaves the space out of its names.
         tried = [_through(space, case, twin, targets, unwarped) for space in shared]
         errors = [each.position_error_mm(targets) for each in tried]
         near = [(e, index) for index, e in enumerate(errors) if e is not None and e < _UNMOVED_MM]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
-from bidsgate.engine.outputs import check_current
 from bidsgate.errors import DataError
 from bidsgate.experiments.activation import blobs, design, detection, lag, outputs, spaces, units
 from bidsgate.experiments.activation.locate import Targets
@@ -31,7 +30,6 @@ from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, Panel, strip
 from bidsgate.results.base import Interval, Picture, ScanResult
 from bidsgate.stats import pooled
-from bidsgate.storage.images import read_image
 from bidsgate.storage.patterns import entities
 
 _FAR_OFF_S = 2.0  # a series this far out of step is searched for blobs at its true timing
@@ -46,22 +44,16 @@ class _Run:
 
     def __init__(self, context: ScoringContext, scoring: ActivationScoring) -> None:
         self.truth = context.truth_record("activation", "truth", ActivationTruth)
-        mean = read_image(context.truth_path("desc-activation_boldref.nii.gz"))
-        self.brain = mean.with_data(mean.data > 0)
-        slow = context.truth_image("autocorrelated", "mask")
-        self.slow = slow.with_data(slow.data > 0)
-        self.targets = Targets(self.truth, mean.grid)
+        masks = (context.truth_image(desc, "mask") for desc in ("brain", "autocorrelated"))
+        self.brain, self.slow = (each.with_data(each.data > 0) for each in masks)
+        self.targets = Targets(self.truth, self.brain.grid)
+        self.asked_space = scoring.space and outputs.space_named(scoring.space)
         self.outputs, self.files = [], []
         cases = {case.condition: case for case in context.record.cases}
         for case in (cases[INJECTED], cases[NULL]):
             root = context.output(case)
-            self.outputs.append(output := outputs.find_output(root, case.base, scoring))
-            for path in filter(None, (output.series, output.effect, output.statistic)):
-                check_current(context.layout, path, case)
-            folders = filter(None, (scoring.transforms, outputs.dataset_of(root)))
-            self.files.append(
-                [path for each in folders for path in outputs.files_of(case.base, each)]
-            )
+            self.outputs.append(outputs.find_output(root, case.base, scoring))
+            self.files.append(_files_with(root, case.base, scoring))
         one, other = self.outputs
         if one.form != other.form:
             raise DataError(
@@ -74,11 +66,26 @@ class _Run:
         self.unwarped = any(path.parent.name == "fmap" for path in names)
 
     def place(self, *effects: Image) -> Placement:
+        named = outputs.space_of(self.outputs[0].path) or self.asked_space
+        space = named or outputs.space_with(effects[0].grid, self.files[0])
         case, twin = (
-            Side(output.path, effect, spaces.chains(files))
+            Side(output.path, space, effect, spaces.chains(files))
             for output, effect, files in zip(self.outputs, effects, self.files, strict=True)
         )
         return place(case, twin, self.targets, unwarped=self.unwarped)
+
+
+def _files_with(output: Path, base: str, scoring: ActivationScoring) -> list[Path]:
+    folders = filter(None, (scoring.transforms, outputs.dataset_of(output)))
+    return [path for each in folders for path in outputs.files_of(base, each)]
+
+
+def files_read(context: ScoringContext, scoring: ActivationScoring) -> Iterator[Path]:
+    """All that a run's score may depend on."""
+    for case in filter(context.has_output, context.record.cases):
+        if (output := context.output(case)).is_file():
+            yield output
+        yield from _files_with(output, case.base, scoring)
 
 
 def score(context: ScoringContext, scoring: ActivationScoring) -> ActivationScore:
@@ -224,7 +231,7 @@ def _over_designs(rate: pooled.Figure, scores: Sequence[ActivationScore]) -> poo
     if rate.value is None:
         return rate
     low, high = detection.rate_bounds(*zip(*(k for k in known if k[0] is not None), strict=True))
-    other = rate.interval or Interval(low=rate.value, high=rate.value, over="lesions")
+    other = rate.interval or Interval(low=rate.value, high=rate.value, over="designs")
     bounds = {"low": min(low, other.low), "high": min(max(high, other.high), 1)}
     return replace(rate, interval=other.model_copy(update=bounds))
 
