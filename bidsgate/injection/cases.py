@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -17,10 +18,10 @@ from bidsgate.results.base import Picture
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
 from bidsgate.settings.lesions import GENERATOR_VERSION, LibrarySettings, ShapeSettings
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.storage.images import read_values
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.storage.patterns import Pattern
 from bidsgate.storage.records import read_record
+from bidsgate.storage.segmentations import read_segmentation
 from bidsgate.transforms import lesions
 from bidsgate.transforms.lesions import Injected, PlacementMap
 from bidsgate.transforms.lesions.render import distinct_grids
@@ -29,7 +30,7 @@ from bidsgate.transforms.lesions.shapes import Library, ShapeSource, irregular
 CONDITION = "lesions"
 
 _LIBRARY = "lesion_library:"
-_PICTURED = 100  # lesions of one case, at most
+_PICTURED = 12  # lesions of one case, at most
 _COLUMNS = (
     *("index", "name", "x_mm", "y_mm", "z_mm", "nominal_volume_mm3", "label_volume_mm3", "voxels"),
     *("long_semi_axis_mm", "middle_semi_axis_mm", "short_semi_axis_mm", "location", "height"),
@@ -100,8 +101,7 @@ def realistic_shapes(source: Source) -> ShapeSource:
 
 @lru_cache(maxsize=1)  # keyed on the files' hashes, and read once for all scans
 def _library(masks: tuple[tuple[str, Path], ...]) -> Library:
-    images = (read_values(path) for _, path in masks)
-    return Library(image.with_data(image.data >= 0.5) for image in images)
+    return Library(read_segmentation(path, option="lesion_library").marked for _, path in masks)
 
 
 def inject_default(source: Source, count: int = 12) -> Injected:
@@ -121,7 +121,7 @@ def build_placement_map(source: Source) -> PlacementMap:
 def require_room(plan: LesionPlan) -> None:
     if not plan.lesions:
         raise DataError(
-            "no lesion fits in the free white matter that all its images show; check --mask, "
+            "no lesion fits in the free white matter that its T1w and FLAIR show; check --mask, "
             "--wm-mask, --lesion-mask and --place-in, or give --wm-mask or --dseg"
         )
 
@@ -132,11 +132,13 @@ def write_twin(source: Source, writer: CaseWriter, placement_map: PlacementMap |
     writer.twin(source.scan)
     writer.truth_image("brain", "mask", brain)
     if placement_map is not None:
+        allowed = placement_map.allowed
         caption = (
-            f"Where lesions could be placed ({len(placement_map.free) / 1000:.0f} ml). The "
+            f"Where lesions could be placed ({np.count_nonzero(allowed.data) / 1000:.0f} ml). The "
             "outline should hold white matter only, and leave out the scan's own lesions."
         )
-        outlines = [Outline(placement_map.allowed, GREEN)]
+        outlines = [Outline(allowed, GREEN)]
+        writer.notes.extend(placement_map.notes)
         writer.pictures.append(levels(source.scan.primary, brain, outlines, caption=caption))
 
 
@@ -154,7 +156,8 @@ def write_case(
     require_room(plan)
     scan = source.scan if saved is None else _aligned_as(saved, source.unaligned)
     injected = lesions.apply(scan, plan)
-    writer.case(condition, injected.scan)
+    if not writer.keep(condition):
+        writer.case(condition, injected.scan)
     labels: dict[str, str] = {}
     rows = [_row(lesion, scan.primary_modality) for lesion in injected.lesions]
     for first, modalities in distinct_grids(scan).items():
@@ -215,7 +218,7 @@ def _notes(condition: str, truth: LesionTruth) -> list[str]:
 
 
 def _before_and_after(source: Source, scan: Scan, injected: Injected, condition: str) -> Picture:
-    shown = injected.lesions[:_PICTURED]
+    shown = injected.lesions[:: math.ceil(len(injected.lesions) / _PICTURED)]
     outline = [Outline(injected.label_map)]
     panels = []
     for lesion in shown:
@@ -224,11 +227,8 @@ def _before_and_after(source: Source, scan: Scan, injected: Injected, condition:
             Panel(scan.primary, label, outline, at_mm=lesion.centre_mm),
             Panel(injected.scan.primary, lesion.location or "", at_mm=lesion.centre_mm),
         ]
-    which = "Each lesion" if len(shown) == len(injected.lesions) else f"The first {len(shown)}"
     caption = (
-        f"{which} of “{condition}” on the {scan.primary_modality}: before, with its label "
-        "outlined, and after. Squares are 40 mm wide."
+        f"{len(shown)} of the {len(injected.lesions)} lesions of “{condition}” on the "
+        f"{scan.primary_modality}: before, with the label outlined, and after."
     )
-    centre = shown[0].centre_mm
-    brain = source.anatomy.brain
-    return strip(panels, brain, at_mm=centre, width_mm=40, pixels=110, columns=8, caption=caption)
+    return strip(panels, source.anatomy.brain, width_mm=40, columns=4, caption=caption)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bidsgate.engine.context import (
-    Prediction,
     ScoringContext,
     primary_modality,
     structural_modality,
 )
 from bidsgate.errors import DataError
-from bidsgate.imaging import Array, Image
+from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.morphology import label
 from bidsgate.imaging.pictures import BLUE, ORANGE, PINK, Outline, Panel, close_up
 from bidsgate.imaging.resample import resample_like
 from bidsgate.metrics.recovery import Recovery, score_recovery
@@ -31,8 +32,10 @@ from bidsgate.results.lesions import (
     Outcome,
     Tally,
 )
+from bidsgate.results.sketch import MaskSketch
 from bidsgate.settings.lesions import RecoveryScoring
-from bidsgate.storage.images import read_values
+from bidsgate.stats.sketch import sketch
+from bidsgate.storage.segmentations import read_segmentation
 from bidsgate.storage.tables import read_label_names
 
 NO_TWIN = "no prediction on a clean twin was given"
@@ -46,14 +49,17 @@ TWIN_FIGURES = (
 
 
 def score_case(
-    context: ScoringContext, case: Case, scoring: RecoveryScoring, pictures: bool = True
+    context: ScoringContext, case: Case, scoring: RecoveryScoring, details: bool = True
 ) -> LesionScore:
-    """The score on the grid that the tool chose, against the labels on that grid."""
+    """One case's score; with `details`, also pictures of the misses and a sketch of the twin's."""
     truth = context.truth_record(case.condition, "dseg", LesionTruth)
     prediction = context.prediction(case)
-    mask, twin = prediction.mask, twin_mask(context, case, prediction)
-    labels = context.truth_image(truth.labels[prediction.modality], "dseg", prediction.modality)
-    labels = resample_like(labels, mask.grid)
+    modality, labels = labels_for(context, case, truth, prediction.modality)
+    mask, untouched = (
+        resample_like(prediction.mask, labels.grid),
+        _twin(context, case, prediction.path),
+    )
+    twin = untouched and resample_like(untouched, labels.grid)
     found = score_recovery(
         mask.data,
         labels.data,
@@ -64,7 +70,7 @@ def score_case(
     )
     regions = _regions(context, case, labels, len(truth.lesions))
     missed = [lesion for lesion in truth.lesions if not found.recovered[lesion.index - 1]]
-    shown = _pictures(context, case, missed, labels, mask, twin) if pictures and missed else {}
+    shown = _pictures(context, case, missed, labels, mask, twin) if details and missed else {}
     outcomes = [
         LesionOutcome(
             id=lesion.index,
@@ -87,7 +93,7 @@ def score_case(
         )
         for i, lesion in enumerate(truth.lesions)
     ]
-    total, false, induced = tally(outcomes), found.false, found.induced
+    total, false, induced = _tally(outcomes), found.false, found.induced
     undefined = dict.fromkeys(() if twin else TWIN_FIGURES, NO_TWIN) | total.undefined
     undefined |= dict.fromkeys(() if outcomes else ("dice", "volume_ratio"), NO_LESIONS)
     return LesionScore(
@@ -95,7 +101,7 @@ def score_case(
         lesions=total.n,
         undefined=undefined,
         twin=twin is not None,
-        grid=prediction.modality,
+        grid=modality,
         requested=truth.requested,
         dice=found.dice,
         volume_ratio=found.volume_ratio,
@@ -105,22 +111,43 @@ def score_case(
         induced_fp_volume_mm3=induced.volume_mm3 if induced else None,
         preexisting_fp_components=false.components - induced.components if induced else None,
         preexisting_fp_volume_mm3=false.volume_mm3 - induced.volume_mm3 if induced else None,
-        **breakdowns(outcomes, lambda chosen: tally([outcomes[i] for i in chosen])),
+        **breakdowns(outcomes, lambda chosen: _tally([outcomes[i] for i in chosen])),
         per_lesion=outcomes,
+        untouched=_sketch(untouched, context.grid(case, primary_modality(case)))
+        if untouched and details
+        else None,
     )
 
 
-def twin_mask(context: ScoringContext, case: Case, prediction: Prediction) -> Image | None:
-    """What the tool marks without the lesions, on the prediction's grid."""
+def labels_for(
+    context: ScoringContext, case: Case, truth: LesionTruth, modality: str
+) -> tuple[str, Image]:
+    """The grid to score on, and its labels: the tool's own, unless lesions lie beyond it."""
+    centres_mm = np.reshape([lesion.centre_mm for lesion in truth.lesions], (-1, 3))
+    if not context.grid(case, modality).contains(centres_mm).all():
+        modality = primary_modality(case)
+    labels = context.truth_image(truth.labels[modality], "dseg", modality)
+    return modality, resample_like(labels, context.grid(case, modality))
+
+
+def _twin(context: ScoringContext, case: Case, prediction: Path) -> Image | None:
+    """What the tool marks without the lesions."""
     twin, baseline = context.case(CLEAN), context.inputs.get("baseline")
     if not (twin or baseline):
         return None
-    if baseline and baseline.resolve() == prediction.path.resolve():
+    if baseline and baseline.resolve() == prediction.resolve():
         raise DataError(f"{baseline} is both --pred and --baseline; give the source scan's output")
-    return resample_like(context.prediction(twin or case, baseline).mask, prediction.values.grid)
+    return context.prediction(twin or case, baseline).mask
 
 
-def tally(lesions: Sequence[LesionOutcome]) -> Tally:
+def _sketch(mask: Image, grid: Grid) -> MaskSketch:
+    """Counted on the tool's grid, and sketched on the one that all tools share."""
+    marked = mask.data[bounding_box(mask.data)]
+    shared = sketch(resample_like(mask, grid).data, grid.affine, label(marked, 18)[1])
+    return shared.model_copy(update={"volume_mm3": np.count_nonzero(marked) * mask.grid.voxel_mm3})
+
+
+def _tally(lesions: Sequence[LesionOutcome]) -> Tally:
     detected = sum(lesion.detected for lesion in lesions)
     recovered = sum(lesion.recovered for lesion in lesions)
     return Tally(
@@ -169,9 +196,8 @@ def _regions(context: ScoringContext, case: Case, labels: Image, count: int) -> 
     if "regions" not in context.inputs:
         return [None] * count
     path = context.inputs["regions"]
-    _, regions = context.placed(read_values(path), case, structural_modality(case))
-    if regions.data.dtype.kind == "f":
-        raise DataError(f"{path}: holds fractions, not labels; resample it by nearest neighbour")
+    given = read_segmentation(path, option="regions").whole
+    _, regions = context.placed(given, case, structural_modality(case), path)
     names = {0: "outside all regions"} | read_label_names(context.inputs.get("region_names"))
     occupied = labels.crop(bounding_box(labels.data))
     voxels = np.argwhere(occupied.data)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.imaging.grid import Array, bounding_box, grow_box
+from bidsgate.imaging.morphology import dilate
 from bidsgate.metrics.components import label, overlap_table
 from bidsgate.metrics.matching import outlined
 from bidsgate.metrics.overlap import confusion
@@ -75,9 +76,9 @@ def score_recovery(
     )
 
     pieces, piece_count = label(new, _CONNECTIVITY)
-    near = _near_lesions(labels, where, np.full(3, margin_mm) / spacing_mm)
-    radii = np.maximum(margin_mm / spacing_mm, 1)
-    allowed = near if (margin_mm >= spacing_mm).all() else _near_lesions(labels, where, radii)
+    allowed = near = dilate(labels != 0, margin_mm, spacing_mm)
+    if (margin_mm < spacing_mm).any():
+        allowed = dilate(labels != 0, 1, 1 / np.maximum(margin_mm / spacing_mm, 1))
     outside = 1 - _share(pieces, piece_count, allowed)
     # The 10 % is asked of the whole prediction, so `outlined` is left to judge the pieces alone.
     tight = outlined(overlap_table(labels, pieces), np.zeros_like(voxels), outside)
@@ -89,7 +90,7 @@ def score_recovery(
     if twin is not None:
         box = grow_box(bounding_box(false & new), margin_mm / spacing_mm, twin.shape)
         anyway = twin.copy(order="K")
-        anyway[box] = _within(twin[box], margin_mm / spacing_mm)
+        anyway[box] = dilate(twin[box], margin_mm, spacing_mm)
         fresh = _share(blobs, blob_count, anyway)[1:] < 0.5
         induced = Blobs(int(fresh.sum()), float(sizes[fresh].sum() * voxel_mm3))
 
@@ -117,22 +118,3 @@ def _share(numbered: Array, count: int, mask: Array) -> Array:
     where = _voxels_of(numbered)
     inside = np.bincount(numbered[where], mask[where], count + 1)
     return inside / np.bincount(numbered[where], minlength=count + 1).clip(1)
-
-
-def _near_lesions(labels: Array, where: tuple[Array, ...], radii: Array) -> Array:
-    near = np.zeros_like(labels, bool)
-    lesion = labels[where]
-    for index in np.unique(lesion):
-        own = [axis[lesion == index] for axis in where]
-        box = grow_box(tuple(slice(a.min(), a.max() + 1) for a in own), radii, labels.shape)
-        near[box] |= _within(labels[box] == index, radii)
-    return near
-
-
-def _within(mask: Array, radii: Array) -> Array:
-    """The mask grown by an ellipsoid whose radii are given in voxels."""
-    from edt import edtsq
-
-    if not (mask.any() and radii.all()):
-        return mask
-    return edtsq(np.asfortranarray(~mask), anisotropy=(1 / radii).tolist()) <= 1 + 1e-4

@@ -1,4 +1,4 @@
-"""Pictures of single injected lesions, for cards and comparisons."""
+"""Pictures of injected lesions and words for them, for cards and comparisons."""
 
 from bidsgate.imaging.pictures import BLUE, ORANGE, PINK
 from bidsgate.reports.numbers import number
@@ -8,8 +8,17 @@ from bidsgate.results.lesions import LesionOutcome
 LEGEND = (
     (BLUE, "injected"),
     (ORANGE, "the tool's prediction"),
-    (PINK, "its prediction on the twin"),
+    (PINK, "its prediction on the clean twin"),
 )
+TERMS = {
+    "detected": "An injected lesion is detected if the tool marks any voxel of it.",
+    "recovered": "An injected lesion is recovered if the tool outlines it: the tool marks over a "
+    "tenth of it, not as part of a far larger mark, and does not mark its site on the clean twin.",
+    "induced": "An induced false positive is a mark away from the injected lesions that the tool "
+    "does not make on the clean twin. The injection alone brought it about.",
+    "contrast": "How much brighter a lesion's core is than white matter. At 0.5 it is half as "
+    "bright again.",
+}
 
 
 def pictured(scan: str, lesion: LesionOutcome, verdict: str) -> Picture | None:

@@ -65,18 +65,27 @@ class Site(Record):
     location: Location | None
     """Null when the anatomy came from masks alone, which do not show ventricles and cortex."""
     contrasts: dict[str, float]
-    """The change at the core by modality, as a share of the white-matter median."""
+    """The change at the core by modality, as a share of white matter's level."""
 
 
 class PlannedLesion(Site):
     shape: Shape
 
 
-class LesionPlan(Record):
+class Intensities(Record):
+    """Each image's scale, by modality. Contrast is a share of its median less its zero."""
+
+    white_matter_medians: dict[str, float]
+    zeros: dict[str, float] = {}
+    """The value of no signal, which is not 0 in an image that was shifted or z-scored."""
+    fills: dict[str, float] = {}
+    """Any other value that pads the image, and so gets no lesion."""
+
+
+class LesionPlan(Intensities):
     """All that rendering needs besides the images. `--replay` reads it."""
 
     requested: int = Field(ge=0)
-    white_matter_medians: dict[str, float]
     lesions: list[PlannedLesion] = Field(max_length=MAX_LESIONS)
 
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from bidsgate.results.base import Figures, Interval, Picture, Point, Record
+from bidsgate.results.sketch import MaskSketch
 
 Outcome = Literal["recovered", "untouched", "too little covered", "swamped", "marked on the twin"]
 
@@ -75,3 +76,5 @@ class LesionScore(Figures):
     by_location: dict[str, Tally]
     by_region: dict[str, Tally]
     per_lesion: list[LesionOutcome]
+    untouched: MaskSketch | None = None
+    """What the tool marked on the clean twin."""

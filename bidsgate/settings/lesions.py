@@ -8,7 +8,7 @@ from bidsgate.settings.base import option
 from bidsgate.settings.common import AnatomySettings
 from bidsgate.settings.prediction import PredictionSettings, RegionNames
 
-GENERATOR_VERSION = 1  # of every experiment that draws lesions
+GENERATOR_VERSION = 2  # of every experiment that draws lesions
 FLAIR_CONTRAST, T1_CONTRAST = 0.6, -0.2
 
 

@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from bidsgate import workflows
 from bidsgate.experiments.lesions import score as lesions
 from tests.app.helpers import (
     QUICK,
@@ -120,15 +121,13 @@ def test_a_prediction_on_the_t1w_grid(tmp_path):
 
 
 def test_all_48_axis_orders(out, tmp_path):
-    from bidsgate import api
-
     pred = predict(out, tmp_path / "pred", lambda labels: labels > 1)
     image = nib.load(path := pred / "sub-01xlesions_mask.nii.gz")
     image = nib.Nifti1Image(np.asanyarray(image.dataobj), image.affine)
     seen = set()
     for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
         image.as_reoriented(np.column_stack([order, signs])).to_filename(path)
-        found = api.common.score(out, "lesions", {"pred": pred, "participant_label": "01"})
+        found = workflows.score(out, "lesions", {"pred": pred, "participant_label": "01"})
         seen.add(found.results[0].score.model_dump_json())
     assert len(seen) == 1
     assert [each.recovered for each in found.results[0].score.per_lesion] == [False] + [True] * 11
@@ -236,7 +235,7 @@ def test_regions(made, out, tmp_path):
 
 
 def test_rescoring_does_only_the_new_work(out, tmp_path, monkeypatch):
-    calls, real = [], score.score_case
+    calls, real = [], lesions.score_case
     monkeypatch.setattr(lesions, "score_case", lambda *a: calls.append(a[1].base) or real(*a))
     pred = predict(out, tmp_path / "pred", perfect)
     score(out, pred, tmp_path, *ONE)

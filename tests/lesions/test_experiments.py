@@ -142,13 +142,26 @@ def test_library_lesions_replay_without_the_library_and_only_on_their_own_scan(
 
 def test_contrasts_reach_every_image_and_a_shortfall_is_noted(tmp_path):
     bids = write_dataset(tmp_path / "bids", modalities=("T1w", "FLAIR", "T2w"))
-    options = ("--flair-contrast", 0.4, "--t1-contrast", -0.1, "--n", 300)
+    flair = nib.load(bids / "sub-01/anat/sub-01_FLAIR.nii.gz")
+    part = np.zeros(flair.shape, bool)
+    part[: flair.shape[0] // 2, 45:60, 52:62] = True
+    options = (
+        "--flair-contrast",
+        0.4,
+        "--t1-contrast",
+        -0.1,
+        "--n",
+        40,
+        "--experiments",
+        "lesions",
+    )
+    options += ("--place-in", save(tmp_path / "part.nii.gz", part, flair.affine))
     assert run(bids, tmp_path / "out", "participant", QUICK, *options) == 0
     stem = tmp_path / "out/sub-01/anat/sub-01_desc-lesions"
     truth = read(f"{stem}_dseg.json")
-    assert f"only {len(truth['lesions'])} of 300" in read(f"{stem}_cases.json")["notes"][0]
+    assert f"only {len(truth['lesions'])} of 40" in read(f"{stem}_cases.json")["notes"][0]
     labels = voxels(f"{stem}_dseg.nii.gz")
-    assert labels.max() == len(truth["lesions"]) > 50
+    assert labels.max() == len(truth["lesions"]) > 5
     cases = tmp_path / "out/sourcedata/cases"
     for name, contrast in (("FLAIR", 0.4), ("T1w", -0.1), ("T2w", 0.5)):
         clean, case = (

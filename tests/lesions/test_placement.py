@@ -7,18 +7,18 @@ import pytest
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from bidsgate.errors import DataError
 from bidsgate.imaging import Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
+from bidsgate.imaging.morphology import dilate
 from bidsgate.results.injection import LOCATIONS
 from bidsgate.storage.images import read_image, read_values
 from bidsgate.transforms import lesions
-from bidsgate.transforms.lesions.placement_map import grown
 from bidsgate.transforms.lesions.shapes import ellipsoid, irregular
 from tests.outside import DATA
 from tests.phantoms import phantom
 
 WHITE = [2, 41, 7, 46, 16, 28, 60, 77, 251, 252, 253, 254, 255]
+BELOW = [7, 8, 46, 47, 16]
 
 
 @cache
@@ -166,23 +166,66 @@ def test_a_few_voxels_more_or_less_of_white_matter_change_no_lesion():
     assert [lesion.centre_mm for lesion in first] == [lesion.centre_mm for lesion in second]
 
 
-def test_an_image_without_a_positive_white_matter_level_is_refused():
+def aged(made, every_mm):
+    """Bright white matter around the ventricles, and in specks all over the cerebrum."""
+    own = dilate(made.ventricles.data, 10)
+    own[::every_mm, ::every_mm, ::every_mm] = True
+    return made.brain.with_data(own & ~dilate(np.isin(made.dseg.data, BELOW), 6))
+
+
+def test_in_an_old_brain_large_lesions_go_below_the_tentorium_no_more_often_than_small_ones():
     made, anatomy = head()
-    t1 = made.scan.images["T1w"]
-    with pytest.raises(DataError, match="before it was normalised"):
-        lesions.build_placement_map(Scan({"T1w": t1.with_data(t1.data - t1.data.max())}), anatomy)
+    placement_map = lesions.build_placement_map(made.scan, anatomy, aged(made, 14))
+    below = {1500: [], 30: []}
+    for seed in range(6):
+        requests = lesions.standard(8, volumes_mm3=(1500, 30))
+        plan = lesions.draw(placement_map, requests, np.random.default_rng(seed))
+        for each in plan.lesions:
+            below[each.nominal_volume_mm3].append(made.dseg.at(each.centre_mm) in BELOW)
+    assert len(below[1500]) >= 20
+    assert 0 < np.mean(below[1500]) <= 0.3
+    assert np.mean(below[30]) == 0.25
+    labels = lesions.apply(made.scan, plan).label_map.data
+    assert np.bincount(labels.ravel())[1::2] == pytest.approx(1500, rel=0.05)
+    assert not labels[aged(made, 14).data].any()
 
 
-@pytest.mark.parametrize("radius", [1, 2])
-def test_growing_a_mask_matches_a_distance_transform(radius):
-    mask = np.pad(np.random.default_rng(0).random((9, 11, 13)) < 0.02, 2)
-    assert np.array_equal(grown(mask, radius), ndimage.distance_transform_edt(~mask) <= radius)
+def test_a_size_that_only_fits_below_the_tentorium_is_left_out():
+    made, anatomy = head()
+    white = anatomy.white_matter
+    sheets = anatomy.infratentorial.data.copy()
+    sheets[np.arange(len(sheets)) % 6 > 0] = True  # five voxels thick
+    sheets[:, ::8] = sheets[..., ::8] = False
+    sheets |= anatomy.infratentorial.data
+    placement_map = lesions.build_placement_map(
+        made.scan, anatomy, place_in=white.with_data(sheets)
+    )
+    placed = inject(placement_map, requests=lesions.standard(8, volumes_mm3=(600, 30))).lesions
+    assert [each.nominal_volume_mm3 for each in placed] == [30] * 4
+
+
+@pytest.mark.data
+def test_a_lesion_in_the_brainstem_is_infratentorial_whatever_lies_near():
+    scan, aseg = freesurfers_head()
+    # FreeSurfer's brainstem ends within the midbrain, whose peduncles are in labels 28 and 60.
+    stem = np.isin(aseg.data, (16, 28, 60)) & dilate(aseg.data == 16, 6)
+    placement_map = lesions.build_placement_map(
+        scan, estimate_anatomy(scan), place_in=aseg.with_data(stem)
+    )
+    placed = inject(placement_map, requests=lesions.standard(1) * 40).lesions
+    top_mm = points_mm(aseg, aseg.data == 16)[:, 2].max()
+    assert sum(each.centre_mm[2] > top_mm - 12 for each in placed) >= 3
+    assert {each.location for each in placed} == {"infratentorial"}
+
+
+def freesurfers_head():
+    scan = Scan({"T1w": read_image(DATA / "heads/sub-mne/anat/sub-mne_T1w.nii.gz")})
+    return scan, read_values(DATA / "heads/derivatives/freesurfer/sub-mne/anat/sub-mne_dseg.nii.gz")
 
 
 @pytest.mark.data
 def test_on_a_real_head_lesions_lie_in_freesurfers_white_matter():
-    scan = Scan({"T1w": read_image(DATA / "heads/sub-mne/anat/sub-mne_T1w.nii.gz")})
-    aseg = read_values(DATA / "heads/derivatives/freesurfer/sub-mne/anat/sub-mne_dseg.nii.gz")
+    scan, aseg = freesurfers_head()
     injected = inject(lesions.build_placement_map(scan, estimate_anatomy(scan)))
     assert np.isin(aseg.at(np.concatenate(each_label_mm(injected.label_map))), WHITE).mean() > 0.97
     pairs = zip(injected.lesions, locations_by(aseg, injected), strict=True)

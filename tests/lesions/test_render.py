@@ -29,7 +29,7 @@ def ball(radius_mm):
     return Shape(semi_axes_mm=(radius_mm,) * 3, reach_mm=(radius_mm,) * 3)
 
 
-def inject(images, shape, centre_mm=(0, 0, 0), axes=None, contrasts=CONTRASTS):
+def inject(images, shape, centre_mm=(0, 0, 0), axes=None, contrasts=CONTRASTS, **scale):
     lesion = PlannedLesion(
         shape=shape,
         centre_mm=tuple(centre_mm),
@@ -41,7 +41,7 @@ def inject(images, shape, centre_mm=(0, 0, 0), axes=None, contrasts=CONTRASTS):
         contrasts=contrasts,
     )
     plan = LesionPlan(
-        requested=1, white_matter_medians={"FLAIR": 100, "T1w": 100}, lesions=[lesion]
+        requested=1, white_matter_medians=dict.fromkeys(images, 100), lesions=[lesion], **scale
     )
     return apply(Scan(images), plan)
 
@@ -125,6 +125,19 @@ def test_all_48_axis_orders_give_the_same_lesion():
             found.scan.primary.canonical().data, expected.scan.primary.data, atol=1e-3
         )
         assert np.array_equal(found.label_map.canonical().data, expected.label_map.data)
+
+
+@pytest.mark.parametrize(("zero", "fills"), [(0, {}), (-2, {}), (-2, {"T2w": 0})])
+def test_the_padding_around_a_slab_gets_no_lesion(zero, fills):
+    image = flat_image()
+    padding = positions_mm(image)[..., 2] > 0
+    slab = image.with_data(np.where(padding, fills.get("T2w", zero), image.data).astype("f4"))
+    scale = {"zeros": {"FLAIR": 0, "T2w": zero}, "fills": fills}
+    contrasts = {"FLAIR": 0.6, "T2w": 0.5}
+    changed = inject({"FLAIR": image, "T2w": slab}, ball(5), contrasts=contrasts, **scale)
+    step = changed.scan.images["T2w"].data - slab.data
+    assert not step[padding].any()
+    assert step.max() == pytest.approx(0.5 * (100 - zero))
 
 
 def test_a_dark_lesion_makes_no_negative_values():

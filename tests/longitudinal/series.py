@@ -7,7 +7,6 @@ from functools import cache
 import nibabel as nib
 import numpy as np
 
-from bidsgate.experiments.longitudinal.series.baseline import requests
 from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.transforms import lesions
 from tests.phantoms import phantom
@@ -23,7 +22,9 @@ def head():
     anatomy = estimate_anatomy(made.scan, mask=made.brain)
     placement_map = lesions.build_placement_map(made.scan, anatomy)
     plan = lesions.draw(
-        placement_map, requests((150.0, 250.0, 400.0), 12), np.random.default_rng(1)
+        placement_map,
+        lesions.standard(12, volumes_mm3=(150.0, 250.0, 400.0)),
+        np.random.default_rng(1),
     )
     injected = lesions.apply(made.scan, plan)
     return injected.scan, anatomy, injected.label_map.with_data(injected.label_map.data > 0)

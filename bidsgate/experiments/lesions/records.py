@@ -20,6 +20,10 @@ class InjectionEvidence(Evidence):
     fp_volume_mm3_per_scan: float
     induced_fp_components_per_scan: float | None
     induced_fp_volume_mm3_per_scan: float | None
+    untouched_volume_mm3_per_scan: float | None = None
+    """All that the tool marks on a clean twin: the scan's own lesions, and its false marks."""
+    untouched_lesions_per_scan: float | None = None
+    """The 18-connected components of that."""
     outcomes: dict[str, int]
     """How many lesions ended each way."""
     by_size: dict[str, Tally]

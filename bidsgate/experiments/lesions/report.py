@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bidsgate.experiments.lesions.records import LesionScores
 from bidsgate.reports.blocks import Axis, Block, Dots, Heatmap, Pictures, Row, Table, Text
-from bidsgate.reports.lesion_pictures import LEGEND, pictured
+from bidsgate.reports.lesion_pictures import LEGEND, TERMS, pictured
 from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import (
+    NEVER,
+    Check,
+    Fall,
+    Headline,
+    Section,
+    Weakness,
+    headline,
+    scalars,
+)
 from bidsgate.results.base import ScanResult
 from bidsgate.results.lesions import LesionScore, Tally
 
 _STANDS_OUT = 0.05
+_HEAVY_LOAD_ML = 70
+_ONE_TWIN = (
+    "only one was scored with its prediction on the clean twin; score both with it, or neither"
+)
+_FALSE_LESIONS: dict[str, Any] = {
+    "collapse": Fall(50, 4),
+    "large": Fall(10, 1),
+    "fault": "Marks more false lesions.",
+}
 _SIZES = {"0-100mm3": "under 100 mm³", "100-500mm3": "100 to 500 mm³", "500-infmm3": "over 500 mm³"}
 _OUTCOMES = {
     "recovered": "Recovered",
-    "untouched": "Untouched: no predicted voxel",
+    "untouched": "Not marked at all",
     "too little covered": "Touched, but a tenth or less covered",
-    "swamped": "Swamped by a far larger prediction",
+    "swamped": "Swamped: part of a far larger mark",
     "marked on the twin": "Marked on the clean twin too",
 }
 # Each grouping's title, the label of a group, and its lesions in a sentence.
@@ -35,17 +54,18 @@ def _headlines(scores: LesionScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
     scans = counted(total.scans, "scan")
-    of = f"of {counted(total.injected, 'lesion')}"
-    yield headline(
-        total, "recovered_fraction", "Recovered", f"{total.recovered:,} {of}", percent=True
-    )
-    yield headline(total, "sensitivity", "Detected", f"{total.detected:,} {of}", percent=True)
-    yield headline(total, "dice_injected_mean", "Dice", f"mean of {scans}")
+    of = f"{total.recovered:,} of {counted(total.injected, 'lesion')}; {total.detected:,} detected"
+    yield headline(total, "recovered_fraction", "Injected lesions recovered", of, percent=True)
+    if total.untouched_lesions_per_scan is not None:
+        of = f"a scan, in {number(total.untouched_lesions_per_scan)} lesions; mean of {scans}"
+        name = "untouched_volume_mm3_per_scan"
+        yield headline(total, name, "Marked on untouched scans", of, unit="mm³")
     if total.twin:
         name, label = "induced_fp_components_per_scan", "Induced false positives"
     else:
         name, label = "fp_components_per_scan", "False positives"
     yield headline(total, name, label, f"per scan, in {scans}")
+    yield headline(total, "dice_injected_mean", "Dice of injected lesions", f"mean of {scans}")
 
 
 def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
@@ -73,6 +93,9 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
             else "(the scans' own lesions included)"
         )
         yield Weakness(f"Marks {number(false)} false lesions per scan {kind}.", false / (false + 6))
+    if (marked_ml := (total.untouched_volume_mm3_per_scan or 0) / 1000) > _HEAVY_LOAD_ML:
+        text = f"Marks {number(marked_ml, 'ml')} a scan where nothing was injected."
+        yield Weakness(f"{text} Few patients have so much.", marked_ml / (marked_ml + 50))
     if (ratio := total.volume_ratio_mean) and total.recovered and not 0.8 <= ratio <= 1.25:
         yield Weakness(
             f"Measures {percent(ratio)} of the injected volume.", 1 - min(ratio, 1 / ratio)
@@ -81,14 +104,21 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
 
 def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
     """The worst group of each grouping, and the worst scan, if they stand out from the whole."""
-    assert scores.summary
-    usual = (scores.summary.recovered_fraction or 0) - _STANDS_OUT
+    total = scores.summary
+    assert total
+    usual = (total.recovered_fraction or 0) - _STANDS_OUT
+    every = [lesion for result in scores.results for lesion in result.score.per_lesion]
     for grouping, (_, _, phrase) in _GROUPS.items():
+        # Large lesions fit in few places, so a place is judged against lesions of its own sizes.
+        expected: dict[str, float] = defaultdict(float)
+        for lesion in every if grouping != "by_size" else ():
+            alike = total.by_size[lesion.bin].recovered_fraction or 0
+            expected[getattr(lesion, grouping.removeprefix("by_"))] += alike - _STANDS_OUT
         # One more recovered lesion is assumed, so that 2 of 14 ranks as worse than 0 of 1.
         groups = [
             ((each.recovered + 1) / (each.n + 1), key, each)
-            for key, each in getattr(scores.summary, grouping).items()
-            if each.recovered < usual * each.n
+            for key, each in getattr(total, grouping).items()
+            if each.recovered < min(usual * each.n, expected.get(key, each.n))
         ]
         if groups:
             share, key, worst = min(groups)
@@ -120,13 +150,16 @@ def _methods(scores: LesionScores) -> str:
     if lesions:
         volumes = _range([lesion.nominal_volume_mm3 for lesion in lesions])
         contrasts = _range([lesion.contrast for lesion in lesions])
-        text += f" ({volumes} mm³; contrast {contrasts} of the white-matter median)"
+        text += f" ({volumes} mm³; contrast {contrasts} of white matter's level)"
+    if (seed := scores.settings.get("seed")) is not None:
+        text += f", with seed {seed}"
     twin = ", and the prediction on the unaltered scan covered at most 10 %" if total.twin else ""
     margin = number(scores.scoring.get("fp_margin", 2.0), "mm")
     return (
         f"{text}, and scored on the {grids} grid. A lesion was detected if any predicted voxel "
         "touched it, and recovered if the prediction covered more than 10 % of it, with "
-        f"components that lay at most 70 % outside the injected lesions{twin}. Predicted voxels "
+        f"components that lay at most 70 % outside the injected lesions{twin} (after the "
+        "MSSEG rule: Commowick et al., Scientific Reports 2018). Predicted voxels "
         f"farther than {margin} from every injected lesion were false positives, counted as "
         "18-connected components"
         + (
@@ -155,7 +188,10 @@ def _groups(scores: LesionScores, grouping: str) -> Dots:
         points = [(scan, each.recovered_fraction) for scan, each in tallies if each]
         name = _SIZES.get(key, key) if grouping == "by_size" else label.format(key)
         rows.append(_tally_row(name, tally, points))
-    return Dots(f"Recovered, by {title}", rows, Axis(percent=True))
+    caption = (
+        "" if grouping == "by_size" else "These groups can differ in the sizes that they hold."
+    )
+    return Dots(f"Recovered, by {title}", rows, Axis(percent=True), caption)
 
 
 def _scan_row(scores: LesionScores, label: str, field: str, pooled: str) -> Row:
@@ -229,10 +265,20 @@ def _body(scores: LesionScores) -> Iterator[Block]:
         "False positives",
         false,
         Axis("components per scan", low=0, high=1),
-        "Induced ones are absent from the clean twin. The rest may be the scans' own lesions."
-        if total.twin
-        else "",
+        "Induced ones are absent from the clean twin, so the injection caused them. The rest may "
+        "be the scans' own lesions." * total.twin,
     )
+    if total.untouched_volume_mm3_per_scan is not None:
+        for field, label in (("volume_mm3", "Volume, mm³"), ("lesions", "Lesions")):
+            name = f"untouched_{field}_per_scan"
+            points = [(r.scan, getattr(r.score.untouched, field, None)) for r in scores.results]
+            yield Dots(
+                f"Marked on the untouched scans: {label.lower()}",
+                [Row(label, points, getattr(total, name), total.intervals.get(name))],
+                Axis(low=0, high=1),
+                "The scans' own lesions, and the tool's false marks. None of it lowers the figures "
+                "above." * (field == "volume_mm3"),
+            )
     results = _worst_first(scores)
     missed = [(r.scan, each) for r in results for each in r.score.per_lesion if not each.recovered]
     missed.sort(key=lambda item: -item[1].nominal_volume_mm3)
@@ -265,6 +311,13 @@ def _cell(tally: Tally | None) -> tuple[float | None, str] | None:
     return tally.recovered_fraction, f"{tally.recovered:,} of {tally.n:,}"
 
 
+def _case_rows(score: LesionScore) -> Iterator[Mapping[str, Any]]:
+    marked = {
+        f"untouched_{n}": getattr(score.untouched, n, None) for n in ("volume_mm3", "lesions")
+    }
+    yield scalars(score) | marked
+
+
 def _lesion_rows(score: LesionScore) -> Iterator[Mapping[str, Any]]:
     for lesion in score.per_lesion:
         row = scalars(lesion) | dict(zip(("x_mm", "y_mm", "z_mm"), lesion.centre_mm, strict=True))
@@ -286,11 +339,17 @@ SECTION = Section(
     weaknesses=_weaknesses,
     methods=_methods,
     body=_body,
-    case_rows=lambda score: [scalars(score)],
+    case_rows=_case_rows,
     lesion_rows=_lesion_rows,
     checks=[
         Check(
-            "recovered_fraction", "Recovered", _recovered(), "proportion", "higher", primary=True
+            "recovered_fraction",
+            "Injected lesions recovered",
+            _recovered(),
+            "proportion",
+            "higher",
+            primary=True,
+            fault="Recovers fewer injected lesions.",
         ),
         *(
             Check(
@@ -299,16 +358,27 @@ SECTION = Section(
                 _recovered(size),
                 "proportion",
                 "higher",
+                collapse=NEVER,  # a scan has only a few lesions of one size
+                large=Fall(0.5),
+                fault=f"Recovers fewer lesions of {label}.",
             )
             for size, label in _SIZES.items()
         ),
-        Check("dice_injected_mean", "Dice", lambda score: score.dice, "mean", "higher"),
+        Check(
+            "dice_injected_mean",
+            "Dice of injected lesions",
+            lambda score: score.dice,
+            "mean",
+            "higher",
+            fault="Outlines injected lesions less well.",
+        ),
         Check(
             "induced_fp_components_per_scan",
             "Induced false positives per scan",
             lambda score: score.induced_fp_components,
             "rate",
             "lower",
+            **_FALSE_LESIONS,
         ),
         Check(
             "fp_components_per_scan",
@@ -317,7 +387,34 @@ SECTION = Section(
             lambda score: None if score.twin else score.false_positive_components,
             "rate",
             "lower",
+            **_FALSE_LESIONS,
+        ),
+        Check(
+            "fp_volume_mm3_per_scan",
+            "Volume marked away from the injected lesions",
+            lambda score: score.false_positive_volume_mm3,
+            "mean",
+            "lower",
+            "mm³",
+            # Only a rise that the scans' own lesions could hardly explain.
+            exact=True,
+            large=Fall(20_000, 1),
+            collapse=Fall(100_000, 3),
+            fault="Marks far more where nothing was injected.",
         ),
     ],
     outcomes=lambda score: score.per_lesion,
+    untouched=lambda score: score.untouched,
+    mismatch=lambda first, other: None if first.twin == other.twin else _ONE_TWIN,
+    caveat="These figures measure sensitivity only. Whatever the tool also marks on the clean twin "
+    "is left out, so a tool that marks far too much can score well.",
+    labels={
+        "sensitivity": "Injected lesions detected",
+        "volume_ratio_mean": "Predicted over injected volume",
+        "induced_fp_volume_mm3_per_scan": "Induced false volume per scan",
+        "untouched_lesions_per_scan": "Lesions marked on an untouched scan",
+        "by_location_and_size": "location and size",
+    }
+    | {grouping: title for grouping, (title, _, _) in _GROUPS.items()},
+    terms=TERMS,
 )

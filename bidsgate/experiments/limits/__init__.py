@@ -14,4 +14,6 @@ EXPERIMENT = Experiment(
     tool_kinds=["lesions"],
     order=30,
     local=True,
+    cheaper=lambda settings: [{"limits_cases": n} for n in range(1, settings.limits_cases)],
+    extendable=["limits_cases"],
 )

@@ -12,7 +12,7 @@ from bidsgate.engine.context import ScoringContext
 from bidsgate.experiments.limits.options import LimitsScoring
 from bidsgate.experiments.limits.records import GradedLesion, LimitsScore, OperatingPoint
 from bidsgate.imaging.resample import resample_like
-from bidsgate.injection.scoring import score_case
+from bidsgate.injection.scoring import labels_for, score_case
 from bidsgate.metrics.recovery import score_recovery
 from bidsgate.results.cases import CLEAN, Case
 from bidsgate.results.injection import LesionTruth
@@ -30,7 +30,7 @@ def score(context: ScoringContext, scoring: LimitsScoring) -> LimitsScore:
 
 def _score_case(context: ScoringContext, case: Case, scoring: LimitsScoring) -> LimitsScore:
     truth = context.truth_record(case.condition, "dseg", LesionTruth)
-    found = score_case(context, case, scoring, pictures=False)
+    found = score_case(context, case, scoring, details=False)
     graded = []
     for outcome, lesion, plan in zip(
         found.per_lesion, truth.lesions, truth.plan.lesions, strict=True
@@ -58,13 +58,13 @@ def _operating_points(
 ) -> list[OperatingPoint]:
     """The result at each threshold, if the output is graded; the twin's gets the same threshold."""
     prediction, clean = context.prediction(case), context.case(CLEAN)
-    values, given = prediction.values, scoring.threshold
-    marked = values.data[values.data != 0]
-    if scoring.pred_label or not clean or not marked.size or marked.min() == marked.max():
+    given, graded = scoring.threshold, prediction.content != "mask"
+    if scoring.pred_label or not clean or not graded:
         return []
-    twin = resample_like(context.prediction(clean).values, values.grid).data
-    labels = context.truth_image(truth.labels[prediction.modality], "dseg", prediction.modality)
-    geometry = resample_like(labels, values.grid).data, len(truth.lesions), values.grid.spacing_mm
+    _, labels = labels_for(context, case, truth, prediction.modality)
+    values = resample_like(prediction.values, labels.grid)
+    twin = resample_like(context.prediction(clean).values, labels.grid).data
+    geometry = labels.data, len(truth.lesions), labels.grid.spacing_mm
     points = []
     # Values that do not run from 0 to 1 come with a threshold, which is taken as their middle.
     for threshold in np.multiply(_THRESHOLDS, 2 * given if given and given >= 1 else 1).tolist():

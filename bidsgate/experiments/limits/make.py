@@ -19,14 +19,14 @@ def prepare(source: Source, settings: LimitsSettings, writer: CaseWriter) -> Non
     if settings.replay:
         saved = [key.partition(":")[2] for key in source.inputs if key.startswith("replay:")]
         return injection.replay(source, writer, saved)
-    placement_map, cases = injection.build_placement_map(source), settings.limits_cases
+    placement_map = injection.build_placement_map(source)
     ranges = settings.limits_volumes, settings.limits_contrasts
-    requests = lesions.graded(cases * settings.limits_lesions, *ranges, source.rng("limits"))
     shapes = injection.realistic_shapes(source)
     injection.write_twin(source, writer, placement_map)
-    for number in range(1, cases + 1):
-        own, rng = requests[number - 1 :: cases], source.rng("limits", number)
-        plan = lesions.draw(placement_map, own, rng, shapes, keep_faint=True)
+    for number in range(1, settings.limits_cases + 1):
+        rng = source.rng("limits", number)
+        requests = lesions.graded(settings.limits_lesions, *ranges, rng)
+        plan = lesions.draw(placement_map, requests, rng, shapes, keep_faint=True)
         injection.write_case(source, writer, f"limits{number}", plan)
 
 

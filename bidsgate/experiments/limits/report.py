@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from bidsgate.experiments.limits.records import Limit, LimitsEvidence, LimitsScores, MapCell
 from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Heatmap, Row, Series, Table, Text
+from bidsgate.reports.lesion_pictures import TERMS
 from bidsgate.reports.numbers import counted, number, percent
 from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
 
@@ -35,9 +37,33 @@ def _headlines(scores: LimitsScores) -> Iterator[Headline]:
     for level in _PERCENTS:
         name, (_, limit) = f"volume_{level}_mm3", _limit_of(total, level)
         of = f"at contrast {number(total.typical_contrast)}, of {counted(total.injected, 'lesion')}"
-        if limit and name not in total.intervals:
+        if limit and limit.position == "above" and (bright := _when_brightest(total, level / 100)):
+            of = f"{of}; {bright}"
+        elif limit and limit.position == "within" and name not in total.intervals:
             of = f"{_bounds(limit)}, {of}"
-        yield headline(total, name, f"{level} % found from", of, unit="mm³")
+        tile = headline(total, name, f"{level} % are recovered from", of, unit="mm³")
+        yield replace(tile, shown=beyond, of=of) if (beyond := _beyond(total, limit)) else tile
+
+
+def _beyond(total: LimitsEvidence, limit: Limit | None) -> str:
+    """A limit that lies outside the volumes tried, in words."""
+    if limit is None or limit.position == "within":
+        return ""
+    if limit.position == "below":
+        return f"under {number(total.smallest_tried_mm3, 'mm³')}"
+    return f"over {number(total.largest_tried_mm3, 'mm³')}"
+
+
+def _when_brightest(total: LimitsEvidence, share: float) -> str:
+    """What the map's top row says, for a limit that the typical contrast does not give."""
+    edges, found = total.map.volume_edges_mm3, total.map.cells[-1]
+    for first, edge in enumerate(edges[:-1]):
+        own, rest = found[first], found[first:]
+        enough = sum(c.recovered for c in rest) >= share * sum(c.lesions for c in rest)
+        if own.lesions and own.recovered >= share * own.lesions and enough:
+            low, high = map(number, total.map.contrast_edges[-2:])
+            return f"from about {number(edge, 'mm³')} at a contrast of {low} to {high}"
+    return ""
 
 
 def _weaknesses(scores: LimitsScores) -> Iterator[Weakness]:
@@ -62,8 +88,10 @@ def _methods(scores: LimitsScores) -> str:
     text = (
         f"{counted(total.injected, 'irregular synthetic lesion')} of {number(volumes[0])} to "
         f"{number(volumes[-1], 'mm³')}, with a FLAIR contrast of {number(contrasts[0])} to "
-        f"{number(contrasts[-1])} of the white-matter median, were injected into "
-        f"{counted(total.cases, 'copy', 'copies')} of {counted(total.scans, 'scan')}."
+        f"{number(contrasts[-1])} of white matter's level, were injected into "
+        f"{counted(total.cases, 'copy', 'copies')} of {counted(total.scans, 'scan')}, with "
+        f"seed {scores.settings.get('seed', 0)}. Their shapes were fitted to the masks of Lesjak "
+        "et al. (Neuroinformatics 2018)."
     )
     if total.limit_50 is None:
         return text
@@ -99,7 +127,7 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
         f"Smallest volume recovered, at a contrast of {number(total.typical_contrast)}",
         ["Share", "Volume", "95 % interval"],
         [_limit_row(total, level) for level in _PERCENTS],
-        "Contrast is the change at a lesion's core, as a share of the white-matter median.",
+        "Contrast is the change at a lesion's core, as a share of white matter's level.",
     )
     if total.curve:
         line = [(point.volume_mm3, point.probability) for point in total.curve]
@@ -165,6 +193,8 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
 def _limit_row(total: LimitsEvidence, level: int) -> list[str]:
     value, limit = _limit_of(total, level)
     volume = number(value, "mm³") if value else total.undefined[f"volume_{level}_mm3"]
+    if (not limit or limit.position == "above") and (bright := _when_brightest(total, level / 100)):
+        volume = f"{volume}; {bright}"
     return [percent(level / 100), volume, _bounds(limit) if limit else ""]
 
 
@@ -204,6 +234,12 @@ SECTION = Section(
             "proportion",
             "higher",
             primary=True,
+            fault="Recovers fewer small or faint lesions.",
         )
     ],
+    labels={
+        "sensitivity": "Detected, of all volumes and contrasts",
+        "induced_fp_components_per_scan": "Induced false positives per case",
+    },
+    terms=TERMS,
 )

@@ -21,7 +21,7 @@ from bidsgate.experiments.limits.records import (
 )
 from bidsgate.imaging import Array
 from bidsgate.results.base import Interval, ScanResult
-from bidsgate.stats import intervals
+from bidsgate.stats import pooled
 
 _FEWEST = 20  # lesions: with fewer, the priors would decide the fit
 _MAP_VOLUMES, _MAP_CONTRASTS = 7, 5
@@ -51,13 +51,15 @@ def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring
             for values in np.round([steps, *fit.curve(steps)], 4).T.tolist()
         ]
     subjects = [each.subject for each in results]
-    false = [each.score.induced_fp_components_per_scan for each in results]
-    bounds = intervals.present(
-        recovered_fraction=intervals.proportion(found, owners),
-        induced_fp_components_per_scan=intervals.rate(false, subjects),
+    # A figure of cases: a scan's rate counts once for each of its own.
+    cases = [each for each in results for _ in range(each.score.cases)]
+    false = [each.score.induced_fp_components_per_scan for each in cases]
+    shares = pooled.fields(
+        recovered_fraction=pooled.proportion(found, owners),
+        induced_fp_components_per_scan=pooled.rate(false, [each.subject for each in cases]),
     )
-    figures: dict[str, Any] = {}
-    undefined = {}
+    figures: dict[str, Any] = total.model_dump(exclude={"per_lesion"}) | shares
+    bounds, undefined = figures["intervals"], figures["undefined"]
     for percent in (50, 90):
         name = f"volume_{percent}_mm3"
         figures[name], limit = _limit(fit, percent / 100, *tried) if fit else (None, None)
@@ -69,7 +71,6 @@ def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring
         elif limit.at_least_mm3 and limit.at_most_mm3:
             bounds[name] = Interval(low=limit.at_least_mm3, high=limit.at_most_mm3, over=limit.over)
     return LimitsEvidence(
-        **total.model_dump(exclude={"per_lesion", "undefined"}),
         **figures,
         scans=len(results),
         subjects=len(set(subjects)),
@@ -80,8 +81,6 @@ def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring
         largest_tried_mm3=tried[1],
         map=_map(volumes, contrasts, found, fit),
         curve=curve,
-        intervals=bounds,
-        undefined=undefined,
     )
 
 

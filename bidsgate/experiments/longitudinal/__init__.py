@@ -12,6 +12,7 @@ from bidsgate.settings.common import (
     Selection,
     Writing,
 )
+from bidsgate.settings.lesions import GENERATOR_VERSION
 
 _MAKE = Command(
     name="longphantom",
@@ -51,13 +52,15 @@ _SCORE = Command(
 EXPERIMENT = Experiment(
     name="longitudinal",
     package=__name__,
-    generator_version=1,
-    count_cases=lambda settings: len(settings.times),
+    generator_version=GENERATOR_VERSION,
+    count_cases=lambda settings: len(settings.made),
     settings=SeriesSettings,
     scoring=SeriesScoring,
     tool_kinds=["lesions"],
     order=70,
     has_twin=False,
     memory_factor=15.0,
+    cheaper=lambda settings: [{"visits": n} for n in range(2, len(settings.made))],
+    extendable=["visits"],
     commands=[_MAKE, _SCORE],
 )

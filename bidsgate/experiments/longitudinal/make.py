@@ -35,11 +35,11 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
     plan = series.draw(_baseline(source, settings), settings, source.rng(CONDITION))
     names = [{"index": c.body.index, "name": f"lesion{c.body.index}"} for c in plan.courses]
     visits, measures, ends = [], [], []
-    numbers = range(len(settings.times))
+    numbers = settings.made
     made = prefetch(partial(series.make_visit, plan), numbers, source.scan.primary.grid.size)
     for number, each in zip(numbers, made, strict=True):
         name, time = f"v{number}", settings.times[number]
-        writer.case(CONDITION, each.scan, name, time)
+        writer.case(CONDITION, each.scan, name, time, move=each.move)
         writer.truth_image(name, "dseg", each.labels)
         writer.truth_table(name, "dseg", ("index", "name"), names)
         masks = {"mask": each.labels.with_data(each.labels.data > 0), "brainmask": each.brain}
@@ -86,7 +86,7 @@ def truth_rows(truth: SeriesTruth) -> Iterator[dict[str, Any]]:
             volumes = lesion.volumes_mm3[0], lesion.volumes_mm3[number]
             change = change_pct(*volumes)
             yield {
-                "visit": number,
+                "visit": int(visit.name.removeprefix("v")),
                 "time_years": visit.time_years,
                 "lesion": lesion.index,
                 "origin": lesion.origin,
@@ -119,13 +119,13 @@ def _notes(truth: SeriesTruth, settings: SeriesSettings) -> Iterator[str]:
             else f"such a lesion needs {LEAST_MM3:g} to {MOST_MM3:g} mm³, {LEAST_VOXELS} voxels, "
             "and room around it"
         )
-        yield f"series: only {asked - lacking} of {asked} {design} lesions; {reason}."
+        yield f"longitudinal: only {asked - lacking} of {asked} {design} lesions; {reason}."
     if not any(lesion.design == "stable" for lesion in truth.lesions):
-        yield "series: no lesion is left as a stable control."
+        yield "longitudinal: no lesion is left as a stable control."
     if not truth.own_lesions_known:
         yield (
-            "series: the baseline's lesions are injected. If the scan has lesions of its own, "
-            "give --lesion-mask, or a tool that finds them is charged with false ones."
+            "longitudinal: the baseline's lesions are injected. If the scan has lesions of its "
+            "own, give --lesion-mask, or a tool that finds them is charged with false ones."
         )
 
 

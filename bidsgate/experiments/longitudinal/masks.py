@@ -14,13 +14,11 @@ from bidsgate.errors import DataError
 from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
 from bidsgate.experiments.longitudinal.tally import change_pct, fate_of
-from bidsgate.imaging import Array, Image
+from bidsgate.imaging import Array
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.metrics.components import clusters
 
 _MOST_COMPONENTS = 20_000
-_MOST_LESION_ML = 300.0  # more than any lesion load, and less than any map of tissues
-_MOST_BORDERS = 0.1  # of the faces between marked voxels; in scaled probabilities, most differ
 
 
 @dataclass(frozen=True)
@@ -72,11 +70,12 @@ def _seen(number: int, prediction: Prediction, sites: Sites) -> _Seen:
 def _components(prediction: Prediction) -> list[Body]:
     scoring = prediction.scoring
     told = scoring.pred_label or scoring.threshold is not None
-    marked = prediction.values if not told and _names_lesions(prediction.values) else None
+    marked = prediction.values if not told and prediction.numbers_lesions else None
     marked = (marked or prediction.mask).canonical()
     marked = marked.crop(bounding_box(marked.data))
     if not marked.data.size:
         return []
+    # Not `morphology.label`: lesions that touch stay apart if the tool numbered them so.
     labels = cc3d.connected_components(np.asfortranarray(marked.data), connectivity=18)
     if labels.max() > _MOST_COMPONENTS:
         raise DataError(
@@ -84,21 +83,6 @@ def _components(prediction: Prediction) -> list[Body]:
             "raise --threshold"
         )
     return bodies_of(marked.with_data(labels))
-
-
-def _names_lesions(image: Image) -> bool:
-    """Whether values tell lesions apart, as opposed to naming tissues or grading a probability."""
-    data = image.data[bounding_box(image.data)]
-    if data.dtype.kind == "f" or not data.size or data.min() < 0:
-        return False
-    if np.count_nonzero(data) * image.grid.voxel_mm3 > 1000 * _MOST_LESION_ML:
-        return False
-    faces = borders = 0
-    for along in (np.moveaxis(data, axis, 0) for axis in range(3)):
-        both = (along[1:] != 0) & (along[:-1] != 0)
-        faces += int(np.count_nonzero(both))
-        borders += int(np.count_nonzero(both & (along[1:] != along[:-1])))
-    return borders <= _MOST_BORDERS * faces
 
 
 def _paired(

@@ -17,10 +17,16 @@ _SHORTEST_YEARS = 0.01
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesSettings(PlacementSettings):
-    """Series"""
+    """Longitudinal"""
 
     times: tuple[float, ...] = option(
         (0.0, 0.5, 1.0, 2.0), "when the visits take place", metavar="YEARS", low=0, high=150
+    )
+    visits: int | None = option(
+        None,
+        "make only so many of those: the first and the latest (default: all)",
+        low=2,
+        high=MAX_VISITS,
     )
     enlarging: int = option(4, "lesions that enlarge", low=0, high=MAX_LESIONS // 5)
     shrinking: int = option(3, "lesions that shrink", low=0, high=MAX_LESIONS // 5)
@@ -35,6 +41,11 @@ class SeriesSettings(PlacementSettings):
     growth: float = option(1.3, "an enlarging lesion's volume factor a year", low=1, high=100)
     shrinkage: float = option(0.75, "a shrinking lesion's volume factor a year", low=0.01, high=1)
     atrophy: float = option(0.99, "the brain tissue's volume factor a year", low=0.5, high=2)
+
+    @property
+    def made(self) -> list[int]:
+        """The numbers of the visits that are made. The others still shape the course of events."""
+        return [0, *range(1, len(self.times))[1 - (self.visits or len(self.times)) :]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,7 +70,7 @@ class SeriesSettings(PlacementSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesScoring(LesionCounting):
-    """Scoring series"""
+    """Scoring longitudinal change"""
 
     calls: Path | None = option(
         None,

@@ -12,7 +12,7 @@ from bidsgate.imaging.pictures import Outline, Panel, close_up, flicker, strip
 from bidsgate.results.base import Picture
 from bidsgate.transforms.acquisition import movement_matrix
 
-_PICTURED = 40
+_PICTURED = 16
 _SLICE_MM = 2.5  # a lesion whose centre is this near to a slice shows on it
 
 
@@ -62,12 +62,10 @@ def gallery(truth: SeriesTruth, first: Still, last: Still, brain: Image) -> list
     if panels:
         caption = (
             "Lesions that change, at the first and the last visit, with their labels outlined. "
-            "A resolved lesion should leave no trace. Squares are 40 mm wide."
+            "A resolved lesion should leave no trace."
         )
         at_mm = sites_mm[0]
-        pictures.append(
-            strip(panels, brain, at_mm=at_mm, width_mm=40, pixels=110, columns=8, caption=caption)
-        )
+        pictures.append(strip(panels, brain, at_mm=at_mm, width_mm=40, columns=4, caption=caption))
     return pictures
 
 

@@ -1,4 +1,4 @@
-"""Series of visits on a card."""
+"""Longitudinal change on a card."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from bidsgate.experiments.longitudinal.records import (
 from bidsgate.imaging.pictures import BLUE
 from bidsgate.reports.blocks import Axis, Block, Dots, Heatmap, Pictures, Row, Table, Text
 from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
 from bidsgate.results.base import Picture
-from bidsgate.stats import intervals
+from bidsgate.stats import pooled
 
 _LISTED = 30
 _FORMS = {
@@ -47,10 +47,10 @@ def _headlines(scores: SeriesScores) -> Iterator[Headline]:
     total = _total(scores)
     of = f"{total.correct:,} of {counted(total.lesions, 'lesion')}"
     yield headline(total, "correct_fraction", "Fates called correctly", of, percent=True)
+    series = f"per scan, in {counted(total.scans, 'scan')}"
+    yield headline(total, "false_new_per_series", "False new lesions", series)
     fates = counted(sum(bool(each.lesions) for each in total.by_fate.values()), "fate")
     yield headline(total, "balanced_accuracy", "Balanced accuracy", f"over {fates}", percent=True)
-    series = f"per series, in {counted(total.scans, 'series', 'series')}"
-    yield headline(total, "false_new_per_series", "False new lesions", series)
     measured = sum(len(_change_errors(result.score)) for result in scores.results)
     of = f"mean of the {counted(measured, 'lesion')} measured"
     yield headline(total, "abs_change_error_pct_mean", "Volume change error", of, unit="points")
@@ -63,16 +63,18 @@ def _weaknesses(scores: SeriesScores) -> Iterator[Weakness]:
             text = f"Miscalls or misses {wrong:,} of {counted(tally.lesions, f'{fate} lesion')}."
             yield Weakness(text, wrong / (tally.lesions + 1))
     if (false := total.false_new_per_series) >= 0.2:
-        text = f"Calls {number(false)} new lesions per series where there is none."
+        text = f"Calls {number(false)} new lesions per scan where there is none."
         yield Weakness(text, false / (false + 4))
 
 
 def _methods(scores: SeriesScores) -> str:
     total, made = _total(scores), scores.settings
     forms = listed(_FORMS[form] for form in sorted({r.score.form for r in scores.results}))
+    times = scores.results[0].score.times_years.values()
     return (
         f"From {'each of ' if total.scans > 1 else ''}{counted(total.scans, 'scan')}, visits were "
-        f"made at {listed(f'{time:g}' for time in made['times'])} years, in which up to "
+        f"made at {listed(f'{time:g}' for time in times)} years (seed {made.get('seed', 0)}), "
+        "in which up to "
         f"{made['enlarging']} lesions enlarged (volume ×{made['growth']:g} a year), "
         f"{made['shrinking']} shrank (×{made['shrinkage']:g}), {made['resolving']} resolved and "
         f"{made['new']} appeared, while the brain's tissue changed by ×{made['atrophy']:g} a year. "
@@ -124,12 +126,12 @@ def _by_fate(scores: SeriesScores) -> Iterator[Block]:
     shares, errors = [], []
     for fate, tally in _total(scores).by_fate.items():
         own = [(result.scan, result.score.by_fate[fate]) for result in scores.results]
-        interval = intervals.proportion(
+        share = pooled.proportion(
             [each.correct for _, each in own], subjects, [each.lesions for _, each in own]
         )
         points = [(scan, each.correct_fraction) for scan, each in own]
         note = f"{tally.correct:,} of {tally.lesions:,}"
-        shares.append(Row(fate.capitalize(), points, tally.correct_fraction, interval, note))
+        shares.append(Row(fate.capitalize(), points, share.value, share.interval, note))
         if tally.change_error_pct_mean is not None:
             points = [(scan, each.change_error_pct_mean) for scan, each in own]
             errors.append(Row(fate.capitalize(), points, tally.change_error_pct_mean))
@@ -139,8 +141,8 @@ def _by_fate(scores: SeriesScores) -> Iterator[Block]:
             "Error in volume change",
             errors,
             Axis("measured less true change, percentage points", low=-5, high=5, reference=0),
-            "Each point is the mean of a series. Below 0, the tool finds too little growth or too "
-            "much shrinkage.",
+            "Each point is the mean of one scan's lesions. Below 0, the tool finds too little "
+            "growth or too much shrinkage.",
         )
 
 
@@ -209,7 +211,7 @@ def _body(scores: SeriesScores) -> Iterator[Block]:
         "Change error": "abs_change_error_pct_mean",
     }
     yield Table(
-        "Every series, worst first",
+        "Every scan, worst first",
         ["Scan", *columns, "Shortfall"],
         [
             [r.scan, *(getattr(r.score, f) for f in columns.values()), _lacking(r.score)]
@@ -235,8 +237,8 @@ def _lesion_rows(score: SeriesScore) -> Iterator[Mapping[str, Any]]:
 
 
 SECTION = Section(
-    title="Series",
-    question="Is each lesion's fate called correctly?",
+    title="Longitudinal",
+    question="Over repeated visits, does the tool tell which lesions appear, grow, shrink or go?",
     command="bidsgate BIDS OUT participant --experiments longitudinal --cmd TOOL",
     headlines=_headlines,
     weaknesses=_weaknesses,
@@ -252,13 +254,17 @@ SECTION = Section(
             "proportion",
             "higher",
             primary=True,
+            fault="Calls fewer lesions' fates correctly.",
         ),
         Check(
             "false_new_per_series",
-            "False new lesions per series",
+            "False new lesions per scan",
             lambda score: score.false_new,
             "rate",
             "lower",
+            collapse=Fall(50, 4),
+            large=Fall(10, 1),
+            fault="Calls more lesions new where there is none.",
         ),
         Check(
             "abs_change_error_pct_mean",
@@ -267,6 +273,21 @@ SECTION = Section(
             "mean",
             "lower",
             unit="points",
+            large=Fall(15, 1),
+            fault="Measures the change of lesions' volumes less well.",
         ),
     ],
+    labels={
+        "false_lesions_per_series": "False lesions per scan",
+        "change_error_pct_mean": "Signed error in volume change",
+        "by_fate": "fate",
+        "by_visit": "visit",
+    },
+    terms={
+        "fate": "What became of a lesion between the first visit and a later one: it is new, "
+        "enlarging, stable, shrinking or resolved (gone). The tool's answer is its call.",
+        "balanced accuracy": "The share of correct calls, averaged over the fates, so that a tool "
+        "cannot do well by calling every lesion stable.",
+        "fragment": "A second mark on a lesion, or a speck. It is neither right nor wrong.",
+    },
 )

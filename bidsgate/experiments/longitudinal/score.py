@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.context import ScoringContext, primary_modality
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import UsageError
 from bidsgate.experiments.longitudinal.make import CONDITION
@@ -25,13 +25,13 @@ from bidsgate.experiments.longitudinal.records import (
     Tracking,
 )
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
-from bidsgate.experiments.longitudinal.tally import change_pct, fate_of, tracking
+from bidsgate.experiments.longitudinal.tally import balanced_accuracy, change_pct, fate_of, tracking
 from bidsgate.experiments.longitudinal.tracker_outputs import FRAGMENT, TRACKING, names_subjects
 from bidsgate.experiments.longitudinal.trackers import read_claims
-from bidsgate.imaging.pictures import rough_brain
+from bidsgate.imaging.pictures import find_brain
 from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CaseManifest, Gallery
-from bidsgate.stats import intervals
+from bidsgate.stats import pooled
 
 _PICTURED = 8
 
@@ -164,7 +164,7 @@ def _pictured(
         Still(visit, context.image(case), context.truth_image(visit.name, "dseg"))
         for visit, case in ((truth.visits[n], context.record.cases[n]) for n in (0, -1))
     )
-    brain = rough_brain(first.image).moved(first.back)
+    brain = find_brain(first.image, primary_modality(context.record.cases[0])).moved(first.back)
     lesions = {lesion.index: lesion for lesion in truth.lesions}
 
     def pictured(call: LesionCall) -> LesionCall:
@@ -180,7 +180,7 @@ def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring
     scores = [result.score for result in results]
     subjects = [result.subject for result in results]
 
-    def pooled(visit: str) -> Tracking:
+    def together(visit: str) -> Tracking:
         return tracking(
             [call for each in scores for call in each.per_lesion if call.visit == visit],
             [stray.call for each in scores for stray in each.false_calls if stray.visit == visit],
@@ -188,7 +188,7 @@ def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring
         )
 
     by_visit = {
-        visit: pooled(visit)
+        visit: together(visit)
         for visit in scores[0].times_years
         if any(visit in each.by_visit for each in scores)
     }
@@ -201,23 +201,21 @@ def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring
     ]
     owners = [subject for subject, _ in calls]
     errors = [call.change_error_pct and abs(call.change_error_pct) for _, call in calls]
+    figures = pooled.fields(
+        correct_fraction=pooled.proportion([call.correct for _, call in calls], owners),
+        balanced_accuracy=pooled.statistic(balanced_accuracy, [c for _, c in calls], owners, 0, 1),
+        false_new_per_series=pooled.rate([each.false_new for each in scores], subjects),
+        false_lesions_per_series=pooled.rate([each.false_lesions for each in scores], subjects),
+        abs_change_error_pct_mean=pooled.mean(errors, owners, 0, per_lesion=True),
+    )
     return SeriesEvidence(
-        **dict(last),
+        **dict(last) | figures | {"undefined": last.undefined},
         scans=len(scores),
         subjects=len(set(subjects)),
-        false_new_per_series=last.false_new / len(scores),
-        false_lesions_per_series=last.false_lesions / len(scores),
         by_visit=by_visit,
         disturbed=sum(each.disturbed for each in scores),
         too_small=sum(each.too_small for each in scores),
         shortfall=sum((Counter(each.shortfall) for each in scores), Counter()),
-        intervals=intervals.present(
-            correct_fraction=intervals.proportion([call.correct for _, call in calls], owners),
-            balanced_accuracy=intervals.mean([s.balanced_accuracy for s in scores], subjects, 0, 1),
-            false_new_per_series=intervals.rate([s.false_new for s in scores], subjects),
-            false_lesions_per_series=intervals.rate([s.false_lesions for s in scores], subjects),
-            abs_change_error_pct_mean=intervals.mean(errors, owners, 0, per_lesion=True),
-        ),
     )
 
 

@@ -40,10 +40,16 @@ def change_pct(before_mm3: float | None, after_mm3: float | None) -> float | Non
     return 100 * (after_mm3 / before_mm3 - 1) if before_mm3 and after_mm3 is not None else None
 
 
+def balanced_accuracy(calls: Sequence[LesionCall]) -> float | None:
+    """The mean, over the fates that occur, of the share that was called correctly."""
+    lesions = Counter(each.fate for each in calls)
+    correct = Counter(each.fate for each in calls if each.correct)
+    return fmean(correct[fate] / count for fate, count in lesions.items()) if calls else None
+
+
 def tracking(calls: Sequence[LesionCall], false: Sequence[str], fragments: int) -> Tracking:
     """The figures of one follow-up. `false` holds what each false lesion was called."""
     by_fate = {fate: _tally([each for each in calls if each.fate == fate]) for fate in FATES}
-    shares = [each.correct_fraction for each in by_fate.values() if each.lesions]
     pairs: Counter[tuple[str, str]] = Counter((each.fate, each.call) for each in calls)
     errors = [abs(each.change_error_pct) for each in calls if each.change_error_pct is not None]
     whole = _tally(calls)
@@ -52,7 +58,7 @@ def tracking(calls: Sequence[LesionCall], false: Sequence[str], fragments: int) 
         undefined |= dict.fromkeys(("correct_fraction", "balanced_accuracy"), _NO_LESION)
     return Tracking(
         **whole.model_dump(include={"lesions", "correct", "missed", "correct_fraction"}),
-        balanced_accuracy=fmean(share or 0.0 for share in shares) if shares else None,
+        balanced_accuracy=balanced_accuracy(calls),
         false_lesions=len(false),
         false_new=sum(call == "new" for call in false),
         fragments=fragments,

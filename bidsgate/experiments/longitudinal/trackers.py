@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.outputs import check_newer_than_case
+from bidsgate.engine.outputs import check_current
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.experiments.longitudinal import tracker_outputs
 from bidsgate.experiments.longitudinal.masks import claims_from_masks
@@ -19,7 +19,6 @@ from bidsgate.experiments.longitudinal.tally import change_pct
 from bidsgate.imaging import Array
 from bidsgate.storage.files import require_file
 from bidsgate.storage.images import strip_extension
-from bidsgate.storage.launches import check_not_stale
 from bidsgate.storage.tables import index_rows
 
 Form = Literal["masks", "calls", "lesiontrack"]
@@ -34,8 +33,7 @@ def read_claims(
     visits = [visit.name for visit in sites.truth.visits]
     path = context.inputs.get("calls")
     if path:
-        check_not_stale(context.layout, path, series)
-        check_newer_than_case(context.layout, path, series)
+        check_current(context.layout, path, series)
     elif all(map(context.has_output, series.cases)) or not context.has_output(series):
         launched = not scoring.pred and not isinstance(
             context.outputs[series.base], MissingInputError

@@ -5,15 +5,15 @@ plan = draw(placement_map, standard(), rng)
 injected = apply(scan, plan)
 """
 
-from bidsgate.transforms.lesions.placement import Request, draw
+from bidsgate.transforms.lesions.placement import draw
 from bidsgate.transforms.lesions.placement_map import PlacementMap, build_placement_map
 from bidsgate.transforms.lesions.render import Injected, apply
-from bidsgate.transforms.lesions.requests import graded, realistic, standard
+from bidsgate.transforms.lesions.requests import LesionRequest, graded, realistic, standard
 
 __all__ = [
     "Injected",
+    "LesionRequest",
     "PlacementMap",
-    "Request",
     "apply",
     "build_placement_map",
     "draw",

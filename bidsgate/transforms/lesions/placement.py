@@ -3,37 +3,39 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import cache
 from itertools import islice, product
 
-import cc3d
 import numpy as np
 
 from bidsgate.imaging import Array
-from bidsgate.results.injection import LOCATIONS, LesionPlan, Location, PlannedLesion
-from bidsgate.transforms.lesions.placement_map import PlacementMap, boxed, flat
+from bidsgate.imaging.morphology import label
+from bidsgate.results.injection import LOCATIONS, LesionPlan, Location, PlannedLesion, Shape
+from bidsgate.transforms.lesions.placement_map import PlacementMap, flat
 from bidsgate.transforms.lesions.render import SOFT_MM, distinct_grids, render
-from bidsgate.transforms.lesions.search import Fit, Search
-from bidsgate.transforms.lesions.shapes import ShapeSource, ellipsoid, rounded
+from bidsgate.transforms.lesions.requests import LesionRequest
+from bidsgate.transforms.lesions.search import PlacedSolid, Region, Search
+from bidsgate.transforms.lesions.shapes import (
+    OpenShape,
+    ShapeSource,
+    boxed,
+    ellipsoid,
+    rounded,
+    yielding,
+)
 
-_SHAPES = 4  # tried at a location before the next location is
-_LAST_SHAPES = 60  # and before a lesion is given up
+# The shapes tried together, by their number: the later, the more a shape yields to its room.
+_AS_DRAWN, _FLATTER, _MOULDED = range(2), range(2, 5), range(5, 10)
 _TRIES_WHOLE = 4  # positions within which a label that falls into pieces is drawn again
 _TRIES_BRIGHT = 24  # and one that reaches half its contrast in no voxel
-
-
-@dataclass(frozen=True)
-class Request:
-    """A lesion that is wanted."""
-
-    volume_mm3: float
-    contrasts: dict[str, float]
+_ALIKE = 1.3  # the factor within which two volumes need about the same room
 
 
 def draw(
     placement_map: PlacementMap,
-    requests: Sequence[Request],
+    requests: Sequence[LesionRequest],
     rng: np.random.Generator,
     shapes: ShapeSource = ellipsoid,
     *,
@@ -41,25 +43,22 @@ def draw(
 ) -> LesionPlan:
     """Place the lesions that fit, over all four locations; the plan keeps the requests' order.
 
-    A lesion that reaches half its contrast in no voxel of some image is moved, unless
+    A lesion that reaches half its contrast in no voxel of the T1w or the FLAIR is moved, unless
     `keep_faint` is set or no position would do.
     """
     placer = _Placer(placement_map, rng, shapes, keep_faint)
     placed: dict[int, PlannedLesion] = {}
     turns: list[Location] = []
-    # Largest first, while there is room. Each run of four sizes is dealt one to a location.
+    # Largest first, while there is room. Each run of four sizes is dealt one to a location,
+    # whatever became of the larger ones, so that a location says nothing of size.
     for number in sorted(range(len(requests)), key=lambda n: -requests[n].volume_mm3):
-        request = requests[number]
         turns = turns or [LOCATIONS[n] for n in rng.permutation(4)]
-        seen = {lesion.location for lesion in placed.values()}
-        order = dict.fromkeys([turns.pop(), *(LOCATIONS[n] for n in rng.permutation(4))])
-        wanted = sorted(order, key=seen.__contains__) if placement_map.anatomy.has_locations else []
-        if lesion := placer.place(request, [*wanted, None]):
+        if lesion := placer.place(requests[number], turns.pop()):
             placed[number] = lesion
     return LesionPlan(
+        **dict(placement_map.intensities),
         requested=len(requests),
-        white_matter_medians=placement_map.white_matter_medians,
-        lesions=[placed[number] for number in sorted(placed)],
+        lesions=[placed[n] for n in sorted(placed) if not placer.only_fits_below(placed[n])],
     )
 
 
@@ -71,84 +70,111 @@ class _Placer:
         shapes: ShapeSource,
         keep_faint: bool,
     ) -> None:
-        self.placement_map, self.rng, self.shapes, self.keep_faint = (
-            placement_map,
-            rng,
-            shapes,
-            keep_faint,
-        )
-        self.search = Search(placement_map, rng)
+        self.map, self.rng, self.shapes, self.keep_faint = placement_map, rng, shapes, keep_faint
+        self.search, scan = Search(placement_map, rng), placement_map.scan
         self.grids = [
-            placement_map.scan.images[name].grid for name in distinct_grids(placement_map.scan)
+            scan.images[first].grid
+            for first, modalities in distinct_grids(scan).items()
+            if {scan.primary_modality, scan.structural_modality} & set(modalities)
         ]
-        self.taken: list[tuple[Fit, list[Array]]] = []
         self.voxel_mm = max(float(np.linalg.norm(grid.spacing_mm)) for grid in self.grids)
-        self.misfits: dict[tuple[int, Location | None], list[float]] = {}
+        self.taken: list[tuple[PlacedSolid, list[Array]]] = []
+        self.misfits: dict[tuple[Region, range, int], list[float]] = defaultdict(list)
+        self.largest_above_mm3, self.least_left_out_mm3 = 0.0, math.inf
+        # Only a mask that confines lesions to the posterior fossa leaves less room above it.
+        above = len(self.search.pool("supratentorial"))
+        self.balanced = placement_map.anatomy.has_locations and 2 * above > len(placement_map.free)
 
-    def place(self, request: Request, locations: Sequence[Location | None]) -> PlannedLesion | None:
-        """The lesion at the first of the locations that has room, as cautiously as it can be."""
-        # A location is worth the two safest zones; after that, safety alone counts.
-        safe = self.placement_map.cautions[:-1][:2]
-        others = self.placement_map.cautions[len(safe) :]
-        for location, caution in [*product(locations, safe), *product([None], others)]:
+    def place(self, request: LesionRequest, location: Location) -> PlannedLesion | None:
+        """The lesion at its location or else near it, as cautiously as it can be."""
+
+        @cache
+        def form(number: int) -> Shape | OpenShape:
+            drawn = self.shapes(request.volume_mm3, self.rng)
+            if number in _AS_DRAWN or isinstance(drawn, OpenShape) or drawn.outline:
+                return drawn
+            return yielding(drawn, self.rng, moulded=number in _MOULDED)
+
+        for attempt in self._attempts(location):
+            region, numbers, caution = attempt
             # A search that fails is the slowest kind, so it is not repeated for a like volume,
-            # except as the last resort.
-            misfits = self.misfits.setdefault((caution, location), [])
-            patience, shapes = (1, _SHAPES) if caution or location else (2, _LAST_SHAPES)
-            if sum(volume <= 1.3 * request.volume_mm3 for volume in misfits) >= patience:
+            # unless the shape yields, with which luck counts for more.
+            alike = sum(volume <= _ALIKE * request.volume_mm3 for volume in self.misfits[attempt])
+            if alike > 2 * (numbers == _MOULDED):
                 continue
-            forms = (self.shapes(request.volume_mm3, self.rng) for _ in range(shapes))
-            fits = (fit for form in forms for fit in self.search.fits(form, location, caution))
-            if best := self._best_of(fits):
+            places = (p for n in numbers for p in self.search.places(form(n), region, caution))
+            if best := self._best_of(places):
                 return self._take(request, *best)
-            misfits.append(request.volume_mm3)
+            self.misfits[attempt].append(request.volume_mm3)
+        self.least_left_out_mm3 = request.volume_mm3
         return None
 
-    def _best_of(self, fits: Iterator[Fit]) -> tuple[Fit, list[Array]] | None:
+    def only_fits_below(self, lesion: PlannedLesion) -> bool:
+        """Whether it would make its size stand for its location: its like had no room above."""
+        volume_mm3 = lesion.nominal_volume_mm3
+        no_room = _ALIKE * self.largest_above_mm3 < volume_mm3 >= self.least_left_out_mm3
+        return self.balanced and no_room and lesion.location == "infratentorial"
+
+    def _attempts(self, location: Location) -> Iterator[tuple[Region, range, int]]:
+        """A location is worth the two safest zones, and its side of the tentorium all of them.
+
+        No lesion goes below for lack of room above: in an old brain, all large ones would.
+        """
+        cautions = self.map.cautions
+        safe = cautions[:-1][:2]
+        side: Region = "supratentorial" if self.balanced else "anywhere"
+        if self.map.anatomy.has_locations:
+            yield from product([location], (_AS_DRAWN, _FLATTER), safe)
+        if self.balanced and location == "infratentorial":
+            yield from product([location], (_AS_DRAWN, _FLATTER), cautions[len(safe) : -1])
+        for some in (cautions[:-1], cautions[-1:]):
+            for caution in some:
+                yield from product([side], (_AS_DRAWN, _FLATTER), [caution])
+            yield from product([side], [_MOULDED], some)
+
+    def _best_of(self, places: Iterator[PlacedSolid]) -> tuple[PlacedSolid, list[Array]] | None:
         """The first that renders well, or else the least bad, with its label on each grid."""
         best, merit = None, (False, False)
-        for tried, fit in enumerate(islice(fits, _TRIES_BRIGHT), 1):
-            patches = [render(fit.solid, fit.centre_mm, fit.axes, grid) for grid in self.grids]
+        for tried, place in enumerate(islice(places, _TRIES_BRIGHT), 1):
+            patches = [render(place.solid, place.centre_mm, place.axes, g) for g in self.grids]
             labels = [patch.label for patch in patches]
-            if any(any(map(_touch, labels, others)) for others in self._labels_near(fit)):
+            if any(any(map(_touch, labels, others)) for others in self._labels_near(place)):
                 continue
             bright = self.keep_faint or all(patch.reaches_half for patch in patches)
-            whole = _is_one_piece(labels[0])
+            whole = label(boxed(labels[0], 0)[0], 18)[1] == 1
             if best is None or (bright, whole) > merit:
-                best, merit = (fit, labels), (bright, whole)
+                best, merit = (place, labels), (bright, whole)
             # Thick slices cut most branching lesions into pieces, as they do real ones.
             if merit[0] and (merit[1] or tried >= _TRIES_WHOLE):
                 break
         return best
 
-    def _labels_near(self, fit: Fit) -> Iterator[list[Array]]:
-        reach_mm = math.hypot(*fit.solid.shape.reach_mm) + 2 * (self.voxel_mm + SOFT_MM)
+    def _labels_near(self, place: PlacedSolid) -> Iterator[list[Array]]:
+        reach_mm = math.hypot(*place.solid.shape.reach_mm) + 2 * (self.voxel_mm + SOFT_MM)
         for other, labels in self.taken:
-            apart_mm = math.dist(fit.centre_mm, other.centre_mm)
+            apart_mm = math.dist(place.centre_mm, other.centre_mm)
             if apart_mm < reach_mm + math.hypot(*other.solid.shape.reach_mm):
                 yield labels
 
-    def _take(self, request: Request, fit: Fit, labels: list[Array]) -> PlannedLesion:
-        self.taken.append((fit, labels))
-        self.search.occupy(fit)
-        placement_map = self.placement_map
-        height = (fit.centre_mm[2] - placement_map.bottom_mm) / (
-            placement_map.top_mm - placement_map.bottom_mm
-        )
+    def _take(
+        self, request: LesionRequest, place: PlacedSolid, labels: list[Array]
+    ) -> PlannedLesion:
+        self.taken.append((place, labels))
+        self.search.occupy(place)
+        location = self.map.location(place.voxel, place.body)
+        if location != "infratentorial":
+            self.largest_above_mm3 = max(self.largest_above_mm3, request.volume_mm3)
+        height = (place.centre_mm[2] - self.map.bottom_mm) / (self.map.top_mm - self.map.bottom_mm)
         return PlannedLesion(
-            centre_mm=rounded(fit.centre_mm),
-            axes=rounded(fit.axes),
+            centre_mm=rounded(place.centre_mm),
+            axes=rounded(place.axes),
             nominal_volume_mm3=request.volume_mm3,
             height=round(float(np.clip(height, 0, 1)), 4),
-            depth_mm=round(float(flat(placement_map.anatomy.depth_mm.data)[fit.voxel]), 2),
-            location=placement_map.location(fit.voxel, fit.body),
+            depth_mm=round(float(flat(self.map.anatomy.depth_mm.data)[place.voxel]), 2),
+            location=location,
             contrasts=request.contrasts,
-            shape=fit.solid.shape,
+            shape=place.solid.shape,
         )
-
-
-def _is_one_piece(label: Array) -> bool:
-    return cc3d.connected_components(boxed(label, 0)[0], connectivity=18).max() == 1
 
 
 def _touch(first: Array, second: Array) -> bool:

@@ -11,7 +11,14 @@ import numpy as np
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid, Image, Scan
 from bidsgate.results.base import Point
-from bidsgate.results.injection import InjectedLesion, LesionPlan, PlannedLesion, Rows, Site
+from bidsgate.results.injection import (
+    InjectedLesion,
+    Intensities,
+    LesionPlan,
+    PlannedLesion,
+    Rows,
+    Site,
+)
 from bidsgate.transforms.lesions.solids import Solid, lattice_points, single
 
 SOFT_MM = 1.0  # the field falls from 1 to 0 over this much either side of the surface
@@ -113,8 +120,17 @@ def distinct_grids(scan: Scan) -> dict[str, list[str]]:
     return groups
 
 
+def has_signal(values: Array, modality: str, intensities: Intensities) -> Array:
+    """Which of an image's values are not the padding around a slab, or a mask's filling."""
+    zero = intensities.zeros.get(modality, -np.inf)
+    return (values > zero) & (values != intensities.fills.get(modality, np.nan))
+
+
 def apply(scan: Scan, plan: LesionPlan) -> Injected:
-    """The scan with the plan's lesions. Every voxel away from them keeps its value exactly."""
+    """The scan with the plan's lesions. Every voxel away from them keeps its value exactly.
+
+    An image that covers part of the head shows as much of each lesion as lies within it.
+    """
     for known in (plan.white_matter_medians, *(lesion.contrasts for lesion in plan.lesions)):
         if absent := sorted(scan.images.keys() - known.keys()):
             raise DataError(f"the plan has no contrast for the {absent[0]}; it is another scan's")
@@ -126,17 +142,22 @@ def apply(scan: Scan, plan: LesionPlan) -> Injected:
         changed = {name: np.array(scan.images[name].data, order="F") for name in modalities}
         for index, (lesion, solid) in enumerate(zip(plan.lesions, solids, strict=True), 1):
             patch = render(solid, lesion.centre_mm, lesion.axes, grid)
-            if not len(patch.voxels):
-                raise DataError(f"lesion {index} lies outside the {first}; the plan is not its own")
+            if first == scan.primary_modality:
+                if not len(patch.voxels):
+                    raise DataError(
+                        f"lesion {index} lies outside the {first}; the plan is not its own"
+                    )
+                measured.append(_measure(index, lesion, patch, scan))
             where = tuple(patch.voxels.T)
             for name, data in changed.items():
-                before = data[where]
-                step = lesion.contrasts[name] * plan.white_matter_medians[name]
-                # A magnitude image has no negative values for a dark lesion to reach.
-                data[where] = np.maximum(before + step * patch.weights, np.minimum(before, 0))
-            label_map[tuple(patch.label.T)] = index
-            if first == scan.primary_modality:
-                measured.append(_measure(index, lesion, patch, scan))
+                before, zero = data[where], plan.zeros.get(name, 0.0)
+                step = lesion.contrasts[name] * (plan.white_matter_medians[name] - zero)
+                # There is nothing below the true zero for a dark lesion to reach.
+                after = np.maximum(before + step * patch.weights, np.minimum(before, zero))
+                data[where] = np.where(has_signal(before, name, plan), after, before)
+            # A lesion that only grazes the end of a slab is not a faint lesion within it.
+            if patch.reaches_half or grid.contains(np.array(lesion.centre_mm)):
+                label_map[tuple(patch.label.T)] = index
         for name, data in changed.items():
             images[name] = scan.images[name].with_data(data)
             labels[name] = scan.images[name].with_data(label_map)

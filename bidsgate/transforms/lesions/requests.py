@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import cycle, islice
 from statistics import NormalDist
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from bidsgate.imaging import Array
 from bidsgate.settings.lesions import FLAIR_CONTRAST, T1_CONTRAST
-from bidsgate.transforms.lesions.placement import Request
 
 VOLUMES_MM3 = (30.0, 80.0, 200.0, 600.0, 1500.0)
 
@@ -26,23 +26,36 @@ _PER_FLAIR = {
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def standard(count: int = 12, flair: float | None = None, t1: float | None = None) -> list[Request]:
-    """Lesions of one contrast that cycle through five volumes."""
+@dataclass(frozen=True)
+class LesionRequest:
+    """A lesion that is wanted."""
+
+    volume_mm3: float
+    contrasts: dict[str, float]
+
+
+def standard(
+    count: int = 12,
+    flair: float | None = None,
+    t1: float | None = None,
+    volumes_mm3: tuple[float, ...] = VOLUMES_MM3,
+) -> list[LesionRequest]:
+    """Lesions of one contrast that cycle through some volumes."""
     flair, t1 = FLAIR_CONTRAST if flair is None else flair, T1_CONTRAST if t1 is None else t1
     contrasts = _contrasts(flair, t1, _FITTED_MM3[0])
-    return [Request(volume, contrasts) for volume in islice(cycle(VOLUMES_MM3), count)]
+    return [LesionRequest(volume, contrasts) for volume in islice(cycle(volumes_mm3), count)]
 
 
 def realistic(
     count: int, rng: np.random.Generator, flair: float | None = None, t1: float | None = None
-) -> list[Request]:
+) -> list[LesionRequest]:
     """The same volumes, with the contrasts that are not given drawn like those of real lesions."""
     requests = []
     ranks = 0.01 + 0.98 * _spread(count, rng)
     for volume, rank in zip(cycle(VOLUMES_MM3), ranks):
         drawn = _at(volume, _CORE_FLAIR) * np.exp(_CORE_SPREAD * NormalDist().inv_cdf(rank))
         core = round(float(drawn), 4) if flair is None else flair
-        requests.append(Request(volume, _contrasts(core, t1, volume)))
+        requests.append(LesionRequest(volume, _contrasts(core, t1, volume)))
     return requests
 
 
@@ -51,16 +64,13 @@ def graded(
     volumes_mm3: tuple[float, ...],
     contrasts: tuple[float, ...],
     rng: np.random.Generator,
-) -> list[Request]:
-    """Lesions spread evenly over two ranges, by the logarithm of volume and by FLAIR contrast.
-
-    They come smallest first, and every k-th of them is spread evenly too.
-    """
+) -> list[LesionRequest]:
+    """Lesions spread evenly over a range of log volume and one of FLAIR contrast."""
     low, high = np.log(volumes_mm3)
     volumes = np.exp(low + (high - low) * (np.arange(count) + rng.random(count)) / count)
     cores = contrasts[0] + (contrasts[1] - contrasts[0]) * _spread(count, rng)
     return [
-        Request(round(volume, 2), _contrasts(round(core, 4), None, volume))
+        LesionRequest(round(volume, 2), _contrasts(round(core, 4), None, volume))
         for volume, core in zip(volumes.tolist(), cores.tolist(), strict=True)
     ]
 

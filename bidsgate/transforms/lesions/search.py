@@ -6,107 +6,130 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 
 from bidsgate.imaging import Array
+from bidsgate.imaging.morphology import dilate
 from bidsgate.results.injection import Location, Shape
 from bidsgate.transforms.lesions import placement_map as zone
 from bidsgate.transforms.lesions.placement_map import (
     PlacementMap,
-    boxed,
     flat,
     from_random_start,
-    grown,
     scattered,
     strides,
 )
-from bidsgate.transforms.lesions.render import SOFT_MM, distances_in_box, render
-from bidsgate.transforms.lesions.shapes import Cloud, random_axes
-from bidsgate.transforms.lesions.solids import Solid, lattice_points
+from bidsgate.transforms.lesions.render import distances_in_box, render
+from bidsgate.transforms.lesions.shapes import OpenShape, boxed, principal_axes, random_axes
+from bidsgate.transforms.lesions.solids import Solid
 
-_TURNS = 6  # directions tried for one shape
+Region = Location | Literal["supratentorial", "anywhere"]
+
+_TURNS = 5  # directions tried for one shape
 _CANDIDATES = 20_000  # centres tried for one direction, at most
 _POSITIONS = 2  # of those that fit, offered before another direction is tried
 _BODY_MM = 0.2  # a voxel whose centre is this near the surface counts as the lesion's
 _POINTS_AWAY = np.cos(np.radians(35))
 
-# The zones that a lesion must touch, and those that it must not. `None` is anywhere.
-_RULES: dict[Location | None, tuple[int, int]] = {
-    "periventricular": (zone.BY_VENTRICLE, 0),
-    "juxtacortical": (zone.BY_CORTEX, zone.NEAR_VENTRICLE),
-    "deep": (0, zone.NEAR_VENTRICLE | zone.NEAR_CORTEX),
+# The zones that a lesion must touch, and those that it must not.
+_RULES: dict[Region, tuple[int, int]] = {
+    "periventricular": (zone.BY_VENTRICLE, zone.BELOW),
+    "juxtacortical": (zone.BY_CORTEX, zone.BELOW | zone.NEAR_VENTRICLE),
+    "deep": (0, zone.BELOW | zone.NEAR_VENTRICLE | zone.NEAR_CORTEX),
+    "supratentorial": (0, zone.BELOW),
     "infratentorial": (0, 0),
-    None: (0, 0),
+    "anywhere": (0, 0),
 }
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A solid that lies wholly in free white matter."""
+class PlacedSolid:
+    """A solid that lies wholly in free white matter. Voxels are those of the placement map."""
 
     solid: Solid
     axes: Array
     centre_mm: Array
     voxel: int
-    """Of the ground, at the centre."""
+    """That of its centre."""
     body: Array
-    """The ground's voxels that it holds."""
+    """The voxels that it holds."""
 
 
 class Search:
-    """The ground of one case, which fills up as lesions are placed."""
+    """The white matter of one case, which fills up as lesions are placed."""
 
     def __init__(self, placement_map: PlacementMap, rng: np.random.Generator) -> None:
-        self.placement_map, self.grid, self.rng = placement_map, placement_map.grid, rng
-        self.zones = placement_map.zones.copy(order="F")
-        self._steps = np.ravel([strides(self.grid.shape), -strides(self.grid.shape)])
-        self._rooms: dict[tuple[Location | None, int, int], Array] = {}
+        self.map, self.grid, self.rng = placement_map, placement_map.grid, rng
+        self._zones = flat(placement_map.zones).copy()
+        self._strides = strides(self.grid.shape)
+        self._rooms: dict[tuple[Region, int, int], Array] = {}
 
-    def fits(self, form: Shape | Cloud, location: Location | None, caution: int) -> Iterator[Fit]:
-        """Some random places and directions at a location, outside the zones of `caution`."""
-        needed, barred = _RULES[location]
-        barred |= caution
-        solid = Solid(form.core if isinstance(form, Cloud) else form)
+    def places(
+        self, form: Shape | OpenShape, region: Region, caution: int
+    ) -> Iterator[PlacedSolid]:
+        """Some random places and directions in a region, outside the zones of `caution`."""
+        needed, barred = _RULES[region]
+        barred |= caution | zone.BLOCKED
+        solid = Solid(form.core if isinstance(form, OpenShape) else form)
+        longest_mm, _, shortest_mm = solid.shape.semi_axes_mm
         # An ellipsoid holds a ball around the voxel of its centre, whichever way it is turned.
-        radius = 0 if solid.shape.outline else int(max(solid.shape.semi_axes_mm[2] - 0.7, 0))
-        pool = self._room(location, barred, radius)
+        radius = 0 if solid.shape.outline else int(max(shortest_mm - 0.7, 0))
+        pool = self._room(region, barred, radius)
         plain = isinstance(form, Shape) and form.outline is None
-        away = location == "periventricular" and not plain
-        for _ in range(_TURNS if len(pool) else 0):
-            longest = (
-                self._outward(from_random_start(self._lining, 1, self.rng))[0] if away else None
-            )
-            axes = random_axes(self.rng, longest)
-            # A core need only come near what the whole lesion must touch.
-            rule = (needed * zone.WIDER if isinstance(form, Cloud) else needed), barred
-            least_depth_mm = solid.shape.semi_axes_mm[0] if plain else 0
-            found = self._positions(solid, axes, pool, rule, least_depth_mm, away)
-            for fit in islice(found, _POSITIONS):
-                whole = (
-                    self._carved(form, fit, (needed, barred), away)
-                    if isinstance(form, Cloud)
-                    else fit
-                )
-                if whole:
+        away = region == "periventricular" and bool(form.texture)
+        # A core need only come near what the whole lesion must touch.
+        rule = (needed * zone.WIDER if isinstance(form, OpenShape) else needed), barred
+        for turn in range(_TURNS if len(pool) else 0):
+            if away:
+                lining = from_random_start(self._lining, 1, self.rng)
+                axes = random_axes(self.rng, self._outward(lining)[0])
+            else:
+                axes = self._along(pool, barred, longest_mm) if turn else random_axes(self.rng)
+            found = self._positions(solid, axes, pool, rule, longest_mm if plain else 0, away)
+            for place in islice(found, _POSITIONS):
+                if isinstance(form, Shape):
+                    yield place
+                elif whole := self._grown(form, place, (needed, barred), away):
                     yield whole
 
-    def occupy(self, fit: Fit) -> None:
+    def occupy(self, place: PlacedSolid) -> None:
         """Keep later lesions away from this one."""
-        voxels = np.transpose(np.unravel_index(fit.body, self.grid.shape, order="F"))
+        voxels = np.transpose(np.unravel_index(place.body, self.grid.shape, order="F"))
         mask, corner = boxed(voxels, 6)
+        zones = self._zones.reshape(self.grid.shape, order="F")
+        part = zones[tuple(map(slice, np.maximum(corner, 0), corner + mask.shape))]
+        start = np.maximum(-corner, 0)
         # 4 mm keeps the soft edges apart, and 6 mm the default margins of scoring too.
         for bit in (0, zone.BLOCKED, zone.CROWDED):
-            mask = grown(mask, 2)
-            around = np.clip(np.argwhere(mask) + corner, 0, np.array(self.grid.shape) - 1)
-            self.zones[tuple(around.T)] |= bit
+            mask = dilate(mask, 2)
+            part |= mask[tuple(map(slice, start, start + part.shape))] * np.uint16(bit)
 
-    def _room(self, location: Location | None, barred: int, radius: int) -> Array:
+    def pool(self, region: Region) -> Array:
+        """The voxels that a centre is drawn from."""
+        free, (needed, barred) = self.map.free, _RULES[region]
+        if region == "infratentorial":
+            return free[flat(self.map.anatomy.infratentorial.data)[free]]
+        zones = flat(self.map.zones)[free]
+        return free[zones & barred == 0] if (zones & needed == needed).any() else free[:0]
+
+    def _room(self, region: Region, barred: int, radius: int) -> Array:
         """The centres that had room for six points of a ball when they were first asked for."""
-        if (key := (location, barred, radius)) not in self._rooms:
-            pool = self._room(location, barred, radius - 1) if radius else self._pools[location]
-            self._rooms[key] = self._clear(pool, radius * self._steps, 0, barred)
+        if (key := (region, barred, radius)) not in self._rooms:
+            pool = self._room(region, barred, radius - 1) if radius else self.pool(region)
+            steps = np.r_[self._strides, -self._strides] * radius if radius else np.zeros(1, int)
+            self._rooms[key] = self._clear(pool, steps, 0, barred)
         return self._rooms[key]
+
+    def _along(self, pool: Array, barred: int, radius_mm: float) -> Array:
+        """The principal axes of the room around some centre, in which a long shape fits best."""
+        (centre,) = from_random_start(pool, 1, self.rng)
+        steps = np.rint(self.rng.normal(0, 0.6 * radius_mm + 1, (400, 3))).astype(int)
+        steps = steps[self._zones.take(centre + steps @ self._strides, mode="clip") & barred == 0]
+        if len(steps) < 8:
+            return random_axes(self.rng)
+        return np.round(principal_axes(steps @ self.grid.affine[:3, :3].T.round(4))[1], 6)
 
     def _positions(
         self,
@@ -116,7 +139,7 @@ class Search:
         rule: tuple[int, int],
         least_depth_mm: float,
         away: bool,
-    ) -> Iterator[Fit]:
+    ) -> Iterator[PlacedSolid]:
         """One sub-voxel offset is drawn, so that the solid covers the same pattern of voxels
         wherever it is put, and thousands of places can be tried by look-ups alone."""
         grid = self.grid
@@ -128,101 +151,64 @@ class Search:
             voxels, points = middle[None], np.zeros((3, 1))
         # Far voxels first, in no order among themselves: they rule out most places.
         remote = np.linalg.norm(points, axis=0) * (1 + np.arange(len(voxels)) * 0.618 % 1)
-        pattern = (voxels[np.argsort(-remote)] - middle) @ strides(grid.shape)
+        pattern = (voxels[np.argsort(-remote)] - middle) @ self._strides
         order = from_random_start(pool, _CANDIDATES, self.rng)
         tried, batch = 0, 256
         while tried < len(order):
             centres = self._clear(order[tried : tried + batch], pattern, *rule)
-            tried, batch = tried + batch, 4 * batch
-            centres = centres[
-                flat(self.placement_map.anatomy.depth_mm.data)[centres] > least_depth_mm
-            ]
-            if not len(centres):
-                continue
-            if away:
-                centres = centres[:200]
+            tried, batch = tried + batch, 8 * batch
+            centres = centres[flat(self.map.anatomy.depth_mm.data)[centres] > least_depth_mm]
+            if away and len(centres := centres[:100]):
                 centres = centres[np.abs(self._outward(centres) @ axes[0]) > _POINTS_AWAY]
-            positions = np.round(self.placement_map.positions_mm(centres) + shift_mm, 4)
-            shown = self._in_view(positions, solid)
-            for centre, position in zip(centres[shown], positions[shown], strict=True):
-                yield Fit(solid, axes, position, centre, centre + pattern)
+            for centre in centres:
+                position = np.round(self.map.positions_mm(centre) + shift_mm, 4)
+                yield PlacedSolid(solid, axes, position, centre, centre + pattern)
 
     def _clear(self, centres: Array, pattern: Array, needed: int, barred: int) -> Array:
         """The centres at which the pattern touches the needed zones, and no barred one."""
-        zones, touched = flat(self.zones), np.zeros(len(centres), self.zones.dtype)
-        done = 0
+        touched, done = np.zeros(len(centres), self._zones.dtype), 0
         while done < len(pattern) and len(centres):
-            part = pattern[done : done + max(3, done)]
-            touched |= np.bitwise_or.reduce(zones.take(part[:, None] + centres, mode="clip"))
-            kept = touched & (zone.BLOCKED | barred) == 0
+            part = pattern[done : done + max(3, done, 4000 // len(centres))]
+            touched |= np.bitwise_or.reduce(self._zones.take(part[:, None] + centres, mode="clip"))
+            kept = np.flatnonzero(touched & barred == 0)
             centres, touched, done = centres[kept], touched[kept], done + len(part)
         return centres[touched & needed == needed]
 
-    def _carved(self, cloud: Cloud, core: Fit, rule: tuple[int, int], away: bool) -> Fit | None:
+    def _grown(
+        self, form: OpenShape, core: PlacedSolid, rule: tuple[int, int], away: bool
+    ) -> PlacedSolid | None:
         """The whole lesion, grown around its core through the free white matter."""
-        grid, shape, (needed, barred) = self.grid, cloud.field.shape, rule
-        steps = grid.inverse[:3, :3] @ core.axes.T * cloud.voxel_mm
-        first = grid.to_voxels(core.centre_mm) - steps @ (np.array(shape) - 1) / 2
-        voxels = np.rint(lattice_points(shape, steps, first)).astype(np.intp)
-        zones = flat(self.zones)[np.ravel_multi_index(tuple(voxels), grid.shape, "clip", "F")]
-        allowed = (zones & (zone.BLOCKED | barred) == 0).reshape(shape, order="F")
-        if not (carved := cloud.carved(allowed, self.rng)):
+        grid, (needed, barred) = self.grid, rule
+        voxels = form.points_mm @ (core.axes @ grid.inverse[:3, :3].T)
+        voxels += grid.to_voxels(core.centre_mm)
+        zones = self._zones.take((np.rint(voxels) @ self._strides).astype(np.intp), mode="clip")
+        if not (closed := form.closed(zones & barred == 0, zones & needed == needed)):
             return None
-        solid, axes = Solid(carved[0]), np.round(carved[2] @ core.axes, 6)
-        centre_mm = np.round(core.centre_mm + carved[1] @ core.axes, 4)
-        # The label, which may close over a notch that was carved out.
-        body = render(solid, centre_mm, axes, grid).label @ strides(grid.shape)
-        voxel = np.rint(grid.to_voxels(centre_mm)).astype(int) @ strides(grid.shape)
-        touched = np.bitwise_or.reduce(flat(self.zones)[body])
-        if touched & (needed | zone.BLOCKED) != needed or not self._in_view(centre_mm[None], solid):
-            return None
+        shape, centroid_mm = closed
+        assert shape.outline
+        axes = np.round(shape.outline.axes @ core.axes, 6)
+        centre_mm = np.round(core.centre_mm + centroid_mm @ core.axes, 4)
+        voxel = np.rint(grid.to_voxels(centre_mm)).astype(int) @ self._strides
         if away and abs(self._outward(voxel[None])[0] @ axes[0]) < 0.7:
             return None
-        return Fit(solid, axes, centre_mm, voxel, body)
-
-    def _in_view(self, positions_mm: Array, solid: Solid) -> Array:
-        """Whether every image shows the whole lesion."""
-        shown = np.ones(len(positions_mm), bool)
-        for image in self.placement_map.scan.images.values():
-            margin = (max(solid.shape.reach_mm) + SOFT_MM) / image.grid.spacing_mm
-            half = np.array(image.grid.shape) / 2
-            apart = np.abs(image.grid.to_voxels(positions_mm) + 0.5 - half)
-            shown &= (apart < half - margin).all(axis=1) & (image.at(positions_mm) != 0)
-        return shown
-
-    @cached_property
-    def _pools(self) -> dict[Location | None, Array]:
-        """The voxels that a centre is drawn from."""
-        free = self.placement_map.free
-        if not self.placement_map.anatomy.has_locations:
-            return {None: free}
-        below = flat(self.placement_map.anatomy.infratentorial.data)[free]
-        above = free[~below]
-        zones = flat(self.placement_map.zones)[above]
-        return {
-            "periventricular": above if (zones & zone.BY_VENTRICLE).any() else above[:0],
-            "juxtacortical": above,
-            "deep": above[zones & _RULES["deep"][1] == 0],
-            "infratentorial": free[below],
-            None: free,
-        }
+        # The label, which may close over a notch that was left out.
+        body = render(solid := Solid(shape), centre_mm, axes, grid).label @ self._strides
+        if np.bitwise_or.reduce(self._zones[body]) & (needed | zone.BLOCKED) != needed:
+            return None
+        return PlacedSolid(solid, axes, centre_mm, voxel, body)
 
     @cached_property
     def _lining(self) -> Array:
         """The free voxels beside the ventricles."""
-        return self.placement_map.free[
-            flat(self.placement_map.zones)[self.placement_map.free] & zone.BY_VENTRICLE > 0
-        ]
+        return self.map.free[flat(self.map.zones)[self.map.free] & zone.BY_VENTRICLE > 0]
 
     @cached_property
     def _ventricles_mm(self) -> Array:
-        return self.placement_map.positions_mm(
-            scattered(self.placement_map.anatomy.ventricles.data, 1000)
-        )
+        return self.map.positions_mm(scattered(self.map.anatomy.ventricles.data, 500))
 
     def _outward(self, centres: Array) -> Array:
         """Unit vectors from the nearest stretch of ventricle to each centre."""
-        positions, ventricles = self.placement_map.positions_mm(centres), self._ventricles_mm
+        positions, ventricles = self.map.positions_mm(centres), self._ventricles_mm
         squares = (positions**2).sum(axis=1)[:, None] + (ventricles**2).sum(axis=1)
         apart_mm = np.sqrt(np.abs(squares - 2 * positions @ ventricles.T))
         nearest = apart_mm < apart_mm.min(axis=1, keepdims=True) + 3

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import cc3d
 import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.axis_aligned import axis_aligned, lattice, regrid
+from bidsgate.imaging.filters import Separable
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.morphology import label
 from bidsgate.results.injection import Outline, Shape, Wave
 from bidsgate.transforms.lesions.solids import pack, single
 
@@ -24,60 +25,92 @@ _ROUGHNESS = (0.22, 0.21, 0.235, 0.42, 1.0, 0.9)  # in radii of the envelope
 _ROUGHNESS_SPREAD, _ROUGHEST = 0.55, 1.4
 _GRAIN_MM = (0.6, 0.75, 0.9, 1.0, 1.05, 1.15)  # the σ that smooths the noise
 
-_CARVED_FROM_MM3 = 150
-_CORE = 0.55  # of the envelope's axes
+_FLATTEST = 1.999  # an ellipsoid's longest axis over its shortest
+_OPEN_FROM_MM3 = 150
+_CORE = 0.4  # of the envelope's axes
+_SPARE = 5  # times its volume, within which an open shape may grow
 _TEXTURE_SD, _TEXTURE_WAVES, _TEXTURE_MM = 0.16, 6, (5.0, 16.0)
 _LIBRARY_MM3 = (3.0, 10_000.0)  # a smaller piece has no shape; a larger one is many lesions
 _LIBRARY_CHOICE = 8
 
 
 @dataclass(frozen=True)
-class Cloud:
-    """A large irregular lesion whose outline is still open: it is the highest part of a field.
+class OpenShape:
+    """A large lesion whose outline is still open: it is the highest part of a field.
 
     Few places have room for such a shape as it was drawn. So only its core must fit, and the rest
     grows around whatever is in the way, as a real lesion does.
     """
 
-    field: Array
+    voxels: Array
+    """Those of the field that it may take (N×3, from the field's middle), highest first."""
     voxel_mm: float
-    volume_mm3: float
+    count: float
+    """How many it takes."""
     core: Shape
+    texture: list[Wave]
 
-    def carved(self, allowed: Array, rng: np.random.Generator) -> tuple[Shape, Array, Array] | None:
-        """The shape within some of the field's voxels, with its centroid (in millimetres from the
-        field's middle) and its axes among the field's; `None` if those voxels hold none."""
-        wanted = count = _solid_mm3(self.volume_mm3) / self.voxel_mm**3
-        field = np.where(allowed, self.field, self.field.min())
+    @classmethod
+    def of(
+        cls, field: Array, voxel_mm: float, semi_axes_mm: Array, texture: list[Wave]
+    ) -> OpenShape:
+        """With the volume of the ellipsoid that is its envelope."""
+        count = _solid_mm3(4 / 3 * np.pi * semi_axes_mm.prod()) / voxel_mm**3
+        values, spare = -field.ravel(order="F"), min(round(_SPARE * count), field.size - 1)
+        highest = np.flatnonzero(values <= np.partition(values, spare)[spare])
+        highest = highest[np.argsort(values[highest], kind="stable")]
+        voxels = np.transpose(np.unravel_index(highest, field.shape, order="F"))
+        core = _plain(semi_axes_mm * _CORE)
+        return cls(voxels - np.array(field.shape) // 2, voxel_mm, count, core, texture)
+
+    @property
+    def points_mm(self) -> Array:
+        return self.voxels * self.voxel_mm
+
+    def closed(self, allowed: Array, wanted: Array) -> tuple[Shape, Array] | None:
+        """The shape in the allowed voxels, with its centroid in millimetres from the field's
+        middle; `None` unless they hold one that has some of the wanted voxels."""
+        voxels, wanted, count = self.voxels[allowed], wanted[allowed], self.count
         for _ in range(4):
-            mask = _highest(field, count)
-            share = np.count_nonzero(mask) / wanted
-            if share < 0.6 or mask[1:-1, 1:-1, 1:-1].sum() < 0.995 * share * wanted:
+            if count > len(voxels) or not wanted[: round(1.2 * count)].any():
+                break
+            mask, corner = boxed(voxels[: round(count)], 0)
+            mask = _largest_piece(mask)
+            share = np.count_nonzero(mask) / self.count
+            if share < 0.6:
                 break
             if abs(share - 1) < 0.02:
                 centroid = np.argwhere(mask).mean(axis=0)
                 if not mask[tuple(np.rint(centroid).astype(int))]:
                     break
-                shape = _shape_of(mask, self.voxel_mm, rng)
-                assert shape.outline
-                middle = (np.array(mask.shape) - 1) / 2
-                return shape, (centroid - middle) * self.voxel_mm, np.array(shape.outline.axes)
+                shape = _shape_of(mask, self.voxel_mm, self.texture)
+                return shape, (centroid + corner) * self.voxel_mm
             count /= share
         return None
 
 
-ShapeSource = Callable[[float, np.random.Generator], Shape | Cloud]
+ShapeSource = Callable[[float, np.random.Generator], Shape | OpenShape]
 """(volume_mm3, rng)"""
 
 
 def ellipsoid(volume_mm3: float, rng: np.random.Generator) -> Shape:
     """An ellipsoid whose longest axis is 1 to 2 times its shortest."""
-    longest = rng.uniform(1, 2)
-    semi_axes = rounded(_semi_axes_mm(volume_mm3, longest, rng.uniform(1, longest)))
-    return Shape(semi_axes_mm=semi_axes, reach_mm=semi_axes)
+    longest = rng.uniform(1, _FLATTEST)
+    return _plain(_semi_axes_mm(volume_mm3, longest, rng.uniform(1, longest)))
 
 
-def irregular(volume_mm3: float, rng: np.random.Generator) -> Shape | Cloud:
+def yielding(shape: Shape, rng: np.random.Generator, moulded: bool) -> Shape | OpenShape:
+    """For an ellipsoid without room: the flattest that could have been drawn, which fits a sheet of
+    white matter best; or, `moulded`, one that also bends around what is in its way."""
+    volume_mm3 = 4 / 3 * np.pi * np.prod(shape.semi_axes_mm)
+    semi_axes = _semi_axes_mm(volume_mm3, _FLATTEST, rng.uniform(1.3, _FLATTEST))
+    if not moulded:
+        return _plain(semi_axes)
+    voxel_mm = _voxel_mm(volume_mm3)
+    return OpenShape.of(-_squared_radii(semi_axes, 1.8, voxel_mm), voxel_mm, semi_axes, [])
+
+
+def irregular(volume_mm3: float, rng: np.random.Generator) -> Shape | OpenShape:
     """An ellipsoid eaten into and grown out by smooth noise, the more so the larger it is."""
 
     def fitted(values: tuple[float, ...]) -> float:
@@ -91,18 +124,13 @@ def irregular(volume_mm3: float, rng: np.random.Generator) -> Shape | Cloud:
     ragged = spread(_ROUGHNESS_SPREAD)  # a ragged lesion has both deeper and finer notches
     roughness = min(fitted(_ROUGHNESS) * ragged, _ROUGHEST)
     voxel_mm = _voxel_mm(volume_mm3)
-    halves = np.ceil(semi_axes * np.sqrt(1.4 + 4.5 * roughness) / voxel_mm).astype(int)
-    x, y, z = np.ix_(
-        *(np.arange(-n, n + 1) * voxel_mm / a for n, a in zip(halves, semi_axes, strict=True))
-    )
-    radius = np.sqrt(x**2 + y**2 + z**2)
-    noise = _smooth_noise(radius.shape, fitted(_GRAIN_MM) / ragged**0.4 / voxel_mm, rng)
+    squares = _squared_radii(semi_axes, np.sqrt(1.4 + 4.5 * roughness), voxel_mm)
+    noise = _smooth_noise(squares.shape, fitted(_GRAIN_MM) / ragged**0.4 / voxel_mm, rng)
     # The square makes the envelope steeper outside, so that no arm reaches the lattice's edge.
-    field = single(roughness * noise - radius**2 / 2)
-    if volume_mm3 < _CARVED_FROM_MM3:
+    field = np.float32(roughness) * noise - squares / 2
+    if volume_mm3 < _OPEN_FROM_MM3:
         return _scaled(_highest(field, volume_mm3 / voxel_mm**3), volume_mm3, rng)
-    core = rounded(semi_axes * _CORE)
-    return Cloud(field, voxel_mm, volume_mm3, Shape(semi_axes_mm=core, reach_mm=core))
+    return OpenShape.of(field, voxel_mm, semi_axes, _texture(rng))
 
 
 class Library:
@@ -140,9 +168,39 @@ def random_axes(rng: np.random.Generator, first: Array | None = None) -> Array:
     return np.round((axes * np.where(np.diag(triangle) < 0, -1, 1)).T, 6)
 
 
+def principal_axes(points: Array) -> tuple[Array, Array]:
+    """The variances of unit cubes at some points (N×3) along their axes, and those axes as rows;
+    the longest comes first."""
+    centred = points - points.mean(axis=0)
+    variances, directions = np.linalg.eigh(centred.T @ centred / len(points) + np.eye(3) / 12)
+    axes = directions.T[::-1]
+    return variances[::-1], axes * np.sign(axes[range(3), np.abs(axes).argmax(axis=1)])[:, None]
+
+
+def boxed(voxels: Array, margin: int) -> tuple[Array, Array]:
+    """Voxels (N×3) as a mask in a box of their own, and that box's first corner."""
+    along = np.ascontiguousarray(voxels.T)
+    corner = along.min(axis=1) - margin
+    mask = np.zeros(along.max(axis=1) - corner + margin + 1, bool, order="F")
+    mask[tuple(along - corner[:, None])] = True
+    return mask, corner
+
+
 def rounded(values: Any) -> Any:
     """Numbers as a plan holds them: short enough to read, and the same after saving."""
     return np.round(np.asarray(values, float), 6).tolist()
+
+
+def _plain(semi_axes_mm: Array) -> Shape:
+    return Shape(semi_axes_mm=rounded(semi_axes_mm), reach_mm=rounded(semi_axes_mm))
+
+
+def _squared_radii(semi_axes_mm: Array, reach: float, voxel_mm: float) -> Array:
+    """On a lattice that spans `reach` times an ellipsoid, on whose surface they are 1."""
+    halves = np.ceil(semi_axes_mm * reach / voxel_mm).astype(int)
+    sides = zip(halves, semi_axes_mm, strict=True)
+    z, y, x = np.ix_(*[single(np.arange(-n, n + 1) * voxel_mm / a) ** 2 for n, a in sides][::-1])
+    return (z + y + x).T
 
 
 def _semi_axes_mm(volume_mm3: float, longest: float, middle: float) -> Array:
@@ -152,26 +210,32 @@ def _semi_axes_mm(volume_mm3: float, longest: float, middle: float) -> Array:
 
 def _voxel_mm(volume_mm3: float) -> float:
     """Fine enough for an outline, with some thousands of voxels in it."""
-    return float(np.clip(np.cbrt(volume_mm3 / 1500), 0.2, 0.6))
+    return float(np.clip(np.cbrt(volume_mm3 / 1500), 0.2, 0.75))
 
 
 def _smooth_noise(shape: tuple[int, ...], sigma: float, rng: np.random.Generator) -> Array:
     """A Gaussian random field of unit variance."""
     margin = int(np.ceil(2 * sigma))
-    noise = rng.standard_normal([n + 2 * margin for n in shape], np.float32)
+    matrices = []
     for size in shape:
-        apart = np.arange(size + 2 * margin)[:, None] - margin - np.arange(size)
+        apart = np.arange(size + 2 * margin) - margin - np.arange(size)[:, None]
         weights = np.exp(-0.5 * np.minimum((apart / sigma) ** 2, 50))
-        noise = np.tensordot(noise, weights / np.linalg.norm(weights, axis=0), (0, 0))
-    return noise
+        matrices.append(weights / np.linalg.norm(weights, axis=1, keepdims=True))
+    # Uniform noise is the quickest to draw, and Gaussian once it is smoothed.
+    noise = rng.random([n + 2 * margin for n in shape[::-1]], np.float32).T - np.float32(0.5)
+    return Separable(matrices, np.float64)(noise) * np.float32(np.sqrt(12))
 
 
 def _highest(field: Array, count: float) -> Array:
     """The largest piece of a field's `count` highest voxels."""
     rank = max(field.size - max(round(count), 8), 0)
-    level = np.partition(field, rank, axis=None)[rank]
-    pieces = cc3d.connected_components((field >= level) & (field > field.min()), connectivity=6)
-    return pieces == np.bincount(pieces.ravel(order="K"), minlength=2)[1:].argmax() + 1
+    level = np.partition(field.ravel(order="K"), rank)[rank]
+    return _largest_piece((field >= level) & (field > field.min()))
+
+
+def _largest_piece(mask: Array) -> Array:
+    pieces, count = label(mask, 6)
+    return mask if count < 2 else pieces == np.bincount(pieces.T[mask.T]).argmax()
 
 
 def _solid_mm3(volume_mm3: float) -> float:
@@ -182,16 +246,14 @@ def _solid_mm3(volume_mm3: float) -> float:
 
 def _scaled(mask: Array, volume_mm3: float, rng: np.random.Generator) -> Shape:
     voxel_mm = np.cbrt(_solid_mm3(volume_mm3) / np.count_nonzero(mask))
-    return _shape_of(mask, voxel_mm, rng)
+    return _shape_of(mask, voxel_mm, _texture(rng))
 
 
-def _shape_of(mask: Array, voxel_mm: float, rng: np.random.Generator) -> Shape:
+def _shape_of(mask: Array, voxel_mm: float, texture: list[Wave]) -> Shape:
     mask = mask[bounding_box(mask)]
     voxels = np.argwhere(mask)
     centroid = voxels.mean(axis=0)
-    variances, directions = np.linalg.eigh(np.cov(voxels.T, bias=True) + np.eye(3) / 12)
-    axes = directions.T[::-1]
-    axes *= np.sign(axes[range(3), np.abs(axes).argmax(axis=1)])[:, None]
+    variances, axes = principal_axes(voxels)
     outline = Outline(
         shape=mask.shape,
         bits=pack(mask),
@@ -200,21 +262,23 @@ def _shape_of(mask: Array, voxel_mm: float, rng: np.random.Generator) -> Shape:
         axes=rounded(axes),
     )
     return Shape(
-        semi_axes_mm=rounded(np.sqrt(5 * variances[::-1]) * voxel_mm),
+        semi_axes_mm=rounded(np.sqrt(5 * variances) * voxel_mm),
         reach_mm=rounded((np.abs((voxels - centroid) @ axes.T).max(axis=0) + 1) * voxel_mm),
         outline=outline,
-        texture=[_wave(rng) for _ in range(_TEXTURE_WAVES)],
+        texture=texture,
     )
 
 
-def _wave(rng: np.random.Generator) -> Wave:
-    direction = rng.normal(size=3)
-    length_mm = np.exp(rng.uniform(*np.log(_TEXTURE_MM)))
-    return Wave(
-        frequency=rounded(direction / np.linalg.norm(direction) * 2 * np.pi / length_mm),
-        phase=rounded(rng.uniform(0, 2 * np.pi)),
-        amplitude=rounded(_TEXTURE_SD * np.sqrt(2 / _TEXTURE_WAVES)),
-    )
+def _texture(rng: np.random.Generator) -> list[Wave]:
+    directions = rng.normal(size=(_TEXTURE_WAVES, 3))
+    lengths_mm = np.exp(rng.uniform(*np.log(_TEXTURE_MM), _TEXTURE_WAVES))
+    frequencies = directions.T * 2 * np.pi / lengths_mm / np.linalg.norm(directions, axis=1)
+    phases = rng.uniform(0, 2 * np.pi, _TEXTURE_WAVES)
+    amplitude = rounded(_TEXTURE_SD * np.sqrt(2 / _TEXTURE_WAVES))
+    return [
+        Wave(frequency=frequency, phase=phase, amplitude=amplitude)
+        for frequency, phase in zip(rounded(frequencies.T), rounded(phases), strict=True)
+    ]
 
 
 def _pieces(mask: Image) -> list[Image]:
@@ -222,10 +286,10 @@ def _pieces(mask: Image) -> list[Image]:
     from scipy.ndimage import find_objects
 
     mask = axis_aligned(mask)[0]
-    marked = np.asfortranarray(mask.data[bounding_box(mask.data)])
+    marked = mask.data[bounding_box(mask.data)]
     if not marked.size:
         return []
-    pieces = cc3d.connected_components(marked, connectivity=18)
+    pieces, _ = label(marked, 18)
     found = []
     for index, box in enumerate(find_objects(pieces), 1):
         inside = np.pad(pieces[box] == index, 1)

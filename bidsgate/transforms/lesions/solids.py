@@ -5,12 +5,14 @@ from __future__ import annotations
 import base64
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array
+from bidsgate.imaging.morphology import distance_mm
 from bidsgate.results.injection import Outline, Shape
 
 _PADDING = 5  # voxels around an outline, which span the soft edge
@@ -64,9 +66,8 @@ def pack(mask: Array) -> str:
     return base64.b64encode(zlib.compress(np.packbits(mask).data)).decode()
 
 
+@lru_cache(maxsize=128)  # a shape is evaluated when it is placed, and again when it is applied
 def _signed_distances(outline: Outline) -> Array:
-    import edt
-
     size = int(np.prod(outline.shape))
     try:
         packed = zlib.decompressobj().decompress(base64.b64decode(outline.bits), size // 8 + 1)
@@ -75,7 +76,7 @@ def _signed_distances(outline: Outline) -> Array:
         raise DataError("a saved lesion's outline is damaged; give the plan as written") from error
     mask = np.pad(bits.view(bool), _PADDING)
     # The surface lies half-way between the centres of a voxel inside and one outside.
-    return np.where(mask, 0.5 - edt.edt(mask), edt.edt(~mask) - 0.5)
+    return np.where(mask, 0.5 - distance_mm(~mask), distance_mm(mask) - 0.5)
 
 
 def _lengths(vectors: Array) -> Array:

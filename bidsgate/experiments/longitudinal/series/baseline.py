@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
-import cc3d
 import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
 from bidsgate.imaging import Image, Scan
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.morphology import label
 from bidsgate.imaging.resample import resample_like
 from bidsgate.input_bounds import MAX_LESIONS
 from bidsgate.transforms import lesions
@@ -41,10 +40,10 @@ def masked_baseline(scan: Scan, anatomy: Anatomy, mask: Image, place_in: Image |
     labels = np.zeros(marked.grid.shape, np.uint16, order="F")
     box = bounding_box(marked.data)
     if labels[box].size:
-        pieces = cc3d.connected_components(np.asfortranarray(marked.data[box]), connectivity=18)
-        if pieces.max() > MAX_LESIONS:
+        pieces, count = label(marked.data[box], 18)
+        if count > MAX_LESIONS:
             raise DataError(
-                f"has {pieces.max()} separate lesions, and at most {MAX_LESIONS} are accepted; "
+                f"has {count} separate lesions, and at most {MAX_LESIONS} are accepted; "
                 "remove the specks"
             )
         labels[box] = pieces
@@ -63,13 +62,9 @@ def injected_baseline(
 ) -> Baseline:
     """The scan with as many of `count` injected lesions as fit."""
     placement_map = lesions.build_placement_map(scan, anatomy, None, place_in)
-    injected = lesions.apply(scan, lesions.draw(placement_map, requests(_INJECTED_MM3, count), rng))
+    injected = lesions.apply(
+        scan, lesions.draw(placement_map, lesions.standard(count, volumes_mm3=_INJECTED_MM3), rng)
+    )
     return Baseline(
         injected.scan, anatomy, bodies_of(injected.label_map), True, placement_map.allowed
     )
-
-
-def requests(volumes_mm3: tuple[float, ...], count: int) -> list[lesions.Request]:
-    """Lesions of the standard contrast that cycle through some volumes."""
-    contrasts = lesions.standard(1)[0].contrasts
-    return [lesions.Request(volume, contrasts) for volume in islice(cycle(volumes_mm3), count)]

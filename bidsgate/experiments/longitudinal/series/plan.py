@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import edt
 import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.experiments.longitudinal.options import SeriesSettings
 from bidsgate.experiments.longitudinal.records import Design
-from bidsgate.experiments.longitudinal.series.baseline import Baseline, requests
+from bidsgate.experiments.longitudinal.series.baseline import Baseline
 from bidsgate.experiments.longitudinal.series.bodies import (
     Body,
     bodies_of,
@@ -20,12 +19,13 @@ from bidsgate.experiments.longitudinal.series.bodies import (
 )
 from bidsgate.experiments.longitudinal.series.fates import Fated, choose
 from bidsgate.experiments.longitudinal.series.refill import Refill
-from bidsgate.imaging import Array, Grid, Image
-from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging import Array
+from bidsgate.imaging.morphology import dilate
 from bidsgate.parallel import inner_threads
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.results.injection import LesionPlan
 from bidsgate.transforms import acquisition, lesions, warps
+from bidsgate.transforms.lesions.placement_map import holding
 
 _NEW_MM3 = (100.0, 50.0, 300.0)
 _HELD_MM = 2.1
@@ -80,14 +80,14 @@ def draw(baseline: Baseline, settings: SeriesSettings, rng: np.random.Generator)
     fated = choose(baseline, _counts(settings), last, for_fates)
 
     taken = [body.points_mm for body in baseline.bodies] + [world_points(f.zone) for f in fated]
-    existing = _marked(baseline.anatomy.grid, taken)
+    existing = holding(baseline.anatomy.grid, np.concatenate([np.empty((0, 3)), *taken]))
     placement_map = lesions.build_placement_map(scan, baseline.anatomy, existing, baseline.place_in)
     if not len(placement_map.free):
         raise DataError(
             "no white matter is free of lesions; check --mask, --wm-mask, --lesion-mask and "
             "--place-in"
         )
-    new = lesions.draw(placement_map, requests(_NEW_MM3, settings.new), for_new)
+    new = lesions.draw(placement_map, lesions.standard(settings.new, volumes_mm3=_NEW_MM3), for_new)
     resolving = [each.body for each in fated if each.design == "resolving"]
 
     def turn(number: int) -> int:
@@ -132,26 +132,16 @@ def _counts(settings: SeriesSettings) -> dict[Design, int]:
     }
 
 
-def _marked(grid: Grid, parts_mm: list[Array]) -> Image:
-    """The mask of the voxels that hold any of these points."""
-    mask = np.zeros(grid.shape, bool, order="F")
-    voxels = np.rint(grid.to_voxels(np.concatenate([np.empty((0, 3)), *parts_mm]))).astype(int)
-    mask[tuple(voxels[((voxels >= 0) & (voxels < grid.shape)).all(axis=1)].T)] = True
-    return Image(mask, grid)
-
-
 def _atrophy(baseline: Baseline, courses: list[Course]) -> warps.Atrophy:
     brain = baseline.anatomy.brain
     tissue = warps.find_tissue(baseline.scan.structural, brain)
     # A lesion that is dark on the T1w would swell like CSF.
     same = brain.canonical().grid.matches(courses[0].body.grid)
-    own = _marked(brain.grid, [c.body.points_mm if same else c.body.fine_mm for c in courses])
+    parts_mm = [c.body.points_mm if same else c.body.fine_mm for c in courses]
+    own = holding(brain.grid, np.concatenate(parts_mm))
     tissue = tissue.with_data(tissue.data | (own.data & brain.data))
     # So would one that shares a cell of the coarse warp with CSF, unless that is held with it.
-    padded = tissue.data.copy(order="F")
-    box = bounding_box(own.data, _HELD_MM / brain.grid.spacing_mm)
-    near = edt.edt(np.asfortranarray(~own.data[box]), brain.grid.spacing_mm.round(4)) <= _HELD_MM
-    padded[box] |= near & brain.data[box]
+    padded = tissue.data | (dilate(own.data, _HELD_MM, brain.grid.spacing_mm.round(4)) & brain.data)
     plan = warps.draw(brain, tissue.with_data(padded), threads=inner_threads())
     return replace(
         plan, target=tissue, remedy="choose an --atrophy nearer to 1, or shorter --times"

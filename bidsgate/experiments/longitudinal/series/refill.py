@@ -9,6 +9,7 @@ import numpy as np
 from bidsgate.experiments.longitudinal.series.bodies import Body, world_points
 from bidsgate.imaging import Array, Box, Image
 from bidsgate.imaging.axis_aligned import Regridder, lattice
+from bidsgate.imaging.filters import masked_mean
 from bidsgate.transforms.lesions import PlacementMap
 
 # A mask leaves out the lesion's blurred edge, which would stay behind as a ring.
@@ -57,20 +58,17 @@ class Refill:
         flat = lattice(part.grid.shape, part.grid.spacing_mm.round(4))
         blur = Regridder(flat, flat, _LEVEL_SIGMA_MM)
 
-        def level(values: Array, known: Array, usual: float) -> Array:
-            return (blur(values * known) + 1e-3 * usual) / (blur(known) + 1e-3)
-
         # Most of the rim is white matter, and its level differs from region to region.
         rim = part.data[(near > 0) & (weights < 1) & (part.data != 0)]
         usual = float(np.median(rim)) if rim.size > 20 else median
         like_white = np.abs(part.data - usual) <= _NORMAL * usual
-        around = level(part.data, like_white & (weights < 0.5), usual)
+        around = masked_mean(blur, part.data, like_white & (weights < 0.5), usual)
 
         whole_voxels = np.rint(part.grid.inverse[:3, :3] @ self.donor_mm)
         donor_mm = points_mm + part.grid.affine[:3, :3] @ whole_voxels
         donor = image.at(donor_mm)
         good = self.normal.at(donor_mm) & (donor != 0)
-        texture = (donor - level(donor, good, median)) * (donor != 0)
+        texture = (donor - masked_mean(blur, donor, good, median)) * (donor != 0)
         limit = 3 * texture[good].std() if good.any() else 0.0
         texture[np.abs(texture) > limit] = 0
 

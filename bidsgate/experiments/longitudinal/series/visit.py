@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,8 @@ class MadeVisit:
     scan: Scan
     labels: Image
     brain: Image
+    move: Callable[[Image], Image]
+    """Carries a label map of the baseline along with the anatomy."""
     brain_factor: float
     volumes_mm3: Array
     atrophy_factors: Array
@@ -37,7 +40,7 @@ def make_visit(series: Series, number: int) -> MadeVisit:
     local, loss = warps(series, years)
     movement = acquisition.movement_matrix(plan)
     chain = Chain([*local, *loss, movement])
-    scan = _acquired(_with_lesions(series, number), chain, plan)
+    scan = _acquired(_with_lesions(series, number), chain, plan, series.new.zeros)
 
     samples = series.samples
     points_mm, local_mm3 = samples.points_mm.copy(), samples.volumes_mm3.copy()
@@ -58,6 +61,7 @@ def make_visit(series: Series, number: int) -> MadeVisit:
         scan,
         draw_labels(scan.primary, points_mm[seen], volumes_mm3[seen], samples.lesions[seen] + 1),
         brain.with_data(resample(brain, brain.grid, "nearest", pull=np.linalg.inv(movement)).data),
+        lambda labels: chain.move_labels(labels),
         brain_factor,
         total(volumes_mm3 * seen),
         whole_mm3 / total(local_mm3),
@@ -74,17 +78,25 @@ def warps(series: Series, years: float) -> tuple[list[Warp], list[Warp]]:
     return [f.growth.warp(factor[f.design], loss) for f in series.fated if f.growth], loss
 
 
-def _acquired(scan: Scan, chain: Chain, plan: RescanPlan) -> Scan:
-    images = dict(scan.images)
+def _acquired(scan: Scan, chain: Chain, plan: RescanPlan, zeros: dict[str, float]) -> Scan:
+    """From a scan whose zeros are at 0, to one with the source's."""
+    images = {}
     for names in distinct_grids(scan).values():
         moved = chain.render_alike([scan.images[name] for name in names], inner_threads())
         for name in names:
-            images[name] = acquisition.acquire(moved.pop(0), plan.images[name])
-    return Scan(images)
+            images[name] = acquisition.acquire(
+                _raised(moved.pop(0), zeros[name]), plan.images[name]
+            )
+    return scan.map(lambda name, _: images[name])
+
+
+def _raised(image: Image, by: float) -> Image:
+    return image.with_data(image.data + np.float32(by)) if by else image
 
 
 def _with_lesions(series: Series, number: int) -> Scan:
-    """The baseline, less what has resolved by this visit and with what has appeared."""
+    """The baseline, less what has resolved by this visit and with what has appeared, and with
+    each image's true zero at 0."""
     gone = [
         series.refills[course.body.index]
         for course in series.courses
@@ -92,20 +104,24 @@ def _with_lesions(series: Series, number: int) -> Scan:
     ]
 
     def refilled(modality: str, image: Image) -> Image:
+        image = _raised(image, -series.new.zeros[modality])
+        if not gone:
+            return image
         result = image.with_data(np.array(image.data, order="F"))
         turned = result.canonical()
+        level = series.new.white_matter_medians[modality] - series.new.zeros[modality]
         for refill in gone:
-            box, values = refill.patch(turned, series.new.white_matter_medians[modality])
+            box, values = refill.patch(turned, level)
             turned.data[box] = values
         return result
 
-    scan = series.baseline.scan.map(refilled) if gone else series.baseline.scan
     courses = [course for course in series.courses if course.design == "new"]
     present = [
         lesion
         for lesion, course in zip(series.new.lesions, courses, strict=True)
         if number in course.visits
     ]
-    if not present:
-        return scan
-    return lesions.apply(scan, series.new.model_copy(update={"lesions": present})).scan
+    scan = series.baseline.scan
+    if present:
+        scan = lesions.apply(scan, series.new.model_copy(update={"lesions": present})).scan
+    return scan.map(refilled)
