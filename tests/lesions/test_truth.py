@@ -43,9 +43,8 @@ def test_a_shift_or_a_gain_leaves_the_contrast_as_stated(tmp_path, condition, ga
     def change(_, image):
         return nib.Nifti1Image(image.get_fdata(dtype="f4") * gain + shift, image.affine)
 
-    assert (
-        make(dataset(tmp_path / "bids", change), out := tmp_path / "out", condition.strip("1")) == 0
-    )
+    out = tmp_path / "out"
+    assert make(dataset(tmp_path / "bids", change), out, condition.strip("1")) == 0
     labels = voxels(out / f"sub-01/anat/sub-01_desc-{condition}_dseg.nii.gz")
     truth = read(out / f"sub-01/anat/sub-01_desc-{condition}_dseg.json")["lesions"]
     clean, changed = case(out, "clean", "FLAIR"), case(out, condition, "FLAIR")
@@ -59,7 +58,8 @@ def test_a_shifted_scan_gives_the_shifted_visits(tmp_path):
     def shifted(_, image):
         return nib.Nifti1Image(image.get_fdata(dtype="f4") + 700, image.affine)
 
-    assert make(dataset(tmp_path / "bids", shifted), out := tmp_path / "out", "longitudinal") == 0
+    out = tmp_path / "out"
+    assert make(dataset(tmp_path / "bids", shifted), out, "longitudinal") == 0
     truth = read(out / "sub-01/anat/sub-01_desc-series_truth.json")["lesions"]
     labels = voxels(out / "sub-01/anat/sub-01_desc-v2_dseg.nii.gz")
     flair = case(out, "series", "FLAIR") - 700
@@ -73,7 +73,8 @@ def test_a_shifted_scan_gives_the_shifted_visits(tmp_path):
 @pytest.mark.parametrize("experiment", FEW)
 def test_a_narrow_t2w_confines_no_lesion(tmp_path, experiment):
     bids = dataset(tmp_path / "bids", narrow_t2w, ("T1w", "FLAIR", "T2w"))
-    assert make(bids, out := tmp_path / "out", experiment) == 0
+    out = tmp_path / "out"
+    assert make(bids, out, experiment) == 0
     name = {"lesions": "lesions", "limits": "limits1", "longitudinal": "v2"}[experiment]
     labels = voxels(out / f"sub-01/anat/sub-01_desc-{name}_dseg.nii.gz")
     assert 0 < np.count_nonzero(labels[:, 44:64]) < 0.8 * np.count_nonzero(labels)
@@ -85,7 +86,8 @@ def test_a_narrow_t2w_confines_no_lesion(tmp_path, experiment):
 
 def test_lesions_beyond_a_slab_count_against_a_tool_that_marks_only_the_slab(tmp_path):
     bids = dataset(tmp_path / "bids", narrow_t2w, ("T1w", "FLAIR", "T2w"))
-    assert make(bids, out := tmp_path / "out", "lesions") == 0
+    out = tmp_path / "out"
+    assert make(bids, out, "lesions") == 0
     slab = nib.load(out / "sub-01/anat/sub-01_desc-lesionsOnT2w_dseg.nii.gz")
     labels = np.asarray(slab.dataobj)
     save(tmp_path / "pred/sub-01xlesions_mask.nii.gz", labels > 0, slab.affine)

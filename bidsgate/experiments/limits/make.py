@@ -10,6 +10,8 @@ from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
 from bidsgate.experiments.limits.options import LimitsSettings
 from bidsgate.injection import cases as injection
+from bidsgate.parallel import prefetch
+from bidsgate.results.injection import LesionPlan
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.transforms import lesions
@@ -22,11 +24,15 @@ def prepare(source: Source, settings: LimitsSettings, writer: CaseWriter) -> Non
     placement_map = injection.build_placement_map(source)
     ranges = settings.limits_volumes, settings.limits_contrasts
     shapes = injection.realistic_shapes(source)
-    injection.write_twin(source, writer, placement_map)
-    for number in range(1, settings.limits_cases + 1):
+
+    def draw(number: int) -> LesionPlan:
         rng = source.rng("limits", number)
         requests = lesions.graded(settings.limits_lesions, *ranges, rng)
-        plan = lesions.draw(placement_map, requests, rng, shapes, keep_faint=True)
+        return lesions.draw(placement_map, requests, rng, shapes, keep_faint=True)
+
+    plans = prefetch(draw, range(1, settings.limits_cases + 1), placement_map.grid.size)
+    injection.write_twin(source, writer, placement_map)
+    for number, plan in enumerate(plans, 1):
         injection.write_case(source, writer, f"limits{number}", plan)
 
 

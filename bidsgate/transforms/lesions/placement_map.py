@@ -218,8 +218,11 @@ def _bright_tissue(flair: Image, anatomy: Anatomy) -> dict[int, Array]:
     sample = scattered(white, 40_000)
     level = usual = np.median(flat(smooth.data)[sample])
     # Twice: the second time, lesions no longer raise the level that they are compared with.
+    sparse = (slice(None, None, 2),) * 3
+    some = smooth.crop(sparse)
     for brightest in (1.35, 1.15):
-        level = local_mean(smooth, white & (smooth.data < brightest * level), 20.0, usual).data
+        level = local_mean(some, white[sparse] & (some.data < brightest * level), 20.0, usual).data
+    level = regrid(some.with_data(level), fine).data
     # Noise is judged from the dark side, which lesions do not reach. The shares suit 7 % or less.
     ratios = flat(smooth.data)[sample] / flat(level)[sample]
     scale = max(np.subtract(*np.percentile(ratios, [50, 16])) / 0.07, 1)

@@ -7,12 +7,12 @@ import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
+import edt
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array
-from bidsgate.imaging.morphology import distance_mm
 from bidsgate.results.injection import Outline, Shape
 
 _PADDING = 5  # voxels around an outline, which span the soft edge
@@ -76,7 +76,8 @@ def _signed_distances(outline: Outline) -> Array:
         raise DataError("a saved lesion's outline is damaged; give the plan as written") from error
     mask = np.pad(bits.view(bool), _PADDING)
     # The surface lies half-way between the centres of a voxel inside and one outside.
-    return np.where(mask, 0.5 - distance_mm(~mask), distance_mm(mask) - 0.5)
+    apart = edt.edt(mask + np.uint8(1)) - 0.5  # with two labels, both sides in one pass
+    return np.negative(apart, out=apart, where=mask)
 
 
 def _lengths(vectors: Array) -> Array:
