@@ -94,7 +94,7 @@ class Launches:
                 if self.tool.problem:
                     raise MissingInputError(str(self.tool.problem))
                 self._write_inputs(jobs, space)
-                outcome = self._execute(self._request(jobs, space, seen_as), logs[0], len(jobs))
+                outcome = self._execute(self._request(jobs, space, seen_as), logs[0], jobs)
                 measured = _measurements(outcome, len(jobs))
                 self._check(outcome, jobs[0].unit, logs[0])
                 with writing(space.outputs):
@@ -186,16 +186,17 @@ class Launches:
             start_in_outputs=tool.starts_in_outputs,
         )
 
-    def _execute(self, request: Request, log_path: Path, jobs: int) -> Outcome:
+    def _execute(self, request: Request, log_path: Path, jobs: Sequence[Job]) -> Outcome:
         with writing(log_path):
             log_path.parent.mkdir(parents=True, exist_ok=True)
             log_path.unlink(missing_ok=True)  # a killed job's tool may still hold the old one
             with log_path.open("ab", buffering=0) as file:
                 if self.tool.descriptor:
-                    request = self.tool.descriptor.resolved(request, self.tool.runner, file)
+                    labels = [job.unit.subject.removeprefix("sub-") for job in jobs]
+                    request = self.tool.descriptor.resolved(request, self.tool.runner, labels, file)
                 file.write(os.fsencode(f"$ {request.line}".replace("\n", " ") + "\n"))
                 command = self.tool.runner.command(request)
-                return self.executor.run(command, file, jobs * self.tool.settings.timeout)
+                return self.executor.run(command, file, len(jobs) * self.tool.settings.timeout)
 
     def _check(self, outcome: Outcome, unit: Unit, log_path: Path) -> None:
         """Raise what went wrong, if the tool did not end well."""

@@ -63,18 +63,20 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stopped.set).start())
     import docker
 
+    options = json.loads(os.environ["BIDSGATE_CONTAINER"])
+    report: dict[str, Any] = {}
     try:
-        container = docker.from_env(timeout=600).containers.create(
-            **json.loads(os.environ["BIDSGATE_CONTAINER"])
-        )
+        client = docker.from_env(version=options.pop("api_version"), timeout=600)
+        container = client.containers.create(**options)
         try:
             if (patch := Path(sys.argv[1]).with_name("patch.tar")).exists():
                 with patch.open("rb") as file:
                     container.put_archive("/", file)
             report = attend(container, stopped)
         finally:
-            with suppress(docker.errors.APIError):  # podman's removal would wait ten seconds
-                container.kill()
+            if "exit_code" not in report:
+                with suppress(docker.errors.APIError):  # podman's removal would wait ten seconds
+                    container.kill()
             container.remove(force=True, v=True)
     except docker.errors.DockerException as error:
         sys.exit(f"Docker could not run the container: {getattr(error, 'explanation', error)}")

@@ -12,7 +12,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,6 +31,7 @@ _APP_INPUTS = {
 }
 # There Boutiques starts a login shell. All of /etc/profile would also drop the image's own PATH.
 _PROFILE = 'for f in /etc/profile.d/*.sh; do [ -r "$f" ] && . "$f"; done; '
+_BY_VALUE = "file-template|conditional-path-template"  # these depend on each launch's values
 _SIMULATE = "import sys, boutiques; boutiques.bosh(['exec', 'simulate', *sys.argv[1:]])"
 
 
@@ -39,6 +40,7 @@ class Descriptor:
 
     def __init__(self, path: Path, content: Mapping[str, Any], given: Template) -> None:
         self.path, self.content = path.absolute(), content
+        self._lines: dict[str, str] = {}
         try:
             self.name = str(content["name"])
             self.line = str(content["command-line"])
@@ -64,12 +66,45 @@ class Descriptor:
         if find_spec("boutiques") is None:
             raise MissingInputError("--boutiques needs the package boutiques; install it with pip")
 
-    def resolved(self, request: Request, runner: Runner, log: IO[bytes]) -> Request:
-        """A request whose line holds the inputs, as one that holds the tool's command."""
-        given = self._invocation(request.line)
-        space = request.workspace
+    def resolved(
+        self, request: Request, runner: Runner, labels: Sequence[str], log: IO[bytes]
+    ) -> Request:
+        """A request whose line holds the inputs, as one that holds the tool's command.
+
+        Boutiques is asked once for all requests that differ only in folder and subject `labels`.
+        """
+        given, space = self._invocation(request.line), request.workspace
         seen_as = Workspace(INSIDE) if runner.contained else space
         here = space.outputs if request.start_in_outputs else space.scratch
+        varying = [space.root.name, *labels]
+        pattern = "|".join(map(re.escape, sorted(varying, key=len, reverse=True)))
+
+        def general(text: str) -> str:
+            return re.sub(pattern, lambda found: f"\0{varying.index(found[0])}\0", text)
+
+        key = general(request.line)
+        if key not in self._lines or re.search(_BY_VALUE, json.dumps(self.content)):
+            self._lines[key] = general(self._simulate(given, space, here, log))
+        line = re.sub("\0(\\d+)\0", lambda found: varying[int(found[1])], self._lines[key])
+        by_key = {
+            each.get("value-key"): given.get(name, each.get("default-value", ""))
+            for name, each in self.inputs.items()
+        }
+        variables = {name: str(by_key.get(value, value)) for name, value in self.variables.items()}
+        shell = self.content.get("shell", request.shell).strip()
+        profile = _PROFILE * (runner.name == "apptainer" and Path(shell).name in ("sh", "bash"))
+        return replace(
+            request,
+            line=profile + line.replace(str(here.resolve()), str(seen_as.root / here.name)),
+            variables=variables | dict(request.variables),
+            shell=shell,
+            to_entry_point=False,
+            start_in_workspace=True,
+        )
+
+    def _simulate(
+        self, given: Mapping[str, Any], space: Workspace, here: Path, log: IO[bytes]
+    ) -> str:
         copy, invocation = (space.root / f"{n}.json" for n in ("tool", "invocation"))
         copy.write_text(json.dumps(self.content))
         invocation.write_text(json.dumps(given))
@@ -88,21 +123,7 @@ class Descriptor:
                 f"{self.path}: Boutiques refuses it or its inputs; check it with `bosh validate`, "
                 "and give inputs with --cmd 'id=value'"
             )
-        by_key = {
-            each.get("value-key"): given.get(name, each.get("default-value", ""))
-            for name, each in self.inputs.items()
-        }
-        variables = {name: str(by_key.get(value, value)) for name, value in self.variables.items()}
-        shell = self.content.get("shell", request.shell).strip()
-        profile = _PROFILE * (runner.name == "apptainer" and Path(shell).name in ("sh", "bash"))
-        return replace(
-            request,
-            line=profile + line.replace(str(here.resolve()), str(seen_as.root / here.name)),
-            variables=variables | dict(request.variables),
-            shell=shell,
-            to_entry_point=False,
-            start_in_workspace=True,
-        )
+        return line
 
     def _app_words(self, given: Mapping[str, Any]) -> list[str]:
         words = []

@@ -28,6 +28,7 @@ class Docker(Container):
         self.image = image
         self._id, self._name, self._home, self._folder = "", USER, "", ""
         self._uid = self._gid = 0
+        self._api_version = ""
         self._patch: IO[bytes] | None = None
         self._reading = threading.Lock()
 
@@ -38,6 +39,7 @@ class Docker(Container):
         try:
             with closing(docker.from_env()) as client:
                 self._id = client.images.get(self.image).id
+                self._api_version = client.api.api_version
                 security = os.getuid() and client.info().get("SecurityOptions")
         except docker.errors.APIError as error:
             raise MissingInputError(
@@ -96,6 +98,7 @@ class Docker(Container):
         ours = request.start_in_outputs or request.start_in_workspace or not self._folder
         home = {"HOME": self._home or str(inside.home)}
         options: dict[str, Any] = {
+            "api_version": self._api_version,
             "image": self._id,
             "user": f"{self._uid}:{self._gid}",
             "working_dir": str(request.folder(inside)) if ours else self._folder,

@@ -8,6 +8,7 @@ import subprocess
 from tests.outside import ROOT
 
 VERSION = (ROOT / "version").read_text().strip()
+LESIONS = ("--experiments", "lesions")
 GATE, BASELINE = f"bidsgate:{VERSION}", f"bidsgate-baseline:{VERSION}"
 
 
@@ -43,7 +44,7 @@ def outcome(out):
 
 
 def plain(bids, out):
-    run("bidsgate", bids, out, "participant", "--cmd", BASELINE_COMMAND)
+    run("bidsgate", bids, out, "participant", *LESIONS, "--cmd", BASELINE_COMMAND)
     run("bidsgate", bids, out, "group")
 
 

@@ -1,10 +1,12 @@
 """Every way of running the gate and the baseline gives the scores of a plain install."""
 
 import json
+import shutil
 
 import pytest
 
-from tests.containers.engines import VERSION, outcome, plain, run
+from bidsgate.engine.registry import experiments
+from tests.containers.engines import LESIONS, VERSION, outcome, plain, run
 from tests.outside import ROOT
 from tests.phantoms import write_dataset
 
@@ -22,19 +24,39 @@ def expected(once, bids):
 
 
 def test_three_docker_containers(images, bids, expected, tmp_path):
-    run(ROOT / "containers/chain", "docker", images.gate, images.baseline, bids, tmp_path / "é o")
+    run(
+        ROOT / "containers/chain",
+        "docker",
+        images.gate,
+        images.baseline,
+        bids,
+        tmp_path / "é o",
+        *LESIONS,
+    )
     assert outcome(tmp_path / "é o") == expected
 
 
 def test_three_apptainer_containers(gate_sif, baseline_sif, bids, expected, tmp_path):
-    run(ROOT / "containers/chain", "apptainer", gate_sif, baseline_sif, bids, tmp_path / "é o")
+    run(
+        ROOT / "containers/chain",
+        "apptainer",
+        gate_sif,
+        baseline_sif,
+        bids,
+        tmp_path / "é o",
+        *LESIONS,
+    )
     assert outcome(tmp_path / "é o") == expected
 
 
 @pytest.mark.parametrize("engine", ["docker", "apptainer"])
 def test_three_boutiques_launches(request, engine, images, bids, expected, tmp_path):
     files = ["gate_sif", "baseline_sif"] if engine == "apptainer" else []
-    run(ROOT / "boutiques/chain", bids, tmp_path, *map(request.getfixturevalue, files))
+    own = shutil.copytree(ROOT / "boutiques/invocations", tmp_path / "invocations")
+    first = own / "1-participant.json"
+    first.write_text(json.dumps(json.loads(first.read_text()) | {"experiments": ["lesions"]}))
+    sifs = map(request.getfixturevalue, files)
+    run(ROOT / "boutiques/chain", bids, tmp_path, *sifs, INVOCATIONS=own)
     assert outcome(tmp_path / "gate/out") == expected
 
 
@@ -42,7 +64,7 @@ def test_three_boutiques_launches(request, engine, images, bids, expected, tmp_p
 def test_each_runner(request, runner, images, bids, expected, tmp_path):
     tools = {"docker": images.baseline, "boutiques": ROOT / "boutiques/bidsgate-baseline.json"}
     tool = tools.get(runner) or request.getfixturevalue("baseline_sif")
-    run("bidsgate", bids, tmp_path, "participant", f"--{runner}", tool, "--tool-jobs", 2)
+    run("bidsgate", bids, tmp_path, "participant", f"--{runner}", tool, "--tool-jobs", 2, *LESIONS)
     run("bidsgate", bids, tmp_path, "group")
     assert outcome(tmp_path) == expected
     if runner == "apptainer":
@@ -57,6 +79,9 @@ def test_the_check_that_circleci_runs(images, tmp_path):
     printed = run(ROOT / "containers/check", tmp_path, IMAGE_PREFIX="")
     assert printed.count("appears to be BIDS compatible") == 3, printed
     assert outcome(tmp_path / "out")["injection"]["scans"] > 1
+    card = json.loads((tmp_path / "out/bidsgate-baseline_segcard.json").read_text())
+    ours = {each.key for each in experiments().values() if each.package.startswith("bidsgate.")}
+    assert {*card["evidence"], *card["missing"]} > ours
 
 
 def test_the_image_needs_no_user_no_home_and_no_writable_folder(images, tmp_path):

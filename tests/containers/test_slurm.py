@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.containers.engines import BASELINE_COMMAND, digests, outcome, plain, run
+from tests.containers.engines import BASELINE_COMMAND, LESIONS, digests, outcome, plain, run
 from tests.outside import ROOT
 from tests.phantoms import write_dataset
 from tests.runners.bench import wait_until
@@ -23,7 +23,7 @@ def test_an_array_gives_the_results_of_one_process(dataset, gate_sif, tmp_path):
     bids, one, out = dataset("ms-clinical"), tmp_path / "one", tmp_path / "an array"
     plain(bids, one)
     counted = f"echo {{base}} >> '{out}/logs/calls.txt'; {BASELINE_COMMAND}"
-    logs = submit(bids, out, "--cmd", counted, GATE_SIF=gate_sif)
+    logs = submit(bids, out, *LESIONS, "--cmd", counted, GATE_SIF=gate_sif)
     assert "segcard.html" in logs, logs
     assert outcome(out) == outcome(one)
     predictions = digests(one / "derivatives", "*.nii.gz")
@@ -36,7 +36,7 @@ def test_a_tool_in_its_own_image_and_a_refused_scan(gate_sif, baseline_sif, tmp_
     bids, out = write_dataset(tmp_path / "bids", ["01", "01x2", "03"]), tmp_path / "out"
     broken = bids / "sub-03/anat/sub-03_FLAIR.nii.gz"
     broken.write_bytes(broken.read_bytes()[:5000])
-    logs = submit(bids, out, "--experiments", "lesions", GATE_SIF=gate_sif, TOOL_SIF=baseline_sif)
+    logs = submit(bids, out, *LESIONS, GATE_SIF=gate_sif, TOOL_SIF=baseline_sif)
     assert re.findall(r"segmenting (\S+)", logs) == [
         f"sub-{label}x{condition}" for label in ("01", "01x2") for condition in ("clean", "lesions")
     ]

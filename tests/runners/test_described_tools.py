@@ -86,6 +86,14 @@ def test_a_descriptor_of_a_per_scan_tool_takes_its_inputs_from_the_template(benc
             bench.launcher(cmd, boutiques=path)
 
 
+def test_each_case_gets_its_own_command_though_boutiques_is_asked_once(bench):
+    launcher = bench.launcher("scan={t1}", boutiques=describe("cp [SCAN] a.nii.gz", scan="File"))
+    for case in (bench.clean, bench.changed):
+        launcher.run(case)
+        written = launch_output(bench.layout, "tool", case) / "a.nii.gz"
+        assert written.read_bytes() == bench.bytes_of(case, "T1w")
+
+
 def test_an_input_called_level_need_not_be_the_analysis_level(bench):
     kinds = dict.fromkeys(("bids_dir", "output_dir", "level", "analysis_level"), "String")
     path = describe("mkdir work; touch work/a; echo [ANALYSIS_LEVEL] > [OUTPUT_DIR]/said", **kinds)

@@ -1,0 +1,98 @@
+"""deepbet, a PyTorch tool: in batches, and in containers whose image does not know the user.
+
+Run as `python -m benchmarks.accuracy.launches batch|containers`. The second needs root, podman,
+apptainer, DOCKER_HOST and BASE_IMAGE, as `pytest -m container` does.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import nibabel as nib
+import numpy as np
+
+from benchmarks.harness import DATA, PEERS, peer
+from bidsgate import api
+
+HEADS = DATA / "heads"
+CASES = {"experiments": ["rescan"], "budget": 3, "nprocs": 1, "skip_bids_validator": True}
+DEEPBET = "{} -i {{in_dir}} -o {} -m {{out_dir}}"
+RECIPE = """FROM {}
+RUN : > /etc/passwd
+ENV PYTHONPATH=/opt/packages
+"""
+# PyTorch's compiler, which nnU-Net imports, asks for the user's name.
+IN_IMAGE = "python -c 'import torch._dynamo; from deepbet.ui.cli import run_cli; run_cli()'"
+
+
+def masks(out, pipeline):
+    found = sorted((out / "derivatives" / pipeline).glob("sub-*/*.nii.gz"))
+    return {path.name: np.asarray(nib.load(path).dataobj) for path in found}
+
+
+def differing(out, one, other):
+    first, second = masks(out, one), masks(out, other)
+    assert first
+    assert first.keys() == second.keys()
+    return sum(np.count_nonzero(first[name] != second[name]) for name in first)
+
+
+def tool_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def batch(out):
+    cmd, spent, scores = DEEPBET.format(peer("torch", "deepbet-cli"), "{in_dir}"), {}, {}
+    for size in (1, 4):
+        start = tool_seconds()
+        made = api.participant(HEADS, out, cmd=cmd, batch=size, pipeline=f"by{size}", **CASES)
+        assert not made.failures, made.failures
+        spent[size] = tool_seconds() - start
+        (card,) = api.group(HEADS, out, pipeline=f"by{size}", nprocs=1)
+        scores[size], cost = json.dumps(card.evidence["rescan"]), card.evidence["cost"]
+        runs = cost["launches"]
+        print(
+            f"--batch {size}: {spent[size] / runs:.2f} CPU s, {cost['seconds_mean']:.2f} s a case"
+        )
+    print(f"{runs} cases: {spent[1] / spent[4]:.2f} times as fast, in CPU seconds")
+    print(
+        f"voxels that differ: {differing(out, 'by1', 'by4')}; same scores: {scores[1] == scores[4]}"
+    )
+
+
+def containers(out):
+    def run(*words, **options):
+        return subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
+
+    (packages,) = PEERS.glob("torch/lib/python*/site-packages")
+    image, sif, layers = "deepbet-nobody:1", out / "deepbet.sif", out / "layers"
+    (out / "image").mkdir()
+    (out / "image/Dockerfile").write_text(RECIPE.format(os.environ["BASE_IMAGE"]))
+    run("podman", "build", "--network=none", "--tag", image, out / "image", check=True)
+    run("podman", "save", "--format=oci-dir", "--uncompressed", "-o", layers, image, check=True)
+    quick = ("--disable-cache", "--mksquashfs-args", "-noI -noD -noF -noX")
+    run("apptainer", "build", *quick, sif, f"oci:{layers}", check=True)
+    as_docker = ("podman", "run", "--rm", "--network=none", "--passwd=false", "--user=54321")
+    bare = run(*as_docker, f"-v={packages}:/opt/packages:ro", image, "sh", "-c", f"{IN_IMAGE} -h")
+    print(f"without bidsgate: exit {bare.returncode}, {bare.stderr.strip().splitlines()[-1:]}")
+    os.umask(0)  # so that the launch's folders are the stranger's too
+    options = CASES | {"budget": 2, "participant_label": ["colin"]}
+    cmd = DEEPBET.format(peer("torch", "deepbet-cli"), "{in_dir}")
+    api.participant(HEADS, out / "out", cmd=cmd, pipeline="host", **options)
+    options |= {"cmd": DEEPBET.format(IN_IMAGE, "."), "mount": [f"{packages}:/opt/packages"]}
+    for engine, name in (("docker", image), ("apptainer", sif)):
+        with patch("os.getuid", lambda: 54321):
+            made = api.participant(HEADS, out / "out", pipeline=engine, **{engine: name}, **options)
+        assert not made.failures, made.failures
+        print(f"--{engine}: {differing(out / 'out', 'host', engine)} voxels differ from the host's")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        {"batch": batch, "containers": containers}[sys.argv[1]](Path(folder))
