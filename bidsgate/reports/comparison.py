@@ -65,7 +65,7 @@ def reasons(other: Challenger) -> list[str]:
         elif each.main and each.finding in ("unclear", "untested", "tolerated"):
             found.append(_undecided(each))
     if changes := [each.change for each in other.changed_lesions]:
-        gained, lost = (counted(changes.count(each), "lesion") for each in ("gained", "lost"))
+        gained, lost = (f"{changes.count(each) or 'none'}" for each in ("gained", "lost"))
         found.append(f"Of the injected lesions, it loses {lost} and gains {gained}.")
     return found
 

@@ -170,7 +170,8 @@ class Contrast(Record):
     second: float
     difference: float
     interval: Interval | None = None
-    """At the confidence 1 − 2 `alpha`: it leaves out zero exactly when a test finds a change."""
+    """At the confidence 1 − 2 `alpha`: it leaves out zero exactly when a test finds a change.
+    Null without a test, or where the finding rests on a collapse or a large fall alone."""
     p_worse: float | None = None
     """One-sided. Null if there is no test."""
     p_better: float | None = None

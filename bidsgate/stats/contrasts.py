@@ -27,7 +27,7 @@ _OTHER_ALPHA = 0.01
 _PRIMARY_WEIGHT = 4  # of another experiment's main figure, among the rest
 _COLLAPSE_ALPHA = 0.001  # of any scan's fall, for a primary figure whose noise is normal
 _SIDE_SCATTER = 2  # times as far for other figures, which are many, and often skewed
-_FEWEST_LOST = 5  # lesions of one scan; fewer come and go by chance
+_FEWEST_LOST = 5  # lesions; fewer come and go by chance
 _LARGE_ALPHA = 0.001  # over lesions, for a large fall of a proportion
 _NOISE_ERRORS = 6  # standard errors, at most, by which a large fall must exceed its threshold
 _ROUNDING = 1e-9
@@ -113,12 +113,14 @@ def contrasts(
 
 def _contrast(figure: Paired, alpha: float, main: bool, margin: float | None) -> Contrast:
     check, sign = figure.check, figure.sign
+    is_bounded = check.is_share and all(0 <= v <= 1 for v in (*figure.first, *figure.second))
     found = paired.difference(
         check.kind if figure.is_testable else "mean",
         figure.first,
         figure.second,
         figure.subjects,
         alpha or _MAIN_ALPHA,
+        1.0 if is_bounded else math.inf,
     )
     if not figure.is_testable:
         found = paired.Difference(found.value, found.spread)
@@ -162,7 +164,7 @@ def _contrast(figure: Paired, alpha: float, main: bool, margin: float | None) ->
             "first": fmean(figure.first),
             "second": fmean(figure.second),
             "difference": found.value,
-            "interval": None if finding == "identical" else found.interval,
+            "interval": found.interval if shown or finding not in ("identical", "worse") else None,
             "p_worse": p_worse,
             "p_better": p_better,
             "alpha": alpha * figure.is_testable,
@@ -228,7 +230,8 @@ def _is_large(figure: Paired, sign: int, margin: float = 0.0) -> bool:
         return True
     if check.kind == "proportion":
         gained, lost = sum(fall < 0 for fall in falls), sum(fall > 0 for fall in falls)
-        none_left = check.large is not None and set(figure.second) == {float(sign > 0)}
+        none_left = set(figure.second) == {float(sign > 0)}
+        none_left &= check.large is not None or lost >= _FEWEST_LOST
         return none_left or paired.sign_test(gained, lost) < _LARGE_ALPHA
     sums = Sums.of(falls, figure.subjects)
     gains = (sums.sums / sums.counts).clip(max=0)

@@ -47,11 +47,12 @@ def difference(
     second: Values,
     subjects: Subjects,
     alpha: float = 0.025,
+    limit: float = math.inf,
 ) -> Difference:
     """A mean has Student's test over subjects, of which it needs three.
 
     A proportion (one truth value a lesion) or a rate (one count a scan) must also convince over
-    lesions, and with one or two subjects it has that test alone.
+    lesions, and with one or two subjects it has that test alone. No difference exceeds `limit`.
 
     >>> difference("proportion", [True] * 6, [False] * 6, ["a"] * 6).p_lower
     0.015625
@@ -73,7 +74,7 @@ def difference(
     spread = error * math.sqrt(sums.units)
     if not tests:
         return Difference(sums.value, spread)
-    limit = 1.0 if kind == "proportion" else math.inf
+    limit = 1.0 if kind == "proportion" else limit
     low = max(min(sums.value, *(each.low for each in tests)), -limit)
     high = min(max(sums.value, *(each.high for each in tests)), limit)
     return Difference(

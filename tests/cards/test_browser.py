@@ -155,9 +155,10 @@ def test_a_missed_bound_is_named_and_leads_to_its_marked_figure(folder, tab):
 def test_a_picture_enlarges_and_closes(folder, tab):
     tab.goto((folder / "failed_segcard.html").as_uri())
     picture = tab.locator(".pictures img").first
+    width = picture.bounding_box()["width"]
     for large in (True, False):
         picture.click()
-        assert (picture.bounding_box()["width"] > 700) == large
+        assert (picture.bounding_box()["width"] > 1.5 * width) == large
 
 
 def test_a_plots_file_is_drawn_on_white_with_its_legend(folder, tab):

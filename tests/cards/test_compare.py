@@ -231,3 +231,19 @@ def test_sketches_give_the_dice_between_two_masks(shift):
     assert a.volume_mm3 == 48_000
     assert 1 - sketch.dice(a, b) == pytest.approx(shift / 30, rel=0.2)
     assert sketch.dice(a, sketch.sketch(first, np.eye(4), 1)) is None
+
+
+def test_the_tools_are_held_against_each_other_on_the_untouched_scans(tmp_path, capsys):
+    mask = np.zeros((30, 30, 30), bool)
+    for name, depth in (("old", 10), ("new", 30)):
+        mask[:10, :10, :depth] = True
+        scores = lesion_scores(ALL[:1], name)
+        score = scores.results[0].score.model_copy(
+            update={"untouched": sketch.sketch(mask, np.eye(4), depth)}
+        )
+        results = [scores.results[0].model_copy(update={"score": score})]
+        publish(tmp_path / name, name, {"lesions": scores.model_copy(update={"results": results})})
+    _, (other,) = run(tmp_path, str(tmp_path / "old.json"), str(tmp_path / "new.json"))
+    assert other["untouched"][0]["dice"] == pytest.approx(0.5, abs=0.08)
+    said = capsys.readouterr().out
+    assert "old marks 1 ml in 10 lesions on average, and new marks 3 ml in 30" in said
