@@ -14,19 +14,19 @@ def main():
                 figures = coverage(subjects, recovery, sd, runs=5000)
                 print(sd, subjects, recovery, *(f"{each:.3f}" for each in figures), sep="\t")
     print("\nsubjects\trecovery\tfurther figures\tfalse alarms")
-    for subjects in (3, 6, 12, 30):
+    for subjects in (6, 30):
         for recovery, others in ((0.6, 0), (0.9, 0), (0.6, 25)):
-            rate = alarms(subjects, recovery, others=others, runs=1000)
+            rate = alarms(subjects, recovery, others=others, runs=500)
             print(subjects, recovery, others, f"{rate:.3f}", sep="\t")
     print("\nsubjects\tSD of Dice\tfalse alarms", *FAULTS, sep="\t")
-    for subjects in (2, 3, 6, 12, 60):
-        for noise in (0.02, 0.05, 0.15):
-            rates = [default_alarms(subjects, None, noise, runs=1000)]
-            rates += [default_alarms(subjects, fault, noise, runs=100) for fault in FAULTS]
+    for subjects in (2, 3, 6, 60):
+        for noise in (0.05, 0.15):
+            rates = [default_alarms(subjects, None, noise, runs=1000 if subjects < 60 else 400)]
+            rates += [default_alarms(subjects, fault, noise, runs=50) for fault in FAULTS]
             print(subjects, noise, *(f"{each:.3f}" for each in rates), sep="\t")
     print("\nloses a fifth, of 12 subjects at 0.9\tcaught")
     for nested, name in ((True, "of the lesions that the first found"), (False, "independently")):
-        print(name, f"{alarms(12, 0.9, loses=0.2, nested=nested, runs=2000):.3f}", sep="\t")
+        print(name, f"{alarms(12, 0.9, loses=0.2, nested=nested, runs=500):.3f}", sep="\t")
 
 
 if __name__ == "__main__":

@@ -15,4 +15,4 @@ class MaskSketch(Record):
     grid: str
     """A digest of the grid. Only sketches on one grid have an overlap."""
     sums: str
-    """Little-endian 16-bit integers, as base64."""
+    """Little-endian 16-bit integers, as URL-safe base64, no part of which looks like a path."""

@@ -8,7 +8,7 @@ deviation of at most 6.3 % of that number. So equal masks have a Dice of exactly
 from __future__ import annotations
 
 import hashlib
-from base64 import b64decode, b64encode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def sketch(mask: NDArray[Any], affine: NDArray[Any], lesions: int) -> MaskSketch
         lesions=lesions,
         voxels=len(places),
         grid=hashlib.sha256(geometry.tobytes()).hexdigest()[:16],
-        sums=b64encode((counts[:_SUMS] - counts[_SUMS:]).astype("<i2").tobytes()).decode(),
+        sums=urlsafe_b64encode((counts[:_SUMS] - counts[_SUMS:]).astype("<i2").tobytes()).decode(),
     )
 
 
@@ -41,6 +41,8 @@ def dice(first: MaskSketch, second: MaskSketch) -> float | None:
     total = first.voxels + second.voxels
     if first.grid != second.grid or not total:
         return None
-    a, b = (np.frombuffer(b64decode(each.sums), "<i2").astype(float) for each in (first, second))
+    a, b = (
+        np.frombuffer(urlsafe_b64decode(each.sums), "<i2").astype(float) for each in (first, second)
+    )
     differing = np.clip(np.square(a - b).sum(), abs(first.voxels - second.voxels), total)
     return float(1 - differing / total)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from bidsgate.experiments.lesions.records import LesionScores
 from bidsgate.experiments.lesions.score import summarise
-from bidsgate.injection.scoring import breakdowns, tally
+from bidsgate.injection.scoring import _tally, breakdowns
 from bidsgate.results.base import Failure, Picture, ScanResult
 from bidsgate.results.cases import digest
 from bidsgate.results.launches import Launch, Tool
@@ -50,9 +50,9 @@ def scan_result(number, found, *, twin=True, false=0, region=None, cases="", pic
         for i, hit in enumerate(map(bool, found))
     ]
     score = LesionScore(
-        **dict(tally(lesions)),
+        **dict(_tally(lesions)),
         lesions=len(lesions),
-        **breakdowns(lesions, lambda places: tally([lesions[i] for i in places])),
+        **breakdowns(lesions, lambda places: _tally([lesions[i] for i in places])),
         twin=twin,
         grid="FLAIR",
         requested=len(lesions),
