@@ -47,6 +47,8 @@ class Scorer:
     """(score): the cases that failed in a scan that was scored all the same."""
     select: Callable[[Sequence[CaseManifest], Any], Sequence[CaseManifest]] | None = None
     """(all experiments' manifests, scoring): those to score, if not just this experiment's."""
+    reads: Callable[[ScoringContext, Any], Iterable[Path]] | None = None
+    """(context, scoring): the files that a score depends on, if not just its outputs and inputs."""
     read_saved: Callable[[Path], Scores[Any, Any]] | None = None
     """A file that one of `Experiment.saved` names, as scores."""
 

@@ -215,8 +215,10 @@ class _Stage:
         yield json.dumps(self.scoring.recorded(), sort_keys=True)
         for file in context.record.truth.values():
             yield stamp(self.layout.root / file.path)
+        reads = self.experiment.scorer.reads
         for key, found in (*context.outputs.items(), *context.inputs.items()):
-            yield f"{key}:{stamp(found) if isinstance(found, Path) else found}"
+            yield f"{key}:{stamp(found) if isinstance(found, Path) and not reads else found}"
+        yield from map(stamp, reads(context, self.scoring) if reads else ())
 
 
 @cache
