@@ -58,6 +58,8 @@ class Axis:
         The values are shares of 1. Unless `low` or `high` is given, it runs from 0 to 100 %.
     reference
         Where to draw a dashed line, such as the perfect score.
+    reference_label
+        What that line means, for the legend.
     """
 
     label: str = ""
@@ -67,6 +69,7 @@ class Axis:
     log: bool = False
     reference: float | None = None
     ticks: Sequence[float] = ()
+    reference_label: str = "reference"
 
 
 @dataclass(frozen=True)

@@ -177,16 +177,18 @@ def _provenance(card: Segcard, scores: AllScores) -> Iterator[Block]:
     )
 
 
-def _methods(card: Segcard, scores: AllScores) -> str:
+def _methods(card: Segcard, scores: AllScores) -> list[str]:
+    """In paragraphs."""
     sentences = [f"{card.segmenter} was tested with bidsgate {card.bidsgate_version}."]
-    sentences += [experiment(name).section.methods(each) for name, each in scores.items()]
+    own = [experiment(name).section.methods(each) for name, each in scores.items()]
     seeds = {str(each.settings["seed"]) for each in scores.values() if "seed" in each.settings}
-    if seeds and not all("seed" in sentence for sentence in sentences[1:]):
+    if seeds and not all("seed" in sentence for sentence in own):
         sentences.append(f"The random seed was {listed(sorted(seeds))}.")
+    paragraphs, sentences = [" ".join(sentences), *own], []
     over = {i.over for s in scores.values() if s.summary for i in s.summary.intervals.values()}
     if "subjects" in over:
         sentences.append(
-            "95 % confidence intervals treat the subject as the unit: they are Student's, with a "
+            "Confidence intervals (95 %) take the subject as the unit. They are Student's, with a "
             "leave-one-subject-out variance (Efron and Stein, 1981), widened for proportions and "
             "counts to an exact binomial (Clopper and Pearson, 1934) or Poisson (Garwood, 1936) "
             "interval where that is wider."
@@ -197,4 +199,5 @@ def _methods(card: Segcard, scores: AllScores) -> str:
         )
     if card.failures:
         sentences.append(f"There were failures ({len(card.failures):,}), listed on the card.")
-    return " ".join([*sentences, "These tests measure software, and say nothing about disease."])
+    sentences.append("These tests measure software, and say nothing about disease.")
+    return [*paragraphs, " ".join(sentences)]

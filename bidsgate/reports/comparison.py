@@ -128,18 +128,18 @@ def _cells(each: Contrast) -> list[str]:
     interval = span(each.interval, share)
     return [
         label(each) + " (main figure)" * each.main,
+        finding,
         _amount(each, each.first),
         _amount(each, each.second),
         _amount(each, each.difference, signed=True).replace("%", "points"),
         interval.replace("%", "points") or "n/a",
-        finding,
         f"{each.pairs:,} in {counted(each.subjects, 'subject')}",
     ]
 
 
 def tables(first: str, other: Challenger) -> Iterator[tuple[Table, list[Contrast]]]:
     """For each experiment."""
-    columns = ["Figure", first, other.segmenter, "Difference", "Interval", "Finding", "Pairs"]
+    columns = ["Figure", "Finding", first, other.segmenter, "Difference", "Interval", "Pairs"]
     for name, group in groupby(other.contrasts, lambda each: each.experiment):
         own = list(group)
         yield Table(experiment(name).section.title, columns, [*map(_cells, own)]), own
@@ -161,7 +161,7 @@ def untouched(first: str, other: Challenger) -> list[str]:
 
 
 def _finding(each: Contrast) -> str:
-    _, first, second, difference, interval, finding, _ = _cells(each)
+    _, finding, first, second, difference, interval, _ = _cells(each)
     if each.finding == "identical":
         return f"{first}: {finding}"
     return f"{first} to {second}, {difference}{f' ({interval})' * bool(each.interval)}: {finding}"

@@ -112,6 +112,11 @@ def _points(
         drawing.marks.append(("point", series, mark))
 
 
+def _references(*axes: Axis) -> list[tuple[str, int, str]]:
+    labels = (axis.reference_label for axis in axes if axis.reference is not None)
+    return [("reference", 0, label) for label in dict.fromkeys(labels)]
+
+
 def _legend(drawing: Drawing, keys: Iterable[tuple[str, int, str]]) -> None:
     """Below the plot, from each key's style, series and meaning."""
     x = float(WIDTH)
@@ -154,7 +159,7 @@ def dots(block: Dots, links: Links) -> Drawing:
     keys = [("point", 0, f"one {block.point}")] * any(value is not None for value in values)
     if any(value is not None for value in pooled):
         keys.append(("interval", 0, block.pooled + f", with its {block.interval}" * bool(ends)))
-    _legend(drawing, keys)
+    _legend(drawing, keys + _references(block.axis))
     if any(row.interval and row.interval.over != "subjects" for row in block.rows):
         drawing.paragraph("tick", "† The interval holds for these scans only.", 70)
     return drawing
@@ -253,6 +258,7 @@ def curves(block: Curves, links: Links) -> Drawing:
     ]
     keys += [("point", 0, "one scan")] * any(s.points and not s.label for s in block.series)
     keys += [("band", 0, block.band)] * any(series.band for series in block.series)
+    keys += _references(block.x, block.y)
     _legend(drawing, keys + [("reference", 0, "equal on both axes")] * block.diagonal)
     return drawing
 
@@ -272,7 +278,7 @@ def heatmap(block: Heatmap) -> Drawing:
     drawing = Drawing(20)
     drawing.add("text", "tick", _shortened(block.corner, left), x=0, y=14)
     for place, column in enumerate(block.columns):
-        drawing.fitted("tick middle", column, left + (place + 0.5) * width, 14, width)
+        drawing.fitted("tick middle", column, left + (place + 0.5) * width, 14, width - 6)
     for label, cells in zip(block.rows, block.cells, strict=True):
         top, drawing.height = drawing.height, drawing.height + 26
         drawing.add("text", "label", _shortened(label, left + LETTER), x=0, y=top + 16)

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bidsgate import api, reports
+from bidsgate import api
 from bidsgate.api.cards import publish
+from bidsgate.reports import pages
 from bidsgate.reports.blocks import Pictures
 from bidsgate.reports.section import Headline
 from bidsgate.reports.summary import Topic
@@ -48,7 +49,7 @@ def folder(tmp_path_factory):
     )
     refused = record.model_copy(update={"status": "refused", "reason": NAME})
     gallery = Gallery(pictures=[scores.results[0].score.per_lesion[0].picture])
-    page = reports.subject_page("sub-01", [(record, gallery), (refused, None)])
+    page = pages.subject_page("sub-01", [(record, gallery), (refused, None)])
     (folder / "sub-01.html").write_text(page)
     few, many = misses_infratentorial(1), np.random.default_rng(0).random((1000, 12)) < 0.8
     for name, found, bounds, failures in (
@@ -177,7 +178,7 @@ def test_an_animation_prints_as_its_frames(tab):
     moving = Picture(
         source=f"data:image/webp;base64,{base64.b64encode(stream.getvalue()).decode()}"
     )
-    tab.set_content(reports.page("", [Pictures("", [moving])]))
+    tab.set_content(pages.page("", [Pictures("", [moving])]))
     for media, width in (("screen", 30), ("print", 60)):
         tab.emulate_media(media=media)
         assert tab.locator("img:visible").evaluate("image => image.naturalWidth") == width

@@ -8,13 +8,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from bidsgate import api, reports
+from bidsgate import api
 from bidsgate.api.cards import publish
 from bidsgate.engine.saved import read_findings
 from bidsgate.engine.segcard import Findings, build_segcard
 from bidsgate.errors import CannotCreateError, DataError
 from bidsgate.experiments.rescan.records import Copy, Pair, RescanSummary
 from bidsgate.experiments.rescan.repeatability import pooled
+from bidsgate.reports.card import scorecard
 from bidsgate.reports.summary import next_steps
 from bidsgate.results.base import without_pictures
 from bidsgate.results.redact import command_without_paths, without_paths
@@ -76,14 +77,12 @@ def test_damaged_settings_are_refused(tmp_path):
 
 @pytest.mark.parametrize(("subjects", "only_these"), [(2, True), (3, False)])
 def test_an_interval_over_lesions_is_labelled(subjects, only_these):
-    summary = reports.scorecard(lesion_scores(misses_infratentorial(subjects))).split("</section>")[
-        0
-    ]
+    summary = scorecard(lesion_scores(misses_infratentorial(subjects))).split("</section>")[0]
     assert ("these scans only" in summary) is only_these
 
 
 def test_a_card_of_failures_alone_shows_no_figure():
-    page = reports.scorecard(lesion_scores([], failures=[failure()]))
+    page = scorecard(lesion_scores([], failures=[failure()]))
     assert "No scan could be scored" in page
     assert "1 case failed" in page
     assert 'class="tile"' not in page
@@ -144,7 +143,7 @@ def test_no_file_holds_a_path_and_the_same_inputs_give_the_same_bytes(tmp_path):
         assert b"secret" not in file.read_bytes()
         again = tmp_path / "two" / file.relative_to(tmp_path / "one")
         assert file.read_bytes() == again.read_bytes()
-    assert "secret" not in reports.scorecard(scores)
+    assert "secret" not in scorecard(scores)
 
 
 @pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", '"><img src=x>\x01{{7*7}}'])
