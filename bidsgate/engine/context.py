@@ -40,11 +40,6 @@ class Prediction(Segmentation):
     scoring: PredictionSettings
 
 
-def to_mask(data: Array, scoring: PredictionSettings, path: Path) -> Array:
-    image = Image(data, Grid(data.shape, np.eye(4)))
-    return Segmentation(path, image, scoring.pred_label, scoring.threshold).mask.data
-
-
 @dataclass(frozen=True)
 class ScoringContext:
     """Images come back in the scan's world: that of the image which carries the truth."""

@@ -6,27 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsgate.engine.context import to_mask
 from bidsgate.imaging import Image
 from bidsgate.imaging.grid import bounding_box
-from bidsgate.metrics import label
+from bidsgate.imaging.morphology import label
+from bidsgate.results.structures import DESCRIPTIONS, LARGE_MM3, ToolKind
 from bidsgate.settings.prediction import PredictionSettings
-from bidsgate.storage.images import read_values, strip_extension
-from bidsgate.storage.patterns import image_in, images_below
+from bidsgate.storage.images import strip_extension
+from bidsgate.storage.patterns import images_below, pick_output
+from bidsgate.storage.segmentations import read_segmentation
 
-DESCRIPTIONS = {
-    "lesions": "a lesion mask",
-    "structure": "a mask of one structure",
-    "labels": "a label map",
-    "volumes": "a table of volumes",
-}
+__all__ = ["DESCRIPTIONS", "is_table", "recognise"]
 
 _ORGAN_MM3 = 200_000  # no lesion is this large in one piece
-_PART_MM3 = 1_000  # an amygdala is larger
+_SKULL_MM3 = 2_600_000  # more than any skull holds
+_LESION_MM3 = 300  # most lesions are smaller, and most labelled structures larger
 _MOST_PARTS, _MOST_PIECES = 4, 10  # the ventricles are four parts; a few specks may come with them
 
 
-def recognise(output: Path, scoring: PredictionSettings, *, lesions_expected: bool = False) -> str:
+def recognise(
+    output: Path, scoring: PredictionSettings, *, lesions_expected: bool = False
+) -> ToolKind:
     """The kind of a tool's output for one case, which is a file or a folder.
 
     With `lesions_expected`, a mask is of lesions whatever its size, so that a lesion segmenter that
@@ -34,14 +33,14 @@ def recognise(output: Path, scoring: PredictionSettings, *, lesions_expected: bo
     """
     if is_table(output):
         return "volumes"
-    path = image_in(output, "pred", output.name)
-    image = read_values(path)
-    chosen = scoring.pred_label or scoring.threshold is not None
-    if not chosen and image.data.dtype.kind != "f":
-        values = image.data[image.data != 0]
-        if values.size and values.min() != values.max():
-            return "labels"
-    if lesions_expected or not is_structure(image.with_data(to_mask(image.data, scoring, path))):
+    path = pick_output(output, scoring, output.name)
+    found = read_segmentation(path, scoring.pred_label, scoring.threshold)
+    if found.content == "labels" and not scoring.pred_label and scoring.threshold is None:
+        # Numbered lesions get other numbers in each case, so they are no labels to compare.
+        sizes = np.unique(found.values.data[found.marked.data], return_counts=True)[1]
+        small = np.median(sizes) * found.values.grid.voxel_mm3 < _LESION_MM3
+        return "lesions" if small and found.numbers_lesions else "labels"
+    if lesions_expected or not _is_structure(found.mask):
         return "lesions"
     return "labels" if len(scoring.pred_label) > 1 else "structure"
 
@@ -51,12 +50,14 @@ def is_table(output: Path) -> bool:
     return not any(images_below(output)) if output.is_dir() else not strip_extension(output.name)
 
 
-def is_structure(mask: Image) -> bool:
+def _is_structure(mask: Image) -> bool:
     """Whether a mask is one very large piece, or a few large ones with next to nothing else."""
     if not mask.data.any():
         return False
-    pieces, count = label(mask.data[bounding_box(mask.data)], 3)
+    pieces, count = label(mask.data[bounding_box(mask.data)], 26)
     volumes_mm3 = np.bincount(pieces.ravel(order="K"))[1:] * mask.grid.voxel_mm3
-    parts = volumes_mm3[volumes_mm3 >= _PART_MM3]
+    parts = volumes_mm3[volumes_mm3 >= LARGE_MM3]
+    if volumes_mm3.sum() > _SKULL_MM3:
+        return False  # a broken tool that marks everything must not pass for a steady one
     few = len(parts) <= _MOST_PARTS and count <= _MOST_PIECES
     return bool(volumes_mm3.max() >= _ORGAN_MM3 or (few and parts.sum() > 0.98 * volumes_mm3.sum()))

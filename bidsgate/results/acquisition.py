@@ -24,6 +24,8 @@ class Acquisition(Record):
     noise: float
     """The Rician noise's SD, over the 99th percentile of the non-zero voxels."""
     noise_seed: int
+    zero: float = 0.0
+    """The value of no signal, in an image that was shifted. All changes act above it."""
 
 
 class RescanPlan(Record):

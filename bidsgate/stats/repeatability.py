@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def repeatability_coefficient(changes: Sequence[float]) -> float:
+def repeatability_coefficient(
+    changes: Sequence[float], weights: Sequence[float] | None = None
+) -> float:
     """The change that 95 % of pairs stay within when nothing changed (Bland and Altman).
 
     >>> repeatability_coefficient([10, -10])
     19.6
     """
-    return 1.96 * math.sqrt(np.mean(np.square(changes)))
+    return 1.96 * math.sqrt(np.average(np.square(changes), weights=weights))

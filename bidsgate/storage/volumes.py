@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from bidsgate.errors import DataError
+from bidsgate.errors import DataError, MissingInputError
 from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.results.cases import Name
+from bidsgate.results.structures import Structure
 from bidsgate.storage.files import read_text, require_file, stamp
 from bidsgate.storage.patterns import entities
-from bidsgate.storage.tables import Columns, Row, read_table
+from bidsgate.storage.tables import Columns, Row, column_name, index_rows, read_table
 
 BEFORE, AFTER, CHANGE, VOLUME = "volume_before_mm3", "volume_after_mm3", "change_pct", "volume_mm3"
-_SUBJECT = ("subject", "participant_id", "participant", "scan", "case", "base")
+# asegstats2table heads its subjects with Measure:volume.
+_SUBJECT = ("subject", "participant_id", "participant", "scan", "case", "base", "measure_volume")
 _FORMS: tuple[Columns, ...] = (
     [BEFORE, AFTER],
     [(CHANGE, "volume_change_pct", "measured_change_pct", "percent_change", "pbvc")],
     [VOLUME],
 )
-_COLUMNS = f"{BEFORE} and {AFTER}, or {CHANGE}, or {VOLUME}"
+_STRUCTURE = ("structure", "name", "structname", "label_name", "region", "roi", "label")
+_SIZE = (VOLUME, "volume", "vol_mm3", "volume_ml", "volume_cm3")
+_NO_VOLUME = re.compile(
+    rf"({'|'.join(_SUBJECT)}|session|session_id|run|id|index|condition|factor|age|sex|unnamed_\d+|)"
+    r"|.*(_to_etiv|holes|_pct|_percent|_fraction|_ratio)"
+)
+_MAX_MM3 = 1e12
 
 
 @dataclass(frozen=True)
@@ -39,27 +48,119 @@ class Measurement:
 
 def is_of_pair(row: Row) -> bool:
     """Whether a row gives a change, as opposed to one case's volume."""
-    return BEFORE in row.cells or CHANGE in row.cells or VOLUME not in row.cells
+    return BEFORE in row.cells or CHANGE in row.cells or not _volume_columns(row)
 
 
-def volume(row: Row, column: str = VOLUME) -> float:
-    if (value := row.number(column, 0, 1e12)) < 1e-6:
+def _volume(row: Row, column: str) -> float:
+    if (value := row.number(column, 0, _MAX_MM3)) < 1e-6:
         raise row.error(f"{column} is {row.cells[column]}; the tool found nothing to measure")
     return value
 
 
 def measurement(row: Row) -> Measurement:
     if row.has(BEFORE) or row.has(AFTER) or CHANGE not in row.cells:
-        return Measurement.of_volumes(volume(row, BEFORE), volume(row, AFTER))
+        return Measurement.of_volumes(_volume(row, BEFORE), _volume(row, AFTER))
     return Measurement(row.number(CHANGE, -100, 200))
 
 
-def read_output(path: Path) -> Row:
-    """What one launch wrote: a table of one row, or just a percent change."""
+def read_change(path: Path) -> Measurement | None:
+    """What a tool wrote for a pair: a table of one row, or just a percent change; else None."""
     words = read_text(path, MAX_TABLE_BYTES).replace("%", " ").split()
     if len(words) == 1:
-        return Row(path, 1, {CHANGE: words[0]}, None)
-    rows = _read(path, [])
+        return measurement(Row(path, 1, {CHANGE: words[0]}, None))
+    rows = _first_form(path, _FORMS[:2])
+    return None if rows is None else measurement(_only(path, rows))
+
+
+def volumes_of(row: Row) -> dict[str, Structure]:
+    """A case's volumes by column. A blank cell is a structure that the tool did not find."""
+    if not (columns := _volume_columns(row)):
+        raise row.error("has no volume; fill it in, or remove the row")
+    return {name: _structure(name.replace("_", " "), row, name) for name in columns}
+
+
+def read_volumes(path: Path) -> dict[str, Structure]:
+    """What a tool wrote for one case, by label number or else by name.
+
+    It may be FreeSurfer's stats file, or a table with a row for each structure, or with a column
+    for each; or a folder that holds one of those.
+    """
+    path = _table_in(path) if path.is_dir() else path
+    lines = read_text(path, MAX_TABLE_BYTES).strip().splitlines()
+    if any(line.startswith(("# Measure ", "# ColHeaders ")) for line in lines):
+        return _freesurfer_stats(path, lines)
+    if rows := _first_form(path, [[_STRUCTURE, size] for size in ([name] for name in _SIZE)]):
+        size = next(name for name in _SIZE if name in rows[0].cells)
+        by_name = index_rows(rows, lambda row: column_name(row.text("structure")))
+        return {key: _structure(row.text("structure"), row, size) for key, row in by_name.items()}
+    rows = _first_form(path, [[_SUBJECT], [VOLUME], *map(_last_column, lines[-2::-1][:3])])
+    if rows is None:
+        raise DataError(
+            f"{path}: is the output for one image, so it needs a header line that says {VOLUME}, "
+            "or names the structures, with the volumes below it"
+        )
+    return volumes_of(_only(path, rows))
+
+
+def _table_in(folder: Path) -> Path:
+    tables = sorted(p for p in folder.rglob("*") if p.suffix in (".stats", ".csv", ".tsv"))
+    tables = [path for path in tables if path.name in ("aseg.stats", "samseg.stats")] or tables
+    if not tables:
+        raise MissingInputError(f"{folder}: holds no image and no table of volumes")
+    if len(tables) > 1:
+        names = ", ".join(str(path.relative_to(folder)) for path in tables[:6])
+        raise DataError(f"{folder}: holds several tables ({names}); name one with --pred")
+    return tables[0]
+
+
+def _freesurfer_stats(path: Path, lines: Sequence[str]) -> dict[str, Structure]:
+    """The rows under `# ColHeaders`, and each `# Measure [key,] name, [words,] value, mm^3`."""
+    found: dict[str, Structure] = {}
+    columns: list[str] = []
+    for number, line in enumerate(lines, 1):
+        if line.startswith("# Measure ") and line.rstrip().endswith("mm^3"):
+            *names, value, _ = (part.strip() for part in line.removeprefix("# Measure").split(","))
+            row, name = Row(path, number, {VOLUME: value}, False), (names[1:] or names)[0]
+            found[column_name(name)] = _structure(name, row, VOLUME)
+        elif line.startswith("# ColHeaders "):
+            columns = line.lower().split()[2:]
+        elif line.strip() and not line.startswith("#"):
+            if len(line.split()) != len(columns) or not {"segid", "structname", VOLUME} <= {
+                *columns
+            }:
+                raise DataError(
+                    f"{path}, line {number}: is not a whole row with SegId, Volume_mm3 and "
+                    "StructName; give aseg.stats as FreeSurfer wrote it"
+                )
+            row = Row(path, number, dict(zip(columns, line.split(), strict=True)), False)
+            found[str(row.integer("segid"))] = _structure(row.text("structname"), row, VOLUME)
+    if not found:
+        raise DataError(f"{path}: has no volume; give aseg.stats as FreeSurfer wrote it")
+    return found
+
+
+def _volume_columns(row: Row) -> list[str]:
+    if VOLUME in row.cells:
+        return [VOLUME] if row.has(VOLUME) else []
+    return [
+        name
+        for name, cell in row.cells.items()
+        if not _NO_VOLUME.fullmatch(name) and re.match(r"[-−+.,]?\d", cell)
+    ]
+
+
+def _structure(name: str, row: Row, column: str) -> Structure:
+    scale = 1000 if column.endswith(("_ml", "_cm3")) else 1
+    volume = row.number(column, 0, _MAX_MM3) if row.has(column) else 0.0
+    return Structure(name=name, volume_mm3=scale * volume)
+
+
+def _last_column(header: str) -> Columns:
+    names = [column_name(cell) for cell in re.split(r"[\t,;|]", header)]
+    return [name for name in names if name][-2:] if re.search(r"[^\W\d]", header) else [VOLUME]
+
+
+def _only(path: Path, rows: Sequence[Row]) -> Row:
     if len(rows) != 1:
         raise DataError(f"{path}: has {len(rows)} rows; write one for each launch")
     return rows[0]
@@ -92,23 +193,34 @@ def _fits(given: Mapping[str, str], name: Name) -> bool:
     return given.items() <= entities(name.base).items()
 
 
-def _read(path: Path, more: Columns) -> list[Row]:
-    for form in _FORMS:
+def _first_form(path: Path, forms: Sequence[Columns]) -> list[Row] | None:
+    """The rows under the first of these headers that the table has."""
+    for form in forms:
         try:
-            return read_table(path, [*more, *form])
+            return read_table(path, form)
         except DataError as error:
             if "no header line" not in str(error):
                 raise
-    needed = f"subject with {_COLUMNS}" if more else _COLUMNS
-    raise DataError(f"{path}: no header line has the columns {needed}; name them so")
+    return None
 
 
 @lru_cache(maxsize=1)  # or each of a thousand scans would parse the whole table again
 def _read_table(path: Path, _stamp: str) -> VolumeTable:
+    rows = _first_form(path, [[_SUBJECT, *form] for form in (*_FORMS, [])])
+    if rows is None or (rows and not any(_has_result(row) for row in rows)):
+        raise DataError(
+            f"{path}: no header line has the columns subject with {BEFORE} and {AFTER}, or "
+            f"{CHANGE}, or {VOLUME}, or one for each structure; name them so"
+        )
     by_subject: dict[str, list[tuple[Row, dict[str, str]]]] = {}
-    for row in _read(path, [_SUBJECT]):
-        given = entities(f"sub-{row.text('subject').removeprefix('sub-')}")
+    for row in rows:
+        cell = row.text("subject")  # tools put the input's name here, or its whole path
+        given = entities(cell if "sub-" in cell else f"sub-{cell}")
         for column in filter(row.has, ("session", "session_id")):
             given["ses"] = row.cells[column].removeprefix("ses-")
         by_subject.setdefault(given.get("sub", ""), []).append((row, given))
     return VolumeTable(path, by_subject)
+
+
+def _has_result(row: Row) -> bool:
+    return bool({BEFORE, CHANGE, VOLUME} & row.cells.keys() or _volume_columns(row))

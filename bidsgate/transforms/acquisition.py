@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from bidsgate.imaging import Array, Image, Scan
-from bidsgate.imaging.grid import bounding_box, grow_box
+from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.resample import resample
+from bidsgate.imaging.spline import move_rigidly
 from bidsgate.results.acquisition import Acquisition, RescanPlan
 from bidsgate.transforms.signal import (
     CUBIC_TERMS,
     add_rician_noise,
     cubic_field,
     draw_rigid,
-    in_anatomical_order,
-    stored_like,
+    magnitude_zero,
 )
 
 BIAS = 0.10
@@ -54,6 +54,7 @@ def draw(
             bias_coefficients=(rng.normal(size=len(weights)) * weights).tolist(),
             noise=noise,
             noise_seed=int(rng.integers(2**48)),
+            zero=magnitude_zero(modality, scan.images[modality]),
         )
         for modality in sorted(scan.images)
     }
@@ -71,8 +72,12 @@ def apply(scan: Scan, plan: RescanPlan) -> Scan:
 
 
 def apply_to_image(modality: str, image: Image, plan: RescanPlan) -> Image:
-    moved = image if plan.movement is None else _move(image, movement_matrix(plan))
-    return acquire(moved, plan.images[modality])
+    return acquire(image, plan.images[modality], movement_matrix(plan) if plan.movement else None)
+
+
+def move_labels(labels: Image, matrix: Array) -> Image:
+    """A label map as a rescan's movement carries it, in the same voxels."""
+    return resample(labels, labels.grid, "nearest", pull=np.linalg.inv(matrix), fill=None)
 
 
 def apply_intensity(scan: Scan, plan: RescanPlan) -> Scan:
@@ -80,8 +85,16 @@ def apply_intensity(scan: Scan, plan: RescanPlan) -> Scan:
     return scan.map(lambda modality, image: acquire(image, plan.images[modality]))
 
 
-def acquire(image: Image, plan: Acquisition) -> Image:
+def acquire(image: Image, plan: Acquisition, movement: Array | None = None) -> Image:
     """One image with a plan's bias, gain and noise, as float32. A zeroed background stays zero."""
+    if zero := np.float32(plan.zero):
+        unshifted = plan.model_copy(update={"zero": 0.0})
+        above = acquire(image.with_data(image.data - zero), unshifted, movement)
+        return above.with_data(above.data + zero)
+    if movement is not None:
+        # The spline rings about a masked edge, so the mask is moved by itself.
+        present = move_labels(image.with_data(image.data != 0), movement)
+        image = image.with_data(np.abs(move_rigidly(image, movement).data) * present.data)
     canonical = image.canonical()
     result = np.zeros(image.grid.shape, np.float32, order="F")
     box = bounding_box(canonical.data)
@@ -116,19 +129,3 @@ def _zeros_are_speckle(present: Array) -> bool:
     rows = present[::2, ::2]
     alone = rows[..., :-2] & ~rows[..., 1:-1] & rows[..., 2:]
     return bool(np.count_nonzero(alone) > _SPECKLE * (rows.size - np.count_nonzero(rows)))
-
-
-def _move(image: Image, matrix: Array) -> Image:
-    """By cubic spline, since linear interpolation would blur each copy by another amount."""
-    source = in_anatomical_order(image)
-    grid, pull = source.grid, np.linalg.inv(matrix)
-    head = source.crop(grow_box(bounding_box(source.data), 4, grid.shape))
-    box = grid.box_around(head.grid.moved(matrix).corners_mm)
-    # The edge is repeated, or a slab that ends within the head would get a black wedge.
-    values = resample(head, grid.crop(box), "cubic", pull=pull, fill=None).data
-    present = resample(
-        head.with_data(head.data != 0), grid.crop(box), "nearest", pull=pull, fill=None
-    )
-    moved = np.zeros_like(source.data)
-    moved[box] = np.abs(values) * present.data
-    return stored_like(source.with_data(moved), image)

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging.intensity import true_zero
 from bidsgate.results.acquisition import Rigid
 
 # Powers of x, y and z in a cubic polynomial, in the order in which its coefficients are recorded.
@@ -20,10 +22,10 @@ CHUNK_VOXELS = 2**16
 _MAX_NEGATIVE_SHARE = 0.1
 
 
-def in_anatomical_order(image: Image) -> Image:
-    """The image with its axes nearest to RAS, as float32 in Fortran order."""
+def in_anatomical_order(image: Image, dtype: DTypeLike = np.float32) -> Image:
+    """The image with its axes nearest to RAS, in Fortran order."""
     canonical = image.canonical()
-    return canonical.with_data(np.asfortranarray(canonical.data, np.float32))
+    return canonical.with_data(np.asfortranarray(canonical.data, dtype))
 
 
 def stored_like(canonical: Image, source: Image) -> Image:
@@ -35,17 +37,22 @@ def chunks(size: int, step: int = CHUNK_VOXELS) -> Iterator[slice]:
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
-def require_magnitude(modality: str, image: Image) -> None:
-    """Refuse an image on which Rician noise and bias fields would mean nothing."""
-    sample = image.canonical().data[::3, ::3, ::3]
-    positive, negative = sample[sample > 0].sum(dtype=float), -sample[sample < 0].sum(dtype=float)
-    if negative > _MAX_NEGATIVE_SHARE * positive:
+def magnitude_zero(modality: str, image: Image) -> float:
+    """The level above which Rician noise and bias fields act; 0 unless the image was shifted.
+
+    An image on which they would mean nothing is refused.
+    """
+    zero = true_zero(image, modality)
+    sample = image.canonical().data[::5, ::5, ::5] - np.float32(zero)
+    positive, negative = (sample.clip(*ends).sum(dtype=float) for ends in ((0, None), (None, 0)))
+    if -negative > _MAX_NEGATIVE_SHARE * positive:
         raise DataError(
             f"the {modality} has many negative values, so it is not a magnitude image; give it as "
             "it was before its intensities were normalised"
         )
     if not positive:
         raise DataError(f"the {modality} is blank; check the file")
+    return zero
 
 
 def cubic_field(coefficients: Sequence[float], coordinates: Sequence[Array]) -> Array:
@@ -101,4 +108,4 @@ def draw_rigid(grid: Grid, rng: np.random.Generator, degrees: float, mm: float) 
     shift_mm = rng.uniform(-mm, mm, 3).tolist()
     # Rounded, because a header's float32 puts the centre elsewhere in each storage order.
     matrix = rigid_matrix(angles_deg, shift_mm, grid.centre_mm.round(2))
-    return Rigid(angles_deg=angles_deg, shift_mm=shift_mm, matrix=matrix.tolist())
+    return Rigid(angles_deg=angles_deg, shift_mm=shift_mm, matrix=matrix.round(9).tolist())

@@ -9,7 +9,8 @@ from scipy import ndimage
 from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.atrophy.options import AtrophySettings
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.transforms.warps import Chain, choose_shift, draw, find_tissue, sham_image
+from bidsgate.imaging.spline import move_rigidly
+from bidsgate.transforms.warps import Chain, choose_shift, draw, find_tissue
 from tests.phantoms import phantom
 
 FLUID = (4, 14, 15, 24, 43)
@@ -24,7 +25,7 @@ def planned(model="jacobian", stripped=False):
 
 def pair(image, warp):
     shift = choose_shift(Scan({"T1w": image}))
-    sham = sham_image(image, shift)
+    sham = move_rigidly(image, shift)
     return sham.data, Chain([shift, warp]).render(image, unwarped=sham).data
 
 

@@ -168,7 +168,7 @@ def test_a_bad_row_fails_its_scan_by_name(scored, rows, reason):
 
 def test_no_results_or_no_header_is_refused(scored, cases, tmp_path):
     with pytest.raises(DataError, match="no header line has the columns subject with"):
-        scored("subject\tbefore\nsub-01\t3\n")
+        scored("subject\tnote\nsub-01\tdone\n")
     with pytest.raises(UsageError, match="--volumes"):
         api.score_atrophy(cases, tmp_path)
 
@@ -233,7 +233,7 @@ def test_masks_and_shares_of_voxels_are_measured(cases, scored_maps):
     assert scored_maps(whole, whole, measures="tissue").summary.recovery_mean == 0
     assert "marks nothing" in scored_maps(0 * whole, whole).failures[0].reason
     image = array(anat(cases, "sub-01")).astype(np.int16)
-    assert "holds intensities" in scored_maps(image, image).failures[0].reason
+    assert "a copy of the scan" in scored_maps(image, image).failures[0].reason
 
 
 def test_an_empty_after_mask_is_a_failure_and_no_great_loss(cases, scored_maps):

@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.imaging.spline import Spline
+from bidsgate.imaging.spline import Spline, move_rigidly
 from bidsgate.transforms.signal import rigid_matrix
-from bidsgate.transforms.warps import Chain, Warp, choose_shift, sham_image
+from bidsgate.transforms.warps import Chain, Warp, choose_shift
 
 TILT = rigid_matrix([10, -20, 5], [1, 2, -3], np.zeros(3))
 NODES = Grid.covering([[-18] * 3, [18] * 3], 1.5).moved(TILT)
@@ -92,7 +92,6 @@ def test_a_chain_is_rendered_with_one_resampling(spacing_mm):
     expected = ndimage.map_coordinates(image.data, np.moveaxis(voxels, -1, 0), mode="mirror")
     rendered = chain.render(image).data
     np.testing.assert_allclose(rendered, expected, atol=0.02)
-    np.testing.assert_array_equal(chain.render(image, threads=3).data, rendered)
 
 
 def test_a_stripped_image_keeps_its_black_background_and_gains_no_negative_value():
@@ -100,7 +99,7 @@ def test_a_stripped_image_keeps_its_black_background_and_gains_no_negative_value
     radii = np.linalg.norm(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1)), axis=-1)
     image = Image(textured(grid).data * (radii < 12), grid)
     shift = choose_shift(Scan({"T1w": image}))
-    sham = sham_image(image, shift).data
+    sham = move_rigidly(image, shift).data
     np.testing.assert_allclose(sham, Chain([shift]).render(image).data, atol=1e-3)
     assert sham.min() == 0
     assert not sham[radii > 14].any()

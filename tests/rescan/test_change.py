@@ -7,7 +7,7 @@ from bidsgate.errors import DataError
 from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.transforms import acquisition
-from bidsgate.transforms.signal import add_rician_noise, require_magnitude
+from bidsgate.transforms.signal import add_rician_noise, magnitude_zero
 from tests.phantoms import phantom
 from tests.robustness.orders import ORDERS, restored
 
@@ -19,7 +19,11 @@ def block(values=100.0):
 
 
 def copy_of(scan, seed=0, **options):
-    plan = acquisition.draw(scan, np.random.default_rng(seed), **options)
+    # A block of one value has nothing dark to tell its zero by, so a head stands in for it.
+    head = scan.map(
+        lambda _, image: image if np.unique(image.data).size > 2 else phantom().scan.primary
+    )
+    plan = acquisition.draw(head, np.random.default_rng(seed), **options)
     return plan, acquisition.apply(scan, plan)
 
 
@@ -114,10 +118,21 @@ def test_a_saved_plan_gives_the_same_copy():
     assert np.array_equal(again.primary.data, copy.primary.data)
 
 
-def test_z_scored_and_blank_images_are_refused():
-    image = phantom().scan.primary
-    require_magnitude("FLAIR", image)
-    with pytest.raises(DataError, match="not a magnitude image"):
-        require_magnitude("FLAIR", image.with_data(image.data - image.data.mean()))
+@pytest.mark.parametrize("shift", [-1.0, 5.0])
+def test_a_shifted_scan_gets_the_noise_and_bias_of_its_source(shift):
+    scan = Scan({"T1w": phantom().scan.structural})
+    offset = np.float32(shift * scan.primary.data.mean())
+    shifted = scan.map(lambda _, image: image.with_data(image.data + offset))
+    expected, found = (copy_of(each)[1].primary.data for each in (scan, shifted))
+    change = (expected - scan.primary.data).std()
+    assert (found - offset - scan.primary.data).std() == pytest.approx(change, rel=0.05)
+
+
+def test_images_z_scored_within_a_mask_and_blank_ones_are_refused():
+    made = phantom()
+    image, brain = made.scan.structural, made.brain.data
+    scored = (image.data - image.data[brain].mean()) / image.data[brain].std() * brain
+    with pytest.raises(DataError, match="normalised"):
+        magnitude_zero("T1w", image.with_data(scored))
     with pytest.raises(DataError, match="blank"):
-        require_magnitude("FLAIR", image.with_data(image.data * 0))
+        magnitude_zero("T1w", image.with_data(image.data * 0))

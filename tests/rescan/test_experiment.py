@@ -8,7 +8,7 @@ from bidsgate.experiments.rescan.records import RescanTruth
 from bidsgate.experiments.rescan.repeatability import Marks
 from bidsgate.experiments.rescan.report import SECTION
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.stats.paired import contrasts
+from bidsgate.stats.contrasts import Paired, contrasts
 from bidsgate.storage.images import read_image
 from bidsgate.storage.records import read_record
 from bidsgate.transforms.acquisition import movement_matrix
@@ -95,7 +95,7 @@ def test_predictions_may_come_in_any_axis_order(still, tmp_path):
 
 def test_empty_masks_are_a_result_and_no_claim_of_steadiness(still, tmp_path):
     total = scores_of(lambda *_: cubes(), *still, tmp_path).summary
-    assert (total.empty_copies, total.invented_new_per_pair) == (3, 0)
+    assert (total.empty_copies, total.invented_new_per_pair) == (3, None)
     for name in ("mean_dice", "believable_count_change", "believable_volume_change_pct"):
         assert getattr(total, name) is None
         assert "nothing" in total.undefined[name]
@@ -105,7 +105,8 @@ def test_marking_nothing_is_a_regression_and_no_improvement(tmp_path):
     cases = make_cases(tmp_path, "rescan", [SCAN] * 3)
     tools = in_turn(cubes(*STEADY), cubes(*STEADY, *EXTRA), cubes(*STEADY)), lambda *_: cubes()
     results = [scores_of(tool, *cases, tmp_path).results for tool in tools]
-    found = contrasts({"rescan": (SECTION.checks, list(zip(*results, strict=True)))})
+    pairs = list(zip(*results, strict=True))
+    found = contrasts([Paired.of("rescan", check, pairs) for check in SECTION.checks])
     assert {each.name: each.finding for each in found} == {"empty_copies": "worse"}
 
 

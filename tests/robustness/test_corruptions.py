@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from scipy import ndimage
 
 from bidsgate.experiments.robustness import corruptions, options
-from bidsgate.experiments.robustness.corruptions import CORRUPTIONS
-from bidsgate.experiments.robustness.plans import DIRECTIONS, CorruptionPlan, Downsampling
+from bidsgate.experiments.robustness.corruptions import CORRUPTIONS, CorruptionPlan
+from bidsgate.experiments.robustness.corruptions.spatial import DIRECTIONS, Downsampling
 from bidsgate.imaging import Grid, Image, Scan
 from tests.robustness.orders import ORDERS, restored
 

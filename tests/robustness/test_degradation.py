@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bidsgate.experiments.robustness.degradation import curve, level, overall
+from bidsgate.experiments.robustness.degradation import summarise
 from bidsgate.experiments.robustness.records import CaseScore, RobustnessScore
-from bidsgate.experiments.robustness.score import summarise
 from bidsgate.results.base import ScanResult
 
 DIAGONAL_MM = 374.0
@@ -19,10 +18,24 @@ def case(dice, hd95_mm=1.0, outcome="scored"):
 NULL = case(0, DIAGONAL_MM, "null")
 
 
-def curve_of(*subjects):
-    """Each subject is its cases from severity 0 up."""
-    rows = [list(zip("abc", row, strict=False)) for row in zip(*subjects, strict=True)]
-    return curve(rows[0], dict(enumerate(rows[1:], 1)))
+def result(subject, clean, suite=None, **corrupted):
+    """Each corruption is a scan's cases from severity 1 up; None is one that was not run."""
+    cases = [
+        each.model_copy(update={"corruption": name, "severity": severity})
+        for name, row in corrupted.items()
+        for severity, each in enumerate(row, 1)
+        if each
+    ]
+    score = RobustnessScore(
+        truth="lesions", grid="T1w", cases=[clean, *cases], failures=[], suite=suite or {}
+    )
+    return ScanResult(subject=subject, scan=subject, cases_digest="", seed=0, score=score)
+
+
+def curve_of(*scans, subjects="abc"):
+    """Each scan is its cases from severity 0 up."""
+    results = [result(s, row[0], motion=row[1:]) for s, row in zip(subjects, scans, strict=False)]
+    return summarise(results).by_corruption["motion"]
 
 
 def test_rood_mris_worked_values():
@@ -50,25 +63,19 @@ def test_spread_is_between_subjects_and_rises_as_a_loss():
 
 
 def test_a_subject_with_two_visits_counts_once():
-    assert level(1, [("a", case(1)), ("a", case(0.8)), ("b", case(0.1))]).dice == pytest.approx(0.5)
+    scans = ([case(1), case(dice)] for dice in (1, 0.8, 0.1))
+    assert curve_of(*scans, subjects="aab").levels[0].dice == pytest.approx(0.5)
 
 
 def test_corruptions_weigh_the_same_and_the_first_break_counts():
-    curves = [curve_of([case(1), case(0.9), case(0.7)]), curve_of([case(1)] * 3)]
-    total = overall(level(0, [("a", case(1))]), curves)
-    assert total["dice_degradation"] == pytest.approx((0.1 * 0.6 + 0.3 * 0.4) / 2)
-    assert (total["breaks_at"], total["holds_to"]) == (2, 1)
+    total = summarise([result("a", case(1), motion=[case(0.9), case(0.7)], affine=[case(1)] * 2)])
+    assert total.dice_degradation == pytest.approx((0.1 * 0.6 + 0.3 * 0.4) / 2)
+    assert (total.breaks_at, total.holds_to) == (2, 1)
 
 
 def test_the_weighted_dice_has_an_interval_over_subjects():
-    def result(subject, dice):
-        noisy = case(dice).model_copy(update={"corruption": "ricianNoise", "severity": 1})
-        score = RobustnessScore(
-            truth="lesions", grid="T1w", cases=[case(0.5), noisy], failures=[], strips=[]
-        )
-        return ScanResult(subject=subject, scan=subject, cases_digest="", seed=0, score=score)
-
-    total = summarise(list(map(result, "abc", (0.25, 0.5, 0.75))), None)
+    dice = {"a": 0.25, "b": 0.5, "c": 0.75}
+    total = summarise([result(s, case(0.5), motion=[case(value)]) for s, value in dice.items()])
     found, reach = total.intervals["dice_weighted_mean"], 4.3027 * 0.1 / 3**0.5
     assert (found.low, found.high) == pytest.approx((0.5 - reach, 0.5 + reach), abs=1e-4)
 

@@ -13,13 +13,15 @@ def _count_cases(settings: AtrophySettings) -> int:
 EXPERIMENT = Experiment(
     name="atrophy",
     package=__name__,
-    generator_version=1,
+    generator_version=2,
     count_cases=_count_cases,
     settings=AtrophySettings,
     scoring=AtrophyScoring,
     order=60,
     has_twin=False,
     memory_factor=8.0,
+    cheaper=lambda settings: ({"unchanged": n} for n in range(1, settings.unchanged)),
+    extendable=["factor", "unchanged"],
     commands=[
         inject_command(
             "inject-atrophy",

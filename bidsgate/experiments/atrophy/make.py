@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -15,56 +13,53 @@ from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
 from bidsgate.errors import DataError
 from bidsgate.experiments.atrophy.options import AtrophySettings
-from bidsgate.experiments.atrophy.records import AtrophyTruth, TrueChange, VolumeChange
+from bidsgate.experiments.atrophy.records import MASKS, AtrophyTruth, TrueChange, VolumeChange
 from bidsgate.imaging import Image, Scan
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.resample import resample_like
-from bidsgate.parallel import inner_threads
+from bidsgate.imaging.spline import move_rigidly
+from bidsgate.parallel import background
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.results.base import Picture
 from bidsgate.results.cases import Case
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.transforms import acquisition, warps
-from bidsgate.transforms.signal import require_magnitude
+from bidsgate.transforms.signal import magnitude_zero
 
 SHAM = "sham"
-MASKS = {"target": "target", "tissue": "tissue", "mask": "brain"}
-"""The `desc-` of each truth's mask."""
 
 
 def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> None:
     scan, factors = source.scan, settings.conditions
     if settings.noisy:
         for modality, image in scan.images.items():
-            require_magnitude(modality, image)
+            magnitude_zero(modality, image)
     shift = warps.choose_shift(scan)
     largest = max(factors, key=lambda condition: abs(factors[condition] - 1))
     changes = {}
 
-    with _beside() as meanwhile:
-        shifting = meanwhile(lambda: scan.map(lambda _, image: warps.sham_image(image, shift)))
+    with background() as meanwhile:
+        shifting = meanwhile(lambda: scan.map(lambda _, image: move_rigidly(image, shift)))
         brain = source.anatomy.brain
         region = _region(source, settings, brain)
         sham = shifting.result()
-        pairs = _Pairs(source, settings, writer, sham)
+        pairs = _Pairs(source, settings, writer, sham, warps.Chain([shift]))
         meanwhile(pairs.write_sham)
 
         # Masks keep their voxels, which is what resampling them by nearest neighbour would do.
         tissue = _tissue(source, sham, brain)
-        model, falloff_mm, threads = settings.model, settings.falloff, inner_threads()
-        plan = warps.draw(
-            brain, tissue, region, model=model, falloff_mm=falloff_mm, threads=threads
-        )
+        plan = warps.draw(brain, tissue, region, model=settings.model, falloff_mm=settings.falloff)
         masks = {"target": plan.target, "tissue": tissue, "mask": brain}
         meanwhile(partial(_write_plan, writer, plan, masks))
         volumes = {name: _volumes(plan, mask) for name, mask in masks.items()}
 
         for condition, factor in factors.items():
-            step, after = plan.step(factor), sham
+            step, after, chain = plan.step(factor), sham, pairs.shift
             if step.strength:
                 meanwhile(partial(_write_jacobian, writer, condition, plan, step))
-                after = _rendered(warps.Chain([shift, step.warp]), scan, sham)
-            meanwhile(partial(pairs.write, condition, after))
+                chain = warps.Chain([shift, step.warp])
+                after = _rendered(chain, scan, sham)
+            meanwhile(partial(pairs.write, condition, after, chain))
             changes[condition] = TrueChange(
                 factor=factor,
                 strength=step.strength,
@@ -85,26 +80,8 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
     writer.truth_record("atrophy", "truth", truth)
 
 
-@contextmanager
-def _beside() -> Iterator[Callable[[Callable[[], Any]], Future[Any]]]:
-    """Runs jobs in order: beside the caller if there is a CPU to spare, and one ahead at most."""
-    waiting: list[Future[Any]] = []
-
-    def meanwhile(job: Callable[[], Any]) -> Future[Any]:
-        while waiting:
-            waiting.pop().result()
-        waiting.append(future := pool.submit(job))
-        if inner_threads() == 1:
-            future.result()
-        return future
-
-    with ThreadPoolExecutor(1) as pool:
-        yield meanwhile
-        meanwhile(lambda: None)
-
-
 def _tissue(source: Source, sham: Scan, brain: Image) -> Image:
-    tissue = warps.find_tissue(sham.structural, brain)
+    tissue = warps.find_tissue(sham.structural, brain, sham.structural_modality)
     if lesions := source.mask("lesion_mask"):  # those that are dark would swell like CSF
         return tissue.with_data(
             tissue.data | (resample_like(lesions, brain.grid).data & brain.data)
@@ -113,7 +90,7 @@ def _tissue(source: Source, sham: Scan, brain: Image) -> Image:
 
 
 def _rendered(chain: warps.Chain, scan: Scan, sham: Scan) -> Scan:
-    return scan.map(lambda name, image: chain.render(image, inner_threads(), sham.images[name]))
+    return scan.map(lambda name, image: chain.render(image, sham.images[name]))
 
 
 @dataclass
@@ -124,24 +101,32 @@ class _Pairs:
     settings: AtrophySettings
     writer: CaseWriter
     sham: Scan
+    shift: warps.Chain
     rescans: dict[str, RescanPlan] = field(default_factory=dict)
 
     def write_sham(self) -> None:
         if not self.settings.paired:
-            self._case(SHAM, self.sham)
+            self._case(SHAM, self.sham, self.shift)
 
-    def write(self, condition: str, after: Scan) -> None:
+    def write(self, condition: str, after: Scan, chain: warps.Chain) -> None:
         if self.settings.paired:
-            cases = [self._case(condition, self.sham, "v0"), self._case(condition, after, "v1")]
+            cases = [
+                self._case(condition, self.sham, self.shift, "v0"),
+                self._case(condition, after, chain, "v1"),
+            ]
         else:
-            cases = [self.writer.cases[0], self._case(condition, after)]
+            cases = [self.writer.cases[0], self._case(condition, after, chain)]
         self.writer.visit_set("pair", condition, cases)
 
-    def _case(self, condition: str, scan: Scan, visit: str | None = None) -> Case:
+    def _case(
+        self, condition: str, scan: Scan, chain: warps.Chain, visit: str | None = None
+    ) -> Case:
         if not self.settings.noisy:
-            return self.writer.case(condition, scan, visit)
+            return self.writer.case(condition, scan, visit, move=chain.move_labels)
         plan = acquisition.draw(scan, self.source.rng("atrophy", condition, visit or ""))
-        case = self.writer.case(condition, acquisition.apply_intensity(scan, plan), visit)
+        case = self.writer.case(
+            condition, acquisition.apply_intensity(scan, plan), visit, move=chain.move_labels
+        )
         self.rescans[case.base] = plan
         return case
 

@@ -8,16 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsgate.engine.context import ScoringContext, to_mask
+from bidsgate.engine.context import ScoringContext, structural_modality
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.resample import Order, resample_like
 from bidsgate.results.cases import Case, VisitSet
-from bidsgate.storage.images import read_values
-from bidsgate.storage.patterns import image_in
-
-_MAX_LABELS = 5_000
-_FEWEST_GRADES = 32
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ class Maps:
 
     @cached_property
     def _structural(self) -> str:
-        return "T1w" if "T1w" in self.context.record.cases[0].images else "FLAIR"
+        return structural_modality(self.context.record.cases[0])
 
     @cached_property
     def _body(self) -> Image:
@@ -107,51 +102,17 @@ class Maps:
         return mostly or [max(within, key=within.__getitem__)]
 
     def _read(self, case: Case) -> _Map:
-        path, image = self._placed(case)
-        data, scoring = image.data, self.context.scoring
-        fractions = data.dtype.kind == "f"
-        if scoring.threshold is not None or (fractions and scoring.pred_label):
-            data, fractions = to_mask(data, scoring, path), False
-        flat = data.ravel(order="F")
+        """Never resampled, which would change its volumes. All labels are kept, chosen or not."""
+        output = self.context.prediction(case, own_grid=True)
+        # Shares of a voxel are summed: a threshold would hide changes of under a voxel.
+        soft = output.content == "probabilities" and output.threshold is None and not output.chosen
+        image = output.values if soft else output.whole if output.chosen else output.labels
+        flat = image.data.ravel(order="F")
         where = np.flatnonzero(flat > 0)
         values = flat[where]
-        if fractions and values.max(initial=0) < 1.01:
-            # Shares of a voxel are summed: a threshold would hide changes of under a voxel.
-            return _Map(path, image.grid, where, np.ones(1, int), np.zeros_like(where), values)
-        labels = np.unique(values)
-        places = np.searchsorted(labels, values)
-        if fractions or len(labels) > _MAX_LABELS or _is_graded(places):
-            raise DataError(
-                f"{path}: holds intensities, not labels or shares from 0 to 1; give the tool's "
-                "segmentation, or a --threshold"
+        if soft or output.threshold is not None:
+            return _Map(
+                output.path, image.grid, where, np.ones(1, int), np.zeros_like(where), values
             )
-        return _Map(path, image.grid, where, labels.astype(int), places, 1.0)
-
-    def _placed(self, case: Case) -> tuple[Path, Image]:
-        """An output in the scan's world. It is never resampled, which would change its volumes."""
-        path = image_in(self.context.output(case), "pred", case.base)
-        image = read_values(path)
-        structural = case.images[self._structural]
-        stated, grid = (
-            Grid(structural.shape, np.array(structural.affine)),
-            self.context.grid(case, self._structural),
-        )
-        if stated.matches((reordered := image.reordered_like(stated)).grid):
-            return path, Image(reordered.data, grid)
-        if self.context.scoring.resample_pred and self.context.placed(image, case)[0] is None:
-            return path, image.moved(grid.affine @ stated.inverse)
-        return path, self.context.prediction(case, path).values
-
-
-def _is_graded(places: Array) -> bool:
-    """Whether whole numbers, given by their ranks in storage order, are grades and not labels.
-
-    Neighbours in a label map are mostly equal, and in an image hardly ever. Probabilities from 0 to
-    255 are equal where they are sure, so there most values, but not most voxels, stand alone.
-    """
-    changes = places[1:][places[1:] != places[:-1]]
-    if changes.size > max(places.size / 2, 1000):
-        return True
-    voxels = np.bincount(places)
-    runs = np.bincount(changes, minlength=len(voxels))
-    return len(voxels) >= _FEWEST_GRADES and bool(np.median(runs / voxels) > 0.75)
+        labels = np.array(output.present or [1])
+        return _Map(output.path, image.grid, where, labels, np.searchsorted(labels, values), 1.0)

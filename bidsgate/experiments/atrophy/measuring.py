@@ -7,26 +7,28 @@ from statistics import linear_regression
 from typing import Any
 
 from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.structures import StructureReader, change_pct
+from bidsgate.engine.tool_kind import is_table
 from bidsgate.engine.workers import failure
-from bidsgate.errors import BidsgateError
-from bidsgate.experiments.atrophy.make import MASKS
+from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.atrophy.maps import Maps, Volumes
 from bidsgate.experiments.atrophy.options import AtrophyScoring
 from bidsgate.experiments.atrophy.records import (
+    MASKS,
     AtrophyScore,
     AtrophyTruth,
     Change,
     Measured,
-    Pair,
-    Structure,
+    PairChange,
+    StructureChange,
     TrueChange,
 )
-from bidsgate.experiments.atrophy.tables import Rows, from_text_outputs
+from bidsgate.experiments.atrophy.tables import Rows, Table, from_text_outputs
+from bidsgate.experiments.atrophy.totals import total_of
 from bidsgate.results.cases import Case, Gallery, VisitSet
-from bidsgate.storage.images import strip_extension
-from bidsgate.storage.tables import read_label_names
 from bidsgate.storage.volumes import Measurement
 
+NO_OUTLINE = "a table has no outlines, so only the total's true change is known"
 NEAR_ZERO = "the true change is near zero, so see the error instead"
 ONE_DOSE = "needs pairs with different true changes; give several factors"
 _NO_VOLUMES = "the tool reports a change, not volumes"
@@ -38,29 +40,33 @@ _LEAST_SHARE_OF_TARGET = 0.1
 def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
     truth = context.truth_record("atrophy", "truth", AtrophyTruth)
     factors = {condition: change.factor for condition, change in truth.changes.items()}
-    rows = Rows(context, scoring.volumes, factors) if scoring.volumes else None
+    reader = StructureReader(context, scoring, context.record.cases[0])
+    rows = Rows(reader, factors) if scoring.volumes else None
     maps = Maps(context, MASKS[scoring.measures or "target"])
-    names = read_label_names(scoring.region_names)
     measures: Any = scoring.measures or "target"
 
     pairs, errors = [], {}
     for visits in context.record.visit_sets:
         change = truth.changes[visits.condition]
-        structures: list[Structure] = []
+        structures: list[StructureChange] = []
         try:
             if rows or _wrote_text(context, visits):
-                measured = rows.measure(visits) if rows else from_text_outputs(context, visits)
+                read = rows.read(visits) if rows else from_text_outputs(reader, visits)
+                if isinstance(read, Measurement):
+                    measured = read
+                else:
+                    measured, structures = _of_tables(reader, *read, truth, change, measures)
             else:
                 found, counted = maps.measure(visits, change.strength != 0)
                 measured, own_pct = _summed([found[label] for label in counted])
-                structures = _structures(found, counted, change, names) if len(found) > 1 else []
+                structures = _structures(found, counted, change, reader.names)
                 measures = scoring.measures or "own"
         except BidsgateError as error:
             errors[str(error)] = error  # a sham that failed would be listed for every pair
             continue
         true_pct = own_pct if measures == "own" else getattr(change, measures).change_pct
         pairs.append(
-            Pair(
+            PairChange(
                 **_compared(measured, true_pct, change),
                 condition=visits.condition,
                 factor=change.factor,
@@ -75,7 +81,7 @@ def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
 def _of_scan(
     context: ScoringContext,
     truth: AtrophyTruth,
-    pairs: list[Pair],
+    pairs: list[PairChange],
     measures: Measured,
     errors: Sequence[BidsgateError],
 ) -> AtrophyScore:
@@ -102,7 +108,7 @@ def _of_scan(
         intercept_pct=intercept,
         pairs=pairs,
         failures=[failure(context.record, "atrophy", "score", error) for error in errors],
-        picture=context.truth_record("atrophy", "gallery", Gallery).pictures[0],
+        picture=next(iter(context.truth_record("atrophy", "gallery", Gallery).pictures), None),
     )
 
 
@@ -110,7 +116,56 @@ def _wrote_text(context: ScoringContext, visits: VisitSet) -> bool:
     """Whether the outputs are numbers. If there are none, this gives the pair's own reason."""
     units: list[Case | VisitSet] = [*visits.cases, visits]
     paths = [context.output(unit) for unit in units if context.has_output(unit)]
-    return not paths or (not paths[0].is_dir() and strip_extension(paths[0].name) is None)
+    return not paths or context.scoring.tool_kind == "volumes" or is_table(paths[0])
+
+
+def _of_tables(
+    reader: StructureReader,
+    first: Table,
+    second: Table,
+    truth: AtrophyTruth,
+    change: TrueChange,
+    measures: str,
+) -> tuple[Measurement, list[StructureChange]]:
+    """The total of the structures that were named, or that make up what shrank; and each one."""
+    (path, before), (later_path, after) = first, second
+    reader.require_chosen(path, before)
+    before = {key: each for key, each in before.items() if each.volume_mm3}
+    after_mm3 = {key: after[key].volume_mm3 if key in after else 0.0 for key in before}
+    counted = list(reader.chosen(before))
+    if before and not (reader.scoring.pred_label or reader.scoring.pred_column):
+        meant = (
+            {"brain": "tissue", "region": "region"}[truth.target]
+            if measures == "target"
+            else measures
+        )
+        counted = total_of(path, before, meant, getattr(change, measures).before_mm3)
+    total_mm3 = (
+        sum(before[key].volume_mm3 for key in counted),
+        sum(map(after_mm3.__getitem__, counted)),
+    )
+    if not all(total_mm3):
+        raise DataError(
+            f"{later_path if total_mm3[0] else path}: the volume is 0; the tool found nothing to "
+            "measure"
+        )
+    structures = [
+        StructureChange(
+            label=int(key) if key.isdecimal() else key,
+            name=each.name,
+            in_total=key in counted,
+            measured_change_pct=change_pct(each.volume_mm3, after_mm3[key]),
+            volume_before_mm3=each.volume_mm3,
+            volume_after_mm3=after_mm3[key],
+            injected_change_pct=None,
+            error_pct=None,
+            recovery=None,
+            undefined=dict.fromkeys(("injected_change_pct", "error_pct", "recovery"), NO_OUTLINE),
+        )
+        for key, each in before.items()
+        if len(before) > 1
+    ]
+    return Measurement.of_volumes(*total_mm3), structures
 
 
 def _summed(parts: Sequence[Volumes]) -> tuple[Measurement, float]:
@@ -122,15 +177,16 @@ def _summed(parts: Sequence[Volumes]) -> tuple[Measurement, float]:
 
 def _structures(
     found: Mapping[int, Volumes], counted: list[int], change: TrueChange, names: Mapping[int, str]
-) -> list[Structure]:
+) -> list[StructureChange]:
     return [
-        Structure(
+        StructureChange(
             **_compared(*_summed([volumes]), change),
             label=label,
             name=names.get(label, f"label {label}"),
             in_total=label in counted,
         )
         for label, volumes in found.items()
+        if len(found) > 1
     ]
 
 

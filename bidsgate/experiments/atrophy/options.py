@@ -1,14 +1,13 @@
 """Options of the `atrophy` experiment."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from bidsgate.errors import UsageError
 from bidsgate.input_bounds import MAX_COPIES
 from bidsgate.settings.base import option
 from bidsgate.settings.common import FALLOFF_MM
 from bidsgate.settings.lesions import OwnLesions
-from bidsgate.settings.prediction import PredictionSettings, RegionNames
+from bidsgate.settings.structures import StructureScoring
 
 _LEAST_FALLOFF_MM = 4.0
 _BRAIN_FACTORS = (0.8, 1.2)
@@ -91,15 +90,9 @@ class AtrophySettings(OwnLesions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AtrophyScoring(RegionNames, PredictionSettings):
+class AtrophyScoring(StructureScoring):
     """Scoring atrophy"""
 
-    volumes: Path | None = option(
-        None,
-        "a table with subject, and volume_before_mm3 and volume_after_mm3, or change_pct, or a "
-        "volume_mm3 for each case; and condition, if there are several",
-        outputs=True,
-    )
     measures: str | None = option(
         None,
         "which truth the tool reports (default: the target; for --pred, its own before mask)",

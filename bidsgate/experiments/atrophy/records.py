@@ -18,6 +18,9 @@ from bidsgate.results.base import (
     Scores,
 )
 
+MASKS = {"target": "target", "tissue": "tissue", "mask": "brain"}
+"""The `desc-` of each truth's mask."""
+
 Measured = Literal["target", "tissue", "mask", "own"]
 """One of the three truths, or the Jacobian's integral over the tool's own "before" mask."""
 
@@ -67,21 +70,27 @@ class Change(Figures):
     volume_after_mm3: float | None = None
 
 
-class Structure(Change):
-    """One label of the tool's label maps."""
+class StructureChange(Figures):
+    """One label of the tool's label maps, or one column of its tables, whose truth is unknown."""
 
-    label: int
+    label: int | str
     name: str
     in_total: bool
-    """Whether it is among the labels that the pair's own figures add up."""
+    """Whether it is among those that the pair's own figures add up."""
+    injected_change_pct: float | None
+    measured_change_pct: float
+    error_pct: float | None
+    recovery: float | None
+    volume_before_mm3: float
+    volume_after_mm3: float
 
 
-class Pair(Change):
+class PairChange(Change):
     """One before and after."""
 
     condition: str
     factor: float
-    structures: list[Structure] = []
+    structures: list[StructureChange] = []
 
 
 class AtrophyScore(Change):
@@ -95,7 +104,7 @@ class AtrophyScore(Change):
     slope: float | None
     """Of measured on injected change, over this scan's pairs."""
     intercept_pct: float | None
-    pairs: list[Pair]
+    pairs: list[PairChange]
     failures: list[Failure] = []
     """The pairs that could not be scored."""
     picture: Picture | None = None
@@ -118,8 +127,18 @@ class Dose(MeanChange):
     """Scans whose measured change has the right sign and lies beyond the floor."""
 
 
-class MeanStructure(MeanChange):
+class MeanStructure(Figures):
+    """Means over scans."""
+
     name: str
+    scans: int
+    in_total: bool = False
+    """Whether the headline adds it up, in any scan."""
+    injected_change_pct_mean: float | None
+    measured_change_pct_mean: float
+    abs_error_pct_mean: float | None
+    recovery_mean: float | None
+    intervals: dict[str, Interval] = {}
     volume_before_mm3_mean: float
 
 
@@ -139,7 +158,7 @@ class AtrophyEvidence(Evidence, MeanChange):
     """Pseudo-rescans differ less than real visits do."""
     by_condition: dict[str, Dose]
     by_structure: dict[str, MeanStructure]
-    """By label."""
+    """By label or column, worst first."""
 
 
 class AtrophyScores(Scores[AtrophyScore, AtrophyEvidence]):

@@ -10,19 +10,20 @@ from bidsgate.experiments.atrophy.records import (
     AtrophyScore,
     AtrophyScores,
     MeanChange,
+    MeanStructure,
 )
 from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Series, Table, Text
 from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.results.structures import LARGE_MM3
 
 _TRUTHS = {
     "target": "the target",
     "tissue": "the brain tissue",
     "mask": "the whole brain mask",
-    "own": "the tool's own outline on the sham",
+    "own": "the tool's own outline on the image before",
 }
 _MEANS = ("True change, %", "Measured, %", "Absolute error", "Recovery")
-_LEAST_STRUCTURE_MM3 = 1000  # smaller ones are in the table, but too noisy to be named as faults
 
 
 def _total(scores: AtrophyScores) -> AtrophyEvidence:
@@ -34,13 +35,22 @@ def _signed(change_pct: float | None) -> str:
     return number(change_pct and round(change_pct, 4), "%", signed=True)
 
 
+def _parts(total: AtrophyEvidence) -> list[str]:
+    """The structures that the headline adds up, largest first."""
+    largest = sorted(total.by_structure.values(), key=lambda each: -each.volume_before_mm3_mean)
+    return [each.name for each in largest if each.in_total]
+
+
 def _headlines(scores: AtrophyScores) -> Iterator[Headline]:
     total = _total(scores)
     largest = max(total.by_condition.values(), key=lambda dose: abs(dose.factor - 1))
     scans = counted(largest.scans, "scan")
     of = f"of {_signed(total.injected_change_pct_mean)}, in {scans}"
-    yield headline(total, "recovery_mean", "Atrophy recovery", of)
-    yield headline(total, "abs_error_pct_mean", "Absolute error", of, unit="points")
+    if parts := _parts(total):
+        of += f"; adds up {listed(parts) if len(parts) <= 3 else counted(len(parts), 'structure')}"
+    recovery = headline(total, "recovery_mean", "Atrophy recovery", of)
+    error = headline(total, "abs_error_pct_mean", "Error of volume change", of, unit="points")
+    yield from (error, recovery) if total.recovery_mean is None else (recovery, error)
     if total.slope is not None:
         yield headline(total, "slope", "Slope", counted(total.pairs, "pair"))
     if total.floor_pct is not None:
@@ -66,11 +76,14 @@ def _weaknesses(scores: AtrophyScores) -> Iterator[Weakness]:
     ratios = {
         each.name: each.recovery_mean
         for each in total.by_structure.values()
-        if each.recovery_mean is not None and each.volume_before_mm3_mean >= _LEAST_STRUCTURE_MM3
+        if each.recovery_mean is not None and each.volume_before_mm3_mean >= LARGE_MM3
     }
     if off := [name for name, ratio in ratios.items() if abs(ratio - 1) > 0.5]:
         of = counted(len(ratios), "structure")
-        text = f"Is off by over half of the true change in {len(off)} of {of} of 1 ml or more."
+        text = (
+            f"Is off by over half of the true change in {len(off)} of {of} of 1 ml or more, worst "
+            f"in {off[0]}."
+        )
         yield Weakness(text, len(off) / len(ratios))
 
 
@@ -86,39 +99,43 @@ def _methods(scores: AtrophyScores) -> str:
     factors = listed(f"{factor:g}" for factor in settings.get("factor", ()))
     text = (
         f"In {counted(total.scans, 'scan')}, the volume of {target} was multiplied by {factors} "
-        f"through {model}. The warped image and an equally sharp sham were each resampled once, by "
-        f"cubic spline. The truth was the Jacobian's integral over {_TRUTHS[total.measures]}, "
+        f"through {model}. The warped image and an equally sharp, unwarped copy were each "
+        "resampled once, by cubic spline. The truth was the Jacobian's integral over "
+        f"{_TRUTHS[total.measures]}, "
         "and recovery was the measured change over the true one."
     )
+    if parts := _parts(total):
+        text += f" The volume was the sum of {listed(parts)}."
     if total.unchanged_pairs:
         text += (
-            " Each image had its own bias field, gain and Rician noise. The floor was 1.96 times "
+            " Each image had its own bias field, gain and Rician noise, from seed "
+            f"{settings.get('seed', 0)}. The floor (Bland and Altman 1986) was 1.96 times "
             f"the root mean square change in {counted(total.unchanged_pairs, 'unchanged pair')}, "
             "and the smallest detectable change was the floor over the slope."
         )
     return text
 
 
-def _cells(mean: MeanChange) -> list[float | None]:
+def _cells(mean: MeanChange | MeanStructure) -> list[float | None]:
     changes = (
         mean.injected_change_pct_mean,
         mean.measured_change_pct_mean,
         mean.abs_error_pct_mean,
     )
-    return [*(round(change, 4) for change in changes), mean.recovery_mean]
+    return [*(change and round(change, 4) for change in changes), mean.recovery_mean]
 
 
 def _dose_response(scores: AtrophyScores) -> Iterator[Block]:
     total = _total(scores)
     points = [
-        (result.scan, -pair.injected_change_pct, -pair.measured_change_pct)
+        (result.scan, pair.injected_change_pct, pair.measured_change_pct)
         for result in scores.results
         for pair in result.score.pairs
     ]
     series, caption = [Series("Pairs", points=points)], "A perfect tool lies on the diagonal."
     ends = [extreme(0, *(x for _, x, _ in points)) for extreme in (min, max)]
     if total.slope is not None and total.intercept_pct is not None:
-        line = [(x, total.slope * x - total.intercept_pct) for x in ends]
+        line = [(x, total.slope * x + total.intercept_pct) for x in ends]
         series.append(Series("Fit", line=line))
         caption += (
             f" The slope is {number(total.slope)}, and with no true change the fit gives "
@@ -127,8 +144,8 @@ def _dose_response(scores: AtrophyScores) -> Iterator[Block]:
     if floor := total.floor_pct:
         series.append(Series("Noise floor", band=[(x, -floor, floor) for x in ends]))
         caption += f" The floor is ±{number(floor, '%')}."
-    x, y = Axis("true loss, %", low=0), Axis("measured loss, %", low=0)
-    yield Curves("Dose and response", series, x, y, caption, diagonal=True)
+    x, y = Axis("true change, %", high=0), Axis("measured change, %", high=0)
+    yield Curves("Dose and response", series, x, y, caption, diagonal=True, band="noise floor")
     doses = sorted(total.by_condition.items(), key=lambda item: -item[1].factor)
     yield Table(
         "By factor",
@@ -151,6 +168,29 @@ def _dose_response(scores: AtrophyScores) -> Iterator[Block]:
         )
 
 
+def _structures(total: AtrophyEvidence) -> Table:
+    rows = [
+        [each.name, each.in_total, each.volume_before_mm3_mean / 1000, *_cells(each)]
+        for each in total.by_structure.values()
+    ]
+    columns = ["Structure", "In the sum", "Before, ml"]
+    if all(each.injected_change_pct_mean is None for each in total.by_structure.values()):
+        return Table(
+            "By structure, largest first",
+            [*columns, _MEANS[1]],
+            [[*row[:3], row[4]] for row in rows],
+            "The loss is not even, and a table has no outlines, so only the sum has a known truth. "
+            "Give the tool's label maps for the truth of each structure.",
+        )
+    return Table(
+        "By structure, worst first",
+        [*columns, *_MEANS],
+        rows,
+        "The loss is not even, so each true change is that of the tissue within the tool's own "
+        "label on the image before. Recovery is n/a where that is near zero.",
+    )
+
+
 def _body(scores: AtrophyScores) -> Iterator[Block]:
     total = _total(scores)
     results = sorted(scores.results, key=lambda result: -abs(result.score.error_pct))
@@ -159,6 +199,10 @@ def _body(scores: AtrophyScores) -> Iterator[Block]:
         points = [(result.scan, getattr(result.score, field)) for result in results]
         return Row(label, points, getattr(total, pooled), total.intervals.get(pooled))
 
+    text = "Each scan was shrunk by a known amount, and the tool measured it before and after."
+    if parts := _parts(total):
+        text += f" The volume is the sum of {listed(parts)}."
+    yield Text(text)
     yield Dots(
         "Volume change in each scan",
         [
@@ -171,7 +215,8 @@ def _body(scores: AtrophyScores) -> Iterator[Block]:
     if total.recovery_mean is None:
         yield Text(
             f"The true change of {_TRUTHS[total.measures]} is near zero, so there is nothing to "
-            "recover: what the tool measures is its error."
+            "recover: what the tool measures is its error. That is to be expected of a brain mask, "
+            "since fluid fills the room that the tissue leaves."
         )
     else:
         yield Dots(
@@ -183,14 +228,7 @@ def _body(scores: AtrophyScores) -> Iterator[Block]:
     if len(total.by_condition) > 1:
         yield from _dose_response(scores)
     if total.by_structure:
-        largest = sorted(total.by_structure.values(), key=lambda s: -s.volume_before_mm3_mean)
-        yield Table(
-            "By structure, largest first",
-            ["Structure", "Before, mm³", *_MEANS],
-            [[s.name, s.volume_before_mm3_mean, *_cells(s)] for s in largest],
-            "The loss is not even, so each truth is the Jacobian's integral over the tool's own "
-            "label on the sham. Recovery is n/a where that is near zero.",
-        )
+        yield _structures(total)
     yield Pictures(
         "Before and after",
         [
@@ -233,6 +271,23 @@ SECTION = Section(
             "lower",
             unit="points",
             primary=True,
+            collapse=Fall(4, 2),
+            large=Fall(1.5, 1),
+            fault="Measures a change of volume less exactly.",
         )
     ],
+    labels={
+        "intercept_pct": "Change measured when there is none",
+        "floor_pct": "Noise floor",
+        "injected_change_pct_mean": "True change",
+        "measured_change_pct_mean": "Measured change",
+        "by_condition": "change",
+        "by_structure": "structure",
+    },
+    terms={
+        "sham": "The image before the change. It is resampled like the one after, so that the two "
+        "are equally sharp.",
+        "recovery": "The change that the tool measures, over the true change. 1 is exact.",
+        "points": "The difference between two percentages: −4 % for −5 % is off by one point.",
+    },
 )

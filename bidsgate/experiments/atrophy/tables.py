@@ -5,28 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.outputs import check_current
+from bidsgate.engine.structures import StructureReader
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.results.cases import Name, VisitSet
+from bidsgate.results.structures import Structure
 from bidsgate.storage import volumes
-from bidsgate.storage.cases import name_of
 from bidsgate.storage.tables import Row, index_rows
-from bidsgate.storage.volumes import Measurement, VolumeTable
+from bidsgate.storage.volumes import Measurement
+
+Table = tuple[Path, dict[str, Structure]]
+Reading = Measurement | tuple[Table, Table]
+"""A pair's change, or the volumes of its two cases."""
 
 
 class Rows:
     """The rows of a table that belong to one scan."""
 
-    def __init__(self, context: ScoringContext, path: Path, factors: Mapping[str, float]) -> None:
-        self._table, self._record, self._factors = VolumeTable.read(path), context.record, factors
-        siblings = (p.name.split("_desc-") for p in context.layout.records(context.record.subject))
-        self._others = [
-            name_of(base, [])
-            for base, rest in siblings
-            if rest.startswith("atrophy_") and base != context.record.base
-        ]
+    def __init__(self, reader: StructureReader, factors: Mapping[str, float]) -> None:
+        self._reader, self._record, self._factors = reader, reader.context.record, factors
 
-    def measure(self, pair: VisitSet) -> Measurement:
+    def read(self, pair: VisitSet) -> Reading:
+        path = self._reader.table.path
+        check_current(self._reader.context.layout, path, pair)
         row = self._row(pair, pair.condition, of_pair=True)
         if row is not None:
             return volumes.measurement(row)
@@ -36,24 +37,19 @@ class Rows:
             absent = f"{which}{self._record.base}"
             if before or after:
                 absent = pair.cases[after is None].base
-            raise MissingInputError(f"{self._table.path}: has no row for {absent}; add one")
-        return Measurement.of_volumes(volumes.volume(before), volumes.volume(after))
+            raise MissingInputError(f"{path}: has no row for {absent}; add one")
+        return (path, volumes.volumes_of(before)), (path, volumes.volumes_of(after))
 
     def _row(self, unit: Name, condition: str, *, of_pair: bool) -> Row | None:
         """The row that names the unit itself, or else the source scan and the condition."""
         found: list[Row] = []
         if unit.subject != self._record.subject:
-            # The subject's other scans have cases of the same subject name.
-            others = [
-                name_of(other.base.replace(other.subject, unit.subject, 1), [])
-                for other in self._others
-            ]
-            found += self._table.rows(unit, others if unit.session == self._record.session else [])
+            found += filter(None, [self._reader.row(unit, of_pair=of_pair)])
         if of_pair or unit.session == self._record.session:
-            of_source = self._table.rows(self._record, self._others)
-            found += [row for row in of_source if self._condition(row) == condition]
-        wanted = (row for row in found if volumes.is_of_pair(row) == of_pair)
-        return index_rows(wanted, lambda _: 0).get(0)
+            of_source = self._reader.table.rows(self._record, self._reader.other_scans)
+            wanted = (row for row in of_source if self._condition(row) == condition)
+            found += (row for row in wanted if volumes.is_of_pair(row) == of_pair)
+        return index_rows(found, lambda _: 0).get(0)
 
     def _condition(self, row: Row) -> str:
         """A condition's name, which a row may give by its factor."""
@@ -73,18 +69,17 @@ class Rows:
         raise row.error(f"{column} is {row.cells[column]!r}; write one of {', '.join(names)}")
 
 
-def from_text_outputs(context: ScoringContext, pair: VisitSet) -> Measurement:
-    """From one file for the pair, or from one with a volume for each of its cases."""
-    before, after = pair.cases
-    if not context.has_output(before):
-        row = volumes.read_output(context.output(pair))
-        if volumes.is_of_pair(row):
-            return volumes.measurement(row)
-    rows = [volumes.read_output(context.output(case)) for case in (before, after)]
-    for row in rows:
-        if volumes.VOLUME not in row.cells:
-            raise DataError(
-                f"{row.path}: is the output for one image, so it needs a header line that says "
-                f"{volumes.VOLUME}, with the volume below it"
-            )
-    return Measurement.of_volumes(*map(volumes.volume, rows))
+def from_text_outputs(reader: StructureReader, pair: VisitSet) -> Reading:
+    """From one file for the pair, or from one with the volumes of each of its cases."""
+    context = reader.context
+    if not context.has_output(pair.cases[0]) and (
+        change := volumes.read_change(context.output(pair))
+    ):
+        return change
+    if not any(map(context.has_output, pair.cases)):
+        raise DataError(
+            f"{context.output(pair)}: no header line has the columns {volumes.BEFORE} and "
+            f"{volumes.AFTER}, or {volumes.CHANGE}; name them so, or write just the percent change"
+        )
+    before, after = ((path, volumes.read_volumes(path)) for path in map(context.output, pair.cases))
+    return before, after

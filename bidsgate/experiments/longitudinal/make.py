@@ -20,7 +20,7 @@ from bidsgate.experiments.longitudinal.tally import change_pct, fate_of
 from bidsgate.parallel import prefetch
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.manifests import MASKS
-from bidsgate.transforms.signal import require_magnitude
+from bidsgate.transforms.signal import magnitude_zero
 
 CONDITION = "series"
 COLUMNS = (
@@ -31,7 +31,7 @@ COLUMNS = (
 
 def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> None:
     for modality, image in source.scan.images.items():
-        require_magnitude(modality, image)
+        magnitude_zero(modality, image)
     plan = series.draw(_baseline(source, settings), settings, source.rng(CONDITION))
     names = [{"index": c.body.index, "name": f"lesion{c.body.index}"} for c in plan.courses]
     visits, measures, ends = [], [], []

@@ -17,19 +17,21 @@ _RESCANPHANTOM = Command(
         Argument("--out", "DIR", "for the copies and results"),
     ],
     options=[ToolSettings, RescanSettings, RescanScoring, Writing, Resources],
-    leave_out=("pred", "discard_cases"),
+    leave_out=("pred", "volumes", "discard_cases"),
 )
 
 EXPERIMENT = Experiment(
     name="rescan",
     package=__name__,
-    generator_version=1,
+    generator_version=2,
     count_cases=lambda settings: settings.k,
     settings=RescanSettings,
     scoring=RescanScoring,
     order=40,
     has_twin=False,
     memory_factor=6.0,
+    cheaper=lambda settings: ({"k": k} for k in range(2, settings.k)),
+    extendable=["k"],
     draws=["k"],
     saved=SavedRescans,
     commands=[_RESCANPHANTOM],

@@ -11,7 +11,7 @@ from bidsgate.engine.context import ScoringContext
 from bidsgate.experiments.rescan.records import Flicker
 from bidsgate.experiments.rescan.repeatability import Marks
 from bidsgate.imaging import Array, Grid, Image
-from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, close_up, rough_brain
+from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, close_up, find_brain
 from bidsgate.storage.images import read_image
 
 _LISTED = 200
@@ -90,7 +90,7 @@ def _pictured(
         for case in context.record.cases
         if any(case.condition in conditions for conditions in chosen)
     }
-    brain = rough_brain(next(iter(images.values())))
+    brain = find_brain(next(iter(images.values())), modality)
     pictured = []
     for lesion, site, conditions in zip(lesions, sites, chosen, strict=True):
         panels = [

@@ -9,19 +9,16 @@ from bidsgate.engine.source import Source
 from bidsgate.experiments.rescan.options import RescanSettings
 from bidsgate.experiments.rescan.records import RescanTruth
 from bidsgate.imaging import Image
-from bidsgate.imaging.pictures import Panel, rough_brain, strip
+from bidsgate.imaging.pictures import Panel, find_brain, strip
 from bidsgate.parallel import prefetch
 from bidsgate.results.base import Picture
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.transforms import acquisition
-from bidsgate.transforms.signal import require_magnitude
 
 
 def prepare(source: Source, settings: RescanSettings, writer: CaseWriter) -> None:
     # The images need no aligning: each keeps its grid, and one movement in the world serves all.
     scan = source.unaligned
-    for modality, image in scan.images.items():
-        require_magnitude(modality, image)
     plans = {
         f"rescan{copy}": acquisition.draw(
             scan, source.rng("rescan", copy), reposition=settings.reposition
@@ -29,8 +26,11 @@ def prepare(source: Source, settings: RescanSettings, writer: CaseWriter) -> Non
         for copy in range(1, settings.k + 1)
     }
     copies = prefetch(partial(acquisition.apply, scan), plans.values(), scan.primary.grid.size)
-    for condition, copy in zip(plans, copies, strict=True):
-        writer.case(condition, copy)
+    for (condition, plan), copy in zip(plans.items(), copies, strict=True):
+        if not writer.keep(condition):
+            matrix = acquisition.movement_matrix(plan)
+            move = partial(acquisition.move_labels, matrix=matrix) if plan.movement else None
+            writer.case(condition, copy, move=move)
         if condition == "rescan1":
             writer.pictures.append(_picture(scan.primary, copy.primary, scan.primary_modality))
     writer.truth_record("rescan", "truth", RescanTruth(plans=plans))
@@ -42,7 +42,7 @@ def _picture(source: Image, copy: Image, modality: str) -> Picture:
         f"The {modality}, its first pseudo-rescan, and their difference (orange: brighter; blue: "
         "darker). The anatomy should be the same."
     )
-    return strip(panels, rough_brain(source), caption=caption)
+    return strip(panels, find_brain(source, modality), caption=caption)
 
 
 MAKER = Maker(prepare=prepare)

@@ -8,6 +8,7 @@ from bidsgate.settings import Settings
 from bidsgate.settings.base import option
 from bidsgate.settings.common import CaseSettings
 from bidsgate.settings.lesions import LesionCounting
+from bidsgate.settings.structures import StructureScoring
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,7 @@ class RescanSettings(CaseSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RescanScoring(LesionCounting):
+class RescanScoring(StructureScoring, LesionCounting):
     """Scoring rescans"""
 
 

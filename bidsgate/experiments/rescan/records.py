@@ -5,6 +5,7 @@ from bidsgate.results.base import (
     Document,
     Evidence,
     Figures,
+    Interval,
     Picture,
     Point,
     Record,
@@ -12,6 +13,7 @@ from bidsgate.results.base import (
     Scores,
 )
 from bidsgate.results.cases import digest
+from bidsgate.results.structures import Structure, ToolKind
 
 
 class RescanTruth(Document):
@@ -24,26 +26,32 @@ class Copy(Record):
     """What the tool marked on one copy."""
 
     condition: str
-    lesions: int
+    lesions: int | None = None
     """Components of at least `--min-mm3`."""
     volume_mm3: float
     """Of all marked voxels."""
+    volumes_mm3: dict[str, float] = {}
+    """By structure, unless the tool marks lesions."""
 
 
-class Pair(Figures):
-    """What changed from one copy to a later one, although nothing did."""
+class CopyPair(Figures):
+    """What changed from one copy to a later one, although nothing did.
+
+    Of several structures, Dice is the mean, and the change is that of the one that changed most.
+    """
 
     first: str
     second: str
     dice: float | None
-    new: int
-    new_mm3: float
-    resolved: int
-    resolved_mm3: float
-    count_change: int
+    new: int | None = None
+    new_mm3: float | None = None
+    resolved: int | None = None
+    resolved_mm3: float | None = None
+    count_change: int | None = None
     volume_change_mm3: float
     volume_change_pct: float | None
     """Of the first copy's volume."""
+    dice_by_structure: dict[str, float] = {}
 
 
 class Flicker(Record):
@@ -57,6 +65,20 @@ class Flicker(Record):
     picture: Picture | None = None
 
 
+class StructureRepeatability(Structure, Figures):
+    """One structure, over the pairs of copies of which either has it."""
+
+    dice: float | None
+    volume_change_pct: float
+    """The mean, from the earlier copy to the later one."""
+    abs_volume_change_pct_mean: float
+    largest_volume_change_pct: float
+    believable_volume_change_pct: float
+    believable_volume_change_mm3: float
+    missing_copies: int
+    intervals: dict[str, Interval] = {}
+
+
 class Repeatability(Figures):
     """Figures over pairs of copies. The `believable_` ones are lower bounds."""
 
@@ -66,10 +88,10 @@ class Repeatability(Figures):
     empty_copies: int
     """Copies on which the tool marked nothing."""
     mean_dice: float | None
-    invented_new_per_pair: float
-    invented_resolved_per_pair: float
-    invented_new_mm3_per_pair: float
-    invented_resolved_mm3_per_pair: float
+    invented_new_per_pair: float | None
+    invented_resolved_per_pair: float | None
+    invented_new_mm3_per_pair: float | None
+    invented_resolved_mm3_per_pair: float | None
     abs_volume_change_mm3_mean: float
     abs_volume_change_pct_mean: float | None
     believable_new_lesions: int | None
@@ -79,6 +101,9 @@ class Repeatability(Figures):
     believable_volume_change_mm3: float | None
     """The repeatability coefficient: 1.96 times the root mean square change."""
     believable_volume_change_pct: float | None
+    tool_kind: ToolKind = "lesions"
+    by_structure: dict[str, StructureRepeatability] = {}
+    """Worst first."""
 
 
 class RescanScore(Repeatability):
@@ -89,7 +114,7 @@ class RescanScore(Repeatability):
     min_mm3: float
     repositioned: bool
     per_copy: list[Copy]
-    per_pair: list[Pair]
+    per_pair: list[CopyPair]
     flickering: list[Flicker]
     """Largest first; the first few have pictures."""
 
@@ -118,7 +143,7 @@ class RescanSummary(Repeatability, Document):
     inputs: dict[str, str]
     cases_digest: str
     per_copy: list[Copy]
-    per_pair: list[Pair]
+    per_pair: list[CopyPair]
 
     def as_scores(self) -> RescanScores:
         """For a card. The scan has no name of its own, so it is named after its images' hashes."""

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from bidsgate.experiments.rescan.records import Copy, Pair
+from bidsgate.engine.structures import change_pct
+from bidsgate.experiments.rescan.records import Copy, CopyPair
+from bidsgate.experiments.rescan.structures import Scans, by_structure
 from bidsgate.imaging import Array
 from bidsgate.metrics.components import at_most
 from bidsgate.metrics.overlap import dice
+from bidsgate.results.structures import LARGE_MM3, SPECK_MM3, at_least
+from bidsgate.stats import pooled
+from bidsgate.stats.pooled import Figure
 from bidsgate.stats.repeatability import repeatability_coefficient
 
 _NOTHING = "the tool marked nothing on any copy"
+_NO_LESIONS = "the tool does not mark lesions"
 
 
 @dataclass(frozen=True)
@@ -33,12 +41,12 @@ class Marks:
     def large(self) -> Array:
         return at_most(self.min_mm3, self.volumes_mm3) & (self.volumes_mm3 > 0)
 
-    @property
-    def copy(self) -> Copy:
+    def copy(self, volumes_mm3: Mapping[str, float] | None = None) -> Copy:
         return Copy(
             condition=self.condition,
             lesions=int(self.large.sum()),
             volume_mm3=float(self.volumes_mm3.sum()),
+            volumes_mm3=dict(volumes_mm3 or {}),
         )
 
     def absent_from(self, other: Marks) -> Array:
@@ -50,15 +58,27 @@ class Marks:
         return absent & self.large
 
 
-def compare(first: Marks, second: Marks, new: Array, resolved: Array) -> Pair:
+def of_masks(marks: Sequence[Marks]) -> tuple[list[CopyPair], dict[str, Array]]:
+    """Every pair, and for each copy, by label, the lesions that some other copy lacks."""
+    pairs = []
+    unsteady = {each.condition: np.zeros(len(each.volumes_mm3), bool) for each in marks}
+    for first, second in combinations(marks, 2):
+        new, resolved = second.absent_from(first), first.absent_from(second)
+        pairs.append(_compare(first, second, new, resolved))
+        unsteady[second.condition] |= new
+        unsteady[first.condition] |= resolved
+    return pairs, unsteady
+
+
+def _compare(first: Marks, second: Marks, new: Array, resolved: Array) -> CopyPair:
     """A pair's figures, given what each copy has that is absent from the other."""
-    before, after = first.copy, second.copy
+    before, after = first.copy(), second.copy()
     change_mm3 = after.volume_mm3 - before.volume_mm3
     overlap = dice(second.labels, first.labels)
     undefined = {} if overlap is not None else {"dice": "the tool marked nothing on either copy"}
     if not before.volume_mm3:
         undefined["volume_change_pct"] = "the tool marked nothing on the first copy"
-    return Pair(
+    return CopyPair(
         first=first.condition,
         second=second.condition,
         dice=overlap,
@@ -66,40 +86,102 @@ def compare(first: Marks, second: Marks, new: Array, resolved: Array) -> Pair:
         new_mm3=second.volumes_mm3[new].sum(),
         resolved=int(resolved.sum()),
         resolved_mm3=first.volumes_mm3[resolved].sum(),
-        count_change=after.lesions - before.lesions,
+        count_change=int(second.large.sum() - first.large.sum()),
         volume_change_mm3=change_mm3,
         volume_change_pct=100 * change_mm3 / before.volume_mm3 if before.volume_mm3 else None,
         undefined=undefined,
     )
 
 
-def pooled(copies: Sequence[Copy], pairs: Sequence[Pair]) -> dict[str, Any]:
-    """The fields of `Repeatability`, except `copies`, over the pairs of one scan or of several."""
-    figures: dict[str, Any] = {
-        "pairs": len(pairs),
-        "empty_copies": sum(not copy.volume_mm3 for copy in copies),
-        "invented_new_per_pair": np.mean([pair.new for pair in pairs]),
-        "invented_resolved_per_pair": np.mean([pair.resolved for pair in pairs]),
-        "invented_new_mm3_per_pair": np.mean([pair.new_mm3 for pair in pairs]),
-        "invented_resolved_mm3_per_pair": np.mean([pair.resolved_mm3 for pair in pairs]),
-        "abs_volume_change_mm3_mean": np.mean([abs(pair.volume_change_mm3) for pair in pairs]),
-    }
+def of_structures(
+    copies: Sequence[Copy], overlaps: Sequence[dict[str, float]], whole: Sequence[CopyPair]
+) -> list[CopyPair]:
+    """Every pair. `whole` are the pairs as one mask, if they are one; a table has no `overlaps`."""
+    sizes_mm3: dict[str, float] = {}
+    for copy in copies:
+        sizes_mm3 |= {
+            key: max(size, sizes_mm3.get(key, 0)) for key, size in copy.volumes_mm3.items()
+        }
+    judged, large = at_least(sizes_mm3, SPECK_MM3), at_least(sizes_mm3, LARGE_MM3)
+    pairs = []
+    for place, (first, second) in enumerate(combinations(copies, 2)):
+        by_label = overlaps[place] if overlaps else {}
+        if whole:
+            pairs.append(whole[place].model_copy(update={"dice_by_structure": by_label}))
+            continue
+        ends = [
+            (first.volumes_mm3.get(key, 0.0), second.volumes_mm3.get(key, 0.0)) for key in large
+        ]
+        before, after = max(ends, key=lambda both: abs(change_pct(*both)), default=(0.0, 0.0))
+        known = [by_label[key] for key in judged if key in by_label]
+        pairs.append(
+            CopyPair(
+                first=first.condition,
+                second=second.condition,
+                dice=fmean(known) if known else None,
+                volume_change_mm3=after - before,
+                volume_change_pct=change_pct(before, after) if before else None,
+                dice_by_structure=by_label,
+            )
+        )
+    return pairs
+
+
+def _change_pct(pair: CopyPair) -> float | None:
+    if pair.volume_change_pct is None and pair.volume_change_mm3:
+        return change_pct(0, pair.volume_change_mm3)
+    return pair.volume_change_pct
+
+
+def figures(scans: Scans, names: Mapping[str, str]) -> dict[str, Any]:
+    """The fields of `Repeatability`, but for `copies`, over the pairs of one scan or of several."""
+    owned = [(subject, pair) for subject, _, pairs in scans for pair in pairs]
+    subjects, pairs = [subject for subject, _ in owned], [pair for _, pair in owned]
     # Two empty masks agree, but say nothing of how steadily the tool marks what it marks.
-    marked = [pair for pair in pairs if pair.dice is not None]
-    # From nothing to something counts as the reverse does, so that an empty mask is no gain.
-    changes_pct = [100.0 if p.volume_change_pct is None else p.volume_change_pct for p in marked]
-    invented = [count for pair in marked for count in (pair.new, pair.resolved)]
-    of_marked = {
-        "mean_dice": lambda: np.mean([pair.dice or 0.0 for pair in marked]),
-        "abs_volume_change_pct_mean": lambda: np.mean(np.abs(changes_pct)),
-        "believable_new_lesions": lambda: int(np.quantile(invented, 0.95, method="higher")) + 1,
-        "believable_count_change": lambda: (
-            int(repeatability_coefficient([pair.count_change for pair in marked])) + 1
+    changes = list(map(_change_pct, pairs))
+    marked = [pair for pair, change in zip(pairs, changes, strict=True) if change is not None]
+    sizes_pct = [None if change is None else abs(change) for change in changes]
+    counts = [pair.count_change for pair in marked if pair.count_change is not None]
+    invented = [count for p in marked for count in (p.new, p.resolved) if count is not None]
+    no_count = _NO_LESIONS if marked else _NOTHING
+
+    def believable(changes: Sequence[float]) -> Figure:
+        return Figure(repeatability_coefficient(changes) if changes else None, why=_NOTHING)
+
+    found = pooled.fields(
+        invented_new_per_pair=pooled.rate([p.new for p in pairs], subjects, why=_NO_LESIONS),
+        invented_resolved_per_pair=pooled.rate(
+            [p.resolved for p in pairs], subjects, why=_NO_LESIONS
         ),
-        "believable_volume_change_mm3": lambda: repeatability_coefficient(
-            [pair.volume_change_mm3 for pair in marked]
+        invented_new_mm3_per_pair=pooled.mean(
+            [p.new_mm3 for p in pairs], subjects, 0, why=_NO_LESIONS
         ),
-        "believable_volume_change_pct": lambda: repeatability_coefficient(changes_pct),
+        invented_resolved_mm3_per_pair=pooled.mean(
+            [p.resolved_mm3 for p in pairs], subjects, 0, why=_NO_LESIONS
+        ),
+        mean_dice=pooled.mean(
+            [p.dice for p in pairs],
+            subjects,
+            0,
+            1,
+            why="a table has no outlines" if marked else _NOTHING,
+        ),
+        abs_volume_change_mm3_mean=pooled.mean(
+            [abs(p.volume_change_mm3) for p in pairs], subjects, 0
+        ),
+        abs_volume_change_pct_mean=pooled.mean(sizes_pct, subjects, 0, why=_NOTHING),
+        believable_new_lesions=Figure(
+            int(np.quantile(invented, 0.95, method="higher")) + 1 if invented else None,
+            why=no_count,
+        ),
+        believable_count_change=Figure(
+            int(repeatability_coefficient(counts)) + 1 if counts else None, why=no_count
+        ),
+        believable_volume_change_mm3=believable([pair.volume_change_mm3 for pair in marked]),
+        believable_volume_change_pct=believable([each for each in changes if each is not None]),
+    )
+    return found | {
+        "pairs": len(pairs),
+        "empty_copies": sum(not copy.volume_mm3 for _, copies, _ in scans for copy in copies),
+        "by_structure": by_structure(scans, names),
     }
-    figures |= {name: figure() if marked else None for name, figure in of_marked.items()}
-    return figures | {"undefined": {} if marked else dict.fromkeys(of_marked, _NOTHING)}

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from bidsgate.experiments.rescan.records import RescanScore, RescanScores
+from bidsgate.experiments.rescan.records import RescanEvidence, RescanScore, RescanScores
 from bidsgate.imaging.pictures import BLUE, ORANGE
 from bidsgate.reports.blocks import Axis, Block, Dots, Pictures, Row, Table, Text
-from bidsgate.reports.numbers import counted, number
-from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.numbers import counted, listed, number
+from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.results.structures import DESCRIPTIONS, LARGE_MM3, SPECK_MM3, at_least, other_kind
 
 _LOWER_BOUND = (
     "These are lower bounds. The copies share the source's own noise, anatomy and scanner, so real "
@@ -18,53 +19,84 @@ _LOWER_BOUND = (
 
 
 def _invented(score: Any) -> float:
-    return score.invented_new_per_pair + score.invented_resolved_per_pair
+    if score.tool_kind != "lesions":
+        return 0.0
+    return (score.invented_new_per_pair or 0) + (score.invented_resolved_per_pair or 0)
 
 
 def _headlines(scores: RescanScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
     pairs = counted(total.pairs, "pair")
-    yield headline(total, "invented_new_per_pair", "Invented new lesions", f"per pair, in {pairs}")
-    yield headline(total, "mean_dice", "Dice between copies", f"mean of {pairs}")
-    bound = "a lower bound"
-    yield headline(total, "believable_count_change", "Believable count change", bound)
-    yield headline(
-        total, "believable_volume_change_pct", "Believable volume change", bound, unit="%"
-    )
+    bound, lesions = "a lower bound", total.tool_kind == "lesions"
+    if lesions:
+        of = f"per pair, in {pairs}"
+        yield headline(total, "invented_new_per_pair", "Invented new lesions", of)
+    if total.tool_kind != "volumes":
+        yield headline(total, "mean_dice", "Dice between copies", f"mean of {pairs}")
+    if lesions:
+        yield headline(total, "believable_count_change", "Believable count change", bound)
+    label, name = "Believable volume change", "believable_volume_change_pct"
+    if len(total.by_structure) > 1:
+        judged = at_least({key: s.volume_mm3 for key, s in total.by_structure.items()}, LARGE_MM3)
+        key = max(judged, key=lambda key: total.by_structure[key].believable_volume_change_pct)
+        worst = total.by_structure[key]
+        of = f"{bound}, for {worst.name}, the least steady"
+        yield Headline(label, getattr(worst, name), of, unit="%", name=f"by_structure.{key}.{name}")
+    else:
+        yield headline(total, name, label, bound, unit="%")
 
 
 def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
     total = scores.summary
     assert total
+    copies = sum(result.score.copies for result in scores.results)
     if total.empty_copies:
-        copies = sum(result.score.copies for result in scores.results)
         text = f"Marks nothing on {total.empty_copies:,} of {copies:,} rescans."
         yield Weakness(text, 0.7 * total.empty_copies / copies)
     if (invented := _invented(total)) >= 0.2:
         text = f"Invents or loses {number(invented)} lesions between rescans of one brain."
         yield Weakness(text, invented / (invented + 4))
-    if (change := total.abs_volume_change_pct_mean or 0) >= 2:
-        text = f"Changes its volume by {number(change, '%')} between rescans of one brain."
-        yield Weakness(text, change / (change + 25))
+    changes = {"its volume": total.abs_volume_change_pct_mean or 0}
+    if len(total.by_structure) > 1:
+        judged = [each for each in total.by_structure.values() if each.volume_mm3 >= SPECK_MM3]
+        changes = {f"the volume of {s.name}": s.abs_volume_change_pct_mean for s in judged}
+        if lost := next((s for s in judged if s.missing_copies > total.empty_copies), None):
+            yield Weakness(
+                f"Lacks {lost.name} on {lost.missing_copies:,} of {copies:,} rescans.", 0.6
+            )
+    what, change = max(changes.items(), key=lambda item: item[1], default=("", 0))
+    if change >= (2 if total.tool_kind == "lesions" else 1):
+        text = f"Changes {what} by {number(change, '%')} between rescans of one brain."
+        yield Weakness(text, change / (change + (25 if total.tool_kind == "lesions" else 10)))
 
 
 def _methods(scores: RescanScores) -> str:
     total = scores.summary
     assert total
-    moved = (
-        " The head was also moved by up to 2° and 2 mm on each axis, which scoring undid."
-        if total.repositioned
-        else ""
-    )
-    return (
+    text = (
         f"{total.copies} pseudo-rescans were made of {'each of ' if total.scans > 1 else ''}"
         f"{counted(total.scans, 'scan')}, with an independent bias field (10 % peak to peak), gain "
-        "(±5 %) and Rician noise (1.5 % of the 99th percentile) for each image."
-        f"{moved} In each pair of copies, an 18-connected component of at least "
-        f"{number(total.min_mm3, 'mm³')} that the other copy's prediction did not touch counted "
-        "as invented. The smallest believable changes in count and volume were taken from the "
-        "repeatability coefficient (1.96 times the root mean square change), and are lower bounds."
+        "(±5 %) and Rician noise (1.5 % of the 99th percentile) for each image"
+        + (f", from seed {scores.settings['seed']}. " if "seed" in scores.settings else ". ")
+    )
+    if total.repositioned:
+        text += "The head was also moved by up to 2° and 2 mm on each axis, which scoring undid. "
+    if total.tool_kind == "lesions":
+        text += (
+            "In each pair of copies, an 18-connected component of at least "
+            f"{number(total.min_mm3, 'mm³')} that the other copy's prediction did not touch "
+            "counted as invented. "
+        )
+    else:
+        labels = f" (labels {listed(total.by_structure)})" * (total.tool_kind == "labels")
+        text += (
+            f"The tool's output, {DESCRIPTIONS[total.tool_kind]}{labels}, was compared between "
+            "every two copies. "
+        )
+    return text + (
+        "The smallest believable changes were taken from the repeatability coefficient (1.96 times "
+        "the root mean square change; Bland and Altman 1986), and are lower bounds."
     )
 
 
@@ -75,26 +107,39 @@ def _row(scores: RescanScores, label: str, field: str) -> Row:
     return Row(label, points, getattr(total, field), total.intervals.get(field))
 
 
-def _body(scores: RescanScores) -> Iterator[Block]:
-    total = scores.summary
-    assert total
-    if total.mean_dice is None:
-        yield Text(
-            "The tool marked nothing on any copy. It invents nothing, but that says nothing of "
-            "how steady it is.",
-            warning=True,
-        )
-    volume = total.believable_volume_change_mm3
+def _structures(total: RescanEvidence) -> Table:
+    outlined = total.tool_kind != "volumes"
+    return Table(
+        "By structure, worst first",
+        [
+            *("Structure", "Volume, ml", *["Dice"] * outlined, "Mean change, %"),
+            *("Largest change, %", "Believable change, %", "Believable change, mm³"),
+        ],
+        [
+            [
+                *(each.name, each.volume_mm3 / 1000, *[each.dice] * outlined),
+                number(each.volume_change_pct, signed=True),
+                number(each.largest_volume_change_pct, signed=True),
+                *(each.believable_volume_change_pct, each.believable_volume_change_mm3),
+            ]
+            for each in total.by_structure.values()
+        ],
+        "A measured change can be believed only if it is larger than the believable one. "
+        + _LOWER_BOUND,
+    )
+
+
+def _lesions(scores: RescanScores, total: RescanEvidence) -> Iterator[Block]:
     yield Table(
         "The smallest change that can be believed",
         ["Change", "Lower bound"],
         [
             ["New, or resolved, lesions", total.believable_new_lesions],
             ["Number of lesions", total.believable_count_change],
-            ["Volume, more than", number(volume, "mm³")],
+            ["Volume, more than", number(total.believable_volume_change_mm3, "mm³")],
             ["Relative volume, more than", number(total.believable_volume_change_pct, "%")],
         ],
-        f"From {counted(total.pairs, 'pair')} of copies. {_LOWER_BOUND}",
+        f"A smaller change appears between copies by chance. {_LOWER_BOUND}",
     )
     yield Dots(
         f"Invented lesions of {number(total.min_mm3, 'mm³')} or more",
@@ -105,16 +150,45 @@ def _body(scores: RescanScores) -> Iterator[Block]:
         Axis("lesions per pair of copies", low=0, high=1),
         "Nothing changed, so a perfect tool has none.",
     )
-    yield Dots(
-        "Overlap between copies",
-        [_row(scores, "Dice", "mean_dice")],
-        Axis(low=0, high=1, reference=1),
-        "The head was moved, so even a perfect tool is below 1." if total.repositioned else "",
+
+
+def _body(scores: RescanScores) -> Iterator[Block]:
+    total = scores.summary
+    assert total
+    yield Text(
+        f"Each scan was copied {total.copies} times with new noise, gain and shading, and the same "
+        f"anatomy. The tool's output, {DESCRIPTIONS[total.tool_kind]}, is compared between copies, "
+        f"in {counted(total.pairs, 'pair')}."
     )
+    if total.abs_volume_change_pct_mean is None:
+        yield Text(
+            "The tool marked nothing on any copy. It invents nothing, but that says nothing of "
+            "how steady it is.",
+            warning=True,
+        )
+    elif not total.abs_volume_change_mm3_mean and total.mean_dice in (None, 1):
+        yield Text(
+            "The output is the same on every copy, as it would also be if the tool ignored its "
+            "input. The robustness and atrophy experiments tell the two apart.",
+            warning=True,
+        )
+    if total.tool_kind == "lesions":
+        yield from _lesions(scores, total)
+    elif total.by_structure:
+        yield _structures(total)
+    if total.tool_kind != "volumes":
+        yield Dots(
+            "Overlap between copies",
+            [_row(scores, "Dice", "mean_dice")],
+            Axis(low=0, high=1, reference=1),
+            "The head was moved, so even a perfect tool is below 1." if total.repositioned else "",
+        )
     yield Dots(
         "Change in volume",
         [_row(scores, "Absolute", "abs_volume_change_pct_mean")],
         Axis("% of the earlier copy's volume", low=0, high=1),
+        "Of the structure of 1 ml or more that changed most in each pair."
+        * (len(total.by_structure) > 1 and total.invented_new_per_pair is None),
     )
     found = [(r.scan, each) for r in scores.results for each in r.score.flickering]
     if pictures := [
@@ -138,7 +212,16 @@ def _body(scores: RescanScores) -> Iterator[Block]:
         "Volume change %": "abs_volume_change_pct_mean",
         "Empty copies": "empty_copies",
     }
-    results = sorted(scores.results, key=lambda r: (-_invented(r.score), r.scan))
+    lesions = total.tool_kind == "lesions"
+    columns = {
+        name: field
+        for name, field in columns.items()
+        if lesions or not ("invented" in field or getattr(total, field) is None)
+    }
+    results = sorted(
+        scores.results,
+        key=lambda r: (-_invented(r.score), -(r.score.abs_volume_change_pct_mean or 0), r.scan),
+    )
     yield Table(
         "Every scan, worst first",
         ["Scan", *columns],
@@ -156,7 +239,12 @@ def _case_rows(score: RescanScore) -> Iterator[Mapping[str, Any]]:
 
 def _if_marked(field: str) -> Callable[[RescanScore], float | None]:
     """To mark nothing is to invent nothing, which must not pass for an improvement."""
-    return lambda score: None if score.mean_dice is None else getattr(score, field)
+
+    def value(score: RescanScore) -> float | None:
+        marks_lesions = score.tool_kind == "lesions" and score.mean_dice is not None
+        return getattr(score, field) if marks_lesions else None
+
+    return value
 
 
 SECTION = Section(
@@ -176,6 +264,9 @@ SECTION = Section(
             "rate",
             "lower",
             primary=True,
+            collapse=Fall(30, 4),
+            large=Fall(10, 2),
+            fault="Invents more new lesions between rescans.",
         ),
         Check(
             "invented_resolved_per_pair",
@@ -183,6 +274,9 @@ SECTION = Section(
             _if_marked("invented_resolved_per_pair"),
             "rate",
             "lower",
+            collapse=Fall(30, 4),
+            large=Fall(10, 2),
+            fault="Loses more lesions between rescans.",
         ),
         Check(
             "empty_copies",
@@ -190,8 +284,17 @@ SECTION = Section(
             lambda score: {each.condition: not each.volume_mm3 for each in score.per_copy},
             "proportion",
             "lower",
+            large=Fall(0.3),
+            fault="Marks nothing on more rescans.",
         ),
-        Check("mean_dice", "Dice between copies", lambda score: score.mean_dice, "mean", "higher"),
+        Check(
+            "mean_dice",
+            "Dice between copies",
+            lambda score: score.mean_dice,
+            "mean",
+            "higher",
+            fault="Agrees less with itself between rescans.",
+        ),
         Check(
             "abs_volume_change_pct_mean",
             "Volume change between copies",
@@ -199,6 +302,34 @@ SECTION = Section(
             "mean",
             "lower",
             unit="%",
+            large=Fall(15, 2),
+            fault="Changes its volume more between rescans.",
+        ),
+        Check(
+            "believable_volume_change_pct",
+            "Believable volume change",
+            lambda score: (
+                None if score.tool_kind == "lesions" else score.believable_volume_change_pct
+            ),
+            "mean",
+            "lower",
+            unit="%",
+            collapse=Fall(20, 4),
+            large=Fall(3, 2),
+            fault="Measures its structures less steadily.",
         ),
     ],
+    mismatch=other_kind,
+    labels={
+        "believable_new_lesions": "Believable number of new lesions",
+        "believable_volume_change_mm3": "Believable volume change in mm³",
+        "volume_change_pct": "Mean volume change",
+        "by_structure": "structure",
+    },
+    terms={
+        "rescan": "A copy of a scan with new noise, gain and shading, as if it were scanned again.",
+        "invented": "A lesion that the tool marks on one copy of a scan and not on another.",
+        "believable": "The smallest change that is larger than what the tool shows, 19 times in "
+        "20, when the anatomy has not changed.",
+    },
 )

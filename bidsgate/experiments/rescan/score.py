@@ -1,4 +1,4 @@
-"""Comparing a tool's masks on the copies of a scan."""
+"""Comparing a tool's outputs on the copies of a scan."""
 
 from __future__ import annotations
 
@@ -9,119 +9,147 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
+from bidsgate.engine.structures import Output, StructureReader, label_dice, label_volumes_mm3
+from bidsgate.experiments.rescan import repeatability
 from bidsgate.experiments.rescan.flicker import flickering
 from bidsgate.experiments.rescan.options import RescanScoring
-from bidsgate.experiments.rescan.records import RescanEvidence, RescanScore, RescanTruth
-from bidsgate.experiments.rescan.repeatability import Marks, compare, pooled
+from bidsgate.experiments.rescan.records import (
+    Copy,
+    RescanEvidence,
+    RescanScore,
+    RescanTruth,
+)
+from bidsgate.experiments.rescan.repeatability import Marks
 from bidsgate.experiments.rescan.saved import read_saved
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.morphology import dilate, label
 from bidsgate.imaging.resample import resample, resample_like
-from bidsgate.metrics import label
 from bidsgate.results.base import ScanResult
-from bidsgate.stats import intervals
 from bidsgate.transforms.acquisition import movement_matrix
-
-_CONNECTIVITY = 2  # 18 neighbours, as for the false positives of `lesions`
 
 
 def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     """Every copy needs a prediction: without one, the scan is a failure and not a smaller test."""
     plans = context.truth_record("rescan", "truth", RescanTruth).plans
-    repositioned = any(plan.movement for plan in plans.values())
+    moved = any(plan.movement for plan in plans.values())
     movements = {condition: movement_matrix(plan) for condition, plan in plans.items()}
-    modality, grid, masks = _read(context)
-    if repositioned:
-        masks = _undone(masks, movements, grid)
-    corners = [mask.grid.corners_mm for mask in masks.values() if mask.grid.size]
-    common = grid.crop(grid.box_around(np.concatenate(corners or [grid.centre_mm[None]]), 1.0))
-    marks = [
-        _marks(condition, mask, common, repositioned, scoring.min_mm3)
-        for condition, mask in masks.items()
-    ]
+    reader = StructureReader(context, scoring, context.record.cases[0])
+    outputs, maps, grid = _read(reader)
+    modality = next(iter(outputs.values())).modality
+    volumes = {condition: output.volumes_mm3 for condition, output in outputs.items()}
+    if grid and moved:
+        seen = _undone(maps, movements, grid)
+        for condition, own in volumes.items():
+            whole, kept = (label_volumes_mm3(each[condition]) for each in (maps, seen))
+            volumes[condition] = {key: own[key] * kept[key] / whole[key] for key in kept}
+        maps = seen
+    if grid:
+        corners = [each.grid.corners_mm for each in maps.values() if each.grid.size]
+        grid = grid.crop(grid.box_around(np.concatenate(corners or [grid.centre_mm[None]]), 1.0))
 
-    pairs = []
-    unsteady = {each.condition: np.zeros(len(each.volumes_mm3), bool) for each in marks}
-    for first, second in combinations(marks, 2):
-        new, resolved = second.absent_from(first), first.absent_from(second)
-        pairs.append(compare(first, second, new, resolved))
-        unsteady[second.condition] |= new
-        unsteady[first.condition] |= resolved
-    copies = [each.copy for each in marks]
+    copies = [
+        Copy(condition=condition, volume_mm3=sum(own.values()), volumes_mm3=own)
+        for condition, own in volumes.items()
+    ]
+    flickers = []
+    # Unless the user joined some labels, several structures make no one mask to count pieces of.
+    if grid and (reader.kind != "labels" or scoring.pred_label):
+        marks = [_marks(c, each, grid, moved, scoring.min_mm3) for c, each in maps.items()]
+        pairs, unsteady = repeatability.of_masks(marks)
+        copies = [
+            m.copy(c.volumes_mm3 if reader.kind != "lesions" else {})
+            for m, c in zip(marks, copies, strict=True)
+        ]
+        if reader.kind == "lesions":
+            flickers = flickering(context, modality, grid, marks, unsteady, movements)
+    else:
+        pairs = []
+    if reader.kind != "lesions":
+        placed = [_placed(each, grid, moved) for each in maps.values()] if grid else []
+        overlaps = [label_dice(first, second) for first, second in combinations(placed, 2)]
+        pairs = repeatability.of_structures(copies, overlaps, pairs)
+
+    found = (item for output in outputs.values() for item in output.structures.items())
+    names = {key: s.name for key, s in found if any(key in copy.volumes_mm3 for copy in copies)}
     return RescanScore(
-        **pooled(copies, pairs),
+        **repeatability.figures([("", copies, pairs)], names),
+        tool_kind=reader.kind,
         copies=len(copies),
         grid=modality,
         min_mm3=scoring.min_mm3,
-        repositioned=repositioned,
+        repositioned=moved,
         per_copy=copies,
         per_pair=pairs,
-        flickering=flickering(context, modality, common, marks, unsteady, movements),
+        flickering=flickers,
     )
 
 
 def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring) -> RescanEvidence:
     scores = [result.score for result in results]
-    subjects = [result.subject for result in results]
+    names = {key: each.name for score in scores for key, each in score.by_structure.items()}
+    scans = [(result.subject, result.score.per_copy, result.score.per_pair) for result in results]
+    figures = repeatability.figures(scans, names)
+    # To mark nothing anywhere is to invent nothing, which must meet no bound.
+    if reason := figures["undefined"].get("abs_volume_change_pct_mean"):
+        for name in [name for name in figures if name.startswith("invented_")]:
+            figures[name], figures["undefined"][name] = None, reason
+            figures["intervals"].pop(name, None)
     return RescanEvidence(
-        **pooled(
-            [copy for each in scores for copy in each.per_copy],
-            [pair for each in scores for pair in each.per_pair],
-        ),
+        **figures,
+        tool_kind=scores[0].tool_kind,
         scans=len(scores),
-        subjects=len(set(subjects)),
+        subjects=len({result.subject for result in results}),
         copies=min(each.copies for each in scores),
         min_mm3=scoring.min_mm3,
         repositioned=any(each.repositioned for each in scores),
-        intervals=intervals.present(
-            mean_dice=intervals.mean([each.mean_dice for each in scores], subjects, 0, 1),
-            abs_volume_change_pct_mean=intervals.mean(
-                [each.abs_volume_change_pct_mean for each in scores], subjects, 0
-            ),
-            invented_new_per_pair=intervals.rate(
-                [each.invented_new_per_pair for each in scores], subjects
-            ),
-            invented_resolved_per_pair=intervals.rate(
-                [each.invented_resolved_per_pair for each in scores], subjects
-            ),
-        ),
     )
 
 
-def _read(context: ScoringContext) -> tuple[str, Grid, dict[str, Image]]:
-    """The first prediction's modality and grid, and each mask on the part of it that it needs."""
-    masks: dict[str, Image] = {}
-    for case in context.record.cases:
-        prediction = context.prediction(case)
-        # Where the header puts it, since that is the world in which the head was moved.
-        stored = case.images[prediction.modality]
-        mask = Image(prediction.mask.data, Grid(stored.shape, np.array(stored.affine))).canonical()
-        if not masks:
-            modality, grid = prediction.modality, mask.grid
-        masks[case.condition] = _cropped(resample_like(mask, grid))
-    return modality, grid, masks
-
-
-def _cropped(mask: Image) -> Image:
-    part = mask.crop(bounding_box(mask.data))
-    return part.with_data(part.data.copy(order="F"))
+def _read(reader: StructureReader) -> tuple[dict[str, Output], dict[str, Image], Grid | None]:
+    """The outputs, the first one's grid, and each one's labels on the part of it that they need."""
+    outputs, maps, grid = {}, {}, None
+    for case in reader.context.record.cases:
+        output = reader.read(case)
+        outputs[case.condition] = Output(output.path, output.structures, None, output.modality)
+        if output.labels:
+            # Where the header puts it, since that is the world in which the head was moved.
+            stored = case.images[output.modality]
+            labels = Image(
+                output.labels.data, Grid(stored.shape, np.array(stored.affine))
+            ).canonical()
+            grid = grid or labels.grid
+            whole = resample_like(labels, grid)
+            part = whole.crop(bounding_box(whole.data))
+            maps[case.condition] = part.with_data(part.data.copy(order="F"))
+    return outputs, maps, grid
 
 
 def _undone(
-    masks: Mapping[str, Image], movements: Mapping[str, Array], grid: Grid
+    maps: Mapping[str, Image], movements: Mapping[str, Array], grid: Grid
 ) -> dict[str, Image]:
-    """The masks placed back in the source's world, less what any copy's field of view lacks."""
+    """The labels placed back in the source's world, less what any copy's field of view lacks."""
     undone = {}
-    for condition, mask in masks.items():
-        back = mask.moved(np.linalg.inv(movements[condition]))
-        voxels = np.argwhere(back.data)
-        seen = np.ones(len(voxels), bool)
-        for matrix in (np.eye(4), *movements.values()):
-            seen &= grid.contains(back.grid.moved(matrix).to_world(voxels))
+    for condition, labels in maps.items():
+        back = labels.moved(np.linalg.inv(movements[condition]))
         data = back.data.copy(order="F")
-        data[tuple(voxels[~seen].T)] = False
+        for matrix in (np.eye(4), *movements.values()):
+            there = back.grid.moved(matrix)
+            if there.size and not grid.contains(there.corners_mm).all():
+                voxels = np.argwhere(data)
+                data[tuple(voxels[~grid.contains(there.to_world(voxels))].T)] = 0
         undone[condition] = back.with_data(data)
     return undone
+
+
+def _placed(labels: Image, common: Grid, moved: bool) -> Array:
+    if moved and labels.grid.size:
+        return resample(labels, common, "nearest").data
+    placed = np.zeros(common.shape, labels.data.dtype, order="F")
+    if labels.grid.size:
+        start = np.rint(common.to_voxels(labels.grid.affine[:3, 3])).astype(int)
+        placed[tuple(map(slice, start, start + labels.grid.shape))] = labels.data
+    return placed
 
 
 def _marks(condition: str, mask: Image, common: Grid, moved: bool, min_mm3: float) -> Marks:
@@ -129,20 +157,17 @@ def _marks(condition: str, mask: Image, common: Grid, moved: bool, min_mm3: floa
     if not mask.data.any():
         nothing = np.zeros(common.shape, bool, order="F")
         return Marks(condition, nothing.view(np.uint8), np.zeros(1), nothing, min_mm3)
-    labels, count = label(mask.data, _CONNECTIVITY)
+    labels, count = label(mask.data, 18)  # as for the false positives of `lesions`
     labels = labels.astype(np.min_scalar_type(count))
-    volumes_mm3 = np.bincount(labels.T[mask.data.T], minlength=count + 1) * common.voxel_mm3
-    if not moved:
-        placed = np.zeros(common.shape, labels.dtype, order="F")
-        start = np.rint(common.to_voxels(mask.grid.affine[:3, 3])).astype(int)
-        placed[tuple(map(slice, start, start + labels.shape))] = labels
-        return Marks(condition, placed, volumes_mm3, placed != 0, min_mm3)
-
-    from scipy.ndimage import maximum_filter
-
+    volumes_mm3 = np.zeros(count + 1)
+    for key, volume_mm3 in label_volumes_mm3(
+        Image(labels, Grid(labels.shape, common.affine))
+    ).items():
+        volumes_mm3[int(key)] = volume_mm3
+    placed = _placed(mask.with_data(labels), common, moved)
     # Two voxel grids at an angle put one small lesion up to a voxel apart.
-    placed = resample(mask.with_data(labels), common, "nearest").data
-    return Marks(condition, placed, volumes_mm3, maximum_filter(placed.T != 0, 3).T, min_mm3)
+    reach = dilate(placed != 0, np.sqrt(3)) if moved else placed != 0
+    return Marks(condition, placed, volumes_mm3, reach, min_mm3)
 
 
 SCORER = Scorer(score=score, summarise=summarise, read_saved=read_saved)

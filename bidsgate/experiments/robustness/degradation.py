@@ -2,173 +2,302 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean, stdev
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
 from typing import Any
 
+import numpy as np
+
+from bidsgate.experiments.robustness import breaks
 from bidsgate.experiments.robustness.records import (
     Aggregates,
-    CaseScore,
+    Break,
     Curve,
     Level,
+    RobustnessEvidence,
     RobustnessScore,
 )
-from bidsgate.results.base import Interval, ScanResult
-from bidsgate.stats import intervals
+from bidsgate.experiments.robustness.responses import DECAY, Responses
+from bidsgate.experiments.robustness.tables import CaseTable, Results, case_tables
+from bidsgate.imaging import Array
+from bidsgate.results.base import Interval
+from bidsgate.results.structures import LARGE_MM3
+from bidsgate.stats import pooled
+from bidsgate.stats.intervals import MIN_SUBJECTS
+from bidsgate.stats.pooled import Figure
 
-Cases = Sequence[tuple[str, CaseScore]]
-"""Each with its subject."""
-
-BREAKS_BELOW = 0.8  # of the clean mean Dice
-_DECAY = 2 / 3
 _COUNTS = ("null_predictions", "failed_cases", "empty_truths")
 NO_TRUTH = "the corruption left nothing of the truth"
-_HOLDS = "the tool does not break at any severity that was tried"
+NO_DISTANCE = "a label map's distances are measured against a --reference only"
+Scans = Sequence[int]
 
 
-def weighted_mean(by_severity: Mapping[int, float | None]) -> float | None:
-    """The mean with weights of (2/3)ˢ. A severity without a value takes its weight with it.
-
-    >>> round(weighted_mean({s: 0.9 - 0.1 * s for s in range(6)}), 6)
-    0.757744
-    """
-    known = {s: value for s, value in by_severity.items() if value is not None}
-    return fmean(known.values(), [_DECAY**s for s in known]) if known else None
-
-
-def degradation(clean: float | None, corrupted: Mapping[int, float | None]) -> float | None:
-    """The weighted mean of the fall from the clean value.
-
-    >>> round(degradation(0.9, {s: 0.9 - 0.1 * s for s in range(1, 6)}), 6)
-    0.224171
-    """
-    mean = weighted_mean(corrupted)
-    return None if clean is None or mean is None else clean - mean
-
-
-def level(severity: int, cases: Cases) -> Level:
-    """One severity of one corruption, over subjects."""
-    dice = _by_subject((subject, case.dice) for subject, case in cases)
-    hd95 = _by_subject((subject, case.hd95_mm) for subject, case in cases)
-    found = _by_subject((s, case.hd95_mm) for s, case in cases if case.outcome == "scored")
-    figures = {
-        "dice": fmean(dice) if dice else None,
-        "dice_sd": stdev(dice) if len(dice) > 1 else None,
-        "hd95_mm": fmean(hd95) if hd95 else None,
-        "hd95_sd_mm": stdev(hd95) if len(hd95) > 1 else None,
-        "hd95_without_nulls_mm": fmean(found) if found else None,
+def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
+    first, structures = results[0].score, breaks.Structures.of(results)
+    tables = case_tables(results)
+    tried = {
+        name: _Corruption(table, structures, first)
+        for name, table in tables.items()
+        if table.harshest
     }
-    return Level(
-        **figures,
-        severity=severity,
-        cases=len(cases),
-        null_predictions=sum(case.outcome == "null" and case.dice is not None for _, case in cases),
-        failed_cases=sum(case.outcome == "failed" for _, case in cases),
-        empty_truths=sum(case.dice is None for _, case in cases),
-        unchanged_cases=sum(case.unchanged for _, case in cases),
-        undefined={n: _why(n) if dice else NO_TRUTH for n, v in figures.items() if v is None},
-        intervals=intervals.present(
-            dice=intervals.mean(dice, range(len(dice)), 0, 1),
-            hd95_mm=intervals.mean(hd95, range(len(hd95)), 0),
-        ),
+    curves = {name: each.curve for name, each in tried.items()}
+    untried = [name for name in tables if name not in tried]
+    clean = next(iter(tried.values())).level(0)
+    found = breaks.by_structure(results, structures, (b for c in tried.values() for b in c.breaks))
+    changes = [found[key].volume_change_pct for key in structures.at_least(LARGE_MM3)]
+    largest_pct = max((each for each in changes if each is not None), key=abs, default=None)
+    figures = _overall(list(tried.values()), clean)
+    if largest_pct is None:
+        figures["undefined"]["volume_change_pct"] = why_null("volume", first)
+    return RobustnessEvidence(
+        **figures | ({"holds_to": 0} if untried else {}),
+        scans=len(results),
+        subjects=len({result.subject for result in results}),
+        truth=first.truth,
+        tool_kind=first.tool_kind,
+        severities=sorted({s for table in tables.values() for s in table.severities[1:]}),
+        cases=sum(len(result.score.cases) for result in results),
+        estimated_cases=sum(each.estimated_cases for c in curves.values() for each in c.levels),
+        untried=untried,
+        clean=clean,
+        by_corruption=curves,
+        volume_change_pct=largest_pct,
+        by_structure=found,
     )
-
-
-def curve(clean_cases: Cases, corrupted: Mapping[int, Cases]) -> Curve:
-    """One corruption's levels and their aggregates."""
-    clean = level(0, clean_cases)
-    levels = [level(severity, corrupted[severity]) for severity in sorted(corrupted)]
-    # To fall from nothing is no loss, so a null clean prediction would flatter the tool. Losses
-    # are measured from a perfect one in its place.
-    perfect = {"dice": 1.0, "hd95_mm": 0.0}
-    start = level(
-        0,
-        [(s, c if c.outcome == "scored" else c.model_copy(update=perfect)) for s, c in clean_cases],
-    )
-    # Nulls are all alike, so they can narrow a spread.
-    any_null = any(each.null_predictions or each.failed_cases for each in (clean, *levels))
-
-    figures: dict[str, Any] = {}
-    undefined = {}
-    for name in ("dice", "hd95_mm", "hd95_without_nulls_mm", "dice_sd", "hd95_sd_mm"):
-        values = {each.severity: getattr(each, name) for each in levels}
-        mean = weighted_mean({0: getattr(clean, name), **values})
-        fall = degradation(getattr(start, name), values)
-        loss = fall if fall is None or name == "dice" else 0.0 - fall
-        withheld = any_null and "_sd" in name and len({s for s, _ in clean_cases}) > 1
-        stem = name.removesuffix("_mm")
-        for kind, value in (("weighted_mean", mean), ("degradation", loss)):
-            key = f"{stem}_{kind}{name.removeprefix(stem)}"
-            figures[key] = None if withheld else value
-            if figures[key] is None:
-                undefined[key] = "null predictions distort the spread" if withheld else _why(name)
-
-    least = BREAKS_BELOW * (start.dice or 0.0)
-    tried = [each for each in levels if each.dice is not None]
-    # A Dice of 0 is broken even where the clean one is 0 too.
-    breaks_at = next((e.severity for e in tried if not e.dice or e.dice < least), None)
-    return Curve(
-        **figures,
-        **{name: sum(getattr(each, name) for each in levels) for name in _COUNTS},
-        breaks_at=breaks_at,
-        holds_to=max((e.severity for e in tried if e.severity < (breaks_at or 99)), default=0),
-        levels=levels,
-        undefined=undefined | ({} if breaks_at else {"breaks_at": _HOLDS if tried else NO_TRUTH}),
-    )
-
-
-def overall(clean: Level, curves: Sequence[Curve]) -> dict[str, Any]:
-    """The fields of `Aggregates`, with every corruption weighing the same."""
-    figures: dict[str, Any] = {
-        name: sum(getattr(each, name) for each in (clean, *curves)) for name in _COUNTS
-    }
-    # What leaves no truth at any severity says nothing of the tool.
-    curves = [c for c in curves if c.dice_degradation is not None] or curves
-    figures["breaks_at"] = min((each.breaks_at for each in curves if each.breaks_at), default=None)
-    held = [each.holds_to for each in curves if each.breaks_at]
-    figures["holds_to"] = min(held) if held else max(each.holds_to for each in curves)
-    undefined = {} if held else {"breaks_at": curves[0].undefined["breaks_at"]}
-    for name in Aggregates.model_fields:
-        if name not in (*figures, "undefined"):
-            reasons = [each.undefined[name] for each in curves if name in each.undefined]
-            figures[name] = None if reasons else fmean(getattr(each, name) for each in curves)
-            undefined |= {name: reasons[0]} if reasons else {}
-    return figures | {"undefined": undefined}
 
 
 def scan_mean(score: RobustnessScore, figure: str = "dice", only: str = "") -> float | None:
-    """One scan's weighted mean, over all its corruptions or one."""
+    """One scan's weighted mean of a figure's size in the cases that were run."""
     clean, *cases = score.cases
-    curves: dict[str | None, dict[int, float | None]] = {}
-    for case in (case for case in cases if not only or case.corruption == only):
-        curve = curves.setdefault(case.corruption, {0: getattr(clean, figure)})
-        curve[case.severity] = getattr(case, figure)
-    return fmean(weighted_mean(each) or 0.0 for each in curves.values()) if curves else None
+    start = [clean] if score.truth != "consistency" and "volume" not in figure else []
+    means = []
+    for name in dict.fromkeys(case.corruption for case in cases if only in ("", case.corruption)):
+        own = (*start, *(case for case in cases if case.corruption == name))
+        known = {c.severity: abs(v) for c in own if (v := getattr(c, figure)) is not None}
+        if known:
+            means.append(fmean(known.values(), [DECAY**severity for severity in known]))
+    return fmean(means) if means else None
 
 
-def mean_intervals(results: Sequence[ScanResult[RobustnessScore]]) -> dict[str, Interval]:
-    """Of the two weighted means over all corruptions."""
-    dice, hd95 = (
-        _by_subject((result.subject, scan_mean(result.score, figure)) for result in results)
-        for figure in ("dice", "hd95_mm")
+def why_null(figure: str, score: RobustnessScore) -> str:
+    if "volume" in figure:
+        lesions = score.tool_kind == "lesions"
+        return "lesions are judged by Dice" if lesions else "the true volume is not known"
+    if score.tool_kind == "volumes":
+        return "a table has no outlines"
+    if "hd95" in figure and score.cases[0].hd95_mm is None:
+        return NO_DISTANCE
+    if "_sd" in figure:
+        return "a spread needs two subjects" + ", with all their cases run" * bool(score.suite)
+    return "there is no prediction that is not null" if "without_nulls" in figure else NO_TRUTH
+
+
+@dataclass(frozen=True)
+class _Corruption:
+    table: CaseTable
+    structures: breaks.Structures
+    example: RobustnessScore
+    _parts: dict[tuple[int, ...], dict[str, float | None]] = field(default_factory=dict)
+
+    @property
+    def first(self) -> int:
+        """The mildest severity in a weighted mean: an output always agrees with itself."""
+        return int(self.example.truth == "consistency")
+
+    @cached_property
+    def breaks(self) -> list[Break]:
+        return breaks.breaks(self.table, self.structures)
+
+    @cached_property
+    def hd95_without_nulls(self) -> Responses:
+        return self.table.responses(
+            lambda case: case.hd95_mm if case.outcome == "scored" else None, falls=False
+        )
+
+    @cached_property
+    def volume(self) -> Array:
+        large = self.structures.at_least(LARGE_MM3)
+        means = [breaks.volume_bias(self.table, key).means for key in large]
+        return np.fmax.reduce([*means, np.full(len(self.table.severities), np.nan)])
+
+    def spread(self, responses: Responses) -> Array:
+        """The SD over subjects, which estimates would make too small."""
+        subjects = np.ma.masked_invalid(responses.by_subject(responses.values))
+        known = responses.ran.all(axis=0) & (subjects.count(axis=0) > 1)
+        return np.where(known, subjects.std(axis=0, ddof=1).filled(np.nan), np.nan)
+
+    def level(self, place: int) -> Level:
+        table, cases = self.table, self.table.column(place)
+        estimated = len(table.cases) - len(cases)
+        figures = {
+            "dice_sd": _figure(self.spread(table.dice)[place]),
+            "hd95_sd_mm": _figure(self.spread(table.hd95)[place]),
+            "hd95_without_nulls_mm": _figure(self.hd95_without_nulls.means[place]),
+            "abs_volume_change_pct": _figure(self.volume[place]),
+        }
+        for name, each, high in (("dice", table.dice, 1), ("hd95_mm", table.hd95, np.inf)):
+            values = each.by_subject(each.filled)[:, place]
+            mean = pooled.mean(values, range(len(values)), 0, high)
+            figures[name] = Figure(mean.value) if estimated else mean
+        outlined = self.example.tool_kind != "volumes"
+        return Level(
+            **self.fields(figures),
+            severity=table.severities[place],
+            cases=len(cases),
+            estimated_cases=estimated,
+            null_predictions=sum(c.outcome == "null" and bool(c.truth_mm3) for c in cases),
+            failed_cases=sum(case.outcome == "failed" for case in cases),
+            empty_truths=sum(outlined and case.dice is None for case in cases),
+            unchanged_cases=sum(case.unchanged for case in cases),
+        )
+
+    def fields(self, figures: dict[str, Figure]) -> dict[str, Any]:
+        return pooled.fields(
+            **{
+                n: Figure(f.value, f.interval, why_null(n, self.example))
+                for n, f in figures.items()
+            }
+        )
+
+    def main(self, scans: Scans) -> dict[str, float | None]:
+        """The figures that have intervals, on some of the scans."""
+        if (key := tuple(scans)) not in self._parts:
+            dice, hd95 = self.table.dice.of(scans), self.table.hd95.of(scans)
+            self._parts[key] = {
+                **self.of_dice(dice, dice.means, breaks.clean_nulls(self.table)[list(scans)]),
+                "hd95_weighted_mean_mm": hd95.weighted(hd95.means, self.first),
+            }
+        return self._parts[key]
+
+    def of_dice(self, dice: Responses, means: Array, nulls: Array) -> dict[str, float | None]:
+        corrupted = dice.weighted(means, 1)
+        return {
+            "dice_weighted_mean": dice.weighted(means, self.first),
+            "dice_degradation": None
+            if corrupted is None
+            else breaks.start_dice(dice, nulls) - corrupted,
+        }
+
+    def limits(self, name: str) -> list[float | None]:
+        """A figure of Dice, if the cases that were not run are as bad, or as good, as can be."""
+        dice, few = self.table.dice, len(set(self.table.subjects)) < MIN_SUBJECTS
+        nulls = breaks.clean_nulls(self.table)
+        return [self.of_dice(dice, means, nulls)[name] for means in dice.limits(each_scan=few)]
+
+    @cached_property
+    def curve(self) -> Curve:
+        table, weighted = self.table, self.table.dice.weighted
+        levels = [self.level(place) for place in range(1, len(table.severities))]
+        figures = _main_figures([self])
+        nulls = breaks.clean_nulls(table)
+        # As for Dice, a null clean prediction counts as a perfect one where losses are measured.
+        start_mm = table.hd95.mean(np.where(nulls, 0.0, table.hd95.values[:, 0])[:, None])[0]
+        for stem, unit, means, start in (
+            ("hd95", "_mm", table.hd95.means, start_mm),
+            ("hd95_without_nulls", "_mm", self.hd95_without_nulls.means, None),
+            ("dice_sd", "", self.spread(table.dice), None),
+            ("hd95_sd", "_mm", self.spread(table.hd95), None),
+        ):
+            corrupted = weighted(means, 1)
+            rise = (
+                np.nan if corrupted is None else corrupted - (means[0] if start is None else start)
+            )
+            mean = None if corrupted is None and "_sd" in stem else weighted(means, self.first)
+            figures.setdefault(f"{stem}_weighted_mean{unit}", _figure(mean))
+            figures[f"{stem}_degradation{unit}"] = _figure(rise)
+        figures["abs_volume_change_pct_mean"] = _figure(weighted(self.volume, 1))
+        found = self.fields(figures)
+        # Nulls are all alike, so they can narrow a spread.
+        any_null = nulls.any() or any(each.null_predictions or each.failed_cases for each in levels)
+        for name in (n for n in figures if "_sd" in n and any_null and found[n] is not None):
+            found[name], found["undefined"][name] = None, "null predictions distort the spread"
+
+        broken = self.breaks[0] if self.breaks else None
+        judged = [e.severity for e in levels if (e.dice, e.abs_volume_change_pct) != (None, None)]
+        most = min(table.harshest, broken.severity - 1 if broken else table.harshest)
+        if not broken:
+            found["undefined"]["breaks_at"] = breaks.HOLDS if judged else self.why_unjudged
+        return Curve(
+            **found,
+            **{name: sum(getattr(each, name) for each in levels) for name in _COUNTS},
+            breaks_at=broken and broken.severity,
+            first_break=broken,
+            holds_to=max((severity for severity in judged if severity <= most), default=0),
+            levels=levels,
+        )
+
+    @property
+    def why_unjudged(self) -> str:
+        return why_null("volume" if self.example.tool_kind == "volumes" else "dice", self.example)
+
+
+def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Figure]:
+    """Means over corruptions, with intervals over subjects that allow for the cases not run."""
+    subjects = corruptions[0].table.subjects
+    figures = {}
+    for name, low, high in (
+        ("dice_weighted_mean", 0.0, 1.0),
+        ("dice_degradation", -1.0, 1.0),
+        ("hd95_weighted_mean_mm", 0.0, np.inf),
+    ):
+
+        def mean(scans: Scans, name: str = name) -> float | None:
+            return _mean([each.main(scans)[name] for each in corruptions])
+
+        figure = pooled.statistic(mean, range(len(subjects)), subjects, low, high)
+        if not all(each.table.dice.ran.all() for each in corruptions):
+            figure = (
+                _widened(figure, name, corruptions, low) if "dice" in name else Figure(figure.value)
+            )
+        figures[name] = figure
+    return figures
+
+
+def _widened(figure: Figure, name: str, corruptions: Sequence[_Corruption], low: float) -> Figure:
+    if (value := figure.value) is None:
+        return figure
+    limits = zip(*(each.limits(name) for each in corruptions), strict=True)
+    ends = [value, *(end for each in limits if (end := _mean(each)) is not None)]
+    sampled = figure.interval or Interval(low=value, high=value, over="cases")
+    if figure.interval is None and len(set(corruptions[0].table.subjects)) >= MIN_SUBJECTS:
+        return figure  # it rests on one of the subjects
+    interval = Interval(
+        low=min(max(sampled.low + min(ends) - value, low), value),
+        high=max(min(sampled.high + max(ends) - value, 1.0), value),
+        over=sampled.over,
     )
-    return intervals.present(
-        dice_weighted_mean=intervals.mean(dice, range(len(dice)), 0, 1),
-        hd95_weighted_mean_mm=intervals.mean(hd95, range(len(hd95)), 0),
+    return Figure(value, interval)
+
+
+def _overall(corruptions: Sequence[_Corruption], clean: Level) -> dict[str, Any]:
+    """The fields of `Aggregates`, with every corruption weighing the same."""
+    counts = {n: getattr(clean, n) + sum(getattr(c.curve, n) for c in corruptions) for n in _COUNTS}
+    # What leaves no truth at any severity says nothing of the tool.
+    judged = [c for c in corruptions if c.curve.breaks_at or c.curve.holds_to] or corruptions
+    curves = [each.curve for each in judged]
+    found = judged[0].fields(_main_figures(judged)) | counts
+    held = [each.holds_to for each in curves if each.breaks_at]
+    found["breaks_at"] = min((each.breaks_at for each in curves if each.breaks_at), default=None)
+    found["holds_to"] = min(
+        min(held) if held else max(each.holds_to for each in curves),
+        *(each.table.harshest for each in judged),
     )
+    if not held:
+        found["undefined"]["breaks_at"] = curves[0].undefined["breaks_at"]
+    for name in Aggregates.model_fields.keys() - found.keys():
+        reasons = [each.undefined[name] for each in curves if name in each.undefined]
+        values = [getattr(each, name) for each in curves]
+        found[name] = None if reasons and "volume" not in name else _mean(values)
+        found["undefined"] |= {name: reasons[0]} if found[name] is None else {}
+    return found | {"undefined": dict(sorted(found["undefined"].items()))}
 
 
-def _by_subject(values: Iterable[tuple[str, float | None]]) -> list[float]:
-    """Each subject's mean, so that one with many visits weighs no more than the others."""
-    grouped = defaultdict(list)
-    for subject, value in values:
-        if value is not None:
-            grouped[subject].append(value)
-    return [fmean(each) for each in grouped.values()]
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
-def _why(name: str) -> str:
-    if "_sd" in name:
-        return "a spread needs two subjects"
-    return "there is no prediction that is not null" if "without_nulls" in name else NO_TRUTH
+def _figure(value: float | None) -> Figure:
+    return Figure(None if value is None or np.isnan(value) else float(value))

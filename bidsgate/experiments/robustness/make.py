@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -11,50 +15,66 @@ from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
 from bidsgate.errors import DataError
 from bidsgate.experiments.robustness import corruptions
-from bidsgate.experiments.robustness.options import RobustnessSettings
-from bidsgate.experiments.robustness.plans import CorruptionPlan
-from bidsgate.experiments.robustness.records import RobustnessTruth, Truth
+from bidsgate.experiments.robustness.corruptions import CorruptionPlan, move_labels, move_mask
+from bidsgate.experiments.robustness.design import dealt
+from bidsgate.experiments.robustness.options import INJECTED, RobustnessSettings
+from bidsgate.experiments.robustness.records import UNCORRUPTED, RobustnessTruth, Truth
 from bidsgate.experiments.robustness.strips import Strips
 from bidsgate.imaging import Image, Scan
-from bidsgate.imaging.resample import resample
+from bidsgate.imaging.pictures import find_brain
+from bidsgate.imaging.resample import resample, resample_like
 from bidsgate.parallel import prefetch
+from bidsgate.results.acquisition import Rigid
 from bidsgate.results.cases import CLEAN
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.transforms.signal import require_magnitude
+from bidsgate.storage.layout import ScanFiles
+from bidsgate.transforms.signal import magnitude_zero
 
-UNCORRUPTED = "uncorrupted"
+
+@dataclass(frozen=True)
+class _Start:
+    """The scan to corrupt, and its truth on the grid of one of its images."""
+
+    scan: Scan
+    modality: str
+    mask: Image | None = None
+    labels: Image | None = None
+    unjudged: Image | None = None
 
 
 def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) -> None:
     for modality, image in source.unaligned.images.items():
-        require_magnitude(modality, image)
-    scan, modality, truth = _truth(source, settings)
+        magnitude_zero(modality, image)
+    start = _start(source, settings)
+    scan, modality, injected = start.scan, start.modality, settings.truth in INJECTED
     writer.twin(source.scan)
-    if settings.robustness_truth == "lesions":
+    if injected and not writer.keep(UNCORRUPTED):
         writer.case(UNCORRUPTED, scan)
-    if truth is not None:
-        writer.truth_image(UNCORRUPTED, "mask", truth)
+    _write_truth(writer, UNCORRUPTED, start.mask, start.labels)
+    _write_truth(writer, "unjudged", start.unjudged, None)
 
     # One stream for all of a corruption's severities: a curve then follows one artefact as it
     # grows, and a subset of cases is the same bytes as in the whole suite.
     plans = {
         f"{name}{severity}": corruptions.draw(scan, source.rng("robustness", name), name, severity)
-        for name in settings.corruptions
-        for severity in settings.severities
+        for name, severity in dealt(settings, source.files.rank)
     }
 
-    def corrupt(plan: CorruptionPlan) -> tuple[Scan, Image | None]:
-        moved = corruptions.move_mask(truth, plan) if truth and plan.spatial else None
-        return corruptions.apply(scan, plan), moved
+    def corrupt(plan: CorruptionPlan) -> tuple[Scan, Image | None, Image | None]:
+        mask, labels = (start.mask, start.labels) if plan.spatial else (None, None)
+        moved = mask and move_mask(mask, plan), labels and move_labels(labels, plan)
+        return corruptions.apply(scan, plan), *moved
 
-    strips = Strips(scan.images[modality], modality, truth)
+    brain = find_brain(scan.images[modality], modality)
+    strips = Strips(scan.images[modality], modality, brain, start.mask)
     spared = defaultdict(list)
     made = prefetch(corrupt, plans.values(), scan.primary.grid.size)
-    for (condition, plan), (corrupted, moved) in zip(plans.items(), made, strict=True):
-        writer.case(condition, corrupted)
-        if moved:
-            writer.truth_image(condition, "mask", moved)
-        strips.add(plan, corrupted.images[modality], moved or truth)
+    for (condition, plan), (corrupted, mask, labels) in zip(plans.items(), made, strict=True):
+        if not writer.keep(condition):
+            move = partial(move_labels, plan=plan) if plan.moves else None
+            writer.case(condition, corrupted, move=move)
+        _write_truth(writer, condition, mask, labels)
+        strips.add(plan, corrupted.images[modality], mask or start.mask)
         for name in corruptions.spared(scan, plan):
             spared[name].append(condition)
     writer.pictures.extend(strips.pictures())
@@ -63,42 +83,72 @@ def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) ->
         for name, conditions in spared.items()
     )
     record = RobustnessTruth(
-        truth=cast(Truth, settings.robustness_truth),
+        truth=cast(Truth, settings.truth),
         grid=modality,
-        uncorrupted=UNCORRUPTED if settings.robustness_truth == "lesions" else CLEAN,
+        uncorrupted=UNCORRUPTED if injected else CLEAN,
         plans=plans,
         unchanged=spared[modality],
+        in_view=[name for name, plan in plans.items() if _stays_in_view(brain, scan, plan)],
+        labelled=start.labels is not None,
     )
     writer.truth_record("robustness", "truth", record)
 
 
-def _truth(source: Source, settings: RobustnessSettings) -> tuple[Scan, str, Image | None]:
-    """The scan to corrupt, and its true mask with the modality whose grid that is on."""
-    scan = source.scan
-    if settings.robustness_truth == "consistency":
-        return scan, scan.primary_modality, None
-    if settings.robustness_truth == "lesions":
+def _write_truth(writer: CaseWriter, desc: str, mask: Image | None, labels: Image | None) -> None:
+    if mask:
+        writer.truth_image(desc, "mask", mask)
+    if labels:
+        writer.truth_image(desc, "dseg", labels)
+
+
+def _stays_in_view(brain: Image, scan: Scan, plan: CorruptionPlan) -> bool:
+    if not isinstance(plan.spatial, Rigid) or not brain.data.any():
+        return False
+    points_mm = brain.grid.moved(np.array(plan.spatial.matrix)).to_world(
+        np.argwhere(brain.data)[::7]
+    )
+    return all(image.grid.contains(points_mm).mean() > 0.999 for image in scan.images.values())
+
+
+def _start(source: Source, settings: RobustnessSettings) -> _Start:
+    scan, modality = source.scan, source.scan.primary_modality
+    if settings.truth == "consistency":
+        return _Start(scan, modality)
+    if settings.truth == "lesions":
         from bidsgate.injection.cases import inject_default
 
         injected = inject_default(source)
-        mask = scan.primary.with_data(injected.label_map.data != 0)
-        return injected.scan, scan.primary_modality, mask
+        return _Start(injected.scan, modality, scan.primary.with_data(injected.label_map.data != 0))
+    if settings.truth == "virtual":
+        from bidsgate.injection.virtual import virtual_patient
 
-    reference = source.labels("reference") if settings.reference_label else source.mask("reference")
+        patient = virtual_patient(source, settings)
+        mask = scan.primary.with_data(patient.labels[modality].data != 0)
+        return _Start(patient.scan, modality, mask, unjudged=patient.unjudged[modality])
+
+    reference = source.segmentation("reference", settings.reference_label)
     assert reference
-    if settings.reference_label:
-        reference = reference.with_data(np.isin(reference.data, settings.reference_label))
-    modality = next((m for m, image in scan.images.items() if image.grid is reference.grid), None)
-    if modality is None:
-        modality = scan.primary_modality
-        share = resample(reference, scan.primary.grid).data
-        reference = scan.primary.with_data(share >= 0.5)
-    if not reference.data.any():
+    mask, labels = reference.marked, reference.labels
+    if own := next((m for m, image in scan.images.items() if image.grid is mask.grid), None):
+        modality = own
+    else:
+        mask = scan.primary.with_data(resample(mask, scan.primary.grid).data >= 0.5)
+        labels = scan.primary.with_data(resample_like(labels, scan.primary.grid).data)
+    if not mask.data.any():
         raise DataError(
             f"{source.inputs['reference']}: marks nothing within the {modality}, so Dice has no "
             "meaning; check --reference-label and its space, or give --robustness-truth lesions"
         )
-    return scan, modality, reference
+    plain = reference.content == "probabilities" or reference.present in ([1], [255])
+    return _Start(scan, modality, mask, None if plain else labels)
 
 
-MAKER = Maker(prepare=prepare)
+def _other_inputs(settings: RobustnessSettings, files: ScanFiles) -> Mapping[str, Path]:
+    if settings.truth != "virtual":
+        return {}
+    from bidsgate.injection.virtual import other_inputs
+
+    return other_inputs(settings, files)
+
+
+MAKER = Maker(prepare=prepare, other_inputs=_other_inputs)

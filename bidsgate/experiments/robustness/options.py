@@ -1,11 +1,14 @@
 """Options of the `robustness` experiment."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import option
-from bidsgate.settings.lesions import PlacementSettings
-from bidsgate.settings.prediction import ReferenceMasks
+from bidsgate.settings.lesions import PlacementSettings, RecoveryScoring
+from bidsgate.settings.prediction import ReferenceMasks, ReferenceProtocol
+from bidsgate.settings.structures import StructureScoring
+from bidsgate.settings.virtual import VirtualTruthSettings
 
 # Their names in conditions and options, and on pages.
 CORRUPTIONS = {
@@ -22,10 +25,11 @@ CORRUPTIONS = {
     "ghosting": "Ghosting",
 }
 SEVERITIES = (1, 2, 3, 4, 5)
+INJECTED = ("lesions", "virtual")  # truths that need an uncorrupted case beside the twin
 
 
 @dataclass(frozen=True, kw_only=True)
-class RobustnessSettings(ReferenceMasks, PlacementSettings):
+class RobustnessSettings(ReferenceMasks, VirtualTruthSettings, PlacementSettings):
     """Robustness"""
 
     corruptions: tuple[str, ...] = option(
@@ -34,30 +38,63 @@ class RobustnessSettings(ReferenceMasks, PlacementSettings):
     severities: tuple[int, ...] = option(
         SEVERITIES, "the severities to apply (default: all)", choices=SEVERITIES
     )
+    corrupted_cases: int | None = option(
+        None,
+        "how many of those cases each scan gets, with the severities dealt across scans and the "
+        "others estimated (default: all, or what --budget allows)",
+        low=1,
+    )
     robustness_truth: str | None = option(
         None,
-        "what to score against (default: --reference if it is given, else injected lesions); "
-        "consistency is the tool's own clean prediction",
-        choices=("reference", "lesions", "consistency"),
+        "what to score against (default: --reference if it is given, else injected lesions for a "
+        "lesion tool, else consistency, which is the tool's own output before corruption)",
+        choices=("reference", *INJECTED, "consistency"),
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        truth = self.robustness_truth or ("reference" if self.reference else "lesions")
+        # Lesions stay unnamed by default, since they are then the truth for lesion tools only.
+        truth = self.robustness_truth or ("reference" if self.reference else None)
         if not self.reference and (truth == "reference" or self.reference_label):
             raise UsageError("there are no reference masks to score against; add --reference")
         if not (self.corruptions and self.severities):
             raise UsageError("--corruptions and --severities each need at least one value")
         # In one order and once each, so that the same choice always makes the same record.
-        settled = {
+        settled: dict[str, object] = {
             "robustness_truth": truth,
             "corruptions": tuple(name for name in CORRUPTIONS if name in self.corruptions),
             "severities": tuple(sorted(set(self.severities))),
         }
+        if truth != "virtual":  # other experiments' values change nothing in these cases
+            settled |= {"lesion_load": None, "lesion_library": None}
         for name, value in settled.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def truth(self) -> str:
+        return self.robustness_truth or "lesions"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustnessScoring(ReferenceProtocol, StructureScoring, RecoveryScoring):
+    """Scoring robustness"""
+
+    volume_tolerance: float = option(
+        5.0,
+        "a tool breaks where a structure's volume changes by more than this, on average; four "
+        "times as much is allowed under 1 ml",
+        metavar="PCT",
+        low=0,
+        high=100,
+    )
+
 
 def count_cases(settings: RobustnessSettings) -> int:
-    untouched = 2 if settings.robustness_truth == "lesions" else 1
-    return untouched + len(settings.corruptions) * len(settings.severities)
+    untouched = 2 if settings.truth in INJECTED else 1
+    suite = len(settings.corruptions) * len(settings.severities)
+    return untouched + min(suite, settings.corrupted_cases or suite)
+
+
+def cheaper(settings: RobustnessSettings) -> Iterator[dict[str, int]]:
+    suite = len(settings.corruptions) * len(settings.severities)
+    return ({"corrupted_cases": count} for count in range(suite - 1, 0, -1))

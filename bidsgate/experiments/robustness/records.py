@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from bidsgate.experiments.robustness.plans import CorruptionPlan
+from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.results.base import (
     Document,
     Evidence,
@@ -13,8 +13,10 @@ from bidsgate.results.base import (
     Record,
     Scores,
 )
+from bidsgate.results.structures import Structure, ToolKind
 
-Truth = Literal["reference", "lesions", "consistency"]
+UNCORRUPTED = "uncorrupted"
+Truth = Literal["reference", "lesions", "virtual", "consistency"]
 
 
 class RobustnessTruth(Document):
@@ -29,6 +31,10 @@ class RobustnessTruth(Document):
     """By condition."""
     unchanged: list[str] = []
     """Conditions whose downsampling is no coarser than that grid already is."""
+    in_view: list[str] = []
+    """Conditions that move the head rigidly and keep the whole brain in the image."""
+    labelled: bool = False
+    """Whether the reference has several labels, so that a dseg lies beside each mask."""
 
 
 class CaseScore(Figures):
@@ -40,11 +46,20 @@ class CaseScore(Figures):
     outcome: Literal["scored", "null", "failed"]
     """`null`: the tool marked nothing. `failed`: it gave nothing that could be read."""
     dice: float | None
-    """Null, like `hd95_mm`, only if the corruption left nothing of the truth."""
+    """Null if the corruption left nothing of the truth. Of a label map, the mean over labels."""
     hd95_mm: float | None
     truth_mm3: float
     predicted_mm3: float | None
     unchanged: bool = False
+    volume_change_pct: float | None = None
+    """Of the structure of 1 ml or more that changed most. Lesion tools have none."""
+    unmoved: bool = False
+    """Whether the output is just that of the uncorrupted case, although the anatomy moved."""
+    dice_by_structure: dict[str, float] = {}
+    volume_change_pct_by_structure: dict[str, float] = {}
+    """From the uncorrupted case, beyond what a movement did to the true volume."""
+    sampling_pct_by_structure: dict[str, float] = {}
+    """How much a downsampling changes the truth's own volume, which is no fault of the tool."""
 
 
 class RobustnessScore(Record):
@@ -56,8 +71,14 @@ class RobustnessScore(Record):
     """Severity 0 first."""
     failures: list[Failure]
     """Why each failed case failed."""
-    strips: list[Picture]
+    strips: list[Picture] = []
     """One for each corruption."""
+    tool_kind: ToolKind = "lesions"
+    structures: dict[str, Structure] = {}
+    """Their sizes in the uncorrupted truth."""
+    volume_tolerance_pct: float = 5.0
+    suite: dict[str, list[int]] = {}
+    """The severities of each corruption that the figures stand for, if only some were run."""
 
 
 class Level(Figures):
@@ -75,6 +96,10 @@ class Level(Figures):
     hd95_mm: float | None
     hd95_sd_mm: float | None
     hd95_without_nulls_mm: float | None
+    abs_volume_change_pct: float | None = None
+    """The mean size of the change, for the structure of 1 ml or more where that is greatest."""
+    estimated_cases: int = 0
+    """Cases that were not run, and are estimates in these means."""
     intervals: dict[str, Interval] = {}
 
 
@@ -94,16 +119,45 @@ class Aggregates(Figures):
     dice_sd_degradation: float | None
     hd95_sd_weighted_mean_mm: float | None
     hd95_sd_degradation_mm: float | None
+    abs_volume_change_pct_mean: float | None = None
     breaks_at: int | None
-    """The first severity at which mean Dice is under 80 % of its clean value."""
+    """The first severity at which mean Dice is under 80 % of its clean value. A structure's Dice,
+    a change of its volume beyond the tolerance and an output that does not move count too."""
     holds_to: int
     """The highest severity tried below that; 0 if there is none."""
+
+
+class Break(Record):
+    """What went wrong at the first severity that broke the tool."""
+
+    severity: int
+    cause: Literal["dice", "volume", "unmoved"]
+    structure: str | None = None
+    value: float | None = None
+    """The mean Dice, or the mean size of the volume change with the sign of most of it."""
 
 
 class Curve(Aggregates):
     """One corruption."""
 
     levels: list[Level]
+    first_break: Break | None = None
+    intervals: dict[str, Interval] = {}
+
+
+class StructureRobustness(Structure, Figures):
+    """One structure, over all corrupted cases that were run."""
+
+    clean_dice: float | None
+    dice: float | None
+    """In the case where it is lowest."""
+    dice_case: str | None
+    volume_change_pct: float | None
+    """In the case where it is largest; a loss is negative."""
+    volume_change_case: str | None
+    believable_volume_change_pct: float | None
+    """1.96 times the root mean square change, with the severities' weights."""
+    breaks_at: int | None
 
 
 class RobustnessEvidence(Aggregates, Evidence):
@@ -115,6 +169,14 @@ class RobustnessEvidence(Aggregates, Evidence):
     cases: int
     clean: Level
     by_corruption: dict[str, Curve]
+    tool_kind: ToolKind = "lesions"
+    volume_change_pct: float | None = None
+    """The largest of any structure of 1 ml or more, in any case."""
+    by_structure: dict[str, StructureRobustness] = {}
+    """Worst first."""
+    estimated_cases: int = 0
+    untried: list[str] = []
+    """Corruptions that no scan got, for want of runs. While there are any, `holds_to` is 0."""
 
 
 class RobustnessScores(Scores[RobustnessScore, RobustnessEvidence]):

@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from statistics import fmean
 
-from bidsgate.experiments.robustness.degradation import BREAKS_BELOW, scan_mean
+from bidsgate.experiments.robustness import plots
+from bidsgate.experiments.robustness.degradation import scan_mean
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES
 from bidsgate.experiments.robustness.records import (
-    Aggregates,
-    Level,
     RobustnessEvidence,
     RobustnessScores,
 )
 from bidsgate.imaging.pictures import BLUE
-from bidsgate.reports.blocks import Axis, Block, Curves, Heatmap, Pictures, Series, Table, Text
+from bidsgate.reports.blocks import Block, Pictures, Text
 from bidsgate.reports.numbers import counted, listed, number
-from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.results.structures import DESCRIPTIONS, SPECK_MM3, other_kind
 
 _TRUTHS = {
     "reference": "the given reference masks",
     "lesions": "injected lesions, leaving out what the tool marks on the scan without them",
-    "consistency": "the tool's own prediction on the clean scan (consistency, not accuracy)",
+    "virtual": "a virtual patient's lesions, leaving out marks where the scan may have its own",
+    "consistency": "the tool's own output on the uncorrupted scan",
 }
-_SHORT = {"reference": "reference masks", "lesions": "injected lesions"}
-_FAMILIES = {
-    "Intensity": ("ricianNoise", "contrastCompression", "contrastExpansion", "biasField"),
-    "Resolution": ("smoothing", "isoDownsample", "anisoDownsample"),
+_SHORT = {
+    "reference": "reference masks",
+    "lesions": "injected lesions",
+    "virtual": "virtual lesions",
 }
-_OTHERS = "Movement and artefacts"
 _POOR_DICE = 0.3
 
 
@@ -37,36 +36,54 @@ def _total(scores: RobustnessScores) -> RobustnessEvidence:
     return scores.summary
 
 
+def _in_words(corruption: str) -> str:
+    return CORRUPTIONS[corruption].lower().replace("rician", "Rician")
+
+
 def _headlines(scores: RobustnessScores) -> Iterator[Headline]:
     total = _total(scores)
-    if total.truth == "consistency":
-        label, against = "Weighted consistency", "Dice with its own clean output"
-    else:
-        label, against = (
-            "Weighted Dice",
-            f"on {_SHORT[total.truth]}; clean: {number(total.clean.dice)}",
+    own, estimate = total.truth == "consistency", "estimated; " * bool(total.estimated_cases)
+    if total.tool_kind != "volumes":
+        label, of = "Dice under corruption", "with its own uncorrupted output"
+        if not own:
+            label, of = "Weighted Dice", f"on {_SHORT[total.truth]}, before and under corruption"
+        yield headline(total, "dice_weighted_mean", label, estimate + of)
+    if total.tool_kind != "lesions":
+        worst = (
+            s for s in total.by_structure.values() if s.volume_change_pct == total.volume_change_pct
         )
-    yield headline(total, "dice_weighted_mean", label, against)
-    of = f"over {counted(len(total.by_corruption), 'corruption')}"
-    yield headline(total, "dice_degradation", "Dice lost", of)
+        of = next((f"of {each.name}, in {each.volume_change_case}" for each in worst), "")
+        yield headline(total, "volume_change_pct", "Largest volume change", of, unit="%")
     broken = sum(curve.breaks_at is not None for curve in total.by_corruption.values())
     first = f", first at severity {total.breaks_at}" if broken else ""
     yield Headline("Corruptions that break it", broken, f"of {len(total.by_corruption)}{first}")
+    if total.tool_kind == "lesions" and not own:
+        of = f"{estimate}under corruption alone; {number(total.clean.dice)} before it"
+        yield headline(total, "dice_degradation", "Dice lost", of)
     nulls = total.null_predictions + total.failed_cases
-    yield Headline("Null or failed", nulls, f"of {counted(total.cases, 'case')}")
+    yield Headline("Empty or no output", nulls, f"of {counted(total.cases, 'case')}")
 
 
 def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
     total = _total(scores)
+    found = {name: c.first_break for name, c in total.by_corruption.items() if c.first_break}
+    if any(each.cause == "unmoved" for each in found.values()):
+        yield Weakness("Gives the same output when the head is moved, so it ignores its input.", 1)
     if total.breaks_at:
-        names = [
-            CORRUPTIONS[name].lower().replace("rician", "Rician")
-            for name, curve in total.by_corruption.items()
-            if curve.breaks_at == total.breaks_at
-        ]
-        which = listed(names) if len(names) <= 3 else counted(len(names), "corruption")
-        text = f"Breaks at severity {total.breaks_at} of {which}."
-        yield Weakness(text, 0.8 - 0.12 * total.breaks_at)
+        names = [name for name, c in total.by_corruption.items() if c.breaks_at == total.breaks_at]
+        which = (
+            listed(map(_in_words, names)) if len(names) <= 3 else counted(len(names), "corruption")
+        )
+        text = f"Breaks at severity {total.breaks_at} of {which}"
+        if total.tool_kind != "lesions":
+            under = f"under {_in_words(names[0])}, " * (len(names) > 1)
+            text += f": {under}{plots.cause(total, found[names[0]])}"
+        yield Weakness(f"{text}.", 0.8 - 0.12 * total.breaks_at)
+    judged = (each for each in total.by_structure.values() if each.volume_mm3 >= SPECK_MM3)
+    lost = [each for each in judged if each.volume_change_pct == -100]
+    if lost and len(lost) < len(total.by_structure):
+        others = f", and {counted(len(lost) - 1, 'other structure')}" * (len(lost) > 1)
+        yield Weakness(f"Loses {lost[0].name} in {lost[0].volume_change_case}{others}.", 0.6)
     for count, verb in (
         (total.null_predictions, "Marks nothing"),
         (total.failed_cases, "Gives no usable output"),
@@ -77,34 +94,64 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
 
 
 def _methods(scores: RobustnessScores) -> str:
-    total = _total(scores)
-    severities = listed(map(str, total.severities))
-    return (
-        f"{counted(len(total.by_corruption), 'corruption')} after ROOD-MRI (Boone et al. 2022), "
-        f"with lengths in millimetres, were applied at severity {severities} "
-        f"to {counted(total.scans, 'scan')}. Dice and directed HD95 were measured against "
-        f"{_TRUTHS[total.truth]}. An empty or absent prediction counted as Dice 0 and as the "
-        "image's diagonal. Means over subjects were weighted by (2/3) to the power of the "
-        "severity, and the tool broke where mean Dice fell under 80 % of its clean value."
+    total, score = _total(scores), scores.results[0].score
+    text = (
+        f"Copies of {counted(total.scans, 'scan')} were corrupted by "
+        f"{listed(map(_in_words, total.by_corruption))} at severity "
+        f"{listed(map(str, total.severities))}, after ROOD-MRI (Boone et al. 2022, "
+        f"arXiv:2203.06060) with lengths in millimetres and seed {scores.settings.get('seed', 0)}. "
     )
+    if total.estimated_cases:
+        text += (
+            f"Each scan got {counted(len(score.cases) - 1, 'corrupted case')}, and the others were "
+            "estimated by isotonic regression on severity. "
+        )
+    labels = f" (labels {listed(total.by_structure)})" * (total.tool_kind == "labels")
+    text += (
+        f"The tool's output, {DESCRIPTIONS[total.tool_kind]}{labels}, was compared with "
+        f"{_TRUTHS[total.truth]}. An empty or absent output counted as a total loss. Means over "
+        "subjects were weighted by (2/3) to the power of the severity. The tool broke where "
+    )
+    rules = ["a mean Dice fell under 80 % of its clean value"] * (total.tool_kind != "volumes")
+    if total.tool_kind != "lesions":
+        most = number(score.volume_tolerance_pct, "%")
+        rules.append(f"a structure's volume changed by over {most} on average")
+    return f"{text}{' or '.join(rules)}."
 
 
 def _warnings(total: RobustnessEvidence) -> Iterator[str]:
     if total.truth == "consistency":
-        yield "This is consistency: a tool that is wrong in the same way each time scores 1."
-    if (total.clean.dice or 0) < _POOR_DICE:
-        remedy = " For other structures, give --reference or --robustness-truth consistency."
+        yield (
+            "This measures steadiness, not accuracy: a tool that is wrong in the same way each "
+            "time scores well. To measure accuracy, make the cases with --reference."
+        )
+    elif (total.clean.dice or 0) < _POOR_DICE:
+        remedy = " If the tool does not mark lesions, give --tool-kind structure."
         yield (
             f"Dice is only {number(total.clean.dice)} before any corruption, so losses say little."
-            + (remedy if total.truth == "lesions" else "")
+            + remedy * (total.truth != "reference")
         )
     if nulls := total.clean.null_predictions:
         yield (
             f"The tool marked nothing on {counted(nulls, 'uncorrupted scan')}. There, losses and "
             "breaks are measured from a perfect score."
         )
-    if len(total.by_corruption) < len(CORRUPTIONS) or len(total.severities) < len(SEVERITIES):
+    if total.estimated_cases:
+        run = total.cases - total.scans
+        yield (
+            f"To save runs, {run:,} corrupted cases were run and {total.estimated_cases:,} are "
+            "estimated from them. The tool is not said to hold at a severity above those that were "
+            "run. A larger --budget adds the rest."
+        )
+    if total.untried:
+        yield f"No scan got {listed(map(_in_words, total.untried))}, so holds_to is 0."
+    elif len(total.by_corruption) < len(CORRUPTIONS) or len(total.severities) < len(SEVERITIES):
         yield "Only part of the suite was run, so the means do not compare with a whole run's."
+    if total.tool_kind == "volumes":
+        yield (
+            "A table has no outlines, so volumes are not judged where the true ones are unknown: "
+            "after a deformation, or when part of the brain left the image."
+        )
     if total.empty_truths:
         yield (
             f"In {counted(total.empty_truths, 'case')} the corruption left nothing of the truth. "
@@ -118,117 +165,53 @@ def _warnings(total: RobustnessEvidence) -> Iterator[str]:
         )
 
 
-def _curves(scores: RobustnessScores, figure: str, label: str, y: Axis) -> Iterator[Curves]:
-    total = _total(scores)
-    families: dict[str, list[Series]] = {}
-    for name, curve in total.by_corruption.items():
-        family = next((key for key, names in _FAMILIES.items() if name in names), _OTHERS)
-        line = [(each.severity, getattr(each, figure)) for each in (total.clean, *curve.levels)]
-        families.setdefault(family, []).append(Series(CORRUPTIONS[name], line))
-    x = Axis("severity", ticks=[0, *total.severities])
-    for family, series in families.items():
-        yield Curves(f"{label}: {family.lower()}", series, x, y)
-
-
-def _cell(level: Level) -> tuple[float | None, str] | None:
-    if level.dice is None:
-        return None
-    nulls = level.null_predictions + level.failed_cases
-    return level.dice, number(round(level.dice, 2) if level.dice < 0.99 else level.dice) + (
-        f" ({nulls})" if nulls else ""
-    )
-
-
-def _aggregates(label: str, each: Aggregates) -> list[str | float | None]:
-    return [
-        label,
-        each.breaks_at or "never",
-        each.dice_weighted_mean,
-        each.dice_degradation,
-        each.hd95_weighted_mean_mm,
-        each.hd95_degradation_mm,
-        each.hd95_without_nulls_weighted_mean_mm,
-        each.null_predictions,
-        each.failed_cases,
-    ]
-
-
 def _body(scores: RobustnessScores) -> Iterator[Block]:
     total = _total(scores)
-    yield Text(f"The truth is {_TRUTHS[total.truth]}.")
-    yield from (Text(text, warning=True) for text in _warnings(total))
-    least = BREAKS_BELOW * (total.clean.dice or 0)
-    yield from _curves(scores, "dice", "Dice", Axis("mean Dice", 0, 1, reference=least))
-    results = sorted(scores.results, key=lambda r: (scan_mean(r.score) or 0, r.scan))
-    points = [
-        (r.scan, severity, fmean(values))
-        for r in results
-        for severity in (0, *total.severities)
-        if (
-            values := [
-                c.dice for c in r.score.cases if c.severity == severity and c.dice is not None
-            ]
+    text = (
+        f"Each scan was corrupted in {counted(len(total.by_corruption), 'way')}, from severity 1 "
+        f"(mild) to 5. The tool's output is {DESCRIPTIONS[total.tool_kind]}, and is compared with "
+        f"{_TRUTHS[total.truth]}."
+    )
+    clean, lost = total.clean.dice, total.dice_degradation
+    if (
+        total.truth != "consistency"
+        and clean
+        and lost is not None
+        and not total.clean.null_predictions
+    ):
+        text += (
+            f" Dice is {number(clean)} before corruption and {number(clean - lost)} under it: a "
+            f"loss of {number(lost)}. The weighted Dice, {number(total.dice_weighted_mean)}, is a "
+            "mean of the two."
         )
-    ]
-    yield Curves(
-        "Dice of each scan, over all corruptions",
-        [Series(points=points)],
-        Axis("severity", ticks=[0, *total.severities]),
-        Axis("mean Dice", 0, 1, reference=least),
-        "The level dashed line is 80 % of the clean Dice: a mean below it is a break.",
+    yield Text(text)
+    yield from (Text(text, warning=True) for text in _warnings(total))
+    results = sorted(
+        scores.results,
+        key=lambda r: (
+            scan_mean(r.score) or 0,
+            -(scan_mean(r.score, "volume_change_pct") or 0),
+            r.scan,
+        ),
     )
-    names = [CORRUPTIONS[name] for name in total.by_corruption]
-    severities = [str(severity) for severity in total.severities]
-    yield Heatmap(
-        "Mean Dice, by severity",
-        names,
-        severities,
-        [[_cell(level) for level in curve.levels] for curve in total.by_corruption.values()],
-        caption=f"Clean: {number(total.clean.dice)}. In brackets: null or failed cases.",
-    )
-    yield Table(
-        "Mean HD95 in mm, by severity",
-        ["Corruption", *severities],
-        [
-            [name, *map(_distances, curve.levels)]
-            for name, curve in zip(names, total.by_corruption.values(), strict=True)
-        ],
-        f"Clean: {_distances(total.clean)}. A null is the diagonal. In brackets: without nulls.",
-    )
-    yield Table(
-        "Weighted over severities",
-        [
-            *("Corruption", "Breaks at", "Dice", "Dice lost", "HD95 mm", "HD95 gained mm"),
-            *("HD95 without nulls mm", "Null", "Failed"),
-        ],
-        [*map(_aggregates, names, total.by_corruption.values()), _aggregates("All", total)],
-        "Each severity weighs two thirds of the one before it.",
-    )
-    shown = next((result for result in results if result.score.strips), results[0])
-    yield Pictures(
-        f"The corruptions, on {shown.scan}",
-        shown.score.strips,
-        "Judge which severities your own data could reach. Each panel has its own grey scale.",
-        [] if total.truth == "consistency" else [(BLUE, "the truth")],
-    )
-    yield Table(
-        "Every scan, worst first",
-        ["Scan", "Clean Dice", "Weighted Dice", "Weighted HD95 mm", "Null", "Failed"],
-        [
-            [
-                *(r.scan, r.score.cases[0].dice, scan_mean(r.score), scan_mean(r.score, "hd95_mm")),
-                sum(case.outcome == "null" and case.dice is not None for case in r.score.cases),
-                len(r.score.failures),
-            ]
-            for r in results
-        ],
-        by_scan=True,
-    )
-
-
-def _distances(level: Level) -> str:
-    nulls = level.null_predictions or level.failed_cases
-    return number(level.hd95_mm) + (f" ({number(level.hd95_without_nulls_mm)})" if nulls else "")
+    if total.by_structure:
+        yield plots.structures(total)
+    yield plots.by_corruption(total)
+    if total.by_structure:
+        yield plots.volume_map(total, results[0].score.volume_tolerance_pct)
+    if total.tool_kind != "volumes":
+        yield from plots.overlap(total)
+    yield plots.scans(total, results)
+    if shown := next((result for result in results if result.score.strips), None):
+        outlined = scores.settings.get("robustness_truth") or "lesions"
+        meaning = "the truth" if outlined == total.truth else "the truth for a lesion tool"
+        yield Pictures(
+            f"The corruptions, on {shown.scan}",
+            shown.score.strips,
+            "Judge which severities your own data could reach. Each panel has its own grey scale.",
+            [] if outlined == "consistency" else [(BLUE, meaning)],
+        )
+    yield plots.by_scan(results)
 
 
 def _dice_check(name: str) -> Check:
@@ -238,6 +221,7 @@ def _dice_check(name: str) -> Check:
         lambda score: scan_mean(score, only=name),
         "mean",
         "higher",
+        fault=f"Does worse under {_in_words(name)}.",
     )
 
 
@@ -250,8 +234,28 @@ SECTION = Section(
     methods=_methods,
     body=_body,
     case_rows=lambda score: map(scalars, score.cases),
+    mismatch=other_kind,
     checks=[
-        Check("dice_weighted_mean", "Weighted Dice", scan_mean, "mean", "higher", primary=True),
+        Check(
+            "dice_weighted_mean",
+            "Weighted Dice",
+            scan_mean,
+            "mean",
+            "higher",
+            primary=True,
+            fault="Does worse on corrupted scans.",
+        ),
+        Check(
+            "abs_volume_change_pct_mean",
+            "Volume change under corruption",
+            lambda score: scan_mean(score, "volume_change_pct"),
+            "mean",
+            "lower",
+            unit="%",
+            collapse=Fall(10, 2),
+            large=Fall(2, 0.5),
+            fault="Changes its volumes more on corrupted scans.",
+        ),
         Check(
             "hd95_weighted_mean_mm",
             "Weighted HD95",
@@ -259,7 +263,29 @@ SECTION = Section(
             "mean",
             "lower",
             unit="mm",
+            large=Fall(20, 2),
+            fault="Strays farther from the truth on corrupted scans.",
         ),
         *map(_dice_check, CORRUPTIONS),
     ],
+    labels={
+        "holds_to": "Highest severity withstood",
+        "breaks_at": "First severity that breaks it",
+        "dice_degradation": "Dice lost",
+        "null_predictions": "Cases with an empty output",
+        "failed_cases": "Cases with no usable output",
+        "believable_volume_change_pct": "Believable volume change",
+        "clean": "before corruption",
+        "by_corruption": "corruption",
+        "by_structure": "structure",
+        **CORRUPTIONS,
+    },
+    terms={
+        "severity": "How strong a corruption is, from 1 (mild) to 5 (harsh). 0 is the scan before "
+        "corruption.",
+        "break": "The first severity at which mean Dice falls under 80 % of its clean value, or a "
+        "structure's volume changes by more than the tolerance.",
+        "null": "An output in which the tool marked nothing.",
+        "HD95": "The distance from the truth's surface within which 95 % of the output's lies.",
+    },
 )

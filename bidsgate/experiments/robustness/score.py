@@ -1,168 +1,187 @@
-"""Dice and HD95 of each corrupted case, and their summary over scans."""
+"""Dice, HD95 and volume change of each corrupted case."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
+from bidsgate.engine.structures import Output, StructureReader, change_pct, label_dice
 from bidsgate.engine.workers import failure
-from bidsgate.errors import BidsgateError, DataError
+from bidsgate.errors import BidsgateError
 from bidsgate.experiments.robustness import degradation
-from bidsgate.experiments.robustness.corruptions import move_mask
-from bidsgate.experiments.robustness.make import UNCORRUPTED
-from bidsgate.experiments.robustness.plans import CorruptionPlan
-from bidsgate.experiments.robustness.records import (
-    CaseScore,
-    RobustnessEvidence,
-    RobustnessScore,
-    RobustnessTruth,
-)
+from bidsgate.experiments.robustness.corruptions import CorruptionPlan
+from bidsgate.experiments.robustness.corruptions.spatial import Elastic
+from bidsgate.experiments.robustness.options import RobustnessScoring
+from bidsgate.experiments.robustness.records import CaseScore, RobustnessScore, RobustnessTruth
+from bidsgate.experiments.robustness.truths import CaseTruth, Truths
 from bidsgate.imaging import Array, Image
-from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.resample import resample_like
 from bidsgate.metrics import confusion, hd95
 from bidsgate.parallel import prefetch
-from bidsgate.results.base import Failure, ScanResult
-from bidsgate.results.cases import CLEAN, Case, Gallery
-from bidsgate.settings.lesions import RecoveryScoring
+from bidsgate.results.base import Failure
+from bidsgate.results.cases import Case, Gallery
+from bidsgate.results.structures import LARGE_MM3, SPECK_MM3, Structure, at_least
+
+Figures = dict[str, Any]
 
 
-def score(context: ScoringContext, scoring: RecoveryScoring) -> RobustnessScore:
+def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScore:
     """A corrupted case without a usable prediction counts as null; the clean one must have one."""
     record = context.truth_record("robustness", "truth", RobustnessTruth)
     cases = {case.condition: case for case in context.record.cases}
-    modality, anyway = record.grid, None
-    if record.truth == "consistency":
-        clean = context.prediction(cases[CLEAN])
-        modality, truth = clean.modality, clean.mask
-        if not truth.data.any():
-            raise DataError(
-                f"{clean.path}: marks nothing, so there is nothing to be consistent with; give "
-                "--reference, or --robustness-truth lesions"
-            )
-    else:
-        truth = _stored_truth(context, UNCORRUPTED, modality)
-    if record.truth == "lesions":
-        twin = resample_like(context.prediction(cases[CLEAN]).mask, truth.grid)
-        anyway = (twin, _grown(twin, scoring.fp_margin)) if twin.data.any() else None
-
-    scorer = _Scorer(context, record, truth, anyway)
+    truths = Truths.of(record, StructureReader(context, scoring, cases[record.uncorrupted]))
+    scorer = _CaseScorer(truths)
+    voxels = truths.clean.image.grid.size if truths.clean.image else 0
     conditions = [record.uncorrupted, *record.plans]
-    done = list(prefetch(scorer.score, map(cases.__getitem__, conditions), truth.grid.size))
+    done = list(prefetch(scorer.score, map(cases.__getitem__, conditions), voxels))
+    settings = context.record.settings
+    dealt = settings["corruptions"] if settings.get("corrupted_cases") else ()
     return RobustnessScore(
-        truth=record.truth,
-        grid=modality,
+        truth=truths.truth,
+        grid=truths.modality,
         cases=[case for case, _ in done],
         failures=[each for _, each in done if each],
         strips=context.truth_record("robustness", "gallery", Gallery).pictures,
+        tool_kind=truths.reader.kind,
+        structures=dict(sorted(scorer.invented.items())) | truths.structures,
+        volume_tolerance_pct=scoring.volume_tolerance,
+        suite={name: list(settings["severities"]) for name in dealt},
     )
 
 
-def summarise(
-    results: Sequence[ScanResult[RobustnessScore]], scoring: RecoveryScoring
-) -> RobustnessEvidence:
-    clean = [(result.subject, result.score.cases[0]) for result in results]
-    grouped: dict[str, dict[int, list[tuple[str, CaseScore]]]] = defaultdict(dict)
-    for result in results:
-        for case in result.score.cases:
-            if case.corruption:
-                grouped[case.corruption].setdefault(case.severity, []).append(
-                    (result.subject, case)
-                )
-    curves = {name: degradation.curve(clean, cases) for name, cases in grouped.items()}
-    start = degradation.level(0, clean)
-    return RobustnessEvidence(
-        **degradation.overall(start, list(curves.values())),
-        scans=len(results),
-        subjects=len({result.subject for result in results}),
-        truth=results[0].score.truth,
-        severities=sorted({severity for cases in grouped.values() for severity in cases}),
-        cases=sum(len(result.score.cases) for result in results),
-        clean=start,
-        by_corruption=curves,
-        intervals=degradation.mean_intervals(results),
-    )
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    context: ScoringContext
-    record: RobustnessTruth
-    truth: Image
-    anyway: tuple[Image, Image] | None
-    """What the tool marks on the twin without lesions, and the same with a margin."""
+class _CaseScorer:
+    def __init__(self, truths: Truths) -> None:
+        self.truths, self.reader, self.record = truths, truths.reader, truths.record
+        self.invented: dict[str, Structure] = {}
+        """Labels that only corrupted cases have, at their largest."""
 
     def score(self, case: Case) -> tuple[CaseScore, Failure | None]:
-        plan = self.record.plans.get(case.condition)
-        truth, grid = self._truth(case, plan), self.truth.grid
-        truth_mm3 = np.count_nonzero(truth) * grid.voxel_mm3
-        dice: float | None = 0.0
-        distance_mm: float | None = grid.diagonal_mm
-        predicted_mm3, failed, undefined = None, None, {}
+        plan, context = self.record.plans.get(case.condition), self.reader.context
+        truth, output, failed = self.truths.of_case(case.condition), None, None
         try:
-            marked = self._marked(case, plan, truth)
+            output = self.reader.read(case) if plan else self.truths.output
         except BidsgateError as error:
-            if plan is None:
-                raise
-            ran = self.context.scoring.pred or self.context.has_output(case)
-            failed = failure(self.context.record, "robustness", "score" if ran else "run", error)
+            ran = context.scoring.pred or self.reader.scoring.volumes or context.has_output(case)
+            failed = failure(context.record, "robustness", "score" if ran else "run", error)
             failed = failed.model_copy(update={"reason": f"{case.condition}: {failed.reason}"})
-            undefined["predicted_mm3"] = "there is no usable prediction"
+
+        marked = None
+        if truth.image is None:
+            predicted_mm3 = sum(output.volumes_mm3.values()) if output else 0.0
+            figures: Figures = {"dice": None, "hd95_mm": None}
         else:
-            counts = confusion(marked, truth)
-            predicted_mm3 = (counts.tp + counts.fp) * grid.voxel_mm3
-            if predicted_mm3 and truth_mm3:
-                dice, distance_mm = counts.dice, hd95(marked, truth, grid.spacing_mm)
-        if not truth_mm3:
-            undefined |= dict.fromkeys(("dice", "hd95_mm"), degradation.NO_TRUTH)
+            marked = np.zeros_like(truth.image.data)
+            if output and output.labels:
+                marked = resample_like(output.labels, truth.image.grid).data
+            counted = marked if truth.unjudged is None else marked * ~truth.unjudged
+            predicted_mm3 = np.count_nonzero(counted) * truth.image.grid.voxel_mm3
+            overlap = self._of_labels if self.reader.kind == "labels" else self._of_mask
+            figures = overlap(counted, truth.image, truth)
+        if self.reader.kind != "lesions":
+            figures |= self._volumes(output, truth, plan, case.condition)
+            figures["unmoved"] = bool(predicted_mm3) and self._unmoved(output, truth, plan)
+
+        why = degradation.NO_TRUTH if marked is not None else "a table has no outlines"
+        undefined = {name: why for name in ("dice", "hd95_mm") if figures[name] is None}
+        if figures["dice"] is not None and undefined:
+            undefined["hd95_mm"] = degradation.NO_DISTANCE
         return CaseScore(
+            **figures,
             condition=case.condition,
             corruption=plan.corruption if plan else None,
             severity=plan.severity if plan else 0,
             outcome="failed" if failed else "scored" if predicted_mm3 else "null",
-            dice=dice if truth_mm3 else None,
-            hd95_mm=distance_mm if truth_mm3 else None,
-            truth_mm3=truth_mm3,
-            predicted_mm3=predicted_mm3,
+            truth_mm3=sum(truth.volumes_mm3.values()),
+            predicted_mm3=None if failed else predicted_mm3,
             unchanged=case.condition in self.record.unchanged,
-            undefined=undefined,
+            undefined=undefined
+            | ({"predicted_mm3": "there is no usable prediction"} if failed else {}),
         ), failed
 
-    def _truth(self, case: Case, plan: CorruptionPlan | None) -> Array:
-        if plan is None or plan.spatial is None:
-            return self.truth.data
-        if self.record.truth == "consistency":
-            return move_mask(self.truth, plan).data
-        return _stored_truth(self.context, case.condition, self.record.grid).data
+    def _of_mask(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
+        if not truth.volumes_mm3:
+            return {"dice": None, "hd95_mm": None}
+        dice = confusion(marked, true.data).dice
+        by_structure = dict.fromkeys(self.truths.structures, dice)
+        distance_mm = _distance_mm(marked, true)
+        return {"dice": dice, "hd95_mm": distance_mm, "dice_by_structure": by_structure}
 
-    def _marked(self, case: Case, plan: CorruptionPlan | None, truth: Array) -> Array:
-        marked = resample_like(self.context.prediction(case).mask, self.truth.grid).data
-        if self.anyway is None:
-            return marked
-        twin, near = (move_mask(mask, plan).data if plan else mask.data for mask in self.anyway)
-        # The margin spares the tool a patient's own lesions, but takes nothing from ours.
-        return marked & ~twin & (truth | ~near)
+    def _of_labels(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
+        """Each label by itself. A label that the reference lacks is none of its business."""
+        own, known = self.truths.truth == "consistency", self.truths.structures
+        dice = {
+            key: round(value, 6)
+            for key, value in label_dice(marked, true.data).items()
+            if key in truth.volumes_mm3 or (own and key not in known)
+        }
+        judged = [key for key in self._at_least(SPECK_MM3) if key in truth.volumes_mm3]
+        distances_mm = [
+            _distance_mm(marked == int(key), true.with_data(true.data == int(key)))
+            for key in judged
+            if not own
+        ]
+        return {
+            "dice": fmean(dice[key] for key in judged) if judged else None,
+            "hd95_mm": fmean(distances_mm) if distances_mm else None,
+            "dice_by_structure": dice,
+        }
+
+    def _volumes(
+        self, output: Output | None, truth: CaseTruth, plan: CorruptionPlan | None, condition: str
+    ) -> Figures:
+        """Changes from the tool's own uncorrupted volumes, or from the true ones if it has none."""
+        moves = bool(plan and plan.moves)
+        if plan is None or (moves and not truth.image and condition not in self.record.in_view):
+            return {}  # without an outline, nothing tells what such a movement did to a volume
+        clean, found = self.truths.output.volumes_mm3, output.volumes_mm3 if output else {}
+        changes, sampling = {}, {}
+        for key, true_mm3 in truth.volumes_mm3.items():
+            before_mm3 = self.truths.clean.volumes_mm3[key]
+            factor = true_mm3 / before_mm3
+            expected_mm3 = clean.get(key, before_mm3) * (factor if moves else 1)
+            changes[key] = round(change_pct(expected_mm3, found.get(key, 0.0)), 4) + 0.0
+            if factor != 1 and not moves:
+                sampling[key] = round(100 * (factor - 1), 4)
+        large = [changes[key] for key in self._at_least(LARGE_MM3) if key in changes]
+        if output and self.truths.truth == "consistency":
+            for key in found.keys() - clean.keys():
+                changes[key] = change_pct(0, found[key])
+                each = output.structures[key]
+                self.invented[key] = max(
+                    each, self.invented.get(key, each), key=lambda s: s.volume_mm3
+                )
+        return {
+            "volume_change_pct": max(large, key=abs, default=None),
+            "volume_change_pct_by_structure": dict(sorted(changes.items())),
+            "sampling_pct_by_structure": sampling,
+        }
+
+    def _unmoved(
+        self, output: Output | None, truth: CaseTruth, plan: CorruptionPlan | None
+    ) -> bool:
+        """A tool that ignores its input is as steady as can be, until the head moves."""
+        clean = self.truths.output
+        if not (plan and plan.moves and output and output.structures == clean.structures):
+            return False
+        if not (output.labels and clean.labels and truth.image and self.truths.clean.image):
+            return isinstance(plan.spatial, Elastic)
+        moved = not np.array_equal(truth.image.data, self.truths.clean.image.data)
+        return moved and np.array_equal(output.labels.data, clean.labels.data)
+
+    def _at_least(self, least_mm3: float) -> list[str]:
+        return at_least(self.truths.clean.volumes_mm3, least_mm3)
 
 
-def _stored_truth(context: ScoringContext, condition: str, modality: str) -> Image:
-    mask = context.truth_image(condition, "mask", modality)
-    return mask.with_data(mask.data != 0)
+def _distance_mm(marked: Array, truth: Image) -> float | None:
+    return (
+        hd95(marked, truth.data, truth.grid.spacing_mm) if marked.any() else truth.grid.diagonal_mm
+    )
 
 
-def _grown(mask: Image, margin_mm: float) -> Image:
-    from edt import edt
-
-    spacing_mm = mask.grid.spacing_mm
-    box = bounding_box(mask.data, margin_mm / spacing_mm)
-    grown = np.zeros_like(mask.data)
-    distance_mm = edt(np.asfortranarray(~mask.data[box]), anisotropy=spacing_mm)
-    grown[box] = mask.data[box] | (distance_mm <= margin_mm * 1.001)
-    return mask.with_data(grown)
-
-
-SCORER = Scorer(score=score, summarise=summarise, case_failures=lambda score: score.failures)
+SCORER = Scorer(
+    score=score, summarise=degradation.summarise, case_failures=lambda score: score.failures
+)

@@ -7,27 +7,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bidsgate.experiments.robustness.corruptions import move_mask
+from bidsgate.experiments.robustness.corruptions import CorruptionPlan, move_mask
+from bidsgate.experiments.robustness.corruptions.kspace import Motion
+from bidsgate.experiments.robustness.corruptions.spatial import Downsampling
 from bidsgate.experiments.robustness.options import CORRUPTIONS
-from bidsgate.experiments.robustness.plans import CorruptionPlan, Downsampling, Elastic, Motion
 from bidsgate.imaging import Array, Image
-from bidsgate.imaging.pictures import Outline, Panel, rough_brain, strip
-from bidsgate.imaging.resample import resample, resample_like
-from bidsgate.results.acquisition import Rigid
+from bidsgate.imaging.pictures import Outline, Panel, strip, ventricle_level
+from bidsgate.imaging.resample import resample
 from bidsgate.results.base import Picture
 
 _CORONAL, _AXIAL = 1, 2
 _PIXELS = 170
+_NEAR_MM = 12.0  # the slice is moved this far from the ventricles' level to show more of the truth
 _SLAB_VOXELS = 2  # kept on each side of the slice
 
 
 class Strips:
     """Keeps only a few slices of each case, so that memory does not grow with their number."""
 
-    def __init__(self, clean: Image, modality: str, truth: Image | None) -> None:
-        self.clean, self.modality, self.truth = clean, modality, truth
-        self.brain = rough_brain(clean)
-        self.voxel = _fullest((truth or resample_like(self.brain, clean.grid)).canonical())
+    def __init__(self, clean: Image, modality: str, brain: Image, truth: Image | None) -> None:
+        self.clean, self.modality, self.brain, self.truth = clean, modality, brain, truth
+        self.voxel = _telling(clean.canonical(), brain, truth)
         self.panels: dict[str, list[Panel]] = defaultdict(list)
         self.shown: dict[str, Array] = defaultdict(self.brain.data.copy)
         self.axes: dict[str, int] = {}
@@ -38,8 +38,7 @@ class Strips:
         if not panels:
             panels.append(self._panel("clean", self.clean, self.truth, self.brain, axis))
         # The brain moves with the head, or a large movement could bring the face into view.
-        moves = isinstance(plan.spatial, Rigid | Elastic)
-        brain = move_mask(self.brain, plan) if moves else self.brain
+        brain = move_mask(self.brain, plan) if plan.moves else self.brain
         self.shown[plan.corruption] |= brain.data
         panels.append(self._panel(f"severity {plan.severity}", image, truth, brain, axis))
 
@@ -73,10 +72,19 @@ class Strips:
         return slab.with_data(slab.data.copy(order="F"))
 
 
-def _fullest(mask: Image) -> list[int]:
-    """Along each axis, the slice that has most of a mask."""
-    counts = (mask.data.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1)))
-    return [int(np.argmax(each)) for each in counts]
+def _telling(image: Image, brain: Image, truth: Image | None) -> list[int]:
+    """Slices near the lateral ventricles: those with most of the truth, if it is there at all."""
+    grid = image.grid
+    middle = np.rint(grid.to_voxels(ventricle_level(brain))).clip(0, np.array(grid.shape) - 1)
+    voxel = middle.astype(int).tolist()
+    if truth is None:
+        return voxel
+    for axis in (_CORONAL, _AXIAL):
+        counts = np.count_nonzero(truth.canonical().data, axis=tuple({0, 1, 2} - {axis}))
+        near = np.abs(np.arange(len(counts)) - voxel[axis]) * grid.spacing_mm[axis] <= _NEAR_MM
+        if (counts * near).any():
+            voxel[axis] = int(np.argmax(counts * near))
+    return voxel
 
 
 def _axis_across(plan: CorruptionPlan) -> int:

@@ -6,8 +6,8 @@ after = Chain([plan.step(0.95).warp]).render(image)
 
 from bidsgate.transforms.warps.plan import Atrophy, Step, draw
 from bidsgate.transforms.warps.render import Chain
-from bidsgate.transforms.warps.sham import choose_shift, sham_image
+from bidsgate.transforms.warps.sham import choose_shift
 from bidsgate.transforms.warps.tissue import find_tissue
 from bidsgate.transforms.warps.warp import Warp
 
-__all__ = ["Atrophy", "Chain", "Step", "Warp", "choose_shift", "draw", "find_tissue", "sham_image"]
+__all__ = ["Atrophy", "Chain", "Step", "Warp", "choose_shift", "draw", "find_tissue"]

@@ -8,9 +8,9 @@ import numpy as np
 
 from bidsgate.imaging import Array, Box, Image
 from bidsgate.imaging.axis_aligned import axes_mm
-from bidsgate.imaging.spline import along_axes
+from bidsgate.imaging.filters import along_axes
+from bidsgate.parallel import thread_map
 from bidsgate.transforms.warps.nodes import SPACING_MM, Nodes
-from bidsgate.transforms.warps.render import in_threads
 from bidsgate.transforms.warps.warp import determinant
 
 _SLICES = 8
@@ -32,7 +32,7 @@ class Expansion:
     terms: Array
 
     @classmethod
-    def of(cls, nodes: Nodes, upright_mm: Array, threads: int = 1) -> Expansion:
+    def of(cls, nodes: Nodes, upright_mm: Array) -> Expansion:
         means, slopes = [], []
         cuts = np.ceil(nodes.voxels.spacing_mm / _THICKEST_MM).astype(int)
         shape = nodes.voxels.crop(nodes.box).shape
@@ -68,7 +68,7 @@ class Expansion:
                     part = values[x :: cuts[0], y :: cuts[1], z :: cuts[2]]
                     term[..., start : start + depth] += part / np.float32(cuts.prod())
 
-        in_threads(fill, range(0, shape[2], depth), threads)
+        thread_map(fill, range(0, shape[2], depth))
         return cls(nodes.box, terms)
 
     def polynomial(self, mask: Image) -> np.polynomial.Polynomial:

@@ -14,7 +14,7 @@ import numpy as np
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.axis_aligned import Regridder
-from bidsgate.imaging.spline import along_axes
+from bidsgate.imaging.filters import along_axes
 from bidsgate.transforms.warps.nodes import SPACING_MM, Nodes
 from bidsgate.transforms.warps.warp import corner_jacobians
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from bidsgate.imaging import Array, Box, Grid, Image
 from bidsgate.imaging.axis_aligned import axes_mm, axis_aligned, lattice
+from bidsgate.imaging.filters import along_axes
 from bidsgate.imaging.grid import bounding_box
-from bidsgate.imaging.spline import along_axes
 from bidsgate.transforms.warps.warp import Warp
 
 SPACING_MM = 1.5  # at 2 mm, CSF and cortex share so many cells that cortex hardly shrinks

@@ -66,7 +66,6 @@ def draw(
     *,
     model: str = "jacobian",
     falloff_mm: float = FALLOFF_MM,
-    threads: int = 1,
 ) -> Atrophy:
     """Plan the atrophy of a region, or else of the tissue. All are masks on one grid."""
     target = tissue if region is None else region
@@ -83,5 +82,5 @@ def draw(
         reach_mm = _BRAIN_REACH_MM if region is None else falloff_mm
         displacement_mm = flow(nodes, brain, target, fluid, reach_mm, cored=region is not None)
         remedy = "choose a --factor nearer to 1"
-    expansion = Expansion.of(nodes, displacement_mm, threads)
+    expansion = Expansion.of(nodes, displacement_mm)
     return Atrophy(target, nodes.warp(displacement_mm), expansion, remedy)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,15 +13,9 @@ from bidsgate.imaging import Array, Box, Grid, Image
 from bidsgate.imaging.axis_aligned import apply_affine
 from bidsgate.imaging.grid import bounding_box, grow_box, transformed
 from bidsgate.imaging.spline import Spline
+from bidsgate.parallel import thread_map
 from bidsgate.transforms.signal import stored_like
 from bidsgate.transforms.warps.warp import CHUNK, Warp
-
-T = TypeVar("T")
-
-
-def in_threads(work: Callable[[T], None], parts: Iterable[T], threads: int) -> None:
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, parts))
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,7 @@ class Chain:
             points = Chain([step]).forward(points)
         return factor
 
-    def render(self, image: Image, threads: int = 1, unwarped: Image | None = None) -> Image:
+    def render(self, image: Image, unwarped: Image | None = None) -> Image:
         """The image after the chain, in its own voxels, as float32 (see `Spline` for the edges).
 
         Parameters
@@ -64,10 +56,10 @@ class Chain:
             The image after the chain's rigid steps alone. Voxels that no warp moves are then
             copied from it, which is faster, and makes them equal to the last digit.
         """
-        return self.render_alike([image], threads, [unwarped] if unwarped else None)[0]
+        return self.render_alike([image], [unwarped] if unwarped else None)[0]
 
     def render_alike(
-        self, images: Sequence[Image], threads: int = 1, unwarped: Sequence[Image] | None = None
+        self, images: Sequence[Image], unwarped: Sequence[Image] | None = None
     ) -> list[Image]:
         """`render` for images that share a grid, whose voxels are then traced back just once."""
         sources = [image.canonical() for image in images]
@@ -83,8 +75,28 @@ class Chain:
         if results[0][wanted].size:
             box = self._with_reach(grid, wanted, unwarped is None)
             splines = [Spline(each.data, self._with_reach(grid, box, True)) for each in sources]
-            self._fill([r[box] for r in results], grid, box, splines, threads, unwarped is None)
+            self._fill(
+                [r[box] for r in results],
+                grid,
+                box,
+                [each.at for each in splines],
+                unwarped is None,
+            )
         return list(map(stored_like, map(Image.with_data, sources, results), images))
+
+    def move_labels(self, labels: Image) -> Image:
+        """A label map after the chain, in its own voxels, by nearest neighbour."""
+        source = labels.canonical()
+        grid, result = source.grid, np.zeros(source.grid.shape, source.data.dtype, order="F")
+        last = np.array(grid.shape)[:, None] - 1
+
+        def nearest(voxels: Array) -> Array:
+            return source.data[tuple(np.rint(voxels).astype(np.intp).clip(0, last))]
+
+        if source.data.any():
+            box = self._with_reach(grid, bounding_box(source.data, 1), True)
+            self._fill([result[box]], grid, box, [nearest], True)
+        return stored_like(source.with_data(result), labels)
 
     def _backwards(self) -> list[Warp | Array]:
         return [s if isinstance(s, Warp) else np.linalg.inv(s) for s in self.steps[::-1]]
@@ -105,8 +117,7 @@ class Chain:
         outs: Sequence[Array],
         grid: Grid,
         box: Box,
-        splines: Sequence[Spline],
-        threads: int,
+        samplers: Sequence[Callable[[Array], Array]],
         everywhere: bool,
     ) -> None:
         steps, out = self._backwards(), outs[0]
@@ -124,7 +135,7 @@ class Chain:
                 else:
                     points = apply_affine(step, points)
             voxels = apply_affine(grid.inverse, points.compress(moved, 1))
-            for each, spline in zip(outs, splines, strict=True):
-                each.T[start : start + depth][moved.reshape(slab.shape)] = spline.at(voxels)
+            for each, sample in zip(outs, samplers, strict=True):
+                each.T[start : start + depth][moved.reshape(slab.shape)] = sample(voxels)
 
-        in_threads(fill, range(0, out.shape[2], depth), threads)
+        thread_map(fill, range(0, out.shape[2], depth))

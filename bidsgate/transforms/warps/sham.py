@@ -10,9 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bidsgate.imaging import Array, Image, Scan
-from bidsgate.imaging.spline import shifted
-from bidsgate.transforms.signal import stored_like
+from bidsgate.imaging import Array, Scan
 
 _STEPS = 20  # to a voxel
 _LENGTH_COST = 0.03  # per mm²: a longer shift must make the images more equal to be worth it
@@ -31,10 +29,3 @@ def choose_shift(scan: Scan) -> Array:
     # The first of the near-ties, so that a header's last digits decide nothing.
     matrix[:3, 3] = shifts_mm[:, np.argmax(cost < cost.min() + 1e-3)]
     return matrix
-
-
-def sham_image(image: Image, shift: Array) -> Image:
-    """What `Chain([shift]).render(image)` gives, faster."""
-    source = image.canonical()
-    voxels = -source.grid.inverse[:3, :3] @ shift[:3, 3]
-    return stored_like(source.with_data(shifted(source.data, voxels.round(5).tolist())), image)

@@ -6,15 +6,16 @@ import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
-from bidsgate.imaging.axis_aligned import Regridder, axis_aligned, coarsened, regrid
+from bidsgate.imaging.axis_aligned import axis_aligned, local_mean, regrid
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.intensity import as_magnitude
 
 _NOISE_SIGMA_MM = 0.5
 _BIAS_SIGMA_MM = 20.0
 _BINS = 128
 
 
-def find_tissue(image: Image, brain: Image) -> Image:
+def find_tissue(image: Image, brain: Image, modality: str = "T1w") -> Image:
     """The brain less its CSF, which is the darkest of three classes of a T1w or a FLAIR.
 
     `brain` and the result are masks on the image's grid.
@@ -23,20 +24,27 @@ def find_tissue(image: Image, brain: Image) -> Image:
     whole = axis_aligned(brain)[0]
     box = bounding_box(whole.data)
     inside = whole.crop(box)
-    values = regrid(axis_aligned(image)[0], inside.grid, _NOISE_SIGMA_MM)
+    values = regrid(axis_aligned(as_magnitude(image, modality))[0], inside.grid, _NOISE_SIGMA_MM)
 
     step = (slice(None, None, 2),) * 3
     sample, counted = values.crop(step), inside.data[step]
     # The bright class is white matter on a T1w, so its mean nearby follows the coil's bias.
     bright = counted & (sample.data >= _class_limits(sample.data[counted])[1])
     bright &= sample.data <= np.percentile(sample.data[counted], 99.5)
-    coarse = coarsened(sample, 8.0).grid
-    blur = Regridder(sample.grid, coarse, _BIAS_SIGMA_MM)
-    usual = np.median(sample.data[bright])
-    level = Image((blur(sample.data * bright) + 1e-3 * usual) / (blur(bright) + 1e-3), coarse)
+    level = local_mean(sample, bright, _BIAS_SIGMA_MM, float(np.median(sample.data[bright])))
     flat = values.data / regrid(level, values.grid).data
-    tissue.canonical().data[box] = inside.data & (flat >= _class_limits(flat[step][counted])[0])
+    tissue.canonical().data[box] = inside.data & (flat >= _fluid_limit(flat[step][counted]))
     return tissue
+
+
+def _fluid_limit(values: Array) -> float:
+    """Otsu's lower threshold, but at most half-way from pure fluid to the middle class.
+
+    A child has so little fluid that Otsu's method would fill its class up with cortex.
+    """
+    low, high = _class_limits(values)
+    fluid = np.percentile(values[values <= low], 15)
+    return float(min(low, (fluid + np.median(values[(values >= low) & (values <= high)])) / 2))
 
 
 def _class_limits(values: Array) -> Array:

@@ -21,7 +21,6 @@ from bidsgate.experiments.longitudinal.series.fates import Fated, choose
 from bidsgate.experiments.longitudinal.series.refill import Refill
 from bidsgate.imaging import Array
 from bidsgate.imaging.morphology import dilate
-from bidsgate.parallel import inner_threads
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.results.injection import LesionPlan
 from bidsgate.transforms import acquisition, lesions, warps
@@ -134,7 +133,7 @@ def _counts(settings: SeriesSettings) -> dict[Design, int]:
 
 def _atrophy(baseline: Baseline, courses: list[Course]) -> warps.Atrophy:
     brain = baseline.anatomy.brain
-    tissue = warps.find_tissue(baseline.scan.structural, brain)
+    tissue = warps.find_tissue(baseline.scan.structural, brain, baseline.scan.structural_modality)
     # A lesion that is dark on the T1w would swell like CSF.
     same = brain.canonical().grid.matches(courses[0].body.grid)
     parts_mm = [c.body.points_mm if same else c.body.fine_mm for c in courses]
@@ -142,7 +141,7 @@ def _atrophy(baseline: Baseline, courses: list[Course]) -> warps.Atrophy:
     tissue = tissue.with_data(tissue.data | (own.data & brain.data))
     # So would one that shares a cell of the coarse warp with CSF, unless that is held with it.
     padded = tissue.data | (dilate(own.data, _HELD_MM, brain.grid.spacing_mm.round(4)) & brain.data)
-    plan = warps.draw(brain, tissue.with_data(padded), threads=inner_threads())
+    plan = warps.draw(brain, tissue.with_data(padded))
     return replace(
         plan, target=tissue, remedy="choose an --atrophy nearer to 1, or shorter --times"
     )

@@ -11,7 +11,6 @@ from bidsgate.experiments.longitudinal.series.labels import draw_labels
 from bidsgate.experiments.longitudinal.series.plan import Series, factors
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.imaging.resample import resample
-from bidsgate.parallel import inner_threads
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.transforms import acquisition, lesions
 from bidsgate.transforms.lesions.render import distinct_grids
@@ -82,7 +81,7 @@ def _acquired(scan: Scan, chain: Chain, plan: RescanPlan, zeros: dict[str, float
     """From a scan whose zeros are at 0, to one with the source's."""
     images = {}
     for names in distinct_grids(scan).values():
-        moved = chain.render_alike([scan.images[name] for name in names], inner_threads())
+        moved = chain.render_alike([scan.images[name] for name in names])
         for name in names:
             images[name] = acquisition.acquire(
                 _raised(moved.pop(0), zeros[name]), plan.images[name]

@@ -1,115 +1,70 @@
 """Eleven corruptions at five severities, after ROOD-MRI (Boone et al. 2022).
 
-A corruption is a function that draws its parameters, a function that applies them, and an entry
-in `CORRUPTIONS`. Lengths are millimetres and directions are anatomical.
+A corruption is a record of parameters, a function that draws them and a function that applies them,
+side by side in one file, and an entry in `CORRUPTIONS`. Lengths are millimetres and directions are
+anatomical.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from bidsgate.experiments.robustness.corruptions import intensity, kspace, spatial
-from bidsgate.experiments.robustness.plans import (
-    DIRECTIONS,
-    Bias,
-    Contrast,
-    CorruptionPlan,
-    Downsampling,
-    Elastic,
-    Ghosting,
-    Motion,
-    Noise,
-    Parameters,
-    Smoothing,
-)
+from bidsgate.experiments.robustness.corruptions.intensity import Bias, Noise, PowerLaw, Smoothing
+from bidsgate.experiments.robustness.corruptions.kspace import Ghosting, Motion
+from bidsgate.experiments.robustness.corruptions.spatial import Downsampling, Elastic
 from bidsgate.imaging import Array, Grid, Image, Scan
 from bidsgate.results.acquisition import Rigid
-from bidsgate.transforms.signal import CUBIC_TERMS, draw_rigid, in_anatomical_order, stored_like
+from bidsgate.results.base import Record
+from bidsgate.transforms.signal import in_anatomical_order, magnitude_zero, stored_like
 
-_THICKEST_MM = 2.0  # a direction with thicker voxels has little left to lose at severity 1
+Parameters = (
+    Noise | PowerLaw | Smoothing | Bias | Rigid | Elastic | Downsampling | Ghosting | Motion
+)
+
+
+class CorruptionPlan(Record):
+    """Everything needed to apply a corruption again."""
+
+    corruption: str
+    severity: int
+    images: dict[str, Parameters] = {}
+    """By modality, where each image has a draw of its own."""
+    spatial: Parameters | None = None
+    """What changes all images and the truth together."""
+
+    @property
+    def moves(self) -> bool:
+        """Whether the anatomy moves; downsampling only samples it more coarsely."""
+        return isinstance(self.spatial, Rigid | Elastic)
 
 
 @dataclass(frozen=True)
 class Corruption:
     draw: Callable[[int, Grid, Generator], Parameters]
     """(severity, a grid in anatomical order, generator)"""
-    apply: Callable[[Image, Any], Array]
-    """(an image in anatomical order, what `draw` gave)"""
+    apply: Callable[..., Array]
+    """(an image in anatomical order, what `draw` gave); if spatial, also an interpolation."""
     spatial: bool = False
-    """Whether one draw serves all images, and moves the truth too."""
-
-
-def _noise(severity: int, grid: Grid, rng: Generator) -> Noise:
-    return Noise(relative_sd=0.16 * severity, seed=int(rng.integers(2**48)))
-
-
-def _compression(severity: int, grid: Grid, rng: Generator) -> Contrast:
-    return Contrast(gamma=1 - 0.14 * severity)
-
-
-def _expansion(severity: int, grid: Grid, rng: Generator) -> Contrast:
-    return Contrast(gamma=1 + 0.4 * severity)
-
-
-def _smoothing(severity: int, grid: Grid, rng: Generator) -> Smoothing:
-    return Smoothing(sigma_mm=0.8 * severity)
-
-
-def _bias(severity: int, grid: Grid, rng: Generator) -> Bias:
-    return Bias(coefficients=(0.3 * severity * rng.uniform(-1, 1, len(CUBIC_TERMS))).tolist())
-
-
-def _affine(severity: int, grid: Grid, rng: Generator) -> Rigid:
-    return draw_rigid(grid, rng, 6 * severity, 8 * severity)
-
-
-def _elastic(severity: int, grid: Grid, rng: Generator) -> Elastic:
-    points = np.zeros((spatial.CONTROL_POINTS,) * 3 + (3,))
-    free = points[2:-2, 2:-2]  # the sides are held; the top and the bottom are not
-    free[:] = 6 * severity * rng.uniform(-1, 1, free.shape)
-    return Elastic(
-        frame=spatial.frame_of(grid).tolist(), control_points_mm=points.round(3).ravel().tolist()
-    )
-
-
-def _isotropic(severity: int, grid: Grid, rng: Generator) -> Downsampling:
-    return Downsampling(spacing_mm=1 + 0.6 * severity, directions=list(DIRECTIONS))
-
-
-def _anisotropic(severity: int, grid: Grid, rng: Generator) -> Downsampling:
-    fine = np.flatnonzero(grid.spacing_mm <= max(_THICKEST_MM, grid.spacing_mm.min()) + 1e-3)
-    return Downsampling(spacing_mm=1 + 1.8 * severity, directions=[DIRECTIONS[rng.choice(fine)]])
-
-
-def _motion(severity: int, grid: Grid, rng: Generator) -> Motion:
-    count = 2 * severity
-    movements = [draw_rigid(grid, rng, severity, 2 * severity) for _ in range(count)]
-    times = (np.arange(1, count + 1) + rng.uniform(-0.3, 0.3, count)) / (count + 1)
-    return Motion(movements=movements, times=times.tolist(), direction="inferior-superior")
-
-
-def _ghosting(severity: int, grid: Grid, rng: Generator) -> Ghosting:
-    direction = DIRECTIONS[rng.integers(2)]
-    return Ghosting(ghosts=1 + 2 * severity, intensity=0.5 * severity, direction=direction)
+    """Whether one draw serves all images, and changes the truth too."""
 
 
 CORRUPTIONS = {
-    "ricianNoise": Corruption(_noise, intensity.add_noise),
-    "contrastCompression": Corruption(_compression, intensity.adjust_contrast),
-    "contrastExpansion": Corruption(_expansion, intensity.adjust_contrast),
-    "smoothing": Corruption(_smoothing, intensity.smooth),
-    "biasField": Corruption(_bias, intensity.add_bias),
-    "affine": Corruption(_affine, spatial.move, spatial=True),
-    "elasticDeformation": Corruption(_elastic, spatial.deform, spatial=True),
-    "isoDownsample": Corruption(_isotropic, spatial.downsample, spatial=True),
-    "anisoDownsample": Corruption(_anisotropic, spatial.downsample, spatial=True),
-    "motion": Corruption(_motion, kspace.add_motion),
-    "ghosting": Corruption(_ghosting, kspace.add_ghosts),
+    "ricianNoise": Corruption(intensity.draw_noise, intensity.add_noise),
+    "contrastCompression": Corruption(intensity.draw_compression, intensity.adjust_contrast),
+    "contrastExpansion": Corruption(intensity.draw_expansion, intensity.adjust_contrast),
+    "smoothing": Corruption(intensity.draw_smoothing, intensity.smooth),
+    "biasField": Corruption(intensity.draw_bias, intensity.add_bias),
+    "affine": Corruption(spatial.draw_affine, spatial.move, spatial=True),
+    "elasticDeformation": Corruption(spatial.draw_elastic, spatial.deform, spatial=True),
+    "isoDownsample": Corruption(spatial.draw_isotropic, spatial.downsample, spatial=True),
+    "anisoDownsample": Corruption(spatial.draw_anisotropic, spatial.downsample, spatial=True),
+    "motion": Corruption(kspace.draw_motion, kspace.add_motion),
+    "ghosting": Corruption(kspace.draw_ghosts, kspace.add_ghosts),
 }
 
 
@@ -128,7 +83,15 @@ def draw(scan: Scan, rng: Generator, corruption: str, severity: int) -> Corrupti
 
 def apply(scan: Scan, plan: CorruptionPlan) -> Scan:
     """The corrupted scan as float32, on the same grids."""
-    return scan.map(lambda name, image: _apply(image, plan, plan.spatial or plan.images[name]))
+
+    def corrupted(modality: str, image: Image) -> Image:
+        parameters = plan.spatial or plan.images[modality]
+        if not (zero := np.float32(magnitude_zero(modality, image))):
+            return _apply(image, plan, parameters)
+        above = _apply(image.with_data(image.data - zero), plan, parameters)
+        return above.with_data(above.data + zero)
+
+    return scan.map(corrupted)
 
 
 def move_mask(mask: Image, plan: CorruptionPlan) -> Image:
@@ -136,6 +99,15 @@ def move_mask(mask: Image, plan: CorruptionPlan) -> Image:
     if plan.spatial is None:
         return mask
     return mask.with_data(_apply(mask, plan, plan.spatial).data >= 0.5)
+
+
+def move_labels(labels: Image, plan: CorruptionPlan) -> Image:
+    """A label map after a corruption, by nearest neighbour."""
+    if plan.spatial is None:
+        return labels
+    canonical = in_anatomical_order(labels, labels.data.dtype)
+    moved = CORRUPTIONS[plan.corruption].apply(canonical, plan.spatial, "nearest")
+    return stored_like(canonical.with_data(moved), labels)
 
 
 def spared(scan: Scan, plan: CorruptionPlan) -> list[str]:

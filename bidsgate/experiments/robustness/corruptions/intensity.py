@@ -1,13 +1,24 @@
-"""Corruptions of intensity. Each takes and gives an image in anatomical order."""
+"""Corruptions of intensity: each one's parameters, how they are drawn, and what they do."""
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.random import Generator
 
-from bidsgate.experiments.robustness.corruptions.axes import along, gaussian_matrix
-from bidsgate.experiments.robustness.plans import Bias, Contrast, Noise, Smoothing
-from bidsgate.imaging import Array, Image
-from bidsgate.transforms.signal import add_rician_noise, chunks, cubic_field
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging.filters import gaussian
+from bidsgate.results.base import Record
+from bidsgate.transforms.signal import CUBIC_TERMS, add_rician_noise, chunks, cubic_field
+
+
+class Noise(Record):
+    relative_sd: float
+    """Over the SD of the whole image."""
+    seed: int
+
+
+def draw_noise(severity: int, grid: Grid, rng: Generator) -> Noise:
+    return Noise(relative_sd=0.16 * severity, seed=int(rng.integers(2**48)))
 
 
 def add_noise(image: Image, plan: Noise) -> Array:
@@ -20,7 +31,19 @@ def add_noise(image: Image, plan: Noise) -> Array:
     return noisy.reshape(image.grid.shape, order="F")
 
 
-def adjust_contrast(image: Image, plan: Contrast) -> Array:
+class PowerLaw(Record):
+    gamma: float
+
+
+def draw_compression(severity: int, grid: Grid, rng: Generator) -> PowerLaw:
+    return PowerLaw(gamma=1 - 0.14 * severity)
+
+
+def draw_expansion(severity: int, grid: Grid, rng: Generator) -> PowerLaw:
+    return PowerLaw(gamma=1 + 0.4 * severity)
+
+
+def adjust_contrast(image: Image, plan: PowerLaw) -> Array:
     """A power law between the image's minimum and its maximum."""
     values = image.data.ravel(order="F")
     low, high = values.min(), values.max()
@@ -32,11 +55,25 @@ def adjust_contrast(image: Image, plan: Contrast) -> Array:
     return result.reshape(image.grid.shape, order="F")
 
 
+class Smoothing(Record):
+    sigma_mm: float
+
+
+def draw_smoothing(severity: int, grid: Grid, rng: Generator) -> Smoothing:
+    return Smoothing(sigma_mm=0.8 * severity)
+
+
 def smooth(image: Image, plan: Smoothing) -> Array:
-    data = image.data
-    for axis, spacing_mm in enumerate(image.grid.spacing_mm):
-        data = along(data, gaussian_matrix(data.shape[axis], plan.sigma_mm / spacing_mm), axis)
-    return data
+    return gaussian(image.data, plan.sigma_mm / image.grid.spacing_mm)
+
+
+class Bias(Record):
+    coefficients: list[float]
+    """Of the field's logarithm: a cubic in R, A and S, each from −1 to 1 across the image."""
+
+
+def draw_bias(severity: int, grid: Grid, rng: Generator) -> Bias:
+    return Bias(coefficients=(0.3 * severity * rng.uniform(-1, 1, len(CUBIC_TERMS))).tolist())
 
 
 def add_bias(image: Image, plan: Bias) -> Array:

@@ -1,17 +1,23 @@
-"""Corruptions of geometry. Each takes and gives an image in anatomical order."""
+"""Corruptions of geometry, which change all of a scan's images together, and its truth."""
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Literal
 
-from bidsgate.experiments.robustness.corruptions.axes import along
-from bidsgate.experiments.robustness.plans import DIRECTIONS, Downsampling, Elastic
+import numpy as np
+from numpy.random import Generator
+
 from bidsgate.imaging import Array, Grid, Image
-from bidsgate.imaging.axis_aligned import linear_matrix
+from bidsgate.imaging.filters import along_axes, linear_matrix
 from bidsgate.imaging.grid import Box, bounding_box, grow_box
-from bidsgate.imaging.resample import resample, to_itk
+from bidsgate.imaging.resample import Order, resample, to_itk
 from bidsgate.parallel import inner_threads
 from bidsgate.results.acquisition import Rigid
+from bidsgate.results.base import Matrix, Record
+from bidsgate.transforms.signal import draw_rigid
+
+Direction = Literal["left-right", "posterior-anterior", "inferior-superior"]
+DIRECTIONS: tuple[Direction, ...] = ("left-right", "posterior-anterior", "inferior-superior")
 
 CONTROL_POINTS = 7
 _CELLS = CONTROL_POINTS - 3
@@ -20,21 +26,41 @@ _CELLS = CONTROL_POINTS - 3
 _STEPS_PER_CELL = 24
 # Voxels this near to the target spacing are left alone: a header's rounding is no downsampling.
 _SAME_SPACING = 1.001
+_THICKEST_MM = 2.0  # a direction with thicker voxels has little left to lose at severity 1
 
 
-def move(image: Image, plan: Rigid) -> Array:
-    """Linear interpolation; what enters the field of view has the image's minimum."""
+def draw_affine(severity: int, grid: Grid, rng: Generator) -> Rigid:
+    return draw_rigid(grid, rng, 6 * severity, 8 * severity)
+
+
+def move(image: Image, plan: Rigid, order: Order = "linear") -> Array:
+    """What enters the field of view has the image's minimum."""
     matrix = np.array(plan.matrix)
     content, low = _content(image)
     box = image.grid.box_around(content.grid.moved(matrix).corners_mm, image.grid.spacing_mm.max())
     if not (target := image.grid.crop(box)).size or not content.grid.size:
         return np.full_like(image.data, low)
-    return _padded(
-        resample(content, target, pull=np.linalg.inv(matrix), fill=low).data, box, image, low
+    moved = resample(content, target, order, pull=np.linalg.inv(matrix), fill=low)
+    return _padded(moved.data, box, image, low)
+
+
+class Elastic(Record):
+    frame: Matrix
+    """From the unit cube to the world box that the spline's mesh spans."""
+    control_points_mm: list[float]
+    """7×7×7×3 in C order: how far away, along R, A and S, a point takes its value from."""
+
+
+def draw_elastic(severity: int, grid: Grid, rng: Generator) -> Elastic:
+    points = np.zeros((CONTROL_POINTS,) * 3 + (3,))
+    free = points[2:-2, 2:-2]  # the sides are held; the top and the bottom are not
+    free[:] = 6 * severity * rng.uniform(-1, 1, free.shape)
+    return Elastic(
+        frame=frame_of(grid).tolist(), control_points_mm=points.round(3).ravel().tolist()
     )
 
 
-def deform(image: Image, plan: Elastic) -> Array:
+def deform(image: Image, plan: Elastic, order: Order = "linear") -> Array:
     """A cubic B-spline deformation, interpolated and padded like `move`."""
     import SimpleITK as sitk
 
@@ -51,20 +77,37 @@ def deform(image: Image, plan: Elastic) -> Array:
     warp.SetOutputSpacing(target.spacing_mm.tolist())
     warp.SetOutputDirection((target.affine[:3, :3] / target.spacing_mm).ravel().tolist())
     warp.SetEdgePaddingValue(low)
+    warp.SetInterpolator(sitk.sitkNearestNeighbor if order == "nearest" else sitk.sitkLinear)
     warped = warp.Execute(to_itk(content.data, content.grid), to_itk(field, lattice))
     return _padded(sitk.GetArrayFromImage(warped).T, box, image, low)
 
 
-def downsample(image: Image, plan: Downsampling) -> Array:
-    """Keep the nearest voxel at each coarse position, unfiltered, and interpolate linearly back."""
+class Downsampling(Record):
+    spacing_mm: float
+    directions: list[Direction]
+
+
+def draw_isotropic(severity: int, grid: Grid, rng: Generator) -> Downsampling:
+    return Downsampling(spacing_mm=1 + 0.6 * severity, directions=list(DIRECTIONS))
+
+
+def draw_anisotropic(severity: int, grid: Grid, rng: Generator) -> Downsampling:
+    fine = np.flatnonzero(grid.spacing_mm <= max(_THICKEST_MM, grid.spacing_mm.min()) + 1e-3)
+    return Downsampling(spacing_mm=1 + 1.8 * severity, directions=[DIRECTIONS[rng.choice(fine)]])
+
+
+def downsample(image: Image, plan: Downsampling, order: Order = "linear") -> Array:
+    """Keep the nearest voxel at each coarse position, unfiltered, and interpolate back."""
     data, matrices = image.data, {}
     for axis in reversed(coarsened_axes(image.grid, plan)):
         size, factor = data.shape[axis], plan.spacing_mm / image.grid.spacing_mm[axis]
         centres = (np.arange(np.ceil(size / factor - 1e-6)) + 0.5) * factor
         data = data.T.take((centres + 1e-6).astype(int).clip(max=size - 1), axis=2 - axis).T
         matrices[axis] = linear_matrix((np.arange(size) + 0.5) / factor - 0.5, len(centres))
+    if order != "nearest":
+        return along_axes(data, [matrices.get(axis) for axis in range(3)])
     for axis in sorted(matrices):
-        data = along(data, matrices[axis], axis)
+        data = data.T.take(matrices[axis].argmax(axis=1), axis=2 - axis).T
     return data
 
 
@@ -78,7 +121,7 @@ def frame_of(grid: Grid) -> Array:
     """From the unit cube to a grid's field of view and, as with ITK's mesh, ⅛ voxel more."""
     cube = np.diag([*np.add(grid.shape, 0.25), 1.0])
     cube[:3, 3] = -0.625
-    return grid.affine @ cube
+    return (grid.affine @ cube).round(9)
 
 
 def _content(image: Image) -> tuple[Image, float]:

@@ -1,0 +1,73 @@
+"""Which structures of a table of volumes add up to what shrank."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from bidsgate.errors import DataError
+from bidsgate.results.structures import Structure
+from bidsgate.storage.tables import column_name
+
+# Names as FreeSurfer, SynthSeg, SAMSEG and tissue classifiers write them.
+_TISSUE = re.compile(
+    r"(^|_)(gm|wm|cc|ctx)(_|$)|gr[ae]y|white|cortex|cerebell|thalam|caudate|putamen|pallid|"
+    r"hippocamp|amygdal|accumb|stem|ventral_?dc|chiasm|hypointens"
+)
+_NOT_TISSUE = re.compile(r"non_wm|ventricle|csf|choroid")
+# FreeSurfer's measures, which mostly repeat its rows.
+_MEASURE = re.compile(r"(lh|rh|total|subcort)?(cortex|gray|c\w+whitematter)vol")
+_BRAIN = re.compile(r"brainsegvolnotvent|tbv|(total_|whole_)?brain(_vol\w*|_mm3|_ml|_cm3)?")
+_SKULL = re.compile(r".*intra_?cranial.*|e?tiv(_\w+)?|icv(_\w+)?|maskvol")
+_LIKE = (0.6, 1.4)  # a total this near to the true volume can be that of the same thing
+
+
+def total_of(
+    path: Path, structures: Mapping[str, Structure], measures: str, true_mm3: float
+) -> list[str]:
+    """`measures` is the truth that is meant: `region`, `tissue` or `mask`."""
+    if len(structures) == 1:
+        return list(structures)
+    names = {key: column_name(each.name) for key, each in structures.items()}
+    whole = _SKULL if measures == "mask" else _BRAIN
+    choices = [[key] for key, name in names.items() if whole.fullmatch(name)]
+    if measures == "tissue":
+        choices.insert(0, _tissues(names))
+    for keys in choices if measures != "region" else ():
+        share = sum(structures[key].volume_mm3 for key in keys) / true_mm3
+        if any(_LIKE[0] < share * unit < _LIKE[1] for unit in (1, 1000)):  # mm³, or ml
+            return keys
+    what = {"region": "the region", "tissue": "the brain's tissue", "mask": "the brain mask"}
+    raise DataError(
+        f"{path}: which of its {len(structures)} structures add up to {what[measures]} is not "
+        f"clear from their names; name them with --pred-column, as {next(iter(names.values()))}"
+    )
+
+
+def _tissues(names: Mapping[str, str]) -> list[str]:
+    """Every piece of grey and white matter, once."""
+    parts = {
+        key: name
+        for key, name in names.items()
+        if _TISSUE.search(name) and not (_NOT_TISSUE.search(name) or _MEASURE.fullmatch(name))
+    }
+
+    def matching(pattern: str, among: Mapping[str, str]) -> list[str]:
+        return [key for key, name in among.items() if re.search(pattern, name)]
+
+    if totals := matching(r"^total_", parts):
+        return totals if len(totals) > 1 else [key for key in parts if key not in totals]
+    # aseg.stats has no rows for cortex and white matter, which it measures between surfaces.
+    added, within = [], []
+    if matching("cerebral_cortex", parts):
+        within += matching("^ctx_", parts)
+    elif not matching("^ctx_", parts):
+        added += matching("^[lr]hcortexvol", names) or matching("^cortexvol", names)
+    if not matching("cerebral_white|^wm_[lr]h", parts):
+        white = matching(r"^[lr]hc\w+whitemattervol", names) or matching(
+            r"^c\w+whitemattervol", names
+        )
+        added += white
+        within += matching("^cc_|wm_hypointens", parts) if white else []
+    return [*added, *(key for key in parts if key not in within)]

@@ -1,0 +1,213 @@
+"""The plots and tables of the robustness section."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bidsgate.experiments.robustness.breaks import BREAKS_BELOW
+from bidsgate.experiments.robustness.degradation import scan_mean
+from bidsgate.experiments.robustness.options import CORRUPTIONS
+from bidsgate.experiments.robustness.records import (
+    Aggregates,
+    Break,
+    Level,
+    RobustnessEvidence,
+    RobustnessScore,
+)
+from bidsgate.experiments.robustness.tables import Results
+from bidsgate.reports.blocks import Axis, Block, Cell, Curves, Heatmap, Series, Table
+from bidsgate.reports.numbers import number, span
+
+_FAMILIES = {
+    "Intensity": ("ricianNoise", "contrastCompression", "contrastExpansion", "biasField"),
+    "Resolution": ("smoothing", "isoDownsample", "anisoDownsample"),
+}
+_OTHERS = "Movement and artefacts"
+_ESTIMATED = " ≈ marks a severity that no scan was run at."
+
+
+def cause(total: RobustnessEvidence, found: Break) -> str:
+    """What went wrong, in a few words."""
+    name = total.by_structure[found.structure].name if found.structure else ""
+    if found.cause == "unmoved":
+        return "the output does not follow the head"
+    if found.cause == "volume":
+        return f"the volume of {name} changes by {number(found.value, '%', signed=True)}"
+    return f"Dice{f' of {name}' if name else ''} falls to {number(found.value)}"
+
+
+def structures(total: RobustnessEvidence) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            each.name,
+            each.volume_mm3 / 1000,
+            each.breaks_at or "never",
+            number(each.volume_change_pct, signed=True),
+            each.volume_change_case,
+            each.believable_volume_change_pct,
+            each.clean_dice,
+            each.dice,
+            each.dice_case,
+        ]
+        for each in total.by_structure.values()
+    ]
+    columns = ["Structure", "Volume, ml", "Breaks at", "Largest change, %", "In"]
+    columns += ["Believable change, %", "Clean Dice", "Lowest Dice", "In"]
+    hidden = {"volumes": (6, 7, 8)}.get(total.tool_kind, (6,) * (total.truth == "consistency"))
+    shown = [place for place in range(len(columns)) if place not in hidden]
+    return Table(
+        "By structure, worst first",
+        [columns[place] for place in shown],
+        [[row[place] for place in shown] for row in rows],
+        "The change is from the tool's own volume on the uncorrupted scan, beyond what a movement "
+        "did to the true volume. Structures under 0.1 ml come last and break nothing.",
+    )
+
+
+def volume_map(total: RobustnessEvidence, tolerance_pct: float) -> Heatmap:
+    def cell(level: Level) -> tuple[float, str] | None:
+        if (size := level.abs_volume_change_pct) is None:
+            return None
+        return tolerance_pct / (tolerance_pct + size or 1), _mark(level) + number(round(size, 2))
+
+    return Heatmap(
+        "Volume change in %, by severity",
+        [CORRUPTIONS[name] for name in total.by_corruption],
+        list(map(str, total.severities)),
+        [list(map(cell, curve.levels)) for curve in total.by_corruption.values()],
+        caption="The mean size of the change, in the structure of 1 ml or more where that is "
+        f"greatest. Over {number(tolerance_pct, '%')} is a break." + _estimated(total),
+    )
+
+
+def overlap(total: RobustnessEvidence) -> Iterator[Block]:
+    names = [CORRUPTIONS[name] for name in total.by_corruption]
+    severities = list(map(str, total.severities))
+    curves = list(total.by_corruption.values())
+    own = total.truth == "consistency"
+    yield Heatmap(
+        "Mean Dice, by severity",
+        names,
+        severities,
+        [list(map(_dice_cell, curve.levels)) for curve in curves],
+        caption=("" if own else f"Before corruption: {number(total.clean.dice)}. ")
+        + f"In brackets: cases with an empty or no output.{_estimated(total)}",
+    )
+    families: dict[str, list[Series]] = {}
+    for name, curve in total.by_corruption.items():
+        family = next((key for key, members in _FAMILIES.items() if name in members), _OTHERS)
+        line = [(each.severity, each.dice) for each in (total.clean, *curve.levels)]
+        families.setdefault(family, []).append(Series(CORRUPTIONS[name], line))
+    y = Axis("mean Dice", 0, 1, reference=BREAKS_BELOW * (total.clean.dice or 0))
+    for family, series in families.items():
+        caption = "Below the level dashed line, 80 % of the uncorrupted Dice, the tool has broken."
+        yield Curves(f"Dice: {family.lower()}", series, _severity(total), y, caption)
+    if total.clean.hd95_mm is not None:
+        yield Table(
+            "Mean HD95 in mm, by severity",
+            ["Corruption", *severities],
+            [[n, *map(_distances, curve.levels)] for n, curve in zip(names, curves, strict=True)],
+            ("" if own else f"Before corruption: {_distances(total.clean)}. ")
+            + "An empty output counts as the image's diagonal. In brackets: without those."
+            + _estimated(total),
+        )
+
+
+def scans(total: RobustnessEvidence, results: Results) -> Curves:
+    volumes = total.tool_kind == "volumes"
+    points = []
+    for result in results:
+        for severity in (0, *total.severities):
+            cases = [case for case in result.score.cases if case.severity == severity]
+            values = [case.volume_change_pct if volumes else case.dice for case in cases]
+            if known := [abs(value) for value in values if value is not None]:
+                points.append((result.scan, severity, sum(known) / len(known)))
+    return Curves(
+        "Each scan, over all its corruptions",
+        [Series(points=points)],
+        _severity(total),
+        Axis("mean volume change, %", 0) if volumes else Axis("mean Dice", 0, 1),
+    )
+
+
+def by_corruption(total: RobustnessEvidence) -> Table:
+    def row(label: str, each: Aggregates, how: str, lost: str) -> dict[str, Cell]:
+        tried = "never" if each.holds_to or each.dice_degradation is not None else "not judged"
+        return {
+            "Corruption": label,
+            "Breaks at": each.breaks_at or tried,
+            "How": how or None,
+            "Weighted Dice": each.dice_weighted_mean,
+            "Dice lost": each.dice_degradation,
+            "Its interval": lost or None,
+            "Volume change, %": each.abs_volume_change_pct_mean,
+            "HD95, mm": each.hd95_weighted_mean_mm,
+            "HD95 gained, mm": each.hd95_degradation_mm,
+            "Empty": each.null_predictions,
+            "No output": each.failed_cases,
+        }
+
+    rows = [
+        row(
+            CORRUPTIONS[name],
+            curve,
+            cause(total, curve.first_break) if curve.first_break else "",
+            span(curve.intervals.get("dice_degradation")),
+        )
+        for name, curve in total.by_corruption.items()
+    ]
+    rows.append(row("All", total, "", span(total.intervals.get("dice_degradation"))))
+    for each in rows:
+        each["How"] = each["How"] or ("" if total.breaks_at else None)
+    return _table("By corruption", rows, "Each severity weighs two thirds of the one before it.")
+
+
+def by_scan(results: Results) -> Table:
+    def row(scan: str, score: RobustnessScore) -> dict[str, Cell]:
+        return {
+            "Scan": scan,
+            "Clean Dice": None if score.truth == "consistency" else score.cases[0].dice,
+            "Weighted Dice": scan_mean(score),
+            "Volume change, %": scan_mean(score, "volume_change_pct"),
+            "Weighted HD95, mm": scan_mean(score, "hd95_mm"),
+            "Empty": sum(case.outcome == "null" and bool(case.truth_mm3) for case in score.cases),
+            "No output": len(score.failures),
+        }
+
+    rows = [row(result.scan, result.score) for result in results]
+    return _table("Every scan, worst first", rows, "Of the cases that were run.", by_scan=True)
+
+
+def _table(title: str, rows: list[dict[str, Cell]], caption: str, by_scan: bool = False) -> Table:
+    """Without the columns that this kind of tool has nothing in."""
+    columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    return Table(
+        title, columns, [[row[name] for name in columns] for row in rows], caption, by_scan
+    )
+
+
+def _severity(total: RobustnessEvidence) -> Axis:
+    return Axis("severity", ticks=[0, *total.severities])
+
+
+def _mark(level: Level) -> str:
+    return "" if level.cases else "≈ "
+
+
+def _estimated(total: RobustnessEvidence) -> str:
+    levels = (level for curve in total.by_corruption.values() for level in curve.levels)
+    return _ESTIMATED if any(not level.cases for level in levels) else ""
+
+
+def _dice_cell(level: Level) -> tuple[float | None, str] | None:
+    if level.dice is None:
+        return None
+    nulls = level.null_predictions + level.failed_cases
+    text = number(round(level.dice, 2) if level.dice < 0.99 else level.dice)
+    return level.dice, _mark(level) + text + (f" ({nulls})" if nulls else "")
+
+
+def _distances(level: Level) -> str:
+    nulls = level.null_predictions or level.failed_cases
+    without = f" ({number(level.hd95_without_nulls_mm)})" if nulls else ""
+    return _mark(level) + number(level.hd95_mm) + without

@@ -1,0 +1,41 @@
+"""What the experiments that score structures record of each."""
+
+from typing import Any, Literal
+
+from bidsgate.results.base import Record
+
+ToolKind = Literal["lesions", "structure", "labels", "volumes"]
+
+DESCRIPTIONS = {
+    "lesions": "a lesion mask",
+    "structure": "a mask of one structure",
+    "labels": "a label map",
+    "volumes": "a table of volumes",
+}
+
+SPECK_MM3 = 100.0
+"""A smaller structure comes and goes with a few voxels, so it is listed but decides nothing."""
+LARGE_MM3 = 1000.0
+"""From this size up, a few per cent of a structure's volume are more than noise."""
+
+
+class Structure(Record):
+    """A label of a label map, or a column of a table."""
+
+    name: str
+    volume_mm3: float
+
+
+def at_least(sizes_mm3: dict[str, float], least_mm3: float) -> list[str]:
+    """The structures of some size; all of them if there is none, as in a table of millilitres."""
+    return [key for key, size in sizes_mm3.items() if size >= least_mm3] or list(sizes_mm3)
+
+
+def other_kind(first: Any, second: Any) -> str | None:
+    """Why two tools' scores of a scan do not compare, if their kinds differ."""
+    if first.tool_kind == second.tool_kind:
+        return None
+    return (
+        f"one tool's output was read as {DESCRIPTIONS[first.tool_kind]} and the other's as "
+        f"{DESCRIPTIONS[second.tool_kind]}; check them, or score both with the same --tool-kind"
+    )
