@@ -160,7 +160,7 @@ def realism() -> None:
     for subject in ("sub-07", "sub-19"):
         source, expert = source_in(DATA / "ms-1mm" / subject), expert_mask(subject)
         placement_map = lesions.build_placement_map(source.scan, source.anatomy, expert)
-        white = placement_map.white_matter_medians["FLAIR"]
+        white = placement_map.intensities.white_matter_medians["FLAIR"]
         for where in voxels_of(cc3d.connected_components(expert.data, connectivity=18)):
             value = source.scan.primary.data[where].mean() / white - 1
             real["contrast"].append((len(where[0]), value))

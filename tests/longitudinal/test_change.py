@@ -10,8 +10,8 @@ from scipy.ndimage import binary_dilation
 
 from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.longitudinal import series as change
+from bidsgate.experiments.longitudinal.bodies import Body, bodies_of
 from bidsgate.experiments.longitudinal.options import SeriesSettings
-from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
 from bidsgate.experiments.longitudinal.series.growth import Growth
 from bidsgate.experiments.longitudinal.series.labels import draw_labels
 from bidsgate.experiments.longitudinal.series.visit import warps

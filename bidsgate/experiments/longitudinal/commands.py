@@ -10,9 +10,9 @@ from typing import Any
 
 from bidsgate.console import report
 from bidsgate.errors import MissingInputError
-from bidsgate.experiments.longitudinal.make import COLUMNS, CONDITION, truth_rows
 from bidsgate.experiments.longitudinal.options import SeriesSettings
-from bidsgate.experiments.longitudinal.records import SeriesScores, SeriesTruth
+from bidsgate.experiments.longitudinal.records import CONDITION, SeriesScores, SeriesTruth
+from bidsgate.experiments.longitudinal.tally import COLUMNS, truth_rows
 from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
 from bidsgate.settings.common import Writing

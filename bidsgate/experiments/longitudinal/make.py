@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -12,21 +12,15 @@ from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
 from bidsgate.errors import DataError
 from bidsgate.experiments.longitudinal import series
-from bidsgate.experiments.longitudinal.options import SeriesScoring, SeriesSettings
+from bidsgate.experiments.longitudinal.options import SeriesSettings
 from bidsgate.experiments.longitudinal.pictures import Still, gallery
-from bidsgate.experiments.longitudinal.records import SeriesLesion, SeriesTruth, Visit
+from bidsgate.experiments.longitudinal.records import CONDITION, SeriesLesion, SeriesTruth, Visit
 from bidsgate.experiments.longitudinal.series.fates import LEAST_MM3, LEAST_VOXELS, MOST_MM3
-from bidsgate.experiments.longitudinal.tally import change_pct, fate_of
+from bidsgate.experiments.longitudinal.tally import COLUMNS, truth_rows
 from bidsgate.parallel import prefetch
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.manifests import MASKS
 from bidsgate.transforms.signal import magnitude_zero
-
-CONDITION = "series"
-COLUMNS = (
-    *("visit", "time_years", "lesion", "origin", "fate", "volume_mm3"),
-    *("call", "change_pct", "atrophy_factor", "centre_x_mm", "centre_y_mm", "centre_z_mm"),
-)
 
 
 def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> None:
@@ -76,26 +70,6 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
     writer.truth_table(CONDITION, "truth", COLUMNS, truth_rows(truth))
     writer.notes.extend(_notes(truth, settings))
     writer.pictures += gallery(truth, ends[0], ends[1], source.anatomy.brain)
-
-
-def truth_rows(truth: SeriesTruth) -> Iterator[dict[str, Any]]:
-    """With `call`, the table is also what a perfect tracker would write."""
-    for number, visit in enumerate(truth.visits):
-        years = visit.time_years - truth.visits[0].time_years
-        for lesion in truth.lesions:
-            volumes = lesion.volumes_mm3[0], lesion.volumes_mm3[number]
-            change = change_pct(*volumes)
-            yield {
-                "visit": int(visit.name.removeprefix("v")),
-                "time_years": visit.time_years,
-                "lesion": lesion.index,
-                "origin": lesion.origin,
-                "fate": lesion.design,
-                "volume_mm3": volumes[1],
-                "call": fate_of(*volumes, years, SeriesScoring.band) if number else None,
-                "change_pct": change and round(change, 4),
-                "atrophy_factor": lesion.atrophy_factors[number],
-            } | dict(zip(COLUMNS[-3:], lesion.centres_mm[number], strict=True))
 
 
 def _baseline(source: Source, settings: SeriesSettings) -> series.Baseline:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bidsgate.engine.context import Prediction
 from bidsgate.errors import DataError
-from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
+from bidsgate.experiments.longitudinal.bodies import Body, bodies_of
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
 from bidsgate.experiments.longitudinal.tally import change_pct, fate_of
 from bidsgate.imaging import Array

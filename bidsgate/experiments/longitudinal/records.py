@@ -9,6 +9,7 @@ Design = Literal["enlarging", "shrinking", "resolving", "new", "stable", "distur
 Fate = Literal["new", "enlarging", "stable", "shrinking", "resolved"]
 FATES: tuple[Fate, ...] = ("new", "enlarging", "stable", "shrinking", "resolved")
 MISSED = "missed"
+CONDITION = "series"
 
 
 class SeriesLesion(Record):

@@ -12,10 +12,10 @@ from typing import Any
 from bidsgate.engine.context import ScoringContext, primary_modality
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import UsageError
-from bidsgate.experiments.longitudinal.make import CONDITION
 from bidsgate.experiments.longitudinal.options import SeriesScoring
 from bidsgate.experiments.longitudinal.pictures import Still, miscalled
 from bidsgate.experiments.longitudinal.records import (
+    CONDITION,
     MISSED,
     LesionCall,
     SeriesEvidence,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
+from bidsgate.experiments.longitudinal.bodies import bodies_of
 from bidsgate.experiments.longitudinal.records import SeriesTruth
-from bidsgate.experiments.longitudinal.series.bodies import bodies_of
 from bidsgate.imaging import Array, Grid
 from bidsgate.imaging.grid import transformed
 from bidsgate.transforms.acquisition import movement_matrix

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import Any
 
+from bidsgate.experiments.longitudinal.options import SeriesScoring
 from bidsgate.experiments.longitudinal.records import (
     FATES,
     MISSED,
     Fate,
     FateTally,
     LesionCall,
+    SeriesTruth,
     Tracking,
 )
 
+COLUMNS = (
+    *("visit", "time_years", "lesion", "origin", "fate", "volume_mm3"),
+    *("call", "change_pct", "atrophy_factor", "centre_x_mm", "centre_y_mm", "centre_z_mm"),
+)
 _NO_LESION = "no lesion was scored"
 _NO_VOLUMES = "the tracker gave no volume change for a lesion that was there at first"
 
@@ -38,6 +45,26 @@ def fate_of(before_mm3: float, after_mm3: float, years: float, band_pct: float) 
 
 def change_pct(before_mm3: float | None, after_mm3: float | None) -> float | None:
     return 100 * (after_mm3 / before_mm3 - 1) if before_mm3 and after_mm3 is not None else None
+
+
+def truth_rows(truth: SeriesTruth) -> Iterator[dict[str, Any]]:
+    """With `call`, the table is also what a perfect tracker would write."""
+    for number, visit in enumerate(truth.visits):
+        years = visit.time_years - truth.visits[0].time_years
+        for lesion in truth.lesions:
+            volumes = lesion.volumes_mm3[0], lesion.volumes_mm3[number]
+            change = change_pct(*volumes)
+            yield {
+                "visit": int(visit.name.removeprefix("v")),
+                "time_years": visit.time_years,
+                "lesion": lesion.index,
+                "origin": lesion.origin,
+                "fate": lesion.design,
+                "volume_mm3": volumes[1],
+                "call": fate_of(*volumes, years, SeriesScoring.band) if number else None,
+                "change_pct": change and round(change, 4),
+                "atrophy_factor": lesion.atrophy_factors[number],
+            } | dict(zip(COLUMNS[-3:], lesion.centres_mm[number], strict=True))
 
 
 def balanced_accuracy(calls: Sequence[LesionCall]) -> float | None:

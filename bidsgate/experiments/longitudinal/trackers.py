@@ -11,9 +11,9 @@ from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.outputs import check_current
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.experiments.longitudinal import tracker_outputs
+from bidsgate.experiments.longitudinal.bodies import bodies_of
 from bidsgate.experiments.longitudinal.masks import claims_from_masks
 from bidsgate.experiments.longitudinal.options import SeriesScoring
-from bidsgate.experiments.longitudinal.series.bodies import bodies_of
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
 from bidsgate.experiments.longitudinal.tally import change_pct
 from bidsgate.imaging import Array

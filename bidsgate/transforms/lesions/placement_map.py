@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
 
 # The bits of `PlacementMap.zones`. A location is decided at 3 mm. Lesions are aimed within 2 mm
-# (BY) or beyond 4 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
+# (BY) or beyond 5 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
 BLOCKED, BY_VENTRICLE, NEAR_VENTRICLE, BY_CORTEX, NEAR_CORTEX = 1, 2, 4, 8, 16
 CROWDED = 32  # near a lesion that was placed before
 BELOW = 64  # in or beside the brainstem or the cerebellum
@@ -139,7 +139,7 @@ def build_placement_map(
     if anatomy.has_locations:
         for structure, by in ((anatomy.ventricles, BY_VENTRICLE), (anatomy.cortex, BY_CORTEX)):
             masks[by] = dilate(structure.data, 2)
-            masks[by * WIDER] = dilate(masks[by], 2)
+            masks[by * WIDER] = dilate(dilate(masks[by], 2), 1)
         masks[BELOW] = anatomy.infratentorial.data | dilate(anatomy.brainstem.data, 2)
     zones = np.zeros(grid.shape, np.uint16, order="F")
     for bit, mask in masks.items():

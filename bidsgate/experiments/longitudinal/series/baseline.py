@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.experiments.longitudinal.series.bodies import Body, bodies_of
+from bidsgate.experiments.longitudinal.bodies import Body, bodies_of
 from bidsgate.imaging import Image, Scan
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label

@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
+from bidsgate.experiments.longitudinal.bodies import Body, world_points
 from bidsgate.experiments.longitudinal.records import Design
 from bidsgate.experiments.longitudinal.series.baseline import Baseline
-from bidsgate.experiments.longitudinal.series.bodies import Body, world_points
 from bidsgate.experiments.longitudinal.series.growth import Growth
 from bidsgate.experiments.longitudinal.series.refill import REACH_MM
 from bidsgate.imaging import Image

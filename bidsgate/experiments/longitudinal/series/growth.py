@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsgate.experiments.longitudinal.series.bodies import Body
+from bidsgate.experiments.longitudinal.bodies import Body
 from bidsgate.imaging import Image
 from bidsgate.transforms.warps import Chain, Warp
 from bidsgate.transforms.warps.radial import smooth_step

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.experiments.longitudinal.options import SeriesSettings
-from bidsgate.experiments.longitudinal.records import Design
-from bidsgate.experiments.longitudinal.series.baseline import Baseline
-from bidsgate.experiments.longitudinal.series.bodies import (
+from bidsgate.experiments.longitudinal.bodies import (
     Body,
     bodies_of,
     subdivided,
     world_points,
 )
+from bidsgate.experiments.longitudinal.options import SeriesSettings
+from bidsgate.experiments.longitudinal.records import Design
+from bidsgate.experiments.longitudinal.series.baseline import Baseline
 from bidsgate.experiments.longitudinal.series.fates import Fated, choose
 from bidsgate.experiments.longitudinal.series.refill import Refill
 from bidsgate.imaging import Array

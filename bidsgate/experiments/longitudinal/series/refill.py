@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsgate.experiments.longitudinal.series.bodies import Body, world_points
+from bidsgate.experiments.longitudinal.bodies import Body, world_points
 from bidsgate.imaging import Array, Box, Image
 from bidsgate.imaging.axis_aligned import Regridder, lattice
 from bidsgate.imaging.filters import masked_mean
