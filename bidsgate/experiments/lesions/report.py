@@ -254,8 +254,7 @@ def _body(scores: LesionScores) -> Iterator[Block]:
                 scores, "Predicted over injected volume", "volume_ratio", "volume_ratio_mean"
             ),
         ],
-        Axis(low=0, reference=1),
-        "A perfect tool has 1 for both.",
+        Axis(low=0, reference=1, reference_label="a perfect tool"),
     )
     false = [_scan_row(scores, "All", "false_positive_components", "fp_components_per_scan")]
     if total.twin:

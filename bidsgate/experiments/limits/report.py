@@ -136,7 +136,7 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
             "Fitted probability of recovery",
             [Series(line=line, band=band)],
             Axis("volume, mm³", log=True),
-            Axis(percent=True, reference=0.5),
+            Axis(percent=True, reference=0.5, reference_label="half"),
             f"At a contrast of {number(total.typical_contrast)}, with its 95 % interval.",
         )
     yield _map(total)

@@ -140,7 +140,13 @@ def _by_fate(scores: SeriesScores) -> Iterator[Block]:
         yield Dots(
             "Error in volume change",
             errors,
-            Axis("measured less true change, percentage points", low=-5, high=5, reference=0),
+            Axis(
+                "measured less true change, percentage points",
+                low=-5,
+                high=5,
+                reference=0,
+                reference_label="no error",
+            ),
             "Each point is the mean of one scan's lesions. Below 0, the tool finds too little "
             "growth or too much shrinkage.",
         )

@@ -108,7 +108,7 @@ def _quadrature(counts: tuple[int, ...]) -> tuple[Array, Array]:
     """Gauss-Legendre points (3×N) in a voxel, and their weights."""
     rules = [np.polynomial.legendre.leggauss(max(count, 2)) for count in counts]
     points, weights = (np.array(list(product(*each))) / 2 for each in zip(*rules, strict=True))
-    return points.T, single(weights.prod(axis=1))
+    return points.T, weights.prod(axis=1)
 
 
 def distinct_grids(scan: Scan) -> dict[str, list[str]]:

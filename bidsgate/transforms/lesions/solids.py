@@ -36,7 +36,8 @@ class Solid:
             return (radius - 1) * radius / _lengths(inverse * unit)
         from scipy.ndimage import map_coordinates
 
-        voxels = single(outline.axes).T / outline.voxel_mm @ points
+        # Products are summed in float64, so that no BLAS kernel changes a case's bytes.
+        voxels = single(np.transpose(outline.axes) / outline.voxel_mm @ points)
         voxels += single(outline.centroid)[:, None] + _PADDING
         inside = np.clip(voxels, 0, single(self._distances.shape)[:, None] - 1)
         steps = map_coordinates(self._distances, inside, order=1) + _lengths(voxels - inside)
@@ -46,7 +47,7 @@ class Solid:
         """The factor on the contrast at each point."""
         factor = np.ones(points.shape[1], np.float32)
         for wave in self.shape.texture:
-            factor += wave.amplitude * np.cos(single(wave.frequency) @ points + wave.phase)
+            factor += wave.amplitude * np.cos(single(wave.frequency @ points + wave.phase))
         return np.maximum(factor, 0.5)
 
 
