@@ -209,8 +209,8 @@ def _semi_axes_mm(volume_mm3: float, longest: float, middle: float) -> Array:
 
 
 def _voxel_mm(volume_mm3: float) -> float:
-    """Fine enough for an outline, with several hundred voxels or more in it."""
-    return float(np.clip(np.cbrt(volume_mm3 / 700), 0.25, 0.75))
+    """Fine enough for an outline, with a thousand voxels or more in it."""
+    return float(np.clip(np.cbrt(volume_mm3 / 1000), 0.2, 0.75))
 
 
 def _smooth_noise(shape: tuple[int, ...], sigma: float, rng: np.random.Generator) -> Array:
