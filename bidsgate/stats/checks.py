@@ -42,7 +42,7 @@ class Check:
     primary
         The experiment's one main figure. That of the first experiment on the card leads.
     collapse
-        The fall on a single scan that is a regression by itself, as is the loss of its value.
+        The fall on a single scan that is a regression by itself.
     large
         The fall of the mean that is a regression with any number of subjects. Without these two,
         a figure with no unit where higher is better is taken for a share of 1: it collapses when it

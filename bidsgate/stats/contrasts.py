@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from statistics import NormalDist, fmean, stdev
 from typing import Any
 
+from bidsgate.errors import UsageError
 from bidsgate.results.base import ScanResult
 from bidsgate.results.card import Contrast
 from bidsgate.stats import paired
-from bidsgate.stats.checks import NEVER, Check
+from bidsgate.stats.checks import Check
 from bidsgate.stats.intervals import MIN_SUBJECTS, Sums
 
 Pairs = Sequence[tuple[ScanResult[Any], ScanResult[Any]]]
@@ -28,7 +29,7 @@ _PRIMARY_WEIGHT = 4  # of another experiment's main figure, among the rest
 _COLLAPSE_ALPHA = 0.001  # of any scan's fall, for a primary figure whose noise is normal
 _SIDE_SCATTER = 2  # times as far for other figures, which are many, and often skewed
 _FEWEST_LOST = 5  # lesions; fewer come and go by chance
-_LARGE_ALPHA = 0.001  # over lesions, for a large fall of a proportion
+_LARGE_ALPHA = 0.001  # for a large fall of a proportion, and for lost values
 _NOISE_ERRORS = 6  # standard errors, at most, by which a large fall must exceed its threshold
 _ROUNDING = 1e-9
 
@@ -52,12 +53,14 @@ class Paired:
     second: list[float] = field(default_factory=list)
     subjects: list[str] = field(default_factory=list)
     scans: list[_Scan] = field(default_factory=list)
-    lost: list[str] = field(default_factory=list)
-    """The scans on which only the first tool has a value, unless as many have only the second's."""
+    lost: dict[str, float] = field(default_factory=dict)
+    """The first tool's value on each scan where the second has none."""
+    gained: int = 0
+    """On how many scans it is the other way round."""
 
     @classmethod
     def of(cls, experiment: str, check: Check, pairs: Pairs) -> Paired:
-        found, gained = cls(experiment, check, pairs), 0
+        found = cls(experiment, check, pairs)
         for one, other in pairs:
             a, b = _keyed(check, one), _keyed(check, other)
             if shared := [key for key in a if key in b]:
@@ -67,16 +70,15 @@ class Paired:
                 found.subjects += [one.subject] * len(shared)
                 change = fmean(after) - fmean(before)
                 found.scans.append(_Scan(one.scan, fmean(before), change, len(shared)))
-            found.lost += [one.scan] * bool(a and not b)
-            gained += bool(b and not a)
-        if len(found.lost) <= gained:
-            found.lost = []
+            elif a and not b:
+                found.lost[one.scan] = fmean(a.values())
+            found.gained += bool(b and not a)
         return found
 
     @property
     def is_lacking(self) -> bool:
         """Whether the second tool has the figure on none of the scans that the first has it on."""
-        return bool(self.lost) and not self.scans
+        return len(self.lost) > self.gained and not self.scans
 
     @property
     def sign(self) -> int:
@@ -95,6 +97,11 @@ def contrasts(
     """Every figure that has something to pair. The first primary one is the main figure."""
     figures = [each for each in figures if each.scans]
     main = max(figures, key=lambda each: each.check.primary, default=None)
+    of_shares = main is not None and main.check.is_share
+    if of_shares and margin is not None and margin >= 1:
+        raise UsageError(
+            f"--margin is {margin:g}, but the main figure is a share; write 0.02 for 2 %"
+        )
     weights = [
         _PRIMARY_WEIGHT**each.check.primary * (each.is_testable and each is not main)
         for each in figures
@@ -105,7 +112,7 @@ def contrasts(
             (_MAIN_ALPHA if each is main else _OTHER_ALPHA * weight / max(sum(weights), 1))
             / challengers,
             each is main,
-            margin if each is main or each.check.is_share else None,
+            margin if each is main or (of_shares and each.check.is_share) else None,
         )
         for each, weight in zip(figures, weights, strict=True)
     ]
@@ -212,8 +219,17 @@ def _collapsed(figure: Paired) -> list[str]:
             )
 
         fallen = {s for s in fallen if falls[s] > max(least * times(s), fewest / s.values)}
-    lost = figure.lost if check.primary or collapse != NEVER else []
-    return sorted([*(scan.name for scan in fallen), *lost])
+    return sorted([*(scan.name for scan in fallen), *_lost(figure)])
+
+
+def _lost(figure: Paired) -> list[str]:
+    """The scans that lost a value which was worth having. A stray mark's figures come and go."""
+    check, (collapse, _), lost = figure.check, figure.check.falls, figure.lost
+    if check.exact or paired.sign_test(figure.gained, len(lost)) < _LARGE_ALPHA:
+        return list(lost)
+    if check.is_share and len(lost) > figure.gained:
+        return [scan for scan, value in lost.items() if value >= collapse.by]
+    return []
 
 
 def _is_large(figure: Paired, sign: int, margin: float = 0.0) -> bool:

@@ -247,3 +247,24 @@ def test_the_tools_are_held_against_each_other_on_the_untouched_scans(tmp_path, 
     assert other["untouched"][0]["dice"] == pytest.approx(0.5, abs=0.08)
     said = capsys.readouterr().out
     assert "old marks 1 ml in 10 lesions on average, and new marks 3 ml in 30" in said
+
+
+@pytest.mark.parametrize(
+    ("better", "first", "collapsed"),
+    [("higher", 0.8, ["0"]), ("higher", 0.0, []), ("lower", 2, [])],
+)
+def test_a_lost_value_is_a_collapse_if_it_was_worth_having(better, first, collapsed):
+    pairs = [
+        [
+            SimpleNamespace(subject=i, scan=str(i), score=each)
+            for each in (first, first if i else None)
+        ]
+        for i in range(6)
+    ]
+    (found,) = contrasts([Paired.of("e", Check("f", "", lambda s: s, "mean", better), pairs)])
+    assert found.collapsed == collapsed
+
+
+def test_a_margin_in_per_cent_is_refused(tmp_path, card):
+    with pytest.raises(UsageError, match=r"0\.02"):
+        api.compare(card("a", ALL), card("b", ALL), margin=2, out=tmp_path / "report")
