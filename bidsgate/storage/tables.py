@@ -158,7 +158,7 @@ def _rows(path: Path, reader: Any, names: list[str]) -> list[Row]:
     width = max(i for i, name in enumerate(names) if name) + 1
     lines = []
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = [" ".join(cell.split()) for cell in row]
         if any(cells[width:]):
             raise DataError(
                 f"{path}, line {reader.line_num}: has more cells than the header; "
@@ -195,6 +195,8 @@ def read_label_names(path: Path | None) -> dict[int, str]:
     rows = [Row(path, n, {"index": m[1], "name": m[2]}, None) for n, m in listed.items() if m]
     if not rows or len(rows) < len(listed):  # then there is a header
         rows = read_table(path, [_INDEX, _NAME])
+    if not rows:
+        raise DataError(f"{path}: has no rows below its header; add one for each label")
     by_index = index_rows(rows, lambda row: row.integer("index"))
     return {index: row.text("name") for index, row in by_index.items()}
 

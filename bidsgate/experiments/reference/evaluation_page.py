@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from bidsgate.experiments.reference.records import EvaluationResult
 from bidsgate.experiments.reference.report import cohort_blocks
-from bidsgate.reports import page
 from bidsgate.reports.blocks import Block, Heading, Table, Text
 from bidsgate.reports.numbers import counted, listed, number
+from bidsgate.reports.pages import page
 
 
 def evaluation_page(result: EvaluationResult) -> str:
