@@ -51,7 +51,7 @@ class ScoringContext:
     """The tool's output for each case and visit set by base name, or why there is none."""
     inputs: Mapping[str, Path]
     """The files that the scoring options name for this scan, by option."""
-    _chosen: dict[object, int] = field(default_factory=dict, init=False)
+    _chosen: dict[object, tuple[str, bytes]] = field(default_factory=dict, init=False)
 
     def case(self, condition: str) -> Case | None:
         return next((case for case in self.record.cases if case.condition == condition), None)
@@ -150,10 +150,11 @@ class ScoringContext:
         """One choice for all of a scan's cases, or a twin would not lie where its case does."""
         if not differ(worlds):
             return worlds[0]
-        key = tuple((world.modality, world.stated.affine.tobytes()) for world in worlds)
-        if key not in self._chosen:
-            self._chosen[key] = worlds.index(by_outline(worlds, islice(self._seen(), _WITNESSES)))
-        return worlds[self._chosen[key]]
+        names = [(world.modality, world.stated.affine.tobytes()) for world in worlds]
+        if (key := frozenset(names)) not in self._chosen:
+            chosen = by_outline(worlds, islice(self._seen(), _WITNESSES))
+            self._chosen.setdefault(key, names[worlds.index(chosen)])
+        return worlds[names.index(self._chosen[key])]
 
     def _seen(self) -> Iterator[tuple[Image, list[Image]]]:
         for case in self.record.cases:

@@ -99,12 +99,12 @@ class Source:
     def labels(self, option: str) -> Image | None:
         """The label map that an option names, in the scan's world; `None` if it was not given."""
         found = self.segmentation(option)
-        return found and found.whole
+        return found.whole if found else None
 
     def mask(self, option: str) -> Image | None:
         """As `labels`, but true wherever a label is set or a probability is at least 0.5."""
         found = self.segmentation(option)
-        return found and found.marked
+        return found.marked if found else None
 
     def segmentation(self, option: str, chosen: tuple[int, ...] = ()) -> Segmentation | None:
         """The file that an option names, moved with the image that it was drawn on."""

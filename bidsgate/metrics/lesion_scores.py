@@ -173,7 +173,7 @@ class LesionScores:
 
     def table(self) -> list[LesionRow]:
         """A row for each reference lesion, then for each predicted one."""
-        rows = []
+        rows: list[LesionRow] = []
         for side in self.columns():
             lists = {name: column.tolist() for name, column in side.items()}
             lists["centre"] = list(map(tuple, lists["centre"]))

@@ -199,7 +199,11 @@ def _read(path: Path) -> tuple[Array, Header]:
     with opened(path) as file:
         header = read_header(file, path)
         dtype, offset = header.fields.get_data_dtype(), header.fields.get_data_offset()
-        flat = array_from_file((header.grid.size,), dtype, file, offset, mmap=False)
+        flat, step = np.empty(header.grid.size, dtype), _CHUNK_BYTES // dtype.itemsize
+        # In one piece, the stream would copy it all again, at up to four times the cost.
+        for first in range(0, flat.size, step):
+            part, at = flat[first : first + step], offset + first * dtype.itemsize
+            part[:] = array_from_file(part.shape, dtype, file, at, mmap=False)
         file.read(_CHUNK_BYTES)  # gzip checks its CRC only at the end
     flat = flat.astype(flat.dtype.newbyteorder("="), copy=False)
     if flat.dtype.kind == "f" and not (finite := np.isfinite(flat)).all():

@@ -16,6 +16,7 @@ from bidsgate.storage.records import write_record
 from bidsgate.storage.tables import write_columns, write_table
 
 PAGE = "evaluation.html"
+_MOST_COLUMNS = 6  # more regions than these each get a line
 
 
 def evaluate(
@@ -53,11 +54,19 @@ def show_evaluate(result: EvaluationResult, options: Options) -> int:
         print("No prediction could be scored; check --pred.")
     elif summary:
         regions = summary.regions
-        print(f"{'Mean':40}" + "".join(f"{name:>10}" for name in regions))
-        for key in next(iter(regions.values())).measures:
+        keys = list(next(iter(regions.values())).measures)
+        rows = [["Mean", *map(summary.title, regions)]]
+        for key in keys:
             means = (region.measures[key].mean for region in regions.values())
             cells = ("n/a" if mean is None else f"{mean:.4f}" for mean in means)
-            print(f"{summary.measures[key].title:40}" + "".join(f"{cell:>10}" for cell in cells))
+            rows.append([summary.measures[key].title, *cells])
+        if len(regions) > _MOST_COLUMNS:
+            rows = [list(row) for row in zip(*rows, strict=True)]
+        widths = [
+            max(10, *(len(cell) + 2 for cell in column)) for column in zip(*rows, strict=True)
+        ]
+        for first, *others in rows:
+            print(f"{first:40}" + "".join(map(str.rjust, others, widths[1:])))
     if unpaired := result.unpaired_predictions:
         print(f"Predictions with no reference: {len(unpaired)}, as {unpaired[0]}", file=sys.stderr)
     print(Evaluation.pick(options).out / PAGE)

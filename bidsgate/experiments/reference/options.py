@@ -126,6 +126,7 @@ class Evaluation(CustomProtocol, TissueMasks, ReferenceScoring):
     def recorded(self) -> dict[str, Any]:
         """The options that had a say."""
         idle = [] if self.protocol == "custom" else [d.name for d in CustomProtocol.declared()]
+        idle += ["protocol"] * (self.by_label and not self.classes)
         return {
             k: v for k, v in super().recorded().items() if k not in idle and v not in (None, [])
         }

@@ -148,7 +148,7 @@ def cohort_blocks(results: Results, total: ReferenceEvidence) -> Iterator[Block]
         yield Pictures(
             "The worst cases",
             pictures,
-            "In each plane, the slice with the most wrong voxels. Look for whole lesions that only "
+            "In each plane, the slice with the most wrong voxels. Look for whole parts that only "
             "one mask has, and for a shift between the two, which points to a fault in geometry.",
             ((BLUE, "reference"), (ORANGE, "prediction")),
             PICTURED_CASES,
@@ -196,7 +196,6 @@ def _by_label(results: Results, total: ReferenceEvidence) -> Iterator[Block]:
         "Dice of each label" if len(names) <= _PLOTTED_LABELS else "Dice of the worst labels",
         [_row(results, total, name, "dice", total.title(name)) for name in names[:_PLOTTED_LABELS]],
         Axis(low=0, high=1),
-        "A point for each case, and the mean.",
     )
     measures = {name: total.regions[name].measures for name in names}
     yield Table(
@@ -216,7 +215,7 @@ def _plots(results: Results, total: ReferenceEvidence) -> Iterator[Dots]:
         if key.endswith("_mm"):
             plot = "Distances", Axis("mm; lower is better", low=0)
         elif key.endswith("_pct"):
-            plot = "Volume", Axis("%", reference=0)
+            plot = "Volume", Axis("%", reference=0, reference_label="the reference's volume")
         else:
             plot = "Agreement", Axis(low=0, high=1)
         groups.setdefault(plot, []).extend(
@@ -227,7 +226,7 @@ def _plots(results: Results, total: ReferenceEvidence) -> Iterator[Dots]:
         values = [value for row in rows for _, value in row.points if value is not None]
         if title == "Distances" and 0 < 50 * min(values, default=0) < max(values, default=0):
             axis = Axis(axis.label, log=True)  # or one penalty would crowd the rest into a corner
-        yield Dots(title, rows, axis, "A point for each case, and the mean.")
+        yield Dots(title, rows, axis)
 
 
 def _volumes(results: Results, total: ReferenceEvidence) -> Curves:

@@ -72,13 +72,22 @@ def percentile_mm(
 ) -> float:
     """As `hausdorff`, between a small surface and one that is in several parts."""
     trees = [part.tree for part in (*huge, rest) if part]
-    outward = np.min([tree.query(own.points_mm)[0] for tree in trees], axis=0), own.weights
     inward = [(own.tree.query(rest.points_mm)[0], rest.weights)] if rest else []
     share = percentile / 100
+
+    def outward_mm(points_mm: Array) -> Array:
+        return np.min([tree.query(points_mm)[0] for tree in trees], axis=0)
+
     if pooled:
+        outward = outward_mm(own.points_mm), own.weights
         return _select(own.tree, huge, [outward, *inward], share, own.counted)
-    there = _select(own.tree, [], [outward], share, own.counted)
-    return max(there, _select(own.tree, huge, inward, share, own.counted))
+    back = _select(own.tree, huge, inward, share, own.counted)
+    centre_mm = own.points_mm.mean(axis=0, keepdims=True)
+    if outward_mm(centre_mm)[0] + lengths(own.points_mm - centre_mm).max() <= back:
+        return back  # by the triangle inequality, the way there is no longer
+    return max(
+        back, _select(own.tree, [], [(outward_mm(own.points_mm), own.weights)], share, own.counted)
+    )
 
 
 def _select(
