@@ -20,6 +20,7 @@ from bidsgate.experiments.limits.fit import fit_limits
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.cases import build_placement_map
+from bidsgate.results.injection import LOCATIONS
 from bidsgate.storage.images import read_values
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.transforms import lesions
@@ -131,6 +132,17 @@ def avoidance(seeds: int = 20) -> None:
             print(subject, kind, "{} placed, {} overlap, {} overlap or adjoin".format(*counts))
 
 
+def balance(seeds: int = 10) -> None:
+    """Where each size goes in sub-19, whose ventricles are large and white matter is bright."""
+    placement_map = build_placement_map(source_in(DATA / "ms-1mm/sub-19"))
+    places = Counter()
+    for seed in range(seeds):
+        plan = lesions.draw(placement_map, lesions.standard(), np.random.default_rng(seed))
+        places.update((each.nominal_volume_mm3, each.location) for each in plan.lesions)
+    for volume in sorted({volume for volume, _ in places}):
+        print(volume, {location: places[volume, location] for location in LOCATIONS})
+
+
 def outline_measures(where: tuple[Array, ...]) -> tuple[float, float]:
     """Sphericity from the marching-cubes area, and longest over shortest principal axis."""
     voxels = np.transpose(where)
@@ -186,10 +198,8 @@ def limits() -> None:
         build_placement_map(source_in(DATA / "ms-1mm/sub-07")),
         np.random.default_rng(0),
     )
-    requests = lesions.graded(128, (5, 1500), (0.1, 0.8), rng)
-    plans = [
-        lesions.draw(placement_map, requests[n::2], rng, irregular, keep_faint=True) for n in (0, 1)
-    ]
+    cases = [lesions.graded(64, (5, 1500), (0.1, 0.8), rng) for _ in range(2)]
+    plans = [lesions.draw(placement_map, each, rng, irregular, keep_faint=True) for each in cases]
     made = [lesion for plan in plans for lesion in lesions.apply(placement_map.scan, plan).lesions]
     nominal, label, contrast = np.transpose(
         [(e.nominal_volume_mm3, e.label_volume_mm3, e.contrasts["FLAIR"]) for e in made]
@@ -221,7 +231,7 @@ def coverage() -> None:
         print(f"{subjects} subjects: {held} of {runs} intervals hold the true limit")
 
 
-PARTS = {f.__name__: f for f in (placement, safety, avoidance, realism, limits, coverage)}
+PARTS = {f.__name__: f for f in (placement, balance, safety, avoidance, realism, limits, coverage)}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

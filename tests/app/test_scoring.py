@@ -221,6 +221,20 @@ def test_without_a_twin_induced_is_null_until_a_baseline_is_given(made, tmp_path
     assert (paired["dice"], paired["induced_fp_components"]) == (1, 0)
 
 
+def test_what_is_marked_on_the_twin_is_counted_though_it_costs_no_recovery(out, tmp_path):
+    def scalp(labels):
+        marks = np.zeros(labels.shape, bool)
+        marks[:4, :5, :10] = marks[-2:, -5:, -5:] = True  # 250 voxels of 8 mm³
+        return marks
+
+    pred = predict(out, tmp_path / "pred", lambda labels: scalp(labels) | (labels > 0), scalp)
+    summary = score(out, pred, tmp_path)[1]["summary"]
+    assert summary["recovered_fraction"] == summary["dice_injected_mean"] == 1
+    assert summary["untouched_volume_mm3_per_scan"] == pytest.approx(2000)
+    assert summary["untouched_lesions_per_scan"] == 2
+    assert "sensitivity only" in next(tmp_path.rglob("scorecard_lesions.html")).read_text()
+
+
 def test_regions(made, out, tmp_path):
     grid = nib.load(str(made / "bids" / DSEG).format(subject="sub-01", session="", base="sub-01"))
     x = nib.affines.apply_affine(grid.affine, np.indices(grid.shape).transpose(1, 2, 3, 0))[..., 0]

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from tests.app.helpers import QUICK, read, run, save, tree, voxels
-from tests.phantoms import write_dataset
+from tests.phantoms import LESION_MASK, write_dataset
 
 FEW = {
     "lesions": ("--n", 8),
@@ -82,6 +82,27 @@ def test_a_narrow_t2w_confines_no_lesion(tmp_path, experiment):
         return
     changed = case(out, name, "T2w") > case(out, "clean", "T2w")
     assert changed[labels[:, 44:64] > 0].all()
+
+
+def test_a_scans_own_lesions_are_not_false_in_a_series_but_other_marks_are(tmp_path):
+    bids, out = write_dataset(tmp_path / "bids", lesions=6, masks=True), tmp_path / "out"
+    own = f"own={bids / LESION_MASK}"
+    assert make(bids, out, "longitudinal", "--extra-input", own) == 0
+    for visit in ("v0", "v2"):
+        injected = nib.load(out / f"sub-01/anat/sub-01_desc-{visit}Lesions_mask.nii.gz")
+        (moved,) = out.glob(f"sourcedata/cases/derivatives/inputs/**/*{visit}*_own.nii.gz")
+        mask = (np.asarray(injected.dataobj) > 0) | (voxels(moved) > 0)
+        flair = voxels(next(out.glob(f"sourcedata/cases/sub-*/ses-{visit}/anat/*FLAIR.nii.gz")))
+        own_level, injected_level = (
+            np.median(flair[voxels(p) > 0]) for p in (moved, injected.get_filename())
+        )
+        assert own_level > 0.85 * injected_level  # so the mask has moved with the head
+        mask[2:7, 2:7, 2:7] = True
+        save(tmp_path / f"pred/sub-01xseries_ses-{visit}_mask.nii.gz", mask, injected.affine)
+    scoring = ("--pred", tmp_path / "pred", "--pipeline", "t", "--band", 60)
+    assert run(bids, out, "group", *scoring, QUICK) == 0
+    found = read(out / "t_segcard.json")["evidence"]["longitudinal"]
+    assert (found["false_lesions"], found["fragments"]) == (1, 6)
 
 
 def test_lesions_beyond_a_slab_count_against_a_tool_that_marks_only_the_slab(tmp_path):

@@ -21,7 +21,7 @@ from bidsgate.reports.section import (
     scalars,
 )
 from bidsgate.results.base import ScanResult
-from bidsgate.results.lesions import LesionScore, Tally
+from bidsgate.results.lesions import LesionOutcome, LesionScore, Tally
 
 _STANDS_OUT = 0.05
 _HEAVY_LOAD_ML = 70
@@ -57,7 +57,7 @@ def _headlines(scores: LesionScores) -> Iterator[Headline]:
     of = f"{total.recovered:,} of {counted(total.injected, 'lesion')}; {total.detected:,} detected"
     yield headline(total, "recovered_fraction", "Injected lesions recovered", of, percent=True)
     if total.untouched_lesions_per_scan is not None:
-        of = f"a scan, in {number(total.untouched_lesions_per_scan)} lesions; mean of {scans}"
+        of = f"in {number(total.untouched_lesions_per_scan)} lesions; mean of {scans}"
         name = "untouched_volume_mm3_per_scan"
         yield headline(total, name, "Marked on untouched scans", of, unit="mm³")
     if total.twin:
@@ -275,15 +275,15 @@ def _body(scores: LesionScores) -> Iterator[Block]:
                 f"Marked on the untouched scans: {label.lower()}",
                 [Row(label, points, getattr(total, name), total.intervals.get(name))],
                 Axis(low=0, high=1),
-                "The scans' own lesions, and the tool's false marks. None of it lowers the figures "
-                "above." * (field == "volume_mm3"),
+                "The scans' own lesions, and the tool's false marks. Neither lowers recovery or "
+                "Dice." * (field == "volume_mm3"),
             )
     results = _worst_first(scores)
     missed = [(r.scan, each) for r in results for each in r.score.per_lesion if not each.recovered]
     missed.sort(key=lambda item: -item[1].nominal_volume_mm3)
     yield Pictures(
         f"Missed lesions ({len(missed):,}), largest first",
-        [picture for scan, each in missed if (picture := pictured(scan, each, each.outcome))],
+        [picture for scan, each in missed if (picture := pictured(scan, each, _why(each)))],
         "Check that each lesion is plain to see in the altered image, and lies in white matter.",
         LEGEND if total.twin else LEGEND[:2],
     )
@@ -302,6 +302,10 @@ def _body(scores: LesionScores) -> Iterator[Block]:
         [[r.scan, *(getattr(r.score, field) for field in columns.values())] for r in results],
         by_scan=True,
     )
+
+
+def _why(lesion: LesionOutcome) -> str:
+    return "not marked" if lesion.outcome == "untouched" else lesion.outcome
 
 
 def _cell(tally: Tally | None) -> tuple[float | None, str] | None:

@@ -38,10 +38,10 @@ def _headlines(scores: LimitsScores) -> Iterator[Headline]:
         name, (_, limit) = f"volume_{level}_mm3", _limit_of(total, level)
         of = f"at contrast {number(total.typical_contrast)}, of {counted(total.injected, 'lesion')}"
         if limit and limit.position == "above" and (bright := _when_brightest(total, level / 100)):
-            of = f"{of}; {bright}"
+            of = f"at contrast {number(total.typical_contrast)}; {bright}"
         elif limit and limit.position == "within" and name not in total.intervals:
             of = f"{_bounds(limit)}, {of}"
-        tile = headline(total, name, f"{level} % are recovered from", of, unit="mm³")
+        tile = headline(total, name, f"Volume for {level} % recovery", of, unit="mm³")
         yield replace(tile, shown=beyond, of=of) if (beyond := _beyond(total, limit)) else tile
 
 
@@ -62,7 +62,7 @@ def _when_brightest(total: LimitsEvidence, share: float) -> str:
         enough = sum(c.recovered for c in rest) >= share * sum(c.lesions for c in rest)
         if own.lesions and own.recovered >= share * own.lesions and enough:
             low, high = map(number, total.map.contrast_edges[-2:])
-            return f"from about {number(edge, 'mm³')} at a contrast of {low} to {high}"
+            return f"about {number(round(edge), 'mm³')} at contrast {low} to {high}"
     return ""
 
 

@@ -14,13 +14,20 @@ from bidsgate.errors import DataError
 from bidsgate.experiments.longitudinal import series
 from bidsgate.experiments.longitudinal.options import SeriesSettings
 from bidsgate.experiments.longitudinal.pictures import Still, gallery
-from bidsgate.experiments.longitudinal.records import CONDITION, SeriesLesion, SeriesTruth, Visit
+from bidsgate.experiments.longitudinal.records import (
+    CONDITION,
+    UNJUDGED,
+    SeriesLesion,
+    SeriesTruth,
+    Visit,
+)
 from bidsgate.experiments.longitudinal.series.fates import LEAST_MM3, LEAST_VOXELS, MOST_MM3
 from bidsgate.experiments.longitudinal.tally import COLUMNS, truth_rows
 from bidsgate.parallel import prefetch
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.manifests import MASKS
 from bidsgate.transforms.signal import magnitude_zero
+from bidsgate.transforms.virtual import survey_host
 
 
 def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> None:
@@ -66,6 +73,9 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
         shortfall=plan.shortfall,
         own_lesions_known=not plan.baseline.injected,
     )
+    if plan.baseline.injected:
+        zone = survey_host(source.scan, source.anatomy).unjudged[source.scan.primary_modality]
+        writer.truth_image(UNJUDGED, "mask", source.scan.primary.with_data(zone))
     writer.truth_record(CONDITION, "truth", truth)
     writer.truth_table(CONDITION, "truth", COLUMNS, truth_rows(truth))
     writer.notes.extend(_notes(truth, settings))
@@ -93,13 +103,13 @@ def _notes(truth: SeriesTruth, settings: SeriesSettings) -> Iterator[str]:
             else f"such a lesion needs {LEAST_MM3:g} to {MOST_MM3:g} mm³, {LEAST_VOXELS} voxels, "
             "and room around it"
         )
-        yield f"longitudinal: only {asked - lacking} of {asked} {design} lesions; {reason}."
+        yield f"Only {asked - lacking} of {asked} {design} lesions; {reason}."
     if not any(lesion.design == "stable" for lesion in truth.lesions):
-        yield "longitudinal: no lesion is left as a stable control."
+        yield "No lesion is left as a stable control."
     if not truth.own_lesions_known:
         yield (
-            "longitudinal: the baseline's lesions are injected. If the scan has lesions of its "
-            "own, give --lesion-mask, or a tool that finds them is charged with false ones."
+            "The baseline's lesions are injected. If the scan has lesions of its own, give "
+            "--lesion-mask to have those change and be scored."
         )
 
 

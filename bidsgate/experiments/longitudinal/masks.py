@@ -46,8 +46,8 @@ def claims_from_masks(
         ]
         found += [({}, *each) for each in _paired(first.strays, seen.strays, sites, number)]
         claims[number] = [
-            Claim(call, lesions, centre_mm, max(before, after), change_pct(before, after))
-            for lesions, centre_mm, before, after in found
+            Claim(call, lesions, points_mm, max(before, after), change_pct(before, after))
+            for lesions, points_mm, before, after in found
             if (call := fate_of(before, after, years, band_pct))
         ]
     return claims
@@ -88,7 +88,7 @@ def _components(prediction: Prediction) -> list[Body]:
 def _paired(
     before: Sequence[Body], after: Sequence[Body], sites: Sites, number: int
 ) -> Iterator[tuple[Array, float, float]]:
-    """Groups of components that lie within a voxel of each other: a centre, and two volumes."""
+    """Groups of components that lie within a voxel of each other: their points, and two volumes."""
     from scipy.spatial import cKDTree
 
     bodies = [*before, *after]
@@ -112,4 +112,4 @@ def _paired(
     for own in members.values():
         early_mm3 = sum(bodies[n].volume_mm3 for n in own if n < len(before))
         late_mm3 = sum(bodies[n].volume_mm3 for n in own if n >= len(before))
-        yield np.concatenate([parts[n] for n in own]).mean(axis=0), early_mm3, late_mm3
+        yield np.concatenate([parts[n] for n in own]), early_mm3, late_mm3

@@ -10,6 +10,8 @@ Fate = Literal["new", "enlarging", "stable", "shrinking", "resolved"]
 FATES: tuple[Fate, ...] = ("new", "enlarging", "stable", "shrinking", "resolved")
 MISSED = "missed"
 CONDITION = "series"
+UNJUDGED = "seriesUnjudged"
+"""The mask of where a scan without `--lesion-mask` may have lesions of its own."""
 
 
 class SeriesLesion(Record):

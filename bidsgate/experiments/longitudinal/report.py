@@ -97,8 +97,8 @@ def _warnings(scores: SeriesScores) -> Iterator[Block]:
         )
     if total.false_lesions and not all(r.score.own_lesions_known for r in scores.results):
         yield Text(
-            "The baseline's lesions were injected. Any lesions of a scan's own count as false "
-            "when the tool finds them; --lesion-mask puts them in the truth."
+            "The baseline's lesions were injected. Bright spots of a scan's own are not scored "
+            "while the tool calls them stable; --lesion-mask puts real lesions in the truth."
         )
 
 
@@ -195,8 +195,8 @@ def _body(scores: SeriesScores) -> Iterator[Block]:
         scores,
         "Fragments",
         "fragment_calls",
-        "Further calls on a lesion, specks, and what the tool itself calls a fragment. They count "
-        "as neither right nor wrong.",
+        "Further calls on a lesion, specks, stable calls on a scan's own bright spots, and what "
+        "the tool itself calls a fragment. They count as neither right nor wrong.",
     )
     results = sorted(scores.results, key=lambda r: (r.score.balanced_accuracy or 0, r.scan))
     if flickers := [_named(r.scan, r.score.flicker) for r in results if r.score.flicker]:
@@ -294,6 +294,6 @@ SECTION = Section(
         "enlarging, stable, shrinking or resolved (gone). The tool's answer is its call.",
         "balanced accuracy": "The share of correct calls, averaged over the fates, so that a tool "
         "cannot do well by calling every lesion stable.",
-        "fragment": "A second mark on a lesion, or a speck. It is neither right nor wrong.",
+        "fragment": "A call that is neither right nor wrong, such as a second one on a lesion.",
     },
 )

@@ -64,9 +64,9 @@ def select(records: Sequence[CaseManifest], scoring: SeriesScoring) -> list[Case
 
 def score(context: ScoringContext, scoring: SeriesScoring) -> SeriesScore:
     truth = context.truth_record(CONDITION, "truth", SeriesTruth)
-    form, claims = read_claims(context, scoring, Sites(context, truth))
+    form, claims = read_claims(context, scoring, sites := Sites(context, truth))
     last = len(truth.visits) - 1
-    verdicts = {n: _judge(truth, n, claims.get(n, []), scoring) for n in sorted({*claims, last})}
+    verdicts = {n: _judge(sites, n, claims.get(n, []), scoring) for n in sorted({*claims, last})}
     verdicts[last].calls = _pictured(context, truth, verdicts[last].calls)
     by_visit = {
         truth.visits[n].name: tracking(v.calls, [s.call for s in v.false], len(v.fragments))
@@ -89,11 +89,10 @@ def score(context: ScoringContext, scoring: SeriesScoring) -> SeriesScore:
     )
 
 
-def _judge(
-    truth: SeriesTruth, number: int, claims: list[Claim], scoring: SeriesScoring
-) -> _Verdicts:
+def _judge(sites: Sites, number: int, claims: list[Claim], scoring: SeriesScoring) -> _Verdicts:
     """A lesion's call is the claim that has most of it. Every other claim on it is a fragment."""
-    visit, verdicts = truth.visits[number], _Verdicts()
+    truth, verdicts = sites.truth, _Verdicts()
+    visit = truth.visits[number]
     years = visit.time_years - truth.visits[0].time_years
     on: dict[int, list[tuple[float, int]]] = {}
     for place, claim in enumerate(claims):
@@ -128,12 +127,18 @@ def _judge(
     for claim in (claim for place, claim in enumerate(claims) if place not in used):
         index = max(real & set(claim.lesions), key=claim.lesions.__getitem__, default=0)
         small = claim.volume_mm3 is not None and claim.volume_mm3 < scoring.min_mm3
-        kind = verdicts.fragments if index or small or claim.call == FRAGMENT else verdicts.false
+        # A scan's own lesions do not change, so any other call on one is wrong too.
+        its_own = claim.call == "stable" and sites.may_be_own(number, claim.points_mm)
+        excused = index or small or its_own or claim.call == FRAGMENT
+        kind = verdicts.fragments if excused else verdicts.false
+        centre_mm = (
+            None if claim.points_mm is None else tuple(claim.points_mm.mean(axis=0).round(2))
+        )
         kind.append(
             Stray(
                 visit=visit.name,
                 call=claim.call,
-                centre_mm=None if claim.centre_mm is None else tuple(claim.centre_mm.round(2)),
+                centre_mm=centre_mm,
                 volume_mm3=claim.volume_mm3,
                 lesion=index or None,
             )

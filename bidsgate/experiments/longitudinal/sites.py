@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.experiments.longitudinal.bodies import bodies_of
-from bidsgate.experiments.longitudinal.records import SeriesTruth
-from bidsgate.imaging import Array, Grid
+from bidsgate.experiments.longitudinal.records import UNJUDGED, SeriesTruth
+from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import transformed
 from bidsgate.transforms.acquisition import movement_matrix
 
@@ -21,12 +22,13 @@ _POINT_MM = 3.0
 
 @dataclass(frozen=True)
 class Claim:
-    """What a tracker says of one thing at one follow-up. The centre is in that visit's world."""
+    """What a tracker says of one thing at one follow-up. Points are in that visit's world."""
 
     call: str
     lesions: dict[int, float]
     """The true lesions that it lies on, and how much of it does."""
-    centre_mm: Array | None = None
+    points_mm: Array | None = None
+    """Its voxels (N×3), or its one position."""
     volume_mm3: float | None = None
     change_pct: float | None = None
 
@@ -79,6 +81,18 @@ class Sites:
         if apart.min() < max(distance, self.touch_mm(visit)):
             return self.truth.lesions[apart.argmin()].index
         return int(known.indices[nearest])
+
+    def may_be_own(self, visit: int, points_mm: Array | None) -> bool:
+        """Whether points lie mostly where the scan may have a lesion that the truth lacks."""
+        if points_mm is None or self._unjudged is None:
+            return False
+        zone = self._unjudged.moved(movement_matrix(self.truth.visits[visit].rescan))
+        return bool((zone.at(points_mm) != 0).mean() >= 0.5)
+
+    @cached_property
+    def _unjudged(self) -> Image | None:
+        known = f"desc-{UNJUDGED}_mask.nii.gz" in self.context.record.truth
+        return self.context.truth_image(UNJUDGED, "mask") if known else None
 
     def _labelled(self, visit: int) -> tuple[dict[int, Array], Grid]:
         if visit not in self._points:

@@ -75,10 +75,10 @@ def _from_table(rows: list[tracker_outputs.TableCall], sites: Sites) -> Claims:
     known = {lesion.index for lesion in sites.truth.lesions}
     claims: Claims = {}
     for each in rows:
-        index, centre_mm = each.lesion, None
+        index, points_mm = each.lesion, None
         if each.position_mm is not None:
             index = sites.at(each.space, each.position_mm)
-            centre_mm = sites.carried(each.position_mm, each.space, each.visit)
+            points_mm = sites.carried(each.position_mm[None], each.space, each.visit)
         elif index not in known:
             raise each.row.error(
                 f"the truth has no lesion {index}; a tracker's own numbers say nothing, so give "
@@ -90,7 +90,7 @@ def _from_table(rows: list[tracker_outputs.TableCall], sites: Sites) -> Claims:
             Claim(
                 each.call,
                 {} if index is None else {index: volume_mm3 or 0.0},
-                centre_mm,
+                points_mm,
                 volume_mm3,
                 change_pct(each.before_mm3, each.after_mm3) if change is None else change,
             )
@@ -126,7 +126,7 @@ def _from_lesiontrack(
             Claim(
                 group.call,
                 dict(lesions),
-                np.concatenate(parts).mean(axis=0) if parts else None,
+                np.concatenate(parts) if parts else None,
                 _larger(group),
                 change_pct(group.before_mm3, group.after_mm3),
             )

@@ -10,7 +10,6 @@ import numpy as np
 from bidsgate.experiments.longitudinal.series.labels import draw_labels
 from bidsgate.experiments.longitudinal.series.plan import Series, factors
 from bidsgate.imaging import Array, Image, Scan
-from bidsgate.imaging.resample import resample
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.transforms import acquisition, lesions
 from bidsgate.transforms.lesions.render import distinct_grids
@@ -59,8 +58,8 @@ def make_visit(series: Series, number: int) -> MadeVisit:
     return MadeVisit(
         scan,
         draw_labels(scan.primary, points_mm[seen], volumes_mm3[seen], samples.lesions[seen] + 1),
-        brain.with_data(resample(brain, brain.grid, "nearest", pull=np.linalg.inv(movement)).data),
-        lambda labels: chain.move_labels(labels),
+        acquisition.move_labels(brain, movement),
+        chain.move_labels,
         brain_factor,
         total(volumes_mm3 * seen),
         whole_mm3 / total(local_mm3),
