@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.axis_aligned import Regridder, lattice
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.morphology import label
 from bidsgate.imaging.resample import resample
 
 
@@ -25,6 +28,22 @@ def scatter(shape: tuple[int, ...], indices: Array, values: Array) -> Array:
     data = np.zeros(shape, values.dtype, order="F")
     flat(data)[indices] = values
     return data
+
+
+def voxels_of(shape: tuple[int, ...], indices: Array) -> Array:
+    """Their places along the three axes (3×N)."""
+    return np.array(np.unravel_index(indices, shape, order="F"))
+
+
+def pieces(shape: tuple[int, ...], indices: Array, connectivity: Literal[6, 26]) -> Array:
+    """For each of some voxels, the number of its connected piece, from 0."""
+    if not indices.size:
+        return indices
+    voxels = voxels_of(shape, indices)
+    voxels -= voxels.min(axis=1, keepdims=True)
+    box = np.zeros(voxels.max(axis=1) + 1, bool, order="F")
+    box[tuple(voxels)] = True
+    return label(box, connectivity)[0][tuple(voxels)].astype(np.intp) - 1
 
 
 def voxel_means(field: Image, grid: Grid) -> Array:

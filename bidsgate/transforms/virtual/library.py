@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
 import numpy as np
@@ -11,6 +11,9 @@ import numpy as np
 from bidsgate.imaging.anatomy.prior import CENTRE_MM, prior
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
+from bidsgate.transforms.virtual.fields import pieces, voxels_of
+
+COUNTED_MM3 = 10  # smaller lesions are not counted when patients are compared
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +33,16 @@ class LesionMap:
     def volume_mm3(self) -> float:
         return len(self.indices) * self.grid.voxel_mm3
 
+    @cached_property
+    def count(self) -> int:
+        sizes = np.bincount(pieces(self.grid.shape, self.indices, 26))
+        return np.count_nonzero(sizes * self.grid.voxel_mm3 >= COUNTED_MM3)
+
     @property
     def in_mni_space(self) -> bool:
         """Whether it could be: its grid is not tilted, and its lesions lie in the template's."""
         directions = np.abs(self.grid.affine[:3, :3] / self.grid.spacing_mm)
-        voxels = np.transpose(np.unravel_index(self.indices, self.grid.shape, order="F"))
+        voxels = voxels_of(self.grid.shape, self.indices).T
         points_mm = self.grid.to_world(voxels) - CENTRE_MM
         white, grey, fluid = (prior(name).at(points_mm) for name in ("white", "grey", "fluid"))
         in_brain = (white + grey + fluid > 0.5).mean()

@@ -1,9 +1,8 @@
 """Where a scan may have lesions of its own, without a mask of them.
 
 Cortex is as bright on FLAIR as many lesions are, so no threshold tells them apart. But cortex is
-one sheet that reaches the brain's surface, and a lesion is an island: at some threshold it is a
-piece of its own, which lies mostly in the template's white matter and rises well above that
-threshold.
+one wide, even sheet, and a lesion is an island: at some threshold it is a piece of its own, which
+lies mostly in the template's white matter and stands well above that threshold.
 """
 
 from __future__ import annotations
@@ -14,14 +13,17 @@ import numpy as np
 
 from bidsgate.imaging import Array
 from bidsgate.imaging.morphology import label
-from bidsgate.transforms.virtual.fields import flat, scatter
+from bidsgate.transforms.virtual.fields import flat, pieces, scatter
+from bidsgate.transforms.virtual.library import COUNTED_MM3
 
-_THRESHOLDS = (0.14, 0.19, 0.24, 0.30, 0.37, 0.45, 0.55, 0.7)
-# How far an island must rise, where the template is surely white matter and where it is surely not.
-_RISE = (0.05, 0.35)
-_EDGE = 0.2  # raters outline a lesion about here, or at half of its height if that is less
-_SURE = (0.4, 0.8)  # an island counts towards the load by where its whiteness lies between these
-_MISSED = 1.2  # real lesions' volume over that of their islands, whose faint parts are lost
+# All of these are shares of white matter's level.
+_THRESHOLDS = (0.1, 0.14, 0.19, 0.24, 0.3, 0.37, 0.45, 0.55, 0.7)
+_LEAST_RISE = 0.02  # of an island's mean above the threshold, amid white matter: more than noise
+_EDGE = 0.18  # raters outline a lesion about here, or just under half of its height if that is less
+_GREY = 0.35  # where the template has less white matter than this, an island hardly reaches
+_SURE = (1.3, 3.3)  # an island counts towards the load as it rises so many times as far as it must
+_MISSED = 1.25  # real lesions' volume over that of their islands, whose faint parts are lost
+_UNCOUNTED = 1.8  # the same for their number
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ class OwnLesions:
     indices: Array
     weights: Array
     load_mm3: float
+    count: float
 
     @classmethod
     def given(cls, mask: Array, volume_mm3: float) -> OwnLesions:
         indices = np.flatnonzero(flat(mask))
-        return cls(mask, indices, np.ones(len(indices)), volume_mm3)
+        weights = np.ones(len(indices))
+        return cls(mask, indices, weights, volume_mm3, _count(mask, indices, weights))
 
 
 def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesions:
@@ -45,37 +49,47 @@ def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesio
     Parameters
     ----------
     excess
-        How much more lesion-like than white matter each voxel is, as a share of its level.
+        How much more like a lesion than white matter each voxel is, as a share of its level.
     white, ventricles
         The template's probabilities, smoothed by about the error of its fit.
     """
+    sparse = (slice(None, None, 3),) * 3
+    grey = excess[sparse][(white[sparse] < _GREY) & (excess[sparse] > 0)]
+    cortex = max(float(np.percentile(grey, 80)) if grey.size else 0.0, _EDGE)
     indices = np.flatnonzero(flat(excess) > _THRESHOLDS[0])
-    values = flat(excess)[indices]
+    values, whiteness = flat(excess)[indices], flat(white)[indices]
     # The ventricles' place counts too, since lesions line them and the fit is not exact.
-    inner = np.minimum(flat(white)[indices] + flat(ventricles)[indices], 1)
-    found = np.zeros(excess.shape, bool, order="F")
+    inner = np.minimum(whiteness + flat(ventricles)[indices], 1)
+    sureness = np.zeros(excess.size, np.float32)
     for threshold in _THRESHOLDS:
-        above = values > threshold
-        indices, values, inner = indices[above], values[above], inner[above]
+        kept = np.flatnonzero(values > threshold)
+        indices, values, whiteness, inner = (a[kept] for a in (indices, values, whiteness, inner))
         if not indices.size:
             break
-        piece = _pieces(excess.shape, indices)
-        peak = np.zeros(piece.max() + 1, np.float32)
+        piece = flat(label(scatter(excess.shape, indices, np.ones(1, bool)), 6)[0])[indices]
+        piece = piece.astype(np.intp) - 1
+        size = np.bincount(piece)
+        mean, inside, in_white, in_grey = (
+            np.bincount(piece, each) / size for each in (values, inner, whiteness, inner < _GREY)
+        )
+        # The likelier that cortex is there, the nearer to the cortex's own height it must rise.
+        rise = (mean - threshold) / (_LEAST_RISE + (cortex - _LEAST_RISE) * (1 - inside) ** 2)
+        island = (rise > 1) & (inside > 0.3) & (in_grey < 0.25 + 50 / size)
+        weight = np.interp(rise, _SURE, (1e-3, 1)) * np.interp(in_white, (0.2, 0.5), (1e-3, 1))
+        peak = np.zeros(len(size), np.float32)
         np.maximum.at(peak, piece, values)
-        rise = np.interp(_means(piece, inner), (0, 1), _RISE[::-1])
-        island = (peak - threshold > rise) & (_means(piece, inner < 0.35) < 0.5)
-        body = values > np.minimum(peak / 2, _EDGE)[piece]
-        flat(found)[indices[island[piece] & body & (inner > 0.2)]] = True
-    indices = np.flatnonzero(flat(found))
-    piece = _pieces(excess.shape, indices)
-    weights = np.interp(_means(piece, flat(white)[indices]), _SURE, (0, 1))[piece]
-    return OwnLesions(found, indices, weights, _MISSED * float(weights.sum()))
+        # An edge that rises towards the cortex keeps an island from running on into it.
+        edge = np.minimum(0.45 * peak[piece], _EDGE + 2 * cortex * (1 - inner))
+        body = island[piece] & (values > edge) & (inner > 0.2)
+        sureness[indices[body]] = np.maximum(sureness[indices[body]], weight[piece[body]])
+    indices = np.flatnonzero(sureness)
+    weights = sureness[indices]
+    mask = scatter(excess.shape, indices, np.ones(1, bool))
+    load_mm3, count = float(weights.sum()), _count(mask, indices, weights)
+    return OwnLesions(mask, indices, weights, _MISSED * load_mm3, _UNCOUNTED * count)
 
 
-def _pieces(shape: tuple[int, ...], indices: Array) -> Array:
-    mask = scatter(shape, indices, np.ones(1, bool))
-    return flat(label(mask, 6)[0])[indices].astype(np.intp)
-
-
-def _means(piece: Array, values: Array) -> Array:
-    return np.bincount(piece, values, 1) / np.maximum(np.bincount(piece, minlength=1), 1)
+def _count(mask: Array, indices: Array, weights: Array) -> float:
+    piece = pieces(mask.shape, indices, 26)
+    sizes = np.bincount(piece)
+    return float((np.bincount(piece, weights) / sizes)[sizes >= COUNTED_MM3].sum())

@@ -10,19 +10,19 @@ from itertools import product
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging import Array
-from bidsgate.imaging.morphology import label
-from bidsgate.transforms.virtual.fields import flat, scatter
+from bidsgate.imaging import Array, Image
+from bidsgate.transforms.virtual.fields import flat, pieces, scatter, voxel_means, voxels_of
 from bidsgate.transforms.virtual.host import Host
 from bidsgate.transforms.virtual.library import LesionMap
 
-TEMPLATE_ML = 1887.0
-_TOLERANCE = 0.08  # of the load
-_CANDIDATES = 4  # the first map is one of so many with the nearest loads
-_MOST_MAPS = 6
+_TEMPLATE_ML = 1887.0
+_TOLERANCE = 0.1  # of the load
+_MOST_MAPS = 7
+_CANDIDATES = 3  # the main map is one of so many that are most like the scan
 _SHIFT_MM = 6  # about the error with which two brains' folds are matched
 _SHIFT_COST = 0.04  # the share of a lesion that must gain room, for each millimetre
 _PROBES = 64
+_CRUMB_MM3 = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,29 +42,15 @@ def draw(
 
     Successive values of `turn` take the likeliest patients in turn.
     """
-    mask = np.zeros(host.allowed.shape, bool, order="F")
-    total, used = 0, []
-    scale = host.anatomy.brain_volume_ml / TEMPLATE_ML
-    for each in _in_order(library, load_mm3 / scale, turn):
-        mirrored, before = bool(rng.integers(2)), total
-        lesions = _carried(host, each, mirrored)
-        order = rng.permutation(len(lesions))
-        if not used:
-            # A confluent lesion is what makes the patient, so it does not wait for its turn.
-            order = order[np.argsort([len(lesions[i]) < load_mm3 / 5 for i in order], stable=True)]
-        for index in order:
-            voxels = _fitted(host, lesions[index])
-            added = np.count_nonzero(~flat(mask)[voxels])
-            if total + added <= (1 + _TOLERANCE) * load_mm3:
-                flat(mask)[voxels] = True
-                total += added
-            if total >= load_mm3:
-                break
-        if total > before:
-            used.append(each.name + " (mirrored)" * mirrored)
-        if total >= (1 - _TOLERANCE) * load_mm3:
-            break
-    if not total:
+    maps, seed = _in_order(host, library, load_mm3, turn), int(rng.integers(2**63))
+    mask, used = _filled(host, maps, load_mm3, np.random.default_rng(seed))
+    mask, shown_mm3 = _shown(host, mask)
+    if shown_mm3 < (1 - _TOLERANCE) * load_mm3 and host.scan.primary.grid.spacing_mm.max() > 1.2:
+        # The load is that of the truth, and thick slices lose some of each lesion.
+        more_mm3 = load_mm3 * min(load_mm3 / max(shown_mm3, 1), 2)
+        mask, used = _filled(host, maps, more_mm3, np.random.default_rng(seed))
+        mask, shown_mm3 = _shown(host, mask)
+    if not shown_mm3:
         raise DataError(
             f"no lesion of the library fits in the white matter at a load of {load_mm3 / 1000:.3g} "
             "ml; check --lesion-load, --lesion-library and any masks"
@@ -72,20 +58,71 @@ def draw(
     return Plan(mask, used, int(rng.integers(2**63)))
 
 
-def _in_order(library: Sequence[LesionMap], volume_mm3: float, turn: int) -> list[LesionMap]:
-    """The maps whose volumes are nearest, after the one of those whose turn it is."""
-    nearest = sorted(library, key=lambda each: abs(np.log(each.volume_mm3 / volume_mm3)))
-    return [nearest.pop(turn % min(_CANDIDATES, len(nearest))), *nearest][:_MOST_MAPS]
+def _in_order(
+    host: Host, library: Sequence[LesionMap], load_mm3: float, turn: int
+) -> list[LesionMap]:
+    """The maps that are most like the scan, after the one of those whose turn it is."""
+    scale = host.anatomy.brain_volume_ml / _TEMPLATE_ML
+
+    def apart(each: LesionMap) -> float:
+        return abs(float(np.log(scale * each.volume_mm3 / load_mm3)))
+
+    maps = sorted(library, key=apart)[:_MOST_MAPS]
+    if abs(np.log(max(host.own.load_mm3, 1) / load_mm3)) < 0.5:
+        # One load can be five lesions or three hundred, and lesion F1 depends on which.
+        maps.sort(key=lambda m: apart(m) + abs(np.log((m.count + 5) / (host.own.count + 5))))
+    return [maps.pop(turn % min(_CANDIDATES, len(maps))), *maps]
+
+
+def _filled(
+    host: Host, maps: Sequence[LesionMap], load_mm3: float, rng: np.random.Generator
+) -> tuple[Array, list[str]]:
+    mask = np.zeros(host.allowed.shape, bool, order="F")
+    total, most = 0, (1 + _TOLERANCE) * load_mm3
+    used: list[str] = []
+    for each in maps:
+        mirrored, before = bool(rng.integers(2)), total
+        lesions = _carried(host, each, mirrored)
+        lesions = [lesions[index] for index in rng.permutation(len(lesions))]
+        if used:
+            # Few and large, or the patient would have more small lesions than any real one.
+            lesions = [lesion for lesion in lesions if len(lesion) > (load_mm3 - total) / 30]
+        else:
+            # A confluent lesion is what makes the patient, so it does not wait for its turn.
+            lesions.sort(key=lambda lesion: len(lesion) < load_mm3 / 5)
+            if lesions and len(lesions[0]) > 1.3 * most and each is not maps[-1]:
+                continue
+        for lesion in lesions:
+            voxels = _fitted(host, lesion)
+            added = np.count_nonzero(~flat(mask)[voxels])
+            if total + added <= most:
+                flat(mask)[voxels] = True
+                total += added
+            if used and total >= load_mm3:
+                break
+        if total > before:
+            used.append(each.name + " (mirrored)" * mirrored)
+        if total >= (1 - _TOLERANCE) * load_mm3:
+            break
+    return mask, used
+
+
+def _shown(host: Host, mask: Array) -> tuple[Array, float]:
+    """The lesions that fill half of some voxel of the main image, and their volume there."""
+    grid, primary = host.anatomy.grid, host.scan.primary
+    covered = primary.with_data(voxel_means(Image(mask, grid), primary.grid) >= 0.5)
+    indices = np.flatnonzero(flat(mask))
+    lesion = pieces(mask.shape, indices, 26)
+    seen = np.bincount(lesion, covered.at(grid.to_world(voxels_of(mask.shape, indices).T))) > 0
+    volume_mm3 = np.count_nonzero(covered.data) * primary.grid.voxel_mm3
+    return scatter(mask.shape, indices, seen[lesion]), volume_mm3
 
 
 def _carried(host: Host, lesion_map: LesionMap, mirrored: bool) -> list[Array]:
     """Each lesion's voxels, where the template's fit puts them."""
     indices = host.inner[lesion_map.holds(host.inner_mni_mm, mirrored)]
-    if not indices.size:
-        return []
-    mask = scatter(host.allowed.shape, indices, np.ones(1, bool))
-    lesion = flat(label(mask, 26)[0])[indices]
-    return np.split(indices[lesion.argsort(stable=True)], np.cumsum(np.bincount(lesion)[1:-1]))
+    lesion = pieces(host.allowed.shape, indices, 26)
+    return np.split(indices[lesion.argsort(kind="stable")], np.cumsum(np.bincount(lesion)))[:-1]
 
 
 def _fitted(host: Host, voxels: Array) -> Array:
@@ -95,7 +132,12 @@ def _fitted(host: Host, voxels: Array) -> Array:
     room = allowed.take(probes + steps[:, None], mode="clip").mean(axis=1)
     moved = voxels + steps[(room - costs).argmax()]
     kept = moved[allowed.take(moved, mode="clip")]
-    return kept if 2 * len(kept) >= len(voxels) else kept[:0]
+    if 2 * len(kept) <= len(voxels):
+        return kept[:0]
+    # Carrying and cutting break crumbs off a lesion, which must not count as lesions.
+    piece = pieces(host.allowed.shape, kept, 6)
+    sizes = np.bincount(piece)
+    return kept[sizes[piece] >= min(sizes.max() / 4, _CRUMB_MM3)]
 
 
 @cache

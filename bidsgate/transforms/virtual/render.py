@@ -11,19 +11,15 @@ from bidsgate.imaging.axis_aligned import Sampler, lattice
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
 from bidsgate.transforms.lesions.render import distinct_grids
-from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means
+from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means, voxels_of
 from bidsgate.transforms.virtual.host import NOISE_SIGMA_MM, Host
 from bidsgate.transforms.virtual.placement import Plan
 
-P = {
-    "edge": 0.55,
-    "halo": 0.12,
-    "small": 0.48,
-    "large": 0.58,
-    "coarse": 0.22,
-    "fine": 0.15,
-    "gain": 1,
-}
+_EDGE_SIGMA_MM = 0.5
+_HALO = 0.12  # of its contrast, beside a large lesion: white matter there is "dirty"
+_TEXTURE = {8.0: 0.14, 2.0: 0.16}  # the SD of the contrast's logarithm, by the distance (mm)
+# A voxel's bulk is the share of lesion nearby: 0.05 in a speck, 0.3 in 200 mm³, and 1 deep inside.
+_CONTRAST = (0.05, 0.3, 0.6), (0.44, 0.58, 0.5)  # on FLAIR by bulk, as a share of white matter
 _BULK_SIGMA_MM = 2.0
 # Each image's change for a unit of the FLAIR's, in a speck and deep in a large lesion.
 _PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
@@ -53,22 +49,23 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
     scan, grid = host.scan, host.anatomy.grid
     mask = plan.mask
     bulk = blurred(mask, _BULK_SIGMA_MM)
-    edge = blurred(mask, P["edge"])
+    edge = blurred(mask, _EDGE_SIGMA_MM)
     indices = np.flatnonzero(flat((bulk > 0.02) | (edge > 0.01)) & flat(host.tissues > 0))
-    voxels = np.array(np.unravel_index(indices, grid.shape, order="F"), np.float32)
+    voxels = voxels_of(grid.shape, indices).astype(np.float32)
     bulk, edge = flat(bulk)[indices], flat(edge)[indices]
-    halo = P["halo"] * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
-    share = np.minimum(edge + halo * (1 - edge) * 2, 1)
-    contrast = np.interp(bulk, (0.05, 0.35), (P["small"], P["large"])).astype(np.float32)
+    halo = _HALO * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
+    share = np.minimum(edge + halo * (1 - edge), 1)
+    contrast = np.interp(bulk, *_CONTRAST).astype(np.float32)
     contrast *= _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed))
-    gain = _gain(host, indices, share * contrast) if P["gain"] else 1.0
+    gain = _gain(host, mask, scatter(grid.shape, indices, share * contrast))
     contrast *= gain
 
     images, labels, unjudged = dict(scan.images), {}, {}
     points_mm = grid.to_world(voxels.T)
+    normal = _NORMAL * ~flat(host.own.mask)[indices]
     for first, modalities in distinct_grids(scan).items():
         target = scan.images[first].grid
-        covered = voxel_means(Image(mask.view(np.uint8), grid), target) >= 0.5
+        covered = voxel_means(Image(mask, grid), target) >= 0.5
         numbered = _numbered(Image(covered, target))
         for name in modalities:
             image, level = scan.images[name], host.levels[name]
@@ -76,7 +73,7 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
             full = np.maximum(contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]), -_DARKEST)
             # What is already as a lesion is, as the scan's own are, is not changed twice.
             there = np.sign(full) * ((image.at(points_mm) - level.zero) / level_at - 1)
-            room = np.clip(1 - (there - _NORMAL) / np.abs(full), 0, 1)
+            room = np.clip(1 - (there - normal) / np.abs(full), 0, 1)
             step = scatter(grid.shape, indices, np.float32(share * full * room * level_at))
             change = voxel_means(Image(step, grid), target)
             changed = np.flatnonzero(flat(change))
@@ -103,7 +100,7 @@ def _numbered(mask: Image) -> Array:
 def _texture(shape: tuple[int, ...], voxels: Array, rng: np.random.Generator) -> Array:
     """Log-normal factors: from one lesion to the next, and within a lesion."""
     total = np.zeros(voxels.shape[1], np.float32)
-    for spacing_mm, spread in ((8.0, P["coarse"]), (2.0, P["fine"])):
+    for spacing_mm, spread in _TEXTURE.items():
         nodes = lattice(np.array(shape) // spacing_mm + 2, spacing_mm)
         noise = rng.standard_normal(nodes.shape[::-1], np.float32).T
         # Trilinear interpolation leaves (2/3)³ of the variance.
@@ -111,19 +108,23 @@ def _texture(shape: tuple[int, ...], voxels: Array, rng: np.random.Generator) ->
     return np.exp(np.clip(total, -0.7, 0.7))
 
 
-def _gain(host: Host, indices: Array, excess: Array) -> float:
+def _gain(host: Host, mask: Array, excess: Array) -> float:
     """The factor that makes the new lesions as bright as the scan's own, as far as it has any."""
     own = flat(host.excess)[host.own.indices]
     weights = host.own.weights * (own > _VISIBLE)
     if host.scan.primary_modality != "FLAIR" or not weights.any():
         return 1.0
-    wanted = np.quantile(own, 0.8, weights=weights, method="inverted_cdf")
-    # As the scan's own were seen: through its voxels, and smoothed against noise.
+    # As the scan's own were seen: through its voxels, smoothed against noise, and with its noise.
     steps = host.anatomy.grid.inverse[:3, :3] @ host.scan.primary.grid.affine[:3, :3]
     sigma_mm = np.sqrt(NOISE_SIGMA_MM**2 + np.maximum((steps**2).sum(axis=1) - 1, 0) / 4)
-    seen = flat(blurred(scatter(host.excess.shape, indices, excess), sigma_mm))[indices]
-    gains = np.geomspace(*_GAINS, 24)
-    seen = seen[seen > _VISIBLE / gains[-1]]
-    got = [np.quantile(np.r_[_VISIBLE, g * seen[g * seen > _VISIBLE]], 0.8) for g in gains]
-    gain = np.interp(wanted, np.maximum.accumulate(got), gains)
+    new = np.flatnonzero(flat(mask & ~host.own.mask))
+    seen, before = flat(blurred(excess, sigma_mm))[new], flat(host.excess)[new]
+    # Brighter islands are surer, so the weights are softened, or the faint would not be heard.
+    wanted = np.average(own, weights=np.sqrt(weights))
+    gains = np.geomspace(*_GAINS, 12)
+    means = []
+    for gain in gains:
+        after = np.maximum(before, np.minimum(before, _NORMAL) + gain * seen)
+        means.append(np.append(after[after > _VISIBLE], _VISIBLE).mean())
+    gain = np.interp(wanted, np.maximum.accumulate(means), gains)
     return float(gain ** (weights.sum() / (weights.sum() + _TRUSTED_MM3)))
