@@ -14,8 +14,8 @@ from bidsgate.imaging import Array, Image
 from bidsgate.injection.cases import library_files, library_inputs
 from bidsgate.metrics import Region, label, score_protocol
 from bidsgate.settings.virtual import LEAST_LOAD_ML, VirtualTruthSettings
-from bidsgate.storage.images import read_values
 from bidsgate.storage.layout import ScanFiles
+from bidsgate.storage.segmentations import read_segmentation
 from bidsgate.transforms import virtual
 from bidsgate.transforms.virtual import Host, LesionMap, VirtualPatient
 
@@ -51,8 +51,7 @@ def virtual_patient(
 def _library(masks: tuple[tuple[str, Path], ...]) -> list[LesionMap]:
     maps = []
     for sha256, path in masks:
-        image = read_values(path)
-        each = LesionMap.of(sha256[:12], image.with_data(image.data >= 0.5))
+        each = LesionMap.of(sha256[:12], read_segmentation(path, option="lesion_library").marked)
         if each.indices.size and not each.in_mni_space:
             raise DataError(
                 f"{path}: its lesions are not in the white matter of MNI space, as virtual "

@@ -79,7 +79,7 @@ def _write_case(
         own_load_ml=round(host.own.load_mm3 / 1000, 2),
         requested_load_ml=round(asked_mm3 / 1000, 2),
         load_source=_load_source(host, settings),
-        contrast_gain=round(patient.gain, 3),
+        contrast_gains=patient.gains,
         grids=grids,
         lesions=lesions,
     )

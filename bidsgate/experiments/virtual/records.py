@@ -42,8 +42,8 @@ class VirtualTruth(Document):
     """Of the scan's own lesions: an estimate, or the volume of `--lesion-mask`."""
     requested_load_ml: float
     load_source: LoadSource
-    contrast_gain: float
-    """The lesions' contrast over the usual, after matching it to the scan's own lesions."""
+    contrast_gains: dict[str, float]
+    """By modality, the contrast over the usual, after matching it to the scan's own lesions."""
     grids: dict[str, str]
     """By modality, what ends the `desc` of the labels and of the unjudged zone on its grid."""
     lesions: dict[str, list[VirtualLesion]]

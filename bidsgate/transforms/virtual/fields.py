@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging import Array, Box, Grid, Image
 from bidsgate.imaging.axis_aligned import Regridder, lattice
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
@@ -49,20 +49,25 @@ def pieces(shape: tuple[int, ...], indices: Array, connectivity: Literal[6, 26])
 def voxel_means(field: Image, grid: Grid) -> Array:
     """A field's mean over each voxel of a grid, as a scanner's thick slices would show it."""
     means = np.zeros(grid.shape, np.float32, order="F")
+    box, within = voxel_means_in_box(field, grid)
+    means[box] = within
+    return means
+
+
+def voxel_means_in_box(field: Image, grid: Grid) -> tuple[Box, Array]:
+    """The same, for a box of the grid outside which all are zero."""
     part = field.crop(bounding_box(field.data != 0, 1))
     box = grid.box_around(part.grid.corners_mm)
     target = grid.crop(box)
     if not (part.grid.size and target.size):
-        return means
+        return box, np.zeros(target.shape, np.float32)
     turned = part.reordered_like(grid)
     start = np.rint(grid.to_voxels(turned.grid.affine[:3, 3])).astype(int)
     same = tuple(slice(max(a, 0), a + n) for a, n in zip(start, turned.grid.shape, strict=True))
     if turned.grid.matches(grid.crop(same)):
-        means[same] = turned.data
-        return means
+        return same, turned.data
     counts = np.maximum(np.rint(grid.spacing_mm), 1).astype(int)
     within = lattice(counts * target.shape, 1 / counts, 0.5 / counts - 0.5)
     samples = resample(part, within.moved(target.affine)).data
     shape = np.column_stack([counts, target.shape]).ravel()
-    means[box] = samples.reshape(shape, order="F").mean(axis=(0, 2, 4))
-    return means
+    return box, samples.reshape(shape, order="F").mean(axis=(0, 2, 4))

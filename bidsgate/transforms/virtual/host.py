@@ -7,27 +7,28 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bidsgate.imaging import Array, Image, Scan
-from bidsgate.imaging.axis_aligned import Regridder, lattice, respaced
+from bidsgate.imaging import Array, Grid, Image, Scan
+from bidsgate.imaging.axis_aligned import Regridder, Sampler, lattice, respaced
 from bidsgate.imaging.filters import masked_mean
 from bidsgate.imaging.intensity import as_magnitude
 from bidsgate.imaging.morphology import dilate
 from bidsgate.imaging.resample import resample
 from bidsgate.transforms.lesions.render import distinct_grids
-from bidsgate.transforms.virtual.fields import blurred, flat, voxel_means
-from bidsgate.transforms.virtual.own_lesions import OwnLesions, find_own_lesions
+from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means, voxels_of
+from bidsgate.transforms.virtual.own_lesions import MARGIN_MM, OwnLesions, find_own_lesions
 
 if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
 
 PLACES = ("deep", "juxtacortical", "periventricular", "infratentorial")
 NOISE_SIGMA_MM = 0.6
-MARGIN_MM = 1.5  # of the unjudged zone
 _FIT_SIGMA_MM = 2.0  # about the error of the template's fit
 _PLACE_MM = 3.0  # a lesion this near to the ventricles or the cortex is named after them
 _RIM_MM = 3.0  # no lesion lies this near to the brain's edge
 # Shares of white matter's level: under the first it is fluid, and between the others it is normal.
 _LIMITS = {"FLAIR": (0.7, 0.82, 1.12), "T1w": (0.45, 0.88, 1.18)}
+_FADE = 6.0  # so that an island fades wholly, with its blurred edge
+_LEFT = 0.03  # about the noise that smoothing leaves
 _EVERY_OTHER = (slice(None, None, 2),) * 3
 
 
@@ -37,6 +38,25 @@ class Level:
 
     zero: float
     white: Image
+
+    def measure(self, image: Image, grid: Grid, voxels: Array) -> tuple[Array, Array]:
+        """At voxels (3×N) of the host's grid: the level, and the image's excess as its share."""
+        white, points_mm = (
+            Sampler(self.white.grid, voxels)(self.white.data),
+            grid.to_world(voxels.T),
+        )
+        excess = (image.at(points_mm) - self.zero) / white - 1
+        return white, excess * image.grid.contains(points_mm)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnChange:
+    """What the scan's own lesions add to one image, in its units, at voxels of the host's grid."""
+
+    indices: Array
+    excess: Array
+    mean: float
+    """Over the lesions, as a share of white matter's level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +69,8 @@ class Host:
     excess: Array
     """How much brighter than white matter the FLAIR is (or, without one, darker the T1w)."""
     own: OwnLesions
+    own_changes: dict[str, OwnChange]
+    """Empty without a FLAIR, since a T1w alone shows lesions too poorly."""
     unjudged: dict[str, Array]
     """On each of the scan's distinct grids."""
     allowed: Array
@@ -85,13 +107,13 @@ def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) 
 
     if lesion_mask is None:
         own = find_own_lesions(excess, white, ventricles)
+        zone = Image(own.with_margin(), grid)
     else:
-        volume_mm3 = np.count_nonzero(lesion_mask.data) * lesion_mask.grid.voxel_mm3
+        given = lesion_mask.grid
+        volume_mm3 = np.count_nonzero(lesion_mask.data) * given.voxel_mm3
         own = OwnLesions.given(voxel_means(lesion_mask, grid) >= 0.5, volume_mm3)
-    unjudged = {
-        first: _zone(lesion_mask or Image(own.mask, grid), scan.images[first])
-        for first in distinct_grids(scan)
-    }
+        zone = lesion_mask.with_data(dilate(lesion_mask.data, MARGIN_MM, given.spacing_mm))
+    unjudged = {first: _on(zone, scan.images[first].grid) for first in distinct_grids(scan)}
 
     cortex, deep = anatomy.cortex.data & ~own.mask, anatomy.depth_mm.data > _RIM_MM
     allowed = dilate(anatomy.white_matter.data, 1.0) | own.mask
@@ -103,19 +125,51 @@ def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) 
     places = dilate(cortex, _PLACE_MM).astype(np.uint8)
     places[dilate(anatomy.ventricles.data & fluid, _PLACE_MM)] = 2
     places[anatomy.infratentorial.data] = 3
+    changes = _own_changes(scan, grid, levels, own, brain & ~fluid) if modality == "FLAIR" else {}
     mni_mm = _in_mni(anatomy, inner)
     return Host(
-        scan, anatomy, levels, excess, own, unjudged, allowed, inner, mni_mm, tissues, places
+        scan,
+        anatomy,
+        levels,
+        excess,
+        own,
+        changes,
+        unjudged,
+        allowed,
+        inner,
+        mni_mm,
+        tissues,
+        places,
     )
 
 
-def _zone(lesions: Image, image: Image) -> Array:
-    """Lesions and their margin on an image's grid."""
-    same = lesions.on_voxels_of(image.grid)
-    if same is not None:
-        return dilate(same.data, MARGIN_MM, image.grid.spacing_mm)
-    grown = lesions.with_data(dilate(lesions.data, MARGIN_MM, lesions.grid.spacing_mm))
-    return voxel_means(grown, image.grid) > 0.25
+def _on(zone: Image, grid: Grid) -> Array:
+    same = zone.on_voxels_of(grid)
+    return voxel_means(zone, grid) > 0.25 if same is None else same.data
+
+
+def _own_changes(
+    scan: Scan, grid: Grid, levels: dict[str, Level], own: OwnLesions, tissue: Array
+) -> dict[str, OwnChange]:
+    """Smoothed, so that taking them away leaves the noise; and less of those that are in doubt."""
+    sure = scatter(grid.shape, own.indices, own.weights.astype(np.float32))
+    near = blurred(sure, 1.0)
+    indices = np.flatnonzero(flat((near > 0.01) & tissue))
+    voxels = voxels_of(grid.shape, indices).astype(np.float32)
+    share = np.minimum(flat(near)[indices] * _FADE, 1) * (flat(near)[indices] > 0.03)
+    sure = flat(sure)[indices]
+
+    def smooth(values: Array) -> Array:
+        return flat(blurred(scatter(grid.shape, indices, values), NOISE_SIGMA_MM))[indices]
+
+    weights, changes = smooth(np.ones(1, bool)), {}
+    for name, image in scan.images.items():
+        white, excess = levels[name].measure(image, grid, voxels)
+        mean = float(excess @ sure / max(sure.sum(), 1))
+        sign = -1 if name == "T1w" else 1
+        excess = np.maximum(sign * smooth(excess.astype(np.float32)) / weights - _LEFT, 0)
+        changes[name] = OwnChange(indices, sign * excess * share * white, mean)
+    return changes
 
 
 def _in_mni(anatomy: Anatomy, indices: Array) -> Array:

@@ -12,10 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.imaging import Array
-from bidsgate.imaging.morphology import label
+from bidsgate.imaging.morphology import dilate, label
 from bidsgate.transforms.virtual.fields import flat, pieces, scatter
 from bidsgate.transforms.virtual.library import COUNTED_MM3
 
+MARGIN_MM = 1.5
+_LARGE_MM3, _LARGE_MARGIN_MM = 500, 1.0  # a large island's edge is surer
+_LEAST_MM3 = 4
 # All of these are shares of white matter's level.
 _THRESHOLDS = (0.1, 0.14, 0.19, 0.24, 0.3, 0.37, 0.45, 0.55, 0.7)
 _LEAST_RISE = 0.02  # of an island's mean above the threshold, amid white matter: more than noise
@@ -41,6 +44,11 @@ class OwnLesions:
         indices = np.flatnonzero(flat(mask))
         weights = np.ones(len(indices))
         return cls(mask, indices, weights, volume_mm3, _count(mask, indices, weights))
+
+    def with_margin(self) -> Array:
+        piece = pieces(self.mask.shape, self.indices, 6)
+        small = scatter(self.mask.shape, self.indices, np.bincount(piece)[piece] < _LARGE_MM3)
+        return dilate(small, MARGIN_MM) | dilate(self.mask, _LARGE_MARGIN_MM)
 
 
 def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesions:
@@ -83,6 +91,8 @@ def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesio
         body = island[piece] & (values > edge) & (inner > 0.2)
         sureness[indices[body]] = np.maximum(sureness[indices[body]], weight[piece[body]])
     indices = np.flatnonzero(sureness)
+    piece = pieces(excess.shape, indices, 6)
+    indices = indices[np.bincount(piece)[piece] >= _LEAST_MM3]
     weights = sureness[indices]
     mask = scatter(excess.shape, indices, np.ones(1, bool))
     load_mm3, count = float(weights.sum()), _count(mask, indices, weights)

@@ -1,4 +1,8 @@
-"""Painting a plan's lesions into every image of a scan, each on its own grid."""
+"""Painting a plan's lesions into every image of a scan, each on its own grid.
+
+The scan's own lesions are faded first, so that a tool which adapts to the whole image sees the
+load that is stated, and not twice that. What is left of them lies in the unjudged zone.
+"""
 
 from __future__ import annotations
 
@@ -11,23 +15,31 @@ from bidsgate.imaging.axis_aligned import Sampler, lattice
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
 from bidsgate.transforms.lesions.render import distinct_grids
-from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means, voxels_of
+from bidsgate.transforms.virtual.fields import (
+    blurred,
+    flat,
+    scatter,
+    voxel_means,
+    voxel_means_in_box,
+    voxels_of,
+)
 from bidsgate.transforms.virtual.host import NOISE_SIGMA_MM, Host
 from bidsgate.transforms.virtual.placement import Plan
 
-_EDGE_SIGMA_MM = 0.5
+# How real lesions look, from the expert masks of two patients (Lesjak et al.). A voxel's bulk is
+# the share of lesion nearby: 0.05 in a speck, 0.3 in one of 200 mm³, and 1 deep in a large one.
+_BULK_SIGMA_MM, _EDGE_SIGMA_MM = 2.0, 0.5
+_CONTRAST = (0.05, 0.3, 0.6), (0.44, 0.58, 0.5)  # on FLAIR by bulk, as a share of white matter
+# Each image's change for a unit of the FLAIR's, at a bulk of 0 and of 1. The PDw's is a guess.
+_PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
 _HALO = 0.12  # of its contrast, beside a large lesion: white matter there is "dirty"
 _TEXTURE = {8.0: 0.14, 2.0: 0.16}  # the SD of the contrast's logarithm, by the distance (mm)
-# A voxel's bulk is the share of lesion nearby: 0.05 in a speck, 0.3 in 200 mm³, and 1 deep inside.
-_CONTRAST = (0.05, 0.3, 0.6), (0.44, 0.58, 0.5)  # on FLAIR by bulk, as a share of white matter
-_BULK_SIGMA_MM = 2.0
-# Each image's change for a unit of the FLAIR's, in a speck and deep in a large lesion.
-_PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
 _DARKEST = 0.75
-_NORMAL = 0.1  # white matter varies by this much; beyond it, a lesion is already partly there
+
+_NORMAL = 0.1  # white matter varies by this much; beyond it, tissue is already like a lesion
 _VISIBLE = 0.2
 _TRUSTED_MM3 = 500  # own lesions of this volume count as much as the usual contrast
-_GAINS = (0.6, 1.8)
+_GAINS = (0.5, 2.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,52 +52,57 @@ class VirtualPatient:
     unjudged: dict[str, Image]
     """Where the scan may have lesions of its own; never where `labels` is set."""
     maps: list[str]
-    gain: float
-    """The lesions' contrast, over the usual."""
+    gains: dict[str, float]
+    """The lesions' contrast in each image, over the usual."""
 
 
 def apply(host: Host, plan: Plan) -> VirtualPatient:
-    """Every voxel more than a few millimetres from the lesions keeps its value exactly."""
+    """Voxels keep their values exactly, but for those near the lesions or in the unjudged zone."""
     scan, grid = host.scan, host.anatomy.grid
-    mask = plan.mask
-    bulk = blurred(mask, _BULK_SIGMA_MM)
-    edge = blurred(mask, _EDGE_SIGMA_MM)
-    indices = np.flatnonzero(flat((bulk > 0.02) | (edge > 0.01)) & flat(host.tissues > 0))
+    bulk, edge = blurred(plan.mask, _BULK_SIGMA_MM), blurred(plan.mask, _EDGE_SIGMA_MM)
+    indices = np.flatnonzero(flat(((bulk > 0.02) | (edge > 0.01)) & (host.tissues > 0)))
     voxels = voxels_of(grid.shape, indices).astype(np.float32)
     bulk, edge = flat(bulk)[indices], flat(edge)[indices]
-    halo = _HALO * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
-    share = np.minimum(edge + halo * (1 - edge), 1)
-    contrast = np.interp(bulk, *_CONTRAST).astype(np.float32)
+    share = edge + (1 - edge) * _HALO * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
+    contrast = np.interp(bulk, *_CONTRAST)
     contrast *= _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed))
-    gain = _gain(host, mask, scatter(grid.shape, indices, share * contrast))
-    contrast *= gain
+    usual = {name: contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]) for name in scan.images}
+    gains = _gains(host, plan.mask, indices, {name: share * each for name, each in usual.items()})
 
-    images, labels, unjudged = dict(scan.images), {}, {}
-    points_mm = grid.to_world(voxels.T)
-    normal = _NORMAL * ~flat(host.own.mask)[indices]
+    images, labels, unjudged = {}, {}, {}
     for first, modalities in distinct_grids(scan).items():
         target = scan.images[first].grid
-        covered = voxel_means(Image(mask, grid), target) >= 0.5
-        numbered = _numbered(Image(covered, target))
+        covered = voxel_means(Image(plan.mask, grid), target) >= 0.5
+        numbered, zone = _numbered(Image(covered, target)), host.unjudged[first] & ~covered
         for name in modalities:
             image, level = scan.images[name], host.levels[name]
-            level_at = Sampler(level.white.grid, voxels)(level.white.data)
-            full = np.maximum(contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]), -_DARKEST)
-            # What is already as a lesion is, as the scan's own are, is not changed twice.
-            there = np.sign(full) * ((image.at(points_mm) - level.zero) / level_at - 1)
-            room = np.clip(1 - (there - normal) / np.abs(full), 0, 1)
-            step = scatter(grid.shape, indices, np.float32(share * full * room * level_at))
-            change = voxel_means(Image(step, grid), target)
-            changed = np.flatnonzero(flat(change))
             data = np.array(image.data, np.float32, order="F")
-            before = flat(data)[changed]
-            # A magnitude image has no negative values for a dark lesion to reach.
-            least = np.minimum(before, level.zero)
-            flat(data)[changed] = np.maximum(before + flat(change)[changed], least)
             images[name] = image.with_data(data)
-            labels[name] = image.with_data(numbered)
-            unjudged[name] = image.with_data(host.unjudged[first] & ~covered)
-    return VirtualPatient(Scan(images), labels, unjudged, plan.maps, gain)
+            if name in host.own_changes:
+                own = host.own_changes[name]
+                _add(images[name], host, own.indices, -own.excess, level.zero, host.unjudged[first])
+            white, there = level.measure(images[name], grid, voxels)
+            full = np.maximum(gains[name] * usual[name], -_DARKEST)
+            # What is already as a lesion is, as the ventricles' lining is, is not changed twice.
+            room = np.clip(1 - (np.sign(full) * there - _NORMAL) / np.abs(full), 0, 1)
+            _add(images[name], host, indices, share * full * room * white, level.zero)
+            labels[name], unjudged[name] = image.with_data(numbered), image.with_data(zone)
+    made = scan.map(lambda name, _: images[name])
+    return VirtualPatient(made, labels, unjudged, plan.maps, gains)
+
+
+def _add(
+    image: Image, host: Host, indices: Array, steps: Array, zero: float, within: Array | None = None
+) -> None:
+    """Add values at voxels of the host's grid to an image, in place, as its voxels show them."""
+    grid = host.anatomy.grid
+    field = Image(scatter(grid.shape, indices, steps.astype(np.float32)), grid)
+    box, means = voxel_means_in_box(field, image.grid)
+    changed = means != 0 if within is None else (means != 0) & within[box]
+    part, changed = image.data[box].T, changed.T
+    before = part[changed]
+    # A magnitude image has no values below zero for a dark lesion to reach.
+    part[changed] = np.maximum(before + means.T[changed], np.minimum(before, zero))
 
 
 def _numbered(mask: Image) -> Array:
@@ -108,23 +125,32 @@ def _texture(shape: tuple[int, ...], voxels: Array, rng: np.random.Generator) ->
     return np.exp(np.clip(total, -0.7, 0.7))
 
 
-def _gain(host: Host, mask: Array, excess: Array) -> float:
-    """The factor that makes the new lesions as bright as the scan's own, as far as it has any."""
+def _gains(host: Host, mask: Array, indices: Array, usual: dict[str, Array]) -> dict[str, float]:
+    """The factors that make the new lesions look like the scan's own, as far as it has any."""
     own = flat(host.excess)[host.own.indices]
     weights = host.own.weights * (own > _VISIBLE)
-    if host.scan.primary_modality != "FLAIR" or not weights.any():
-        return 1.0
+    if "FLAIR" not in usual or not weights.any():
+        return dict.fromkeys(usual, 1.0)
+    trust = weights.sum() / (weights.sum() + _TRUSTED_MM3)
+    # Brighter islands are surer, so the weights are softened, or the faint would not be heard.
+    wanted = np.average(own, weights=np.sqrt(weights))
     # As the scan's own were seen: through its voxels, smoothed against noise, and with its noise.
     steps = host.anatomy.grid.inverse[:3, :3] @ host.scan.primary.grid.affine[:3, :3]
     sigma_mm = np.sqrt(NOISE_SIGMA_MM**2 + np.maximum((steps**2).sum(axis=1) - 1, 0) / 4)
+    field = scatter(mask.shape, indices, usual["FLAIR"].astype(np.float32))
     new = np.flatnonzero(flat(mask & ~host.own.mask))
-    seen, before = flat(blurred(excess, sigma_mm))[new], flat(host.excess)[new]
-    # Brighter islands are surer, so the weights are softened, or the faint would not be heard.
-    wanted = np.average(own, weights=np.sqrt(weights))
-    gains = np.geomspace(*_GAINS, 12)
-    means = []
-    for gain in gains:
+    seen, before = flat(blurred(field, sigma_mm))[new], flat(host.excess)[new]
+    tried, means = np.geomspace(*_GAINS, 14), []
+    for gain in tried:
         after = np.maximum(before, np.minimum(before, _NORMAL) + gain * seen)
         means.append(np.append(after[after > _VISIBLE], _VISIBLE).mean())
-    gain = np.interp(wanted, np.maximum.accumulate(means), gains)
-    return float(gain ** (weights.sum() / (weights.sum() + _TRUSTED_MM3)))
+    flair = float(np.interp(wanted, np.maximum.accumulate(means), tried))
+
+    # The other images follow by how much the own lesions change them, for a unit of the FLAIR's.
+    inside, changes = flat(mask)[indices], host.own_changes
+    gains = {}
+    for name, each in usual.items():
+        real = changes[name].mean / max(changes["FLAIR"].mean, _NORMAL)
+        ratio = 1 if name == "FLAIR" else real * usual["FLAIR"][inside].sum() / each[inside].sum()
+        gains[name] = round(float(np.clip(flair * ratio, 0.2, 3) ** trust), 3)
+    return gains
