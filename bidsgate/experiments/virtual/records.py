@@ -126,8 +126,8 @@ class VirtualEvidence(VirtualFigures, Evidence):
     """`evidence.virtual` of a segcard. Recall and precision pool lesions; the rest are means."""
 
     cases: int
-    lesions: int
-    found: int
+    true_lesions: int
+    found_lesions: int
     false_lesions_per_scan: float
     false_volume_mm3_per_scan: float
     by_size: dict[str, Recall]

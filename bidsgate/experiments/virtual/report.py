@@ -61,7 +61,7 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     of = f"mean of {counted(total.scans, 'scan')}, at a load of {_loads(scores)}"
     yield headline(total, "dice", "Virtual Dice", of)
     yield headline(total, "lesion_f1", "Virtual lesion F1", of)
-    found = f"{total.found:,} of {counted(total.lesions, 'lesion')}"
+    found = f"{total.found_lesions:,} of {counted(total.true_lesions, 'lesion')}"
     yield headline(total, "lesion_recall", "Lesions found", found, percent=True)
     yield headline(total, "false_lesions_per_scan", "False lesions", "per scan")
 
@@ -286,7 +286,8 @@ SECTION = Section(
         "load_ml": "Lesion load",
         "unjudged_ml": "Unjudged zone",
         "cases": "Virtual patients",
-        "lesions": "Virtual lesions",
+        "true_lesions": "Virtual lesions",
+        "found_lesions": "Lesions found",
         "found": "Lesions found",
         "recall": "Lesion recall",
         "mm3_per_scan": "False volume per scan",

@@ -12,7 +12,7 @@ from bidsgate.imaging.axis_aligned import Regridder, Sampler, lattice, respaced
 from bidsgate.imaging.filters import masked_mean
 from bidsgate.imaging.intensity import as_magnitude
 from bidsgate.imaging.morphology import dilate
-from bidsgate.imaging.resample import resample
+from bidsgate.imaging.resample import resample_like
 from bidsgate.transforms.lesions.render import distinct_grids
 from bidsgate.transforms.virtual.fields import blurred, flat, scatter, voxel_means, voxels_of
 from bidsgate.transforms.virtual.own_lesions import MARGIN_MM, OwnLesions, find_own_lesions
@@ -27,8 +27,10 @@ _PLACE_MM = 3.0  # a lesion this near to the ventricles or the cortex is named a
 _RIM_MM = 3.0  # no lesion lies this near to the brain's edge
 # Shares of white matter's level: under the first it is fluid, and between the others it is normal.
 _LIMITS = {"FLAIR": (0.7, 0.82, 1.12), "T1w": (0.45, 0.88, 1.18)}
+_OFF_CENTRE = 0.003  # so that a tie between two voxels is settled alike in any axis order
 _FADE = 6.0  # so that an island fades wholly, with its blurred edge
 _LEFT = 0.03  # about the noise that smoothing leaves
+_MOST_PER_FLAIR = {"FLAIR": 1.0, "T1w": 1.8, "T2w": 4.0, "PDw": 1.5}
 _EVERY_OTHER = (slice(None, None, 2),) * 3
 
 
@@ -43,7 +45,7 @@ class Level:
         """At voxels (3×N) of the host's grid: the level, and the image's excess as its share."""
         white, points_mm = (
             Sampler(self.white.grid, voxels)(self.white.data),
-            grid.to_world(voxels.T),
+            grid.to_world(voxels.T + _OFF_CENTRE),
         )
         excess = (image.at(points_mm) - self.zero) / white - 1
         return white, excess * image.grid.contains(points_mm)
@@ -91,11 +93,14 @@ def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) 
         blurred(anatomy.template_map(name).data, _FIT_SIGMA_MM)
         for name in ("placeable", "ventricles")
     )
-    magnitudes = scan.map(lambda name, image: as_magnitude(image, name).canonical())
+    magnitudes = scan.map(lambda name, image: as_magnitude(image, name))
     levels = _levels(magnitudes, anatomy, white)
     level = levels[modality].white
-    ratio = resample(magnitudes.primary, grid).data
-    ratio /= Regridder(level.grid, lattice(grid.shape, 1.0))(level.data)
+    main = magnitudes.primary.canonical()
+    main = resample_like(main.crop(main.grid.box_around(grid.corners_mm, -0.01)), grid, "linear")
+    ratio = np.asfortranarray(main.data) / Regridder(level.grid, lattice(grid.shape, 1.0))(
+        level.data
+    )
     smooth = blurred(ratio, NOISE_SIGMA_MM)
     fluid, brain = smooth < _LIMITS[modality][0], anatomy.depth_mm.data > 0
     if modality == "FLAIR":
@@ -125,7 +130,9 @@ def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) 
     places = dilate(cortex, _PLACE_MM).astype(np.uint8)
     places[dilate(anatomy.ventricles.data & fluid, _PLACE_MM)] = 2
     places[anatomy.infratentorial.data] = 3
-    changes = _own_changes(scan, grid, levels, own, brain & ~fluid) if modality == "FLAIR" else {}
+    changes = (
+        _own_changes(scan, grid, levels, own, excess, brain & ~fluid) if modality == "FLAIR" else {}
+    )
     mni_mm = _in_mni(anatomy, inner)
     return Host(
         scan,
@@ -149,7 +156,7 @@ def _on(zone: Image, grid: Grid) -> Array:
 
 
 def _own_changes(
-    scan: Scan, grid: Grid, levels: dict[str, Level], own: OwnLesions, tissue: Array
+    scan: Scan, grid: Grid, levels: dict[str, Level], own: OwnLesions, flair: Array, tissue: Array
 ) -> dict[str, OwnChange]:
     """Smoothed, so that taking them away leaves the noise; and less of those that are in doubt."""
     sure = scatter(grid.shape, own.indices, own.weights.astype(np.float32))
@@ -157,7 +164,7 @@ def _own_changes(
     indices = np.flatnonzero(flat((near > 0.01) & tissue))
     voxels = voxels_of(grid.shape, indices).astype(np.float32)
     share = np.minimum(flat(near)[indices] * _FADE, 1) * (flat(near)[indices] > 0.03)
-    sure = flat(sure)[indices]
+    sure, bright = flat(sure)[indices], np.maximum(flat(flair)[indices], 0)
 
     def smooth(values: Array) -> Array:
         return flat(blurred(scatter(grid.shape, indices, values), NOISE_SIGMA_MM))[indices]
@@ -168,6 +175,8 @@ def _own_changes(
         mean = float(excess @ sure / max(sure.sum(), 1))
         sign = -1 if name == "T1w" else 1
         excess = np.maximum(sign * smooth(excess.astype(np.float32)) / weights - _LEFT, 0)
+        # What the FLAIR does not bear out is fluid or cortex beside the lesion.
+        excess = np.minimum(excess, _MOST_PER_FLAIR[name] * bright)
         changes[name] = OwnChange(indices, sign * excess * share * white, mean)
     return changes
 
@@ -189,7 +198,12 @@ def _levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, Level
     grid = lattice(world.shape, 2.0)
     small = respaced(grid, 4.0)
     wide, narrow = (Regridder(grid, small, sigma_mm) for sigma_mm in (18.0, 6.0))
-    images = {name: resample(each, world).data for name, each in magnitudes.images.items()}
+    indices = np.flatnonzero(flat(white > 0.5))
+    points_mm = world.to_world(voxels_of(world.shape, indices).T + _OFF_CENTRE)
+    images = {
+        name: scatter(world.shape, indices, each.at(points_mm))
+        for name, each in magnitudes.images.items()
+    }
     usual = {name: anatomy.white_level(name) for name in images}
 
     modality = magnitudes.primary_modality

@@ -12,7 +12,7 @@ import numpy as np
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
 from bidsgate.transforms.virtual.fields import flat, pieces, scatter, voxel_means, voxels_of
-from bidsgate.transforms.virtual.host import Host
+from bidsgate.transforms.virtual.host import PLACES, Host
 from bidsgate.transforms.virtual.library import LesionMap
 
 _TEMPLATE_ML = 1887.0
@@ -23,6 +23,8 @@ _SHIFT_MM = 6  # about the error with which two brains' folds are matched
 _SHIFT_COST = 0.04  # the share of a lesion that must gain room, for each millimetre
 _PROBES = 64
 _CRUMB_MM3 = 100
+_LINING_MM3 = 1000
+_BY_VENTRICLE = PLACES.index("periventricular")
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +131,12 @@ def _fitted(host: Host, voxels: Array) -> Array:
     """A lesion, shifted a little to where it has most room, less what then has none."""
     allowed, (steps, costs) = flat(host.allowed), _shifts(host.allowed.shape)
     probes = voxels[:: 1 + len(voxels) // max(_PROBES, int(len(voxels) ** 0.65))]
-    room = allowed.take(probes + steps[:, None], mode="clip").mean(axis=1)
+    tried = probes + steps[:, None]
+    fits = allowed.take(tried, mode="clip")
+    room = fits.mean(axis=1)
+    if len(voxels) > _LINING_MM3:
+        # Or the search for room would push it off the ventricles, which it lined in its patient.
+        room += (fits & (flat(host.places).take(tried, mode="clip") == _BY_VENTRICLE)).mean(axis=1)
     moved = voxels + steps[(room - costs).argmax()]
     kept = moved[allowed.take(moved, mode="clip")]
     if 2 * len(kept) <= len(voxels):

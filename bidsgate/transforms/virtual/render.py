@@ -33,7 +33,7 @@ _CONTRAST = (0.05, 0.3, 0.6), (0.44, 0.58, 0.5)  # on FLAIR by bulk, as a share 
 # Each image's change for a unit of the FLAIR's, at a bulk of 0 and of 1. The PDw's is a guess.
 _PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
 _HALO = 0.12  # of its contrast, beside a large lesion: white matter there is "dirty"
-_TEXTURE = {8.0: 0.14, 2.0: 0.16}  # the SD of the contrast's logarithm, by the distance (mm)
+_TEXTURE = {8.0: 0.16, 2.0: 0.16}  # the SD of the contrast's logarithm, by the distance (mm)
 _DARKEST = 0.75
 
 _NORMAL = 0.1  # white matter varies by this much; beyond it, tissue is already like a lesion
@@ -65,7 +65,10 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
     bulk, edge = flat(bulk)[indices], flat(edge)[indices]
     share = edge + (1 - edge) * _HALO * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
     contrast = np.interp(bulk, *_CONTRAST)
-    contrast *= _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed))
+    # Large lesions are more even inside than at their edges.
+    contrast *= _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed)) ** (
+        1 - bulk / 2
+    )
     usual = {name: contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]) for name in scan.images}
     gains = _gains(host, plan.mask, indices, {name: share * each for name, each in usual.items()})
 
