@@ -26,8 +26,8 @@ from bidsgate.transforms.virtual.library import LesionMap
 TARGET = Path(__file__).resolve().parent.parent / "bidsgate/transforms/virtual/lesion_maps.npz"
 HELD_OUT = ("patient07", "patient19")  # the validation's patients
 SCALE = 1 / 0.86  # the template is this much longer than a usual adult's brain
-# With so much lesion, a tenth of it lies this near to the ventricles.
-LINED_FROM_MM3, LINING_MM = 5000, 2.5
+# With so much lesion, a twentieth of it lies this near to the ventricles.
+LINED_FROM_MM3, LINING_MM = 5000, 1.5
 MOST_SHIFT_MM = 10
 # How far heads differ: two stretches that keep the volume, three angles (rad), three shifts (mm).
 SPREADS = np.array([0.04, 0.04, 0.1, 0.03, 0.03, 1.5, 4, 4])
@@ -85,12 +85,9 @@ def drawn_in(mask: Image) -> Image:
     outward /= np.maximum(np.linalg.norm(outward, axis=0), 0.6)
     # The cortex does not move with the ventricles' wall, so the shift fades with the distance.
     outward *= np.exp(-((away_mm / 20) ** 2))
-    for shift_mm in np.arange(0, MOST_SHIFT_MM, 0.5):
-        inside = mask.at(points_mm + shift_mm * outward.T)
-        if np.percentile(away_mm[inside], 10) <= LINING_MM:
-            break
+    gap_mm = np.percentile(away_mm[mask.data[near]], 5) - LINING_MM
     data = np.zeros_like(mask.data)
-    data[near] = inside
+    data[near] = mask.at(points_mm + np.clip(gap_mm, 0, MOST_SHIFT_MM) * outward.T)
     return mask.with_data(data)
 
 

@@ -1,6 +1,6 @@
-"""Do virtual patients rank and score tools as expert masks do? It needs scikit-learn and matplotlib.
+"""Do virtual patients rank and score tools as expert masks do?
 
-    python -m benchmarks.accuracy.virtual [PLOT.svg]
+Run as `python -m benchmarks.accuracy.virtual [PLOT.svg]`, with scikit-learn and matplotlib.
 """
 
 import sys
@@ -38,7 +38,9 @@ class Patient:
     def read(cls, name, slice_mm, modalities):
         root = DATA / "ms-1mm"
         mask = read_values(root / f"derivatives/expert/{name}/anat/{name}_label-L_mask.nii.gz")
-        images = {each: read_image(root / f"{name}/anat/{name}_{each}.nii.gz") for each in modalities}
+        images = {
+            each: read_image(root / f"{name}/anat/{name}_{each}.nii.gz") for each in modalities
+        }
         box = bounding_box(images["FLAIR"].data, 6)
         scan = Scan({each: thick(image.crop(box), slice_mm) for each, image in images.items()})
         expert = thick(mask.crop(box), slice_mm)
@@ -91,7 +93,9 @@ def measure(slice_mm, modalities):
             truth, zone = expert.with_data(each.labels["FLAIR"].data > 0), each.unjudged["FLAIR"]
             made[-1].append(scores(flair_of(each.scan), models, truth, zone))
             perfect = dice(judged(truth.data | expert.data, zone.data), truth.data)
-            facts.append((truth.data.sum() * slice_mm / 1e3, zone.data.sum() * slice_mm / 1e3, perfect))
+            facts.append(
+                (truth.data.sum() * slice_mm / 1e3, zone.data.sum() * slice_mm / 1e3, perfect)
+            )
         load, zone_ml, perfect = np.transpose(facts)
         print(
             f"  {name}: expert's load {expert.data.sum() * slice_mm / 1e3:.1f} ml, virtual "
@@ -128,7 +132,9 @@ def plot(measured, path):
                 seeds = made[:, which][..., row].mean(1)
                 spread = seeds.mean(0) - seeds.min(0), seeds.max(0) - seeds.mean(0)
                 x = real[which, :, row].mean(0)
-                plane.errorbar(x, seeds.mean(0), np.abs(spread), fmt=marker, ms=3.5, lw=0.7, label=series)
+                plane.errorbar(
+                    x, seeds.mean(0), np.abs(spread), fmt=marker, ms=3.5, lw=0.7, label=series
+                )
             plane.set(title=name, xlabel=f"Expert {title}", xlim=(0, 0.9), ylim=(0, 0.9))
         axes[row, 0].set_ylabel(f"Virtual {title}")
     axes[0, 0].legend(frameon=False, loc="upper left")

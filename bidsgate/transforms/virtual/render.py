@@ -33,7 +33,7 @@ _CONTRAST = (0.05, 0.3, 0.6), (0.44, 0.58, 0.5)  # on FLAIR by bulk, as a share 
 # Each image's change for a unit of the FLAIR's, at a bulk of 0 and of 1. The PDw's is a guess.
 _PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
 _HALO = 0.12  # of its contrast, beside a large lesion: white matter there is "dirty"
-_TEXTURE = {8.0: 0.16, 2.0: 0.16}  # the SD of the contrast's logarithm, by the distance (mm)
+_TEXTURE = {8.0: 0.25, 2.0: 0.14}  # the SD of the contrast's logarithm, by the distance (mm)
 _DARKEST = 0.75
 
 _NORMAL = 0.1  # white matter varies by this much; beyond it, tissue is already like a lesion
