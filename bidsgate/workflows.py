@@ -118,7 +118,8 @@ def score(truth_dir: PathName, experiment: str, options: Options) -> Any:
 
 def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
     """Write `scores_<experiment>.json`, its tables, and `scorecard_<experiment>.html`."""
-    from bidsgate.reports import exports, scorecard
+    from bidsgate.reports import exports
+    from bidsgate.reports.card import scorecard
     from bidsgate.storage.tables import write_table
 
     for kind, table in exports.tables({scores.experiment: scores}).items():
@@ -129,7 +130,7 @@ def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
 
 def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
     from bidsgate.engine.group import read_manifest
-    from bidsgate.reports import subject_page, write_index
+    from bidsgate.reports.pages import subject_page, write_index
     from bidsgate.results.cases import CaseManifest, Gallery
 
     def gallery(record: CaseManifest) -> Gallery | None:

@@ -88,6 +88,8 @@ class Experiment:
     inputs: Inputs = ANATOMICAL
     tool_kinds: Sequence[str] = TOOL_KINDS
     """The kinds of output that it can score. With none, it reads outputs in a way of its own."""
+    expects_lesions: Callable[[Mapping[str, Any]], bool] = lambda settings: False
+    """(a manifest's settings): whether these cases were asked for as a test of lesion masks."""
     default: bool = False
     """Whether it is made without `--experiments`."""
     order: int = 100

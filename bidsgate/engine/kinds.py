@@ -32,9 +32,10 @@ def with_tool_kind(
         readable = [name for name, each in experiments().items() if each.tool_kinds]
         ready = [record for record in records if record.cases and record.experiment in readable]
         ready.sort(key=lambda record: record.experiment not in rest)
-        if kind := _recognised(
-            layout, pipeline, scoring[rest[0]], ready, "lesions" in settled.values()
-        ):
+        of_lesions = "lesions" in settled.values() or any(
+            experiment(record.experiment).expects_lesions(record.settings) for record in ready
+        )
+        if kind := _recognised(layout, pipeline, scoring[rest[0]], ready, of_lesions):
             settled |= dict.fromkeys(rest, kind)
     return {n: replace(s, tool_kind=settled[n]) if n in settled else s for n, s in scoring.items()}
 
