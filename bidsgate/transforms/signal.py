@@ -20,6 +20,7 @@ CUBIC_TERMS = tuple(powers for powers in product(range(4), repeat=3) if sum(powe
 CHUNK_VOXELS = 2**16
 # Interpolation leaves a little undershoot in a magnitude image; a z-scored one has far more.
 _MAX_NEGATIVE_SHARE = 0.1
+_DRAWN_VALUES = 16  # an image of so few was drawn, and has no dark fluid to tell its zero by
 
 
 def in_anatomical_order(image: Image, dtype: DTypeLike = np.float32) -> Image:
@@ -42,8 +43,9 @@ def magnitude_zero(modality: str, image: Image) -> float:
 
     An image on which they would mean nothing is refused.
     """
-    zero = true_zero(image, modality)
-    sample = image.canonical().data[::5, ::5, ::5] - np.float32(zero)
+    sample = image.canonical().data[::5, ::5, ::5]
+    zero = true_zero(image, modality) if np.unique(sample).size > _DRAWN_VALUES else 0.0
+    sample = sample - np.float32(zero)
     positive, negative = (sample.clip(*ends).sum(dtype=float) for ends in ((0, None), (None, 0)))
     if -negative > _MAX_NEGATIVE_SHARE * positive:
         raise DataError(
@@ -60,8 +62,11 @@ def cubic_field(coefficients: Sequence[float], coordinates: Sequence[Array]) -> 
     cube = np.zeros((4, 4, 4))
     cube[tuple(np.transpose(CUBIC_TERMS))] = coefficients
     x, y, z = (np.vander(values, 4, increasing=True) for values in coordinates)
-    rows = np.einsum("ijk,yj,zk->zyi", cube, y, z).astype(np.float32)
-    return (rows @ x.T.astype(np.float32)).T
+    rows = np.einsum("ijk,yj,zk->zyi", cube, y, z)
+    field = np.empty((len(z), len(y), len(x)), np.float32)
+    for plane, own in zip(field, rows, strict=True):
+        plane[:] = own @ x.T  # in float64, so that no BLAS kernel changes the result
+    return field.T
 
 
 def add_rician_noise(values: Array, sigma: float, seed: int) -> Array:

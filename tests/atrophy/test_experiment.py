@@ -307,3 +307,56 @@ def test_on_a_real_head_the_tissue_is_freesurfers_and_ten_per_cent_does_not_fold
     matter = (aseg > 0) & ~np.isin(aseg, (4, 5, 14, 15, 24, 31, 43, 44, 63, 72))
     tissue = array(next(tmp_path.rglob("*_desc-tissue_mask.nii.gz"))) > 0
     assert 2 * np.sum(matter & tissue) / (matter.sum() + tissue.sum()) > 0.9
+
+
+ASEG = """# Title Segmentation Statistics
+# Measure BrainSeg, BrainSegVol, Brain Segmentation Volume, 1.0, mm^3
+# Measure lhCortex, lhCortexVol, Left hemisphere cortical gray matter volume, {0}, mm^3
+# Measure rhCortex, rhCortexVol, Right hemisphere cortical gray matter volume, {0}, mm^3
+# Measure Cortex, CortexVol, Total cortical gray matter volume, {1}, mm^3
+# Measure CerebralWhiteMatter, CerebralWhiteMatterVol, Total cerebral white matter, {2}, mm^3
+# Measure SurfaceHoles, SurfaceHoles, Total number of defect holes, 40, unitless
+# Measure EstimatedTotalIntraCranialVol, eTIV, Estimated Total Intracranial Volume, 1500000, mm^3
+# ColHeaders  Index SegId NVoxels Volume_mm3 StructName normMean
+  1   4  9000  {3}  Left-Lateral-Ventricle  30.0
+  2   8  9000  {4}  Left-Cerebellum-Cortex  60.0
+  3  72     0  0.0  5th-Ventricle  0.0
+  4 251   900  900  CC_Posterior  100.0
+"""
+
+
+def test_aseg_stats_adds_up_each_piece_of_tissue_once(cases, tmp_path):
+    (tmp_path / "sub-01xsham.stats").write_text(ASEG.format(250e3, 500e3, 400e3, 9e3, 100e3))
+    (tmp_path / "sub-01.stats").write_text(ASEG.format(240e3, 480e3, 385e3, 12e3, 95e3))
+    pred = f"{tmp_path}/{{base}}.stats"
+    total = api.score_atrophy(cases, tmp_path / "a", pred=pred).summary
+    added = {key for key, each in total.by_structure.items() if each.in_total}
+    assert added == {"lhcortexvol", "rhcortexvol", "cerebralwhitemattervol", "8"}
+    assert total.recovery_mean == pytest.approx(0.8)  # 1,000 ml became 960
+    assert total.by_structure["4"].measured_change_pct_mean == pytest.approx(100 / 3)
+    assert "sum of CerebralWhiteMatterVol," in (tmp_path / "a/scorecard_atrophy.html").read_text()
+    one = api.score_atrophy(cases, tmp_path / "b", pred=pred, pred_label=8).summary
+    assert one.recovery_mean == pytest.approx(1)
+
+
+def test_synthsegs_volumes_of_all_cases(scored):
+    table = (
+        "subject,total intracranial,left cerebral white matter,left cerebral cortex,csf,ctx-lh-a\n"
+        "sub-01xsham_T1w,1400000,500000,500000,300000,20000\n"
+        "sub-01_T1w,1400000,470000,490000,340000,10000\n"
+    )
+    assert scored(table).summary.measured_change_pct_mean == pytest.approx(-4)
+    assert scored(table, measures="mask").summary.abs_error_pct_mean == pytest.approx(0, abs=0.01)
+    named = scored(table, pred_column="Left-Cerebral-Cortex").summary
+    assert named.measured_change_pct_mean == pytest.approx(-2)
+
+
+def test_columns_that_are_not_the_brain_are_not_added_up(scored):
+    table = "subject,left hippocampus,right hippocampus\n01xsham,4000,4000\n01,3800,3800\n"
+    assert "--pred-column" in scored(table).failures[0].reason
+    assert "has no structure amygdala" in scored(table, pred_column="amygdala").failures[0].reason
+
+
+def test_summary_rows_are_no_subjects(scored):
+    total = scored(f"{HEADER}sub-01\t1000\t960\nMean\t1000\t900\nTotal\t1\t2\n").summary
+    assert (total.scans, total.recovery_mean) == (1, pytest.approx(0.8))

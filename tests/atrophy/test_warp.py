@@ -11,6 +11,7 @@ from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.imaging.spline import Spline, move_rigidly
 from bidsgate.transforms.signal import rigid_matrix
 from bidsgate.transforms.warps import Chain, Warp, choose_shift
+from tests.phantoms import phantom
 
 TILT = rigid_matrix([10, -20, 5], [1, 2, -3], np.zeros(3))
 NODES = Grid.covering([[-18] * 3, [18] * 3], 1.5).moved(TILT)
@@ -120,3 +121,11 @@ def test_any_warp_that_does_not_fold_is_inverted(seed):
         warp = warp.scaled(0.9)
     points = rng.uniform(0, 15, (20_000, 3))
     assert np.abs(warp.inverse(warp.forward(points)) - points).max() < 0.03
+
+
+def test_labels_go_where_the_tissue_goes():
+    labels = phantom(modalities=("T1w",)).dseg
+    shift = np.eye(4)
+    shift[:3, 3] = labels.grid.affine[:3, :3] @ [2, 0, -1]
+    moved = Chain([shift]).move_labels(labels)
+    np.testing.assert_array_equal(moved.data, np.roll(labels.data, (2, -1), (0, 2)))

@@ -19,11 +19,7 @@ def block(values=100.0):
 
 
 def copy_of(scan, seed=0, **options):
-    # A block of one value has nothing dark to tell its zero by, so a head stands in for it.
-    head = scan.map(
-        lambda _, image: image if np.unique(image.data).size > 2 else phantom().scan.primary
-    )
-    plan = acquisition.draw(head, np.random.default_rng(seed), **options)
+    plan = acquisition.draw(scan, np.random.default_rng(seed), **options)
     return plan, acquisition.apply(scan, plan)
 
 

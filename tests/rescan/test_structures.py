@@ -1,0 +1,131 @@
+"""Kinds of tool, their tables, and each structure's figures."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+from hypothesis.strategies import sampled_from
+
+from bidsgate.engine.group import score_all
+from bidsgate.engine.structures import label_dice
+from bidsgate.engine.tool_kind import recognise
+from bidsgate.errors import DataError
+from bidsgate.experiments.rescan.options import RescanScoring
+from bidsgate.experiments.rescan.records import RescanTruth
+from bidsgate.experiments.rescan.report import SECTION
+from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.storage.images import write_values
+from bidsgate.storage.records import read_record
+from bidsgate.storage.volumes import read_volumes
+from bidsgate.transforms.acquisition import move_labels, movement_matrix
+from tests.phantoms import phantom
+from tests.rescan.tools import make_cases, scores_of
+from tests.robustness.test_structures import DATA, LABELS, SCAN, relabelled
+
+MAPS = arrays(np.int32, (4, 3, 5), elements=sampled_from([0, 1, 2, 70_000]))
+
+
+@given(MAPS, MAPS)
+def test_each_labels_dice_is_that_of_its_two_masks(first, second):
+    expected = {
+        str(k): 2
+        * np.sum((first == k) & (second == k))
+        / (np.sum(first == k) + np.sum(second == k))
+        for k in {*first.flat, *second.flat} - {0}
+    }
+    assert label_dice(first, second) == pytest.approx(expected)
+
+
+def test_the_kind_of_tool_is_recognised(tmp_path):
+    made = phantom(lesions=8)
+
+    def kind(image, expected=False, **options):
+        write_values(path := tmp_path / "out.nii.gz", image)
+        return recognise(path, PredictionSettings(**options), lesions_expected=expected)
+
+    assert kind(made.brain) == kind(made.ventricles) == "structure"
+    assert kind(made.dseg) == kind(made.dseg, pred_label=(2, 3)) == "labels"
+    everything = made.brain.with_data(np.ones_like(made.brain.data))
+    lesions = made.lesions.with_data(made.lesions.data != 0)
+    assert {kind(lesions), kind(everything), kind(made.brain, expected=True)} == {"lesions"}
+    assert recognise(tmp_path / "aseg.stats", PredictionSettings()) == "volumes"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "subject,left hippocampus,csf\nsub-01_T1w,4000.5,300\n",
+        ",left hippocampus,csf\nsub-01_T1w,4000.5,300\n",
+        "Left-Hippocampus;CSF\n4000,5;300\n",
+        "name\tvolume_ml\nLeft-Hippocampus\t4.0005\nCSF\t0.3\n",
+        "# Measure Left-Hippocampus, 4000.500000, mm^3\n# Measure CSF, 300.000000, mm^3\n",
+    ],
+)
+def test_tables_of_volumes_as_tools_write_them(text, tmp_path):
+    (tmp_path / "volumes.csv").write_text(text)
+    found = {key: each.volume_mm3 for key, each in read_volumes(tmp_path).items()}
+    assert found == pytest.approx({"left_hippocampus": 4000.5, "csf": 300})
+
+
+@pytest.mark.parametrize("text", ["", "1234\n", "a,b\n1,2\n3,4\n", "subject,gm\nsub-01,-5\n"])
+def test_what_is_no_table_of_one_cases_volumes_is_refused(text, tmp_path):
+    (path := tmp_path / "volumes.csv").write_text(text)
+    with pytest.raises(DataError, match=r"volumes\.csv"):
+        read_volumes(path)
+
+
+@pytest.fixture(scope="module")
+def copies(tmp_path_factory):
+    return make_cases(tmp_path_factory.mktemp("copies"), "rescan", [SCAN])
+
+
+def test_labels_that_trade_voxels_are_unsteady_though_their_sum_is_not(copies, tmp_path):
+    biased = relabelled(np.s_[23, 18:38, 12:32], 3)
+    scores = scores_of(
+        lambda _, c: biased if c.condition == "rescan3" else LABELS, *copies, tmp_path
+    )
+    total = scores.summary
+    assert list(total.by_structure)[2:] == ["17", "72"]
+    found = total.by_structure["2"]
+    assert (found.volume_change_pct, found.largest_volume_change_pct) == pytest.approx(
+        (-20 / 3, -10)
+    )
+    assert found.believable_volume_change_pct == pytest.approx(1.96 * np.sqrt(200 / 3))
+    assert found.dice == pytest.approx((1 + 2 * 18 / 19) / 3)
+    assert total.abs_volume_change_pct_mean == pytest.approx(20 / 3)
+    assert (total.by_structure["17"].dice, total.invented_new_per_pair) == (1, None)
+    assert [each.label for each in SECTION.headlines(scores)][1] == "Believable volume change"
+
+
+def test_a_label_that_one_copy_lacks_comes_first(copies, tmp_path):
+    without = relabelled(DATA == 17, 0)
+    scores = scores_of(
+        lambda _, c: without if c.condition == "rescan1" else LABELS, *copies, tmp_path
+    )
+    key, found = next(iter(scores.summary.by_structure.items()))
+    assert (key, found.missing_copies, found.dice) == ("17", 1, pytest.approx(1 / 3))
+    assert "Lacks label 17 on 1 of 3" in " ".join(w.text for w in SECTION.weaknesses(scores))
+
+
+def test_a_movement_is_undone_for_labels(tmp_path):
+    layout, records = make_cases(tmp_path, "rescan", [SCAN], reposition=True, k=2)
+    path = layout.root / records[0].truth["desc-rescan_truth.json"].path
+    plans = read_record(path, RescanTruth).plans
+
+    def follows(_, case):
+        return move_labels(LABELS, movement_matrix(plans[case.condition]))
+
+    moved = scores_of(follows, layout, records, tmp_path).summary.by_structure["2"]
+    fixed = scores_of(lambda *_: LABELS, layout, records, tmp_path).summary.by_structure["2"]
+    assert moved.dice > 0.95 > fixed.dice
+
+
+def test_a_table_for_each_copy(copies, tmp_path):
+    for case, size in zip(copies[1][0].cases, (4000, 4000, 4400), strict=True):
+        (tmp_path / f"{case.base}.csv").write_text(f"subject,wm,hippocampus\nx,500000,{size}\n")
+    scoring = {"rescan": RescanScoring(pred=f"{tmp_path}/{{base}}.csv")}
+    scores = score_all(copies[0], "tool", scoring, records=copies[1])["rescan"]
+    found = scores.summary.by_structure
+    assert (list(found), scores.summary.mean_dice) == (["hippocampus", "wm"], None)
+    assert found["hippocampus"].believable_volume_change_mm3 == pytest.approx(784 * np.sqrt(2 / 3))
+    assert "By structure, worst first" in [getattr(b, "title", "") for b in SECTION.body(scores)]

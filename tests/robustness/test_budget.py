@@ -1,0 +1,80 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bidsgate.engine.budget import runs_per_scan, within_budget
+from bidsgate.engine.registry import experiment
+from bidsgate.experiments.robustness.degradation import summarise
+from bidsgate.experiments.robustness.design import dealt
+from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES, RobustnessSettings
+from tests.robustness.test_degradation import case, result
+
+SUITE = {name: list(SEVERITIES) for name in CORRUPTIONS}
+
+
+def deal(count, rank, **options):
+    return set(dealt(RobustnessSettings(corrupted_cases=count, **options), rank))
+
+
+def test_thirteen_runs_are_the_twin_the_uncorrupted_case_and_each_corruption_once():
+    (chosen,) = within_budget({"robustness": RobustnessSettings()}, 13, {}).values()
+    cases = [dealt(chosen, rank) for rank in range(5)]
+    assert all([name for name, _ in own] == list(CORRUPTIONS) for own in cases)
+    assert len({each for own in cases for each in own}) == 55
+
+
+def test_all_lesion_experiments_fit_in_twenty_runs():
+    names = ("lesions", "virtual", "limits", "rescan", "robustness", "longitudinal")
+    chosen = within_budget({name: experiment(name).settings() for name in names}, 20, {})
+    assert runs_per_scan(chosen) <= 20
+    assert len({name for rank in range(3) for name, _ in dealt(chosen["robustness"], rank)}) == 11
+
+
+@given(st.integers(1, 54), st.integers(0, 1000), st.integers(0, 1000))
+def test_more_runs_or_a_further_corruption_only_add_cases(count, rank, seed):
+    assert deal(count, rank, seed=seed) < deal(count + 1, rank, seed=seed)
+    some = deal(2, rank, seed=seed, corruptions=("motion", "affine"))
+    assert some < deal(3, rank, seed=seed, corruptions=("motion", "affine", "smoothing"))
+
+
+def summary(dice, scans, count):
+    """`dice(scan, severity)` is the same under every corruption."""
+    results = []
+    for rank in range(scans):
+        chosen = deal(count, rank)
+        rows = {
+            name: [case(dice(rank, s)) if (name, s) in chosen else None for s in SEVERITIES]
+            for name in CORRUPTIONS
+        }
+        results.append(result(f"sub-{rank}", case(dice(rank, 0)), SUITE, **rows))
+    return summarise(results)
+
+
+def test_scans_of_unlike_difficulty_give_the_whole_suites_figures():
+    def dice(scan, severity):
+        return (0.3 + 0.1 * scan) * (1, 0.95, 0.9, 0.5, 0.2, 0.2)[severity]
+
+    whole, part = summary(dice, 5, 55), summary(dice, 5, 11)
+    assert part.dice_degradation == pytest.approx(whole.dice_degradation)
+    assert (part.holds_to, part.cases, part.estimated_cases) == (2, 60, 220)
+
+
+@settings(max_examples=15)
+@given(st.lists(st.floats(0.05, 1), min_size=6, max_size=6), st.integers(11, 54))
+def test_one_scans_interval_holds_the_whole_suites_figure(values, count):
+    def dice(_, severity):
+        return sorted(values, reverse=True)[severity]
+
+    whole, part = summary(dice, 1, 55), summary(dice, 1, count)
+    assert whole.intervals == {}
+    for name in ("dice_degradation", "dice_weighted_mean"):
+        found = part.intervals[name]
+        assert found.low - 1e-9 <= getattr(whole, name) <= found.high + 1e-9
+        assert found.low <= getattr(part, name) <= found.high
+
+
+def test_a_tool_is_not_said_to_hold_where_it_was_not_tried():
+    assert summary(lambda *_: 1, 1, 11).holds_to == 3
+    assert summary(lambda *_: 1, 5, 11).holds_to == 5
+    few = summary(lambda *_: 1, 1, 4)
+    assert (few.holds_to, few.breaks_at, len(few.untried)) == (0, None, 7)
