@@ -98,7 +98,7 @@ def test_a_tenth_of_one_tissue_taken_for_another_is_a_break(own, tmp_path, optio
 
 
 def test_a_lost_label_breaks_but_a_lost_speck_does_not(own, tmp_path):
-    without = {f"motion{n}": relabelled(DATA == label, 0) for n, label in ((1, 72), (2, 17))}
+    without = {f"motion{n}": relabelled(label == DATA, 0) for n, label in ((1, 72), (2, 17))}
     scores = scores_of(tool(own[0], **without), *own, tmp_path)
     found = scores.summary.by_structure
     assert scores.summary.breaks_at == 2
