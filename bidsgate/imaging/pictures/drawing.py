@@ -262,7 +262,7 @@ def _locator(whole: _View, image: Image | None, point_mm: Array, width_mm: float
     values = whole.values(image)
     tile = _grey(values, _window([values]))
     row, column, _ = whole.cut.grid.to_voxels(point_mm).round(3)
-    rows, columns = np.indices(values.shape, sparse=True)
+    rows, columns = np.indices(values.shape)
     apart = np.maximum(np.abs(rows - row), np.abs(columns - column))
     tile[np.abs(apart - width_mm / whole.pixel_mm / 2) < 0.75] = _FRAME
     write(tile, "x {}, y {}, z {} mm".format(*map(round, point_mm)), 2, 3)
