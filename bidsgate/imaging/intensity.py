@@ -18,11 +18,13 @@ from bidsgate.imaging.image import Image
 
 _SAMPLE_MM = 4.0
 _AIR_MM = 110.0  # from the middle of what an image shows; little of a head lies farther
+_NECK_MM3 = 2e6  # and no more than this
 # These are shares of the range from the darkest value to that of bright tissue.
 _NEAR = 0.04
 _AIR = 0.25  # the noise of a magnitude image is no brighter
 _FLUID = 0.4  # nor is the darkest fluid of a T1w or a FLAIR
-_LOUD = 0.1  # between neighbours in air
+_BRIGHT = 0.2  # air that is brighter may be the noise of a ratio
+_LOUD = 0.06  # between neighbours in it, even after interpolation
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Background:
     zero: float  # the value of no signal
     fill: float | None = None  # a constant that masking or padding left, if it is not `zero`
     noise: float = 0.0  # the usual step between neighbours in air, if that is as bright as tissue
+    blurred: bool = False  # whether air is as bright as tissue, and too smooth to be told from it
     measured: bool = True  # false if `zero` is only the darkest value within a mask
 
 
@@ -55,8 +58,8 @@ def true_zero(image: Image, modality: str) -> float:
 def as_magnitude(image: Image, modality: str) -> Image:
     """The image with its zero at 0 and a dark background; itself, if it is like that already.
 
-    It refuses nothing: where the true zero is lost, the darkest fluid stands in, which is good
-    enough to find anatomy or to draw.
+    It refuses nothing. Where the true zero is lost, the darkest fluid stands in, which is good
+    enough to find anatomy.
     """
     background = find_background(image, modality)
     if not (background.zero or background.noise) and background.fill is None:
@@ -93,7 +96,9 @@ def find_background(image: Image, modality: str) -> Background:
     low = middle = high = darkest
     if np.count_nonzero(far) > 0.03 * values.size:
         low, middle, high = map(float, np.percentile(sample[far], [25, 50, 75]))
-    if middle - darkest > 2 * _LOUD * span:
+    # Where the air was masked, what lies far is the neck.
+    is_air = np.count_nonzero(far) * np.prod(spacing_mm * steps) > _NECK_MM3
+    if (is_air or not filled) and middle - darkest > _BRIGHT * span:
         differences = np.abs(sample - np.roll(image.data, 1, spacing_mm.argmin())[box])
         step = float(np.median(differences[far]))
         # Noise differs as much between neighbours as across the image, and tissue does not.
@@ -102,6 +107,8 @@ def find_background(image: Image, modality: str) -> Background:
         if is_noise and np.percentile(differences[shown & ~far], 15) < 0.2 * step:
             zero = 0.0 if abs(darkest) < near else darkest
             return Background(zero, fill if filled and fill != zero else None, step)
+        if is_air and middle - darkest > 2 * max(_BRIGHT * span, high - low):
+            return Background(darkest, blurred=True)
 
     has_air = (low < high < darkest + _AIR * span) or tenth - darkest < near
     masked = filled and not has_air
@@ -115,7 +122,7 @@ def find_background(image: Image, modality: str) -> Background:
     if zero - near < 0 < (middle if has_air else zero) + near:
         zero = 0.0
     apart = abs(fill - zero) > near and np.count_nonzero(shown) < 0.995 * shown.size
-    return Background(zero, fill if apart else None, 0.0, measured)
+    return Background(zero, fill if apart else None, measured=measured)
 
 
 def _far_from_middle(shown: Array, spacing_mm: Array) -> Array:

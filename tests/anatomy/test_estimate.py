@@ -266,3 +266,11 @@ def test_a_t1w_slab_beside_a_whole_flair_is_refused_by_name():
     assert estimate_anatomy(slabs).has_locations
     with pytest.raises(DataError, match="the T1w shows"):
         estimate_anatomy(Scan({"T1w": slabs.structural, "FLAIR": made.scan.primary}))
+
+
+def test_a_bright_background_that_was_smoothed_needs_a_mask():
+    image, brain = perturb.mp2rage(phantom().scan.structural, phantom().brain)
+    smooth = image.with_data(ndimage.gaussian_filter(image.data, 1.0))
+    with pytest.raises(DataError, match=r"T1w: .*--mask"):
+        from_t1w(smooth)
+    assert np.array_equal(from_t1w(smooth, mask=brain).brain.data, brain.data)

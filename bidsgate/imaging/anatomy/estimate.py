@@ -24,7 +24,7 @@ from bidsgate.imaging.axis_aligned import (
 )
 from bidsgate.imaging.grid import Array, Grid, bounding_box, transformed
 from bidsgate.imaging.image import Image, Scan
-from bidsgate.imaging.intensity import as_magnitude, true_zero
+from bidsgate.imaging.intensity import as_magnitude, find_background, true_zero
 from bidsgate.imaging.morphology import dilate, fill_holes, label
 from bidsgate.imaging.resample import resample_like
 
@@ -245,7 +245,7 @@ def estimate_anatomy(
         for option, each in given.items():
             checked = _checked(each, option, coarse, modality, fit)
         fit = checked
-    elif fault := fit.fault:
+    elif fault := fit.fault or _bright_air(scan.structural, modality):
         raise DataError(
             f"no brain was found in the {modality}: {fault}. Check the image and its orientation, "
             "or give --mask (and --wm-mask for lesions) or --dseg"
@@ -273,9 +273,15 @@ def coarse_brain(image: Image, modality: str) -> Image:
     """The brain alone, at 2 mm, which takes half the time."""
     standing, to_world = axis_aligned(as_magnitude(image, modality))
     fit = fit_template(coarse_head(standing, modality, 2.0), modality)
-    if fit.fault:
-        raise DataError(f"no brain was found in the {modality}: {fit.fault}")
+    if fault := fit.fault or _bright_air(image, modality):
+        raise DataError(f"no brain was found in the {modality}: {fault}")
     return Image(fit.edge.depth_mm.data > 0, fit.grid.moved(to_world))
+
+
+def _bright_air(image: Image, modality: str) -> str | None:
+    if find_background(image, modality).blurred:
+        return "its air and bone are as bright as tissue, as in a smoothed MP2RAGE"
+    return None
 
 
 def _check_coverage(fit: TemplateFit, flair: Image) -> None:
