@@ -117,7 +117,7 @@ def test_unknown_units_are_never_a_recovery(bench, corrected, tmp_path):
         assert evidence.recovery is evidence.integrated_recovery is None
         assert "units are unknown" in evidence.undefined["recovery"]
         assert evidence.lag_s == pytest.approx(-1, abs=0.15)
-        assert not card.verdict.passed
+        assert not card.verdict.requirements[0].met
 
 
 def test_brief_events_need_the_regressors_height(tmp_path):

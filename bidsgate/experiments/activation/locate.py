@@ -20,11 +20,17 @@ _LEAST_LIKENESS = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """The truth's blobs as arrays."""
+    """What is known of a run."""
 
     truth: ActivationTruth
-    grid: Grid
-    """The run's."""
+    mean: Image
+    brain: Image
+    slow: Image
+    """Voxels whose noise is autocorrelated."""
+
+    @property
+    def grid(self) -> Grid:
+        return self.mean.grid
 
     @property
     def centres(self) -> Array:

@@ -122,6 +122,7 @@ def _write_truth(writer: CaseWriter, truth: ActivationTruth, head: plan.Head) ->
     ]
     writer.truth_table("activation", "dseg", list(rows[0]), rows)
     writer.truth_image("brain", "mask", head.brain)
+    writer.truth_image("mean", "truth", head.mean)
     writer.truth_record("activation", "truth", truth)
     caption = "The run's mean image, and the blobs (blue). They should lie in grey matter."
     writer.pictures.append(levels(head.mean, head.brain, [Outline(labels)], caption=caption))

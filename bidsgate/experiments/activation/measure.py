@@ -17,7 +17,7 @@ from bidsgate.experiments.activation.plan import amplitude
 from bidsgate.experiments.activation.reading import Maps, TimeSeries
 from bidsgate.experiments.activation.records import Z_THRESHOLD, BlobScore
 from bidsgate.experiments.activation.recovery import Shape
-from bidsgate.imaging import Array, Image
+from bidsgate.imaging import Array
 
 NOT_FOUND = "the activation is nowhere to be seen"
 _NO_Z = "the pipeline wrote no z or t map"
@@ -42,9 +42,6 @@ class Measurement(ABC):
 
     placement: Placement
     targets: Targets
-    brain: Image
-    slow: Image
-    """Voxels of the run whose noise is autocorrelated."""
     echo_time_s: float | None
     percent_per_unit: float | None
     no_units: str
@@ -128,7 +125,12 @@ class Measurement(ABC):
         heights = self.heights * (self.targets.amplitudes_pct >= recovery.MEASURED_PCT)
         fwhm_mm = shape.fwhm_mm if shape else 0.0
         whole = recovery.integrated(
-            placement.difference, placement.claimed, placement.centres, heights, self.brain, fwhm_mm
+            placement.difference,
+            placement.claimed,
+            placement.centres,
+            heights,
+            self.targets.mean,
+            fwhm_mm,
         )
         core = [b.recovery for b in scores if b.amplitude_pct >= recovery.MEASURED_PCT]
         return {
@@ -151,9 +153,11 @@ class Measurement(ABC):
 
     def _null(self) -> dict[str, Any]:
         frame = self.placement.seen.frame if self.placement.seen else self.placement.claimed
-        inside = self.brain.at(frame.points)
+        inside = self.targets.brain.at(frame.points)
         voxels = np.rint(self.placement.partners[inside]).astype(int)
-        found = self.null(voxels, self.slow.at(frame.points[inside])) if inside.any() else None
+        found = (
+            self.null(voxels, self.targets.slow.at(frame.points[inside])) if inside.any() else None
+        )
         if found is None:
             why = _NO_Z if inside.any() else "the output holds none of the brain"
             return dict.fromkeys(("false_positive_rate", "null_z_sd"), why)

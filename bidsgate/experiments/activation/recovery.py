@@ -8,8 +8,10 @@ from functools import cache
 import numpy as np
 
 from bidsgate.experiments.activation import blobs
+from bidsgate.experiments.activation.motion import sample
 from bidsgate.experiments.activation.spaces import Frame
 from bidsgate.imaging import Array, Image
+from bidsgate.imaging.filters import gaussian
 
 MEASURED_PCT = 0.5  # below this, rounding and the pipeline's own noise blur a blob's recovery
 _FWHM_MM = np.arange(0, 20.01, 0.1)
@@ -25,24 +27,24 @@ def core_means(effect: Image, frame: Frame, centres: Array) -> Array:
 
 
 def integrated(
-    effect: Image, frame: Frame, centres: Array, heights: Array, brain: Image, fwhm_mm: float
+    effect: Image, frame: Frame, centres: Array, heights: Array, mean: Image, fwhm_mm: float
 ) -> float:
-    """The effect summed around the blobs that have a height, over what was put there.
+    """The signal summed around the blobs that have a height, over what was put there.
 
-    Each voxel goes to its nearest blob. Outside the brain, per cent of no signal means nothing.
+    Smoothing keeps the sum of the signal, not that of per cents, so each voxel counts by the run's
+    `mean` there. It goes to its nearest blob.
     """
-    reach_mm = blobs.EDGE_MM + 2 + fwhm_mm
-    found = expected = 0.0
-    own = np.flatnonzero(heights)
-    for blob, (index, points) in zip(own, frame.around(centres[own], reach_mm), strict=True):
+    blurred = gaussian(mean.data, fwhm_mm * _SIGMAS_PER_FWHM / mean.grid.spacing_mm)
+    own, found, expected = np.flatnonzero(heights), 0.0, 0.0
+    windows = frame.around(centres[own], blobs.EDGE_MM + 2 + fwhm_mm)
+    for blob, (index, points) in zip(own, windows, strict=True):
         distances = np.linalg.norm(points[:, None] - centres, axis=-1)
-        counted = (distances.argmin(axis=1) == blob) & (
-            brain.at(points) | (distances[:, blob] < blobs.EDGE_MM)
-        )
-        found += effect.data[index][counted].sum()
-        whole = blobs.profile(distances[:, blob]).sum()
-        expected += heights[blob] * (whole or blobs.VOLUME_MM3 / effect.grid.voxel_mm3)
-    return float(found / expected)
+        voxels, nearest = mean.grid.to_voxels(points), distances.argmin(axis=1) == blob
+        found += (effect.data[index] * sample(blurred, voxels))[nearest].sum()
+        whole = blobs.profile(distances[:, blob]) @ sample(mean.data, voxels)
+        left_out = mean.at(centres[blob]) * blobs.VOLUME_MM3 / effect.grid.voxel_mm3
+        expected += heights[blob] * (whole or left_out)
+    return float(found / expected) if expected else 0.0
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, Panel, strip
 from bidsgate.results.base import Interval, Picture, ScanResult
 from bidsgate.stats import pooled
+from bidsgate.storage.images import read_image
 from bidsgate.storage.patterns import entities
 
 _FAR_OFF_S = 2.0  # a series this far out of step is searched for blobs at its true timing
@@ -45,8 +46,9 @@ class _Run:
     def __init__(self, context: ScoringContext, scoring: ActivationScoring) -> None:
         self.truth = context.truth_record("activation", "truth", ActivationTruth)
         masks = (context.truth_image(desc, "mask") for desc in ("brain", "autocorrelated"))
-        self.brain, self.slow = (each.with_data(each.data > 0) for each in masks)
-        self.targets = Targets(self.truth, self.brain.grid)
+        brain, slow = (each.with_data(each.data > 0) for each in masks)
+        mean = read_image(context.truth_path("desc-mean_truth.nii.gz"))
+        self.targets = Targets(self.truth, mean, brain, slow)
         self.asked_space = scoring.space and outputs.space_named(scoring.space)
         self.outputs, self.files = [], []
         cases = {case.condition: case for case in context.record.cases}
@@ -120,9 +122,7 @@ def _of_maps(run: _Run, scoring: ActivationScoring) -> OfMaps:
     scale = effect and units.percent_per_unit(effect, scoring.effect_units, run.files[0], run.truth)
     why = units.UNKNOWN if effect else "the pipeline wrote no effect map"
     placement = run.place(case.main, twin.main)
-    return OfMaps(
-        placement, run.targets, run.brain, run.slow, run.echo_time_s, scale, why, case, twin
-    )
+    return OfMaps(placement, run.targets, run.echo_time_s, scale, why, case, twin)
 
 
 def _of_series(run: _Run, seed: int) -> OfSeries:
@@ -148,8 +148,6 @@ def _of_series(run: _Run, seed: int) -> OfSeries:
     return OfSeries(
         placement,
         run.targets,
-        run.brain,
-        run.slow,
         run.echo_time_s,
         scale,
         NO_MEAN,
@@ -163,7 +161,7 @@ def _picture(measured: Measurement) -> Picture | None:
     """The difference of the effects, through four strong blobs."""
     placement, strong = measured.placement, measured.targets.strong
     difference, frame = placement.difference, placement.claimed
-    inside = measured.brain.at((placement.seen.frame if placement.seen else frame).points)
+    inside = measured.targets.brain.at((placement.seen.frame if placement.seen else frame).points)
     if not inside.any():
         return None
     truth = np.zeros(difference.grid.shape, bool)
