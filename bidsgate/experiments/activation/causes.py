@@ -13,12 +13,12 @@ from bidsgate.reports.section import Weakness
 Runs = Sequence[ActivationScore]
 
 # Each is well above what a matched pipeline shows.
-LAG_S = 0.3
-SPREAD_S = 0.2
+LAG_S = 0.25
+SPREAD_S = {"series": 0.1, "maps": 0.18}
 TR_ERROR_PCT = 0.4
 POSITION_MM = 1.5
 SMOOTHING_MM = 3.5
-Z_SD = 1.2
+Z_SD = 1.25
 _MOTION_MM = 1.5
 
 
@@ -75,7 +75,11 @@ def shift(runs: Runs) -> Weakness | None:
 
 def slices(runs: Runs) -> Weakness | None:
     # Probes read a lag to within a tenth, and so a large one seems to vary.
-    apart = [run for run in runs if (run.lag_sd_s or 0) > SPREAD_S + 0.1 * abs(run.lag_s or 0)]
+    apart = [
+        run
+        for run in runs
+        if (run.lag_sd_s or 0) > SPREAD_S[run.output] + 0.1 * abs(run.lag_s or 0)
+    ]
     if not apart:
         return None
     spread = fmean(_values(apart, "lag_sd_s"))

@@ -12,7 +12,7 @@ from bidsgate.experiments.activation.plan import time_course
 from bidsgate.experiments.activation.records import ActivationTruth, Kind, SliceFault, Timing
 from bidsgate.imaging import Array
 
-SPREAD_S = 0.15  # below this, slices are in step
+_IN_STEP_S = 0.1
 _NEARBY_S = np.arange(-4, 4.01, 0.02)
 _USUAL_RHO = 0.6
 
@@ -130,7 +130,7 @@ def over_slices(
     variance = shared.sum() / counts[counts > 1].sum() if len(shared) else apart.var()
     spread = float(np.sqrt(max(variance, 0)))
     times = np.array(timing.slice_times_s) - np.mean(timing.slice_times_s)
-    if spread < SPREAD_S or not times.any():
+    if spread < _IN_STEP_S or not times.any():
         return float(lags_s.mean()), spread, None
     patterns: list[tuple[SliceFault, Array]] = [
         ("uncorrected", -times),

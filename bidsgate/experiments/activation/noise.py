@@ -16,8 +16,8 @@ from bidsgate.experiments.activation.records import Timing
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import transformed
 
-_VOXELS = 4000
-_SLOW_SHARE = 0.15
+_VOXELS = 5000
+_SLOW_SHARE = 0.08
 _DESIGNS = 100
 
 

@@ -19,7 +19,7 @@ from bidsgate.imaging import Array
 _HIGHEST_HZ = 0.12
 _HIGHEST_CYCLES_PER_TR = 0.25  # any slice-time interpolation passes these
 _MODELS = 48
-_RIDGE = 0.001
+_RIDGE = 0.0005
 
 
 def course(coefficients: ArrayLike, duration_s: float, times_s: Array) -> Array:
@@ -46,13 +46,24 @@ def design_probes(
         ]
     )
     normal = effects.T @ effects
-    normal += _RIDGE * np.trace(normal) / count * np.eye(count)
-    solved = np.linalg.solve(
-        normal, effects.T @ (emphasis * np.repeat(errors, len(models), axis=0))
-    )
-    fine = np.arange(0, duration_s, 0.25)
-    lag, clock = (each / np.abs(course(each, duration_s, fine)).max() for each in solved.T)
+    wanted = effects.T @ (emphasis * np.repeat(errors, len(models), axis=0))
+    lag, clock = (_low_peaked(normal, each) for each in wanted.T)
     return lag, clock
+
+
+def _low_peaked(normal: Array, wanted: Array) -> Array:
+    """A ridge solution whose penalty moves to its peaks (Lawson, 1961), scaled to a peak of 1.
+
+    The amplitude bounds the peak, so a flatter course is a more sensitive probe.
+    """
+    basis = glm.cosines(np.linspace(0, 1, 8 * len(wanted)), len(wanted))
+    ridge, weights = _RIDGE * np.trace(normal) / len(wanted), np.ones(len(basis))
+    for _ in range(8):
+        penalty = (basis.T * weights) @ basis / weights.sum()
+        solved = np.linalg.solve(normal + ridge * penalty, wanted)
+        heights = np.abs(basis @ solved)
+        weights *= heights / heights.max() + 0.05
+    return solved / heights.max()
 
 
 def _likely_weights(
