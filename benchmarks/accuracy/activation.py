@@ -61,9 +61,10 @@ def faults(folder, design="block"):
         kept = [name for name in names if (name, kind) != ("ols", "series")]
         cards = [score(BOLD, folder, name, f"{name}-{kind}", score_from=kind) for name in kept]
         for card in cards[1:]:
-            command = [BIDSGATE, "compare", cards[0], card, "--fail-on-regression"]
+            command = [BIDSGATE, "compare", cards[0], card, "--fail-on-regression", "--out", folder]
             ran = subprocess.run(command, capture_output=True, text=True, check=False)
-            print(f"{card.stem}: compare exits {ran.returncode}\n{ran.stdout}", flush=True)
+            verdict = [line for line in ran.stdout.splitlines() if line.startswith("  ")]
+            print(f"{card.stem}: compare exits {ran.returncode}.", *verdict[:1], flush=True)
 
 
 def events(folder):

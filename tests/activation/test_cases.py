@@ -145,7 +145,7 @@ def test_motion_is_found_across_a_jump():
     data, affine = head()
     shifts = np.array([[0, 0, 0], [1.5, -1, 0.8], [0, 0, 0], [0.2, 0.1, 0], [-0.5, 0.3, -1.6]])
     series = np.stack([ndimage.shift(data[..., i], s, order=2) for i, s in enumerate(shifts)], -1)
-    poses = motion.estimate_motion(series, Grid(data.shape[:3], affine))
+    poses = motion.estimate_motion(series - 20_000, Grid(data.shape[:3], affine))
     assert poses[:, :3, 3] == pytest.approx(shifts * 3.5, abs=0.25)
 
 

@@ -107,7 +107,12 @@ def position(runs: Runs) -> Weakness | None:
 
 
 def blur(runs: Runs) -> Weakness | None:
-    if not (blurred := [run for run in runs if (run.smoothing_fwhm_mm or 0) > SMOOTHING_MM]):
+    blurred = [
+        run
+        for run in runs
+        if (run.smoothing_fwhm_mm or 0) > SMOOTHING_MM - (run.motion_mm > _MOTION_MM)
+    ]
+    if not blurred:
         return None
     width = fmean(_values(blurred, "smoothing_fwhm_mm"))
     moving = max(run.motion_mm for run in blurred)

@@ -24,6 +24,7 @@ def estimate_motion(series: Array, grid: Grid) -> Array:
     """For each volume, the 4×4 world transform that takes the middle volume's head to its own."""
     middle = series.shape[3] // 2
     reference = np.nan_to_num(series[..., middle].astype(np.float32), posinf=0, neginf=0)
+    reference = (reference - reference.mean()) / (reference.std() or 1)
     smooth = gaussian(reference, _SIGMA_MM / grid.spacing_mm)
     voxels = _edges(smooth)
     points = grid.to_world(voxels)
@@ -33,7 +34,8 @@ def estimate_motion(series: Array, grid: Grid) -> Array:
     def jacobian(image: Array) -> Array:
         steps = [sample(image, voxels + d) - sample(image, voxels - d) for d in np.eye(3) / 2]
         slopes = np.transpose(steps) @ grid.inverse[:3, :3]
-        return np.column_stack([slopes, np.cross(points - centre, slopes), sample(image, voxels)])
+        turns = np.cross(points - centre, slopes)
+        return np.column_stack([slopes, turns, sample(image, voxels), np.ones(len(points))])
 
     # The smooth image's slopes reach further, so no other volume needs smoothing.
     wide = jacobian(smooth)
@@ -44,9 +46,9 @@ def estimate_motion(series: Array, grid: Grid) -> Array:
         for index in order:
             for _ in range(_STEPS):
                 seen = sample(series[..., index], transformed(grid.inverse @ pose, points))
-                if seen.sum() <= 0:  # a blank volume
+                if not seen.std():  # a blank volume
                     break
-                change = -solver @ (seen * (values.sum() / seen.sum()) - values)
+                change = -solver @ (seen * (values.std() / seen.std()) - values)
                 step = np.eye(4)
                 step[:3, :3] = rotation(change[3:])
                 step[:3, 3] = change[:3] + centre - step[:3, :3] @ centre

@@ -9,6 +9,7 @@ least-squares answer over many likely ones.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +19,7 @@ from bidsgate.imaging import Array
 
 _HIGHEST_HZ = 0.12
 _HIGHEST_CYCLES_PER_TR = 0.25  # any slice-time interpolation passes these
-_MODELS = 48
+
 _RIDGE = 0.0005
 
 
@@ -35,9 +36,10 @@ def design_probes(
     duration_s, times_s = volumes * tr_s, (np.arange(volumes) + 0.5) * tr_s
     count = int(2 * duration_s * min(_HIGHEST_HZ, _HIGHEST_CYCLES_PER_TR / tr_s))
     models = np.array(list(_likely_weights(regressor, tr_s, motion, rng)))
-    # The shift, and the further shift at the run's end, in seconds. No error counts most.
+    # The shift, and the further shift at the run's end, in seconds.
     errors = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]) / 2
-    emphasis = np.repeat([3, 1, 1, 1, 1], len(models))[:, None]
+    # Above all, a plain model with no error must show none.
+    emphasis = np.outer([2, 1, 1, 1, 1], np.repeat([3, 1], len(models) // 2)).reshape(-1, 1)
     effects = emphasis * np.vstack(
         [
             models
@@ -69,18 +71,21 @@ def _low_peaked(normal: Array, wanted: Array) -> Array:
 def _likely_weights(
     regressor: Array, tr_s: float, motion: Array, rng: np.random.Generator
 ) -> Iterator[Array]:
-    """Models that differ in drifts, whitening, motion regressors and other confounds."""
+    """The plain models, then as many with confounds and censored volumes."""
     volumes = len(regressor)
-    line = np.linspace(-1, 1, volumes)
-    for _ in range(_MODELS):
-        columns = [
-            glm.drifts(volumes, tr_s, rng.uniform(90, 200))
-            if rng.random() < 0.7
-            else np.vander(line, rng.integers(2, 6))
+    drifts = [
+        *(glm.drifts(volumes, tr_s, period_s) for period_s in (90, 100, 128, 200)),
+        *(np.vander(np.linspace(-1, 1, volumes), count) for count in (2, 3, 4, 5)),
+    ]
+    plain = list(product(drifts, (0, 0.3, 0.5, 0.7, 0.85)))
+    yield from (glm.weights(regressor, drift, rho) for drift, rho in plain)
+    for drift, rho in plain:
+        noise = rng.standard_normal((volumes, 6))
+        censored = np.unique([*range(rng.integers(1, 6)), *rng.integers(volumes, size=3)])
+        extras = [
+            motion,
+            noise + 0.5 * np.sqrt(tr_s) * noise.cumsum(axis=0),
+            np.arange(volumes)[:, None] == censored,
         ]
-        if rng.random() < 0.5:
-            columns.append(motion)
-        if rng.random() < 0.5:
-            noise = rng.standard_normal((volumes, 6))
-            columns.append(noise + 0.5 * np.sqrt(tr_s) * noise.cumsum(axis=0))
-        yield glm.weights(regressor, np.hstack(columns), rng.uniform(0, 0.9))
+        chosen = [each for each in extras if rng.random() < 0.6]
+        yield glm.weights(regressor, np.hstack([drift, *chosen]), rho)

@@ -108,13 +108,13 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
         (
             "Recovery",
             {"Core": "recovery", "Integrated": "integrated_recovery"},
-            Axis(low=0, high=1, percent=True, reference=1),
+            Axis(low=0, high=1, percent=True, reference=1, reference_label="perfect"),
             "Smoothing lowers the core and keeps the integral.",
         ),
         (
             "Timing",
             {"Lag": "lag_s", "Its SD between slices": "lag_sd_s"},
-            Axis("seconds", low=-1, high=1, reference=0),
+            Axis("seconds", low=-1, high=1, reference=0, reference_label="perfect"),
             "With a negative lag, the response comes earlier than modelled.",
         ),
         (
@@ -126,8 +126,8 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
         (
             "False positives in the twin",
             {"z above 3.09": "false_positive_rate"},
-            Axis(low=0, high=0.01, percent=True, reference=NOMINAL_RATE),
-            "The dashed line is the nominal rate. Maps hold one design, so their interval is wide.",
+            Axis(low=0, high=0.01, percent=True, reference=NOMINAL_RATE, reference_label="nominal"),
+            "Maps hold one design, so their interval is wide.",
         ),
     ]
     for title, names, axis, caption in plots:
@@ -136,8 +136,16 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
             yield Dots(title, rows, axis, caption)
     amplitude = Axis("amplitude, % of the signal", log=True, ticks=(0.125, 0.25, 0.5, 1, 2, 4))
     for title, name, axis in (
-        ("Detection by amplitude", "detected", Axis(percent=True, reference=0.5)),
-        ("Recovery by amplitude", "recovery", Axis(low=0, high=1, percent=True, reference=1)),
+        (
+            "Detection by amplitude",
+            "detected",
+            Axis(percent=True, reference=0.5, reference_label="half"),
+        ),
+        (
+            "Recovery by amplitude",
+            "recovery",
+            Axis(low=0, high=1, percent=True, reference=1, reference_label="perfect"),
+        ),
     ):
         if (series := _by_amplitude(scores, name)).line:
             yield Curves(title, [series], amplitude, axis)

@@ -234,4 +234,4 @@ def _over_designs(rate: pooled.Figure, scores: Sequence[ActivationScore]) -> poo
     return replace(rate, interval=other.model_copy(update=bounds))
 
 
-SCORER = Scorer(score=score, summarise=summarise)
+SCORER = Scorer(score=score, summarise=summarise, reads=files_read)
