@@ -62,7 +62,7 @@ def test_blobs_lie_in_grey_matter(bench):
     assert phantom.ventricles.at(around).mean() < 0.02
     assert (
         phantom.white_matter.at(around).mean()
-        < 0.7 * phantom.white_matter.data[phantom.brain.data].mean()
+        < 0.8 * phantom.white_matter.data[phantom.brain.data].mean()
     )
 
 

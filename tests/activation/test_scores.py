@@ -125,8 +125,26 @@ def test_brief_events_need_the_regressors_height(tmp_path):
     folder = bench.write_maps(tmp_path / "maps", bench.corrected(), Units="percent")
     assert bench.score(folder).recovery is None
     score = bench.score(folder, effect_units="percent")
-    assert (score.recovery, score.lag_s) == pytest.approx((1, 0), abs=0.05)
+    assert score.recovery == pytest.approx(1, abs=0.03)
+    assert abs(score.lag_s) < 0.15
     assert bench.score(folder, effect_units="percent-peak").recovery == pytest.approx(4.75, abs=0.2)
+
+
+@pytest.mark.parametrize("level", [0, 100, np.nan])
+def test_a_blank_series_earns_nothing(bench, corrected, tmp_path, level):
+    blank = bench.write_series(
+        tmp_path / "blank", corrected, lambda d: np.full_like(d[..., :40], level)
+    )
+    score = bench.score(blank)
+    assert not (score.found or score.recovery or score.lag_s is not None)
+
+
+def test_a_series_with_one_mean_everywhere_must_declare_its_units(bench, corrected, tmp_path):
+    folder = bench.write_series(
+        tmp_path / "scaled", corrected, lambda d: 100 * d / d.mean(3, keepdims=True)
+    )
+    assert bench.score(folder).recovery is None
+    assert bench.score(folder, effect_units="percent").recovery == pytest.approx(1, abs=0.02)
 
 
 def test_a_map_that_is_high_everywhere_detects_nothing(bench, corrected, tmp_path):

@@ -18,6 +18,7 @@ Metadata = Mapping[str, Any]
 LEAST_VOLUMES = 40
 LEAST_DURATION_S = 90.0
 _LONGEST_TR_S = 6.0
+_LEAST_SLICES = 8
 _SAME_TR = 0.001
 
 
@@ -62,6 +63,10 @@ def read_timing(file: SeriesFile, metadata: Metadata) -> Timing:
         raise DataError(
             f"{file.path}: too short, with {file.volumes} volumes in {file.volumes * tr_s:.0f} s; "
             f"give a run of at least {LEAST_VOLUMES} volumes and {LEAST_DURATION_S:g} s"
+        )
+    if min(file.grid.shape) < _LEAST_SLICES:
+        raise DataError(
+            f"{file.path}: has only {min(file.grid.shape)} slices; give a run with at least {_LEAST_SLICES}"
         )
     stated = (axis(metadata, "SliceEncodingDirection"), file.header.fields.get_dim_info()[2], 2)
     slice_axis = next(each for each in stated if each is not None)

@@ -22,7 +22,11 @@ from bidsgate.imaging import Array
 NOT_FOUND = "the activation is nowhere to be seen"
 _NO_Z = "the pipeline wrote no z or t map"
 _NO_EFFECT = "the pipeline wrote no effect map"
-NO_MEAN = "the series has lost its mean, so its units are unknown"
+NO_MEAN = (
+    "the series has lost its mean, so its units are unknown; if each voxel was divided by its "
+    "mean, give --effect-units percent"
+)
+_NO_BRAIN = "the output holds too little of the brain"
 _LAGS = ("lag_s", "lag_sd_s", "tr_error_pct")
 
 
@@ -159,13 +163,11 @@ class Measurement(ABC):
             self.null(voxels, self.targets.slow.at(frame.points[inside])) if inside.any() else None
         )
         if found is None:
-            why = _NO_Z if inside.any() else "the output holds none of the brain"
+            why = _NO_Z if isinstance(self, OfMaps) and inside.any() else _NO_BRAIN
             return dict.fromkeys(("false_positive_rate", "null_z_sd"), why)
         return {
             "false_positive_rate": found.rate,
-            "null_z_sd": "the output holds too little of the brain"
-            if found.z_sd is None
-            else found.z_sd,
+            "null_z_sd": _NO_BRAIN if found.z_sd is None else found.z_sd,
             "designs": found.designs,
             "false_positive_se": found.se,
         }

@@ -139,7 +139,8 @@ def find_output(root: Path, base: str, scoring: ActivationScoring) -> Output:
     maps = [path for path in files if stat_of(path) in _STATS]
     if maps and scoring.score_from != "series":
         return _maps(maps, base)
-    series = [path for path in files if _is_series(path)]
+    named = [path for path in files if "_bold." in path.name]
+    series = list(filter(_is_series, named or files))
     if series and scoring.score_from != "maps":
         return Output(series=_series(series, base))
     raise MissingInputError(
@@ -151,9 +152,11 @@ def find_output(root: Path, base: str, scoring: ActivationScoring) -> Output:
 
 
 def _is_volume(path: Path) -> bool:
-    """Not a surface, and no phase image."""
-    stem = strip_extension(path.name)
-    return bool(stem and "." not in stem[-10:]) and entities(path.name).get("part", "mag") == "mag"
+    """NIfTI, but neither a surface nor a phase image."""
+    return (
+        bool(re.search(r"(?<!\.[dp]tseries)(?<!\.[dp]scalar)(?<!\.dlabel)\.nii(\.gz)?$", path.name))
+        and entities(path.name).get("part", "mag") == "mag"
+    )
 
 
 def _is_series(path: Path) -> bool:
@@ -190,9 +193,9 @@ def _only(paths: Sequence[Path], base: str) -> Path:
 
 
 def _series(paths: Sequence[Path], base: str) -> Path:
-    def by_desc(path: Path) -> tuple[bool, bool, bool]:
+    def by_desc(path: Path) -> tuple[bool, bool]:
         desc = entities(path.name).get("desc")
-        return "_bold." not in path.name, desc is None, desc != "preproc"
+        return desc is None, desc != "preproc"
 
     return _only(_best(paths, by_desc, _by_echo, _by_space), base)
 

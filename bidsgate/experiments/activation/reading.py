@@ -67,7 +67,8 @@ class TimeSeries:
     note: str
 
     @classmethod
-    def read(cls, path: Path, truth: ActivationTruth) -> TimeSeries:
+    def read(cls, path: Path, truth: ActivationTruth, *, scaled: bool) -> TimeSeries:
+        """`scaled` declares that a mean which is the same everywhere came by division."""
         file = SeriesFile.open(path)
         if file.volumes < acquisition.LEAST_VOLUMES // 2:
             raise DataError(f"{path}: has only {file.volumes} volumes; write the whole series")
@@ -80,11 +81,9 @@ class TimeSeries:
         for index, volume in enumerate(file):
             values[index] = volume.ravel(order="F")[where]
         level = values.mean(axis=0, dtype=np.float64).astype(np.float32)
-        steps = np.abs(values[-1] - values[-2])
-        has_baseline = not len(where) or bool(np.median(level) > 2 * np.median(steps))
-        if has_baseline:
-            values -= level
-        else:
+        has_baseline = not len(where) or _is_baseline(level, values, scaled)
+        values -= level
+        if not has_baseline:
             model = np.column_stack(
                 [design.response(truth.events, truth.design, times_s), nuisance]
             )
@@ -112,6 +111,13 @@ class TimeSeries:
             weights = (1 - np.abs(near - voxels)).prod(axis=1)[used := self.kept[index]]
             total[:, used] += self.values[:, columns[index][used]] * weights
         return total
+
+
+def _is_baseline(means: Array, values: Array, scaled: bool) -> bool:
+    """Not if the means were removed, or replaced by a constant."""
+    low, middle, high = np.percentile(means, (25, 50, 75))
+    above_noise = middle > 2 * np.median(np.abs(values[-1] - values[-2]))
+    return bool(above_noise and (scaled or high - low > 0.01 * middle))
 
 
 def _declared_times(file: SeriesFile, truth: ActivationTruth) -> tuple[Array, str]:

@@ -94,13 +94,17 @@ def score(context: ScoringContext, scoring: ActivationScoring) -> ActivationScor
     run = _Run(context, scoring)
     output = run.outputs[0]
     measured: OfMaps | OfSeries
-    measured = _of_series(run, context.record.seed) if output.series else _of_maps(run, scoring)
+    measured = (
+        _of_series(run, scoring, context.record.seed) if output.series else _of_maps(run, scoring)
+    )
     placement = measured.placement
     notes = [measured.case.note, _FITTED * (placement.by == "fit")]
     if run.truth.timing.slice_times_assumed:
         notes.append(
             "The run has no SliceTiming, so all its slices were taken at a volume's onset."
         )
+    if run.truth.echo_times_s and run.echo_time_s is None:
+        notes.append("The output names no echo, so it is held to the T2*-weighted sum of all.")
     return ActivationScore(
         **measured.figures(),
         output="series" if output.series else "maps",
@@ -125,8 +129,9 @@ def _of_maps(run: _Run, scoring: ActivationScoring) -> OfMaps:
     return OfMaps(placement, run.targets, run.echo_time_s, scale, why, case, twin)
 
 
-def _of_series(run: _Run, seed: int) -> OfSeries:
-    case, twin = (TimeSeries.read(output.path, run.truth) for output in run.outputs)
+def _of_series(run: _Run, scoring: ActivationScoring, seed: int) -> OfSeries:
+    scaled = bool(scoring.effect_units)
+    case, twin = (TimeSeries.read(output.path, run.truth, scaled=scaled) for output in run.outputs)
     if not np.array_equal(case.times_s, twin.times_s):
         raise DataError(
             f"{run.outputs[0].path} and {run.outputs[1].path} differ in length or timing; have "
