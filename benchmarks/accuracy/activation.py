@@ -54,8 +54,7 @@ def score(bids, folder, name, label, **options):
     return folder / f"out/{label}_segcard.json"
 
 
-def faults(folder, design="block"):
-    names = ("matched", "as-good", "smoothed", *FAULTS)
+def faults(folder, design="block", names=("matched", "as-good", "smoothed", *FAULTS)):
     run_pipelines(BOLD, folder, names, design=design)
     for kind in ("series", "maps"):
         kept = [name for name in names if (name, kind) != ("ols", "series")]
@@ -68,7 +67,7 @@ def faults(folder, design="block"):
 
 
 def events(folder):
-    faults(folder, "event")
+    faults(folder, "event", ("matched", "half-tr", "wrong-tr", "ols"))
 
 
 def motion(folder):

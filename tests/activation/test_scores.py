@@ -136,7 +136,7 @@ def test_a_blank_series_earns_nothing(bench, corrected, tmp_path, level):
         tmp_path / "blank", corrected, lambda d: np.full_like(d[..., :40], level)
     )
     score = bench.score(blank)
-    assert not (score.found or score.recovery or score.lag_s is not None)
+    assert (score.found, score.recovery or 0, score.lag_s) == (False, 0, None)
 
 
 def test_a_series_with_one_mean_everywhere_must_declare_its_units(bench, corrected, tmp_path):
@@ -162,8 +162,10 @@ def test_blobs_follow_the_head_so_that_motion_correction_is_rewarded(tmp_path):
     bench = Bench.make(tmp_path)
     for condition in ("activation", "null"):
         example.preprocess(bench.path(condition), tmp_path / "aligned", 0, None)
-    assert bench.score(tmp_path / "aligned").recovery > 0.93
-    assert bench.score(bench.write_series(tmp_path / "not", bench.corrected())).recovery < 0.8
+    aligned = bench.score(tmp_path / "aligned")
+    assert (aligned.recovery > 0.93, aligned.motion_uncorrected) == (True, False)
+    moving = bench.score(bench.write_maps(tmp_path / "not", bench.corrected(), Units="%"))
+    assert (moving.recovery < 0.7, moving.motion_uncorrected) == (True, True)
 
 
 @pytest.mark.parametrize("rho", [0, 0.6])

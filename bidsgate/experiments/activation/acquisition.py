@@ -66,7 +66,8 @@ def read_timing(file: SeriesFile, metadata: Metadata) -> Timing:
         )
     if min(file.grid.shape) < _LEAST_SLICES:
         raise DataError(
-            f"{file.path}: has only {min(file.grid.shape)} slices; give a run with at least {_LEAST_SLICES}"
+            f"{file.path}: has only {min(file.grid.shape)} slices; give a run with at least "
+            f"{_LEAST_SLICES}"
         )
     stated = (axis(metadata, "SliceEncodingDirection"), file.header.fields.get_dim_info()[2], 2)
     slice_axis = next(each for each in stated if each is not None)

@@ -19,7 +19,6 @@ TR_ERROR_PCT = 0.4
 POSITION_MM = 1.5
 SMOOTHING_MM = 3.5
 Z_SD = 1.25
-_MOTION_MM = 1.5
 
 
 def _values(runs: Runs, name: str, beyond: float = -1) -> list[float]:
@@ -106,20 +105,19 @@ def position(runs: Runs) -> Weakness | None:
     return _weakness(text, fmean(errors) / 8, len(errors), runs)
 
 
-def blur(runs: Runs) -> Weakness | None:
-    blurred = [
-        run
-        for run in runs
-        if (run.smoothing_fwhm_mm or 0) > SMOOTHING_MM - (run.motion_mm > _MOTION_MM)
-    ]
-    if not blurred:
+def head_motion(runs: Runs) -> Weakness | None:
+    if not (moving := [run.motion_mm for run in runs if run.motion_uncorrected]):
         return None
-    width = fmean(_values(blurred, "smoothing_fwhm_mm"))
-    moving = max(run.motion_mm for run in blurred)
-    text = f"The activation is blurred as by {number(width, 'mm')} of smoothing"
-    if moving > _MOTION_MM:
-        text += f"; the head moves by {number(moving, 'mm')}, so check motion correction"
-    return _weakness(f"{text}.", width / 30, len(blurred), runs)
+    text = f"Head motion of up to {max(moving):.1f} mm is not corrected: it smears the activation."
+    return _weakness(text, 0.2 + max(moving) / 10, len(moving), runs)
+
+
+def blur(runs: Runs) -> Weakness | None:
+    steady = [run for run in runs if not run.motion_uncorrected]
+    if not (widths := _values(steady, "smoothing_fwhm_mm", SMOOTHING_MM)):
+        return None
+    text = f"The activation is blurred as by {fmean(widths):.1f} mm of smoothing."
+    return _weakness(text, fmean(widths) / 30, len(widths), runs)
 
 
 def noise_model(runs: Runs) -> Weakness | None:
@@ -160,6 +158,16 @@ def scale(runs: Runs) -> Weakness | None:
 
 Cause = Callable[[Runs], Weakness | None]
 
-_OF_LOSS: Sequence[Cause] = (flip, loss, wrong_tr, position, shift)
-OF_RECOVERY: Sequence[Cause] = (flip, loss, wrong_tr, position, scale, blur, shift, slices)
+_OF_LOSS: Sequence[Cause] = (flip, loss, wrong_tr, position, head_motion, shift)
+OF_RECOVERY: Sequence[Cause] = (
+    flip,
+    loss,
+    wrong_tr,
+    position,
+    head_motion,
+    scale,
+    blur,
+    shift,
+    slices,
+)
 ALL: Sequence[Cause] = (*OF_RECOVERY, noise_model, false_positives)

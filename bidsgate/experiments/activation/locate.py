@@ -9,12 +9,14 @@ import numpy as np
 
 from bidsgate.experiments.activation import blobs, motion
 from bidsgate.experiments.activation.constellation import fit_constellation
+from bidsgate.experiments.activation.plan import time_course
 from bidsgate.experiments.activation.records import ActivationTruth
 from bidsgate.experiments.activation.spaces import Frame
 from bidsgate.imaging import Array, Grid, Image
 
 STRONG_PCT = 1.0
 _WINDOW_MM = 11.0
+_MOMENTS = 24
 _LEAST_LIKENESS = 0.4
 
 
@@ -126,3 +128,13 @@ def followed(sighting: Sighting, targets: Targets, along: Array | None = None) -
         shifts = np.outer(shifts @ along, along)
     weights = (np.linalg.norm(centres[:, None] - centres[targets.strong], axis=-1) + 0.1) ** -3
     return centres + weights @ shifts / weights.sum(axis=1, keepdims=True)
+
+
+def sway(targets: Targets) -> Array:
+    """How far from its mean place each blob is, at moments that weigh alike in its effect."""
+    truth = targets.truth
+    course = time_course(truth, "activation", np.arange(truth.timing.volumes) * truth.timing.tr_s)
+    weights = np.maximum(course * (course - course.mean()), 0).cumsum()
+    moments = np.searchsorted(weights / weights[-1], (np.arange(_MOMENTS) + 0.5) / _MOMENTS)
+    places = motion.moved(np.array(truth.poses)[moments], targets.centres)
+    return places - places.mean(axis=0)

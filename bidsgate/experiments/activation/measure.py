@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ NO_MEAN = (
     "mean, give --effect-units percent"
 )
 _NO_BRAIN = "the output holds too little of the brain"
+_STILL_MM = 1.0
+_BETTER = 0.6  # what is left of the misfit, if the head's own motion explains the blur
 _LAGS = ("lag_s", "lag_sd_s", "tr_error_pct")
 
 
@@ -76,10 +79,16 @@ class Measurement(ABC):
 
     def figures(self) -> dict[str, Any]:
         """Fields of an `ActivationScore`. A text in a figure's place says why it has no value."""
-        placement, seen, scores = self.placement, self.placement.seen, self._blob_scores()
-        shape = seen and recovery.fit_shape(
-            seen.effect, seen.frame, seen.centroids, self.heights[self.targets.strong]
-        )
+        placement, seen, strong = self.placement, self.placement.seen, self.targets.strong
+        shape, sway = None, np.zeros((1, 1, 3))
+        if seen:
+            fit = partial(recovery.fit_shape, seen.effect, seen.frame, heights=self.heights[strong])
+            shape = fit(seen.centroids[None])
+            if self.targets.truth.motion_mm > _STILL_MM:
+                moving = locate.sway(self.targets)
+                if fit(seen.centroids + moving[:, strong]).misfit < _BETTER * shape.misfit:
+                    sway = moving
+        scores = self._blob_scores(sway)
         figures = {**self._recovery(scores, shape), **self._timing(shape), **self._null()}
         figures["smoothing_fwhm_mm"] = (self.distorted or shape.fwhm_mm) if shape else NOT_FOUND
         error = placement.position_error_mm(self.targets)
@@ -95,14 +104,22 @@ class Measurement(ABC):
         fault = figures.pop("slice_fault", None)
         reasons = {name: value for name, value in figures.items() if isinstance(value, str)}
         known = {name: value for name, value in figures.items() if name not in reasons}
-        return {**known, "undefined": reasons, "slice_fault": fault, "blobs": scores}
+        return {
+            **known,
+            "motion_uncorrected": len(sway) > 1,
+            "undefined": reasons,
+            "slice_fault": fault,
+            "blobs": scores,
+        }
 
-    def _blob_scores(self) -> list[BlobScore]:
+    def _blob_scores(self, sway: Array) -> list[BlobScore]:
+        """If the head still sways, any volume might serve as its reference, so all count."""
         placement, scale = self.placement, self.percent_per_unit
         own = np.flatnonzero(self.targets.amplitudes_pct)
         centres = placement.centres[own]
-        shares = recovery.core_means(placement.difference, placement.claimed, centres)
-        shares /= self.heights[own]
+        core_means = partial(recovery.core_means, placement.difference, placement.claimed)
+        places = (placement.centres + sway)[:, own]
+        shares = np.mean([core_means(each) for each in places], axis=0) / self.heights[own]
         cores = [index for index, _ in placement.claimed.around(centres, blobs.CORE_MM)]
         z = self.z(tuple(np.concatenate(cores, axis=1)))
         owners = np.repeat(own, [len(index[0]) for index in cores])

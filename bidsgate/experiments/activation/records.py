@@ -116,6 +116,8 @@ class ActivationScore(_Measures):
     found: bool
     """Whether the blobs show at all, in place or mirrored."""
     flipped: bool
+    motion_uncorrected: bool = False
+    """Whether the blobs are smeared along the head's path."""
     slice_fault: SliceFault | None = None
     """What the lag's pattern over slices looks like, if it has one."""
     designs: int = 1

@@ -11,11 +11,12 @@ from bidsgate.experiments.activation import blobs
 from bidsgate.experiments.activation.motion import sample
 from bidsgate.experiments.activation.spaces import Frame
 from bidsgate.imaging import Array, Image
-from bidsgate.imaging.filters import gaussian
+from bidsgate.imaging.filters import gaussian, linear_matrix
 
 MEASURED_PCT = 0.5  # below this, rounding and the pipeline's own noise blur a blob's recovery
 _FWHM_MM = np.arange(0, 20.01, 0.1)
-_RADII_MM = np.linspace(0.01, 24, 121)
+_STEP_MM = 0.25
+_RADII_MM = np.arange(0.001, 24, _STEP_MM)
 _SIGMAS_PER_FWHM = 0.4247
 _FIT_MM = blobs.APART_MM / 2
 
@@ -54,25 +55,31 @@ class Shape:
     fwhm_mm: float
     gain: float
     """Its height before the blur, over the amplitude."""
+    misfit: float
+    """The share of the effect's sum of squares that it leaves."""
 
     def at(self, distance_mm: Array) -> Array:
         row = _blurred()[np.abs(_FWHM_MM - self.fwhm_mm).argmin()]
         return self.gain * np.interp(distance_mm, _RADII_MM, row)
 
 
-def fit_shape(effect: Image, frame: Frame, centres: Array, heights: Array) -> Shape:
-    """One blur for all these blobs, by least squares with a free height for each."""
-    explained, gains = [], []
-    for centre, height, (index, points) in zip(
-        centres, heights, frame.around(centres, _FIT_MM), strict=True
-    ):
-        distances = np.linalg.norm(points - centre, axis=1)
-        models = np.array([np.interp(distances, _RADII_MM, row) for row in _blurred()])
-        overlap = models @ effect.data[index] / height
+def fit_shape(effect: Image, frame: Frame, paths: Array, heights: Array) -> Shape:
+    """One blur for all these blobs, by least squares with a free height for each.
+
+    Each blob is the mean of itself at the places of its path: places × blobs × 3.
+    """
+    explained, gains, total = [], [], 0.0
+    for blob, (index, points) in enumerate(frame.around(paths.mean(axis=0), _FIT_MM)):
+        distances = np.linalg.norm(points - paths[:, blob, None], axis=-1)
+        radii = np.mean([linear_matrix(each / _STEP_MM, len(_RADII_MM)) for each in distances], 0)
+        models, values = _blurred() @ radii.T, effect.data[index] / heights[blob]
+        overlap = models @ values
         gains.append(overlap / np.maximum((models**2).sum(axis=1), 1e-12))
         explained.append(gains[-1] * np.abs(overlap))
-    best = np.sum(explained, axis=0).argmax()
-    return Shape(round(float(_FWHM_MM[best]), 1), float(np.median(gains, axis=0)[best]))
+        total += values @ values
+    best = (sums := np.sum(explained, axis=0)).argmax()
+    gain = float(np.median(gains, axis=0)[best])
+    return Shape(round(float(_FWHM_MM[best]), 1), gain, float(1 - sums[best] / total))
 
 
 @cache

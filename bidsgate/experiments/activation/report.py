@@ -312,7 +312,7 @@ _CHECKS = [
         "",
         0.15,
         "Detects fewer blobs.",
-        *causes.OF_RECOVERY[:4],
+        *causes.OF_RECOVERY[:5],
         values=_detected,
     ),
     _check(
