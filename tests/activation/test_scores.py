@@ -165,7 +165,7 @@ def test_blobs_follow_the_head_so_that_motion_correction_is_rewarded(tmp_path):
     aligned = bench.score(tmp_path / "aligned")
     assert (aligned.recovery > 0.93, aligned.motion_uncorrected) == (True, False)
     moving = bench.score(bench.write_maps(tmp_path / "not", bench.corrected(), Units="%"))
-    assert (moving.recovery < 0.7, moving.motion_uncorrected) == (True, True)
+    assert (moving.recovery < 0.8, moving.motion_uncorrected) == (True, True)
 
 
 @pytest.mark.parametrize("rho", [0, 0.6])

@@ -23,9 +23,13 @@ def profile(distance_mm: Array) -> Array:
     return np.clip((EDGE_MM - distance_mm) / (EDGE_MM - CORE_MM), 0, 1)
 
 
+def left_right_axis(grid: Grid) -> int:
+    return int(np.abs(grid.affine[0, :3] / grid.spacing_mm).argmax())
+
+
 def array_mirror(grid: Grid) -> Array:
     """The world transform that reversing the array's left-right axis amounts to."""
-    axis = np.abs(grid.affine[0, :3] / grid.spacing_mm).argmax()
+    axis = left_right_axis(grid)
     flip = np.eye(4)
     flip[axis, axis], flip[axis, 3] = -1, grid.shape[axis] - 1
     return grid.affine @ flip @ grid.inverse
@@ -47,7 +51,8 @@ def place(
         # Chance alone leaves gaps. Where room is short, later tries fill it from one side.
         sweep = sites_mm @ rng.standard_normal(3) * attempt / 400
         order = 0.15 * rng.random(len(sites_mm)) - merits + sweep
-        free, chosen = off_midline.copy(), []
+        free = off_midline.copy()
+        chosen: list[int] = []
         while free.any() and len(chosen) < count:
             chosen.append(int(np.where(free, order, np.inf).argmin()))
             free &= np.linalg.norm(sites_mm - sites_mm[chosen[-1]], axis=1) > APART_MM

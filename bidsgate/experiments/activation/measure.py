@@ -22,7 +22,7 @@ from bidsgate.imaging import Array
 
 NOT_FOUND = "the activation is nowhere to be seen"
 _NO_Z = "the pipeline wrote no z or t map"
-_NO_EFFECT = "the pipeline wrote no effect map"
+NO_EFFECT = "the pipeline wrote no effect map"
 NO_MEAN = (
     "the series has lost its mean, so its units are unknown; if each voxel was divided by its "
     "mean, give --effect-units percent"
@@ -129,7 +129,7 @@ class Measurement(ABC):
             case, twin = (np.median(each[inside]) for each in z) if z and inside.any() else (0, 0)
             scores.append(
                 BlobScore(
-                    index=blob + 1,
+                    index=int(blob) + 1,
                     amplitude_pct=self.targets.amplitudes_pct[blob],
                     recovery=None if scale is None else share * scale,
                     z=case if z else None,
@@ -209,7 +209,7 @@ class OfMaps(Measurement):
 
     @property
     def distorted(self) -> str:
-        return "" if self.case.effect else _NO_EFFECT
+        return "" if self.case.effect else NO_EFFECT
 
     def z(self, index: Any) -> tuple[Array, Array] | None:
         if not (self.case.z and self.twin.z):

@@ -67,7 +67,7 @@ def sample(volume: Array, voxels: Array) -> Array:
 
 def _edges(smooth: Array) -> Array:
     """Points of steep slope, off the voxel centres, where interpolation would favour no motion."""
-    steepness = sum(slope**2 for slope in np.gradient(smooth))
+    steepness = np.square(np.gradient(smooth)).sum(axis=0)
     # What the outer slices show leaves the image when the head moves.
     steepness = steepness[2:-2, 2:-2, 2:-2]
     rng = np.random.default_rng(0)

@@ -95,8 +95,8 @@ def _through(space: str, case: Side, twin: Side, targets: Targets, unwarped: boo
 
 
 def _fitted(space: str, case: Side, twin: Side, targets: Targets) -> Placement:
-    frames = (Frame.by_header(each.effect.grid) for each in (case, twin))
-    partners = _partners(*frames, targets)
+    frame, twins = (Frame.by_header(each.effect.grid) for each in (case, twin))
+    partners = _partners(frame, twins, targets)
     difference = case.effect.with_data(case.effect.data - _paired(twin.effect, partners))
     seen, flipped = _first_found(locate.by_pattern(difference, targets))
     if seen is None:

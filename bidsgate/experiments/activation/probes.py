@@ -8,11 +8,10 @@ least-squares answer over many likely ones.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bidsgate.experiments.activation import glm
 from bidsgate.imaging import Array
@@ -23,7 +22,7 @@ _HIGHEST_CYCLES_PER_TR = 0.25  # any slice-time interpolation passes these
 _RIDGE = 0.0005
 
 
-def course(coefficients: ArrayLike, duration_s: float, times_s: Array) -> Array:
+def course(coefficients: Sequence[float], duration_s: float, times_s: Array) -> Array:
     """A probe's value at any times."""
     return np.polynomial.chebyshev.chebval(np.cos(np.pi * times_s / duration_s), coefficients)
 

@@ -29,7 +29,9 @@ class Maps:
 
     @classmethod
     def read(cls, output: Output, truth: ActivationTruth) -> Maps:
-        effect, z = (path and read_image(path) for path in (output.effect, output.statistic))
+        effect, z = (
+            read_image(path) if path else None for path in (output.effect, output.statistic)
+        )
         if effect and z and not effect.grid.matches(z.grid):
             raise DataError(
                 f"{output.effect}: not on the grid of {output.statistic}; write both on one"

@@ -130,8 +130,8 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
             "Maps hold one design, so their interval is wide.",
         ),
     ]
-    for title, names, axis, caption in plots:
-        rows = [_row(scores, label, name) for label, name in names.items()]
+    for title, figures, axis, caption in plots:
+        rows = [_row(scores, label, name) for label, name in figures.items()]
         if rows := [row for row in rows if row.value is not None]:
             yield Dots(title, rows, axis, caption)
     amplitude = Axis("amplitude, % of the signal", log=True, ticks=(0.125, 0.25, 0.5, 1, 2, 4))

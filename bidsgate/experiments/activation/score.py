@@ -15,7 +15,13 @@ from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import DataError
 from bidsgate.experiments.activation import blobs, design, detection, lag, outputs, spaces, units
 from bidsgate.experiments.activation.locate import Targets
-from bidsgate.experiments.activation.measure import NO_MEAN, Measurement, OfMaps, OfSeries
+from bidsgate.experiments.activation.measure import (
+    NO_EFFECT,
+    NO_MEAN,
+    Measurement,
+    OfMaps,
+    OfSeries,
+)
 from bidsgate.experiments.activation.options import ActivationScoring
 from bidsgate.experiments.activation.placing import Placement, Side, place
 from bidsgate.experiments.activation.reading import Maps, TimeSeries
@@ -123,8 +129,10 @@ def score(context: ScoringContext, scoring: ActivationScoring) -> ActivationScor
 def _of_maps(run: _Run, scoring: ActivationScoring) -> OfMaps:
     case, twin = (Maps.read(output, run.truth) for output in run.outputs)
     effect = run.outputs[0].effect
-    scale = effect and units.percent_per_unit(effect, scoring.effect_units, run.files[0], run.truth)
-    why = units.UNKNOWN if effect else "the pipeline wrote no effect map"
+    scale, why = None, NO_EFFECT
+    if effect:
+        scale = units.percent_per_unit(effect, scoring.effect_units, run.files[0], run.truth)
+        why = units.UNKNOWN
     placement = run.place(case.main, twin.main)
     return OfMaps(placement, run.targets, run.echo_time_s, scale, why, case, twin)
 

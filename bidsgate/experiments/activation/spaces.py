@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bidsgate.errors import DataError
+from bidsgate.experiments.activation.blobs import left_right_axis
 from bidsgate.experiments.activation.motion import sample
 from bidsgate.experiments.activation.outputs import OWN_SPACE, space_named
 from bidsgate.imaging import Array, Grid
@@ -41,8 +42,7 @@ class Frame:
 
     def flipped(self) -> Frame:
         """What it would be if the array's left-right axis were reversed."""
-        axis = np.abs(self.grid.affine[0, :3] / self.grid.spacing_mm).argmax()
-        return Frame(self.grid, np.flip(self.points, axis))
+        return Frame(self.grid, np.flip(self.points, left_right_axis(self.grid)))
 
     @cached_property
     def _steps(self) -> Array:

@@ -57,7 +57,7 @@ def grey_share(mean: Image, sd: Array, brain: Image) -> Array:
     Grey matter is brighter and noisier than the tissue around it; fluid and vessels are more so.
     """
     logs = [np.log(np.maximum(each, 1e-3 * mean.data.mean())) for each in (mean.data, sd)]
-    ranks = sum(_ranks(each - _around(each, brain, 12.0), brain) for each in logs)
+    ranks = np.add(*(_ranks(each - _around(each, brain, 12.0), brain) for each in logs))
     score = _ranks(_around(ranks, brain, 1.0), brain)
     grey = ((score > _WHITE_SHARE) & (score < 1 - _FLUID_SHARE)).astype(np.float32)
     spacing = brain.grid.spacing_mm
