@@ -21,7 +21,9 @@ def main():
     print("\nsubjects\tSD of Dice\tfalse alarms", *FAULTS, sep="\t")
     for subjects in (2, 3, 6, 60):
         for noise in (0.05, 0.15):
-            rates = [default_alarms(subjects, None, noise, runs=1000 if subjects < 60 else 400)]
+            rates = [
+                default_alarms(subjects, None, noise, runs={6: 4000, 60: 400}.get(subjects, 500))
+            ]
             rates += [default_alarms(subjects, fault, noise, runs=50) for fault in FAULTS]
             print(subjects, noise, *(f"{each:.3f}" for each in rates), sep="\t")
     print("\nloses a fifth, of 12 subjects at 0.9\tcaught")

@@ -71,9 +71,8 @@ def _by_scan(group: Sequence[Contrast]) -> Iterator[Block]:
     for each in shown:
         share = each.kind == "proportion"
         label = f"difference{f' in {each.unit}' * bool(each.unit)}; {each.better} is better"
-        axis = Axis(
-            label, *(-0.1, 0.1) * share, percent=share, reference=0, reference_label="no change"
-        )
+        low, high = (-0.1, 0.1) if share else (None, None)
+        axis = Axis(label, low, high, share, reference=0, reference_label="no change")
         row = Row("Difference", list(each.by_scan.items()), each.difference, each.interval)
         yield Dots(words.label(each), [row], axis, interval="interval")
     if shown:

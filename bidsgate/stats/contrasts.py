@@ -24,7 +24,7 @@ Pairs = Sequence[tuple[ScanResult[Any], ScanResult[Any]]]
 # One-sided, and divided among figures and tools (Bonferroni). What they leave of 5 % is for the
 # false alarms of the other two grounds.
 _MAIN_ALPHA = 0.025
-_OTHER_ALPHA = 0.01
+_OTHER_ALPHA = 0.005
 _PRIMARY_WEIGHT = 4  # of another experiment's main figure, among the rest
 _COLLAPSE_ALPHA = 0.001  # of any scan's fall, for a primary figure whose noise is normal
 _SIDE_SCATTER = 2  # times as far for other figures, which are many, and often skewed
