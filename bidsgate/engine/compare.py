@@ -119,7 +119,7 @@ def _pairs(name: str, first: Findings, other: Findings) -> Pairs:
             )
     pairs = [(a[scan], b[scan]) for scan in sorted(a.keys() & b.keys())]
     for one, two in pairs:
-        if one.cases_digest != two.cases_digest:
+        if not one.same_cases(two):
             raise DataError(
                 f"the cards are of different cases: the {name} cases of {one.scan} differ between "
                 f"{first.source} and {other.source}; {_REMEDY}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from bidsgate.engine.registry import evidence_key, experiment, experiments
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import DataError, UsageError
-from bidsgate.results.base import Scores
+from bidsgate.results.base import ScanResult, Scores
 from bidsgate.results.card import COST, Details, Segcard
 from bidsgate.settings.base import flag
 from bidsgate.settings.prediction import PredictionSettings
@@ -132,20 +131,20 @@ def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
         return first
     for one, other in combinations(parts, 2):
         refuse_unlike(name, one, other, "pooled")
-    sources: dict[tuple[str, str], str] = {}
+    sources: dict[str, list[tuple[ScanResult[Any], str]]] = {}
     for part in parts:
         for result in part.scores[name].results:
-            if earlier := sources.get((result.scan, result.cases_digest)):
+            seen = sources.setdefault(result.scan, [])
+            if earlier := next((file for each, file in seen if each.same_cases(result)), None):
                 raise DataError(
                     f"{earlier} and {part.source} both have {name} results for the same cases of "
                     f"{result.scan}; a case counts once, so give one of them"
                 )
-            sources[result.scan, result.cases_digest] = part.source
+            seen.append((result, part.source))
     # A scan that was changed in several ways, as with other seeds, is still one subject's.
-    times = Counter(scan for scan, _ in sources)
     results = [
         r.model_copy(update={"scan": f"{r.scan} ({r.cases_digest[:6]})"})
-        if times[r.scan] > 1
+        if len(sources[r.scan]) > 1
         else r
         for part in parts
         for r in part.scores[name].results

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 Point = tuple[float, float, float]
 Matrix = list[list[float]]
 
+_PLAN_TOLERANCE = 0.05
+
 
 class Record(BaseModel):
     """Frozen, and never NaN or infinite. Unknown keys are ignored, since keys may be added."""
@@ -103,6 +105,14 @@ class Failure(Record):
     exit_code: int = 65
 
 
+class Recipe(Record):
+    """What cases were made from, which tells them where a processor changed their last bits."""
+
+    digest: str
+    """Of the inputs, the settings, the seed and the generator's version."""
+    plan_checksum: float
+
+
 S = TypeVar("S", bound=Record)
 E = TypeVar("E", bound=Evidence)
 
@@ -116,11 +126,20 @@ class ScanResult(Record, Generic[S]):
     scan: str
     """The source scan's base name."""
     cases_digest: str
-    """Equal for two results exactly when they were scored on the same cases."""
+    """Equal for two results whose cases have the same bytes."""
+    recipe: Recipe | None = None
     seed: int
     inputs: dict[str, str] = {}
     """SHA-256 of the source's images by modality, and of other input files by option."""
     score: S
+
+    def same_cases(self, other: "ScanResult[Any]") -> bool:
+        if self.cases_digest == other.cases_digest:
+            return True
+        a, b = self.recipe, other.recipe
+        if not a or not b:
+            return False
+        return a.digest == b.digest and abs(a.plan_checksum - b.plan_checksum) <= _PLAN_TOLERANCE
 
 
 class Scores(Document, Generic[S, E]):

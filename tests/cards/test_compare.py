@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -268,3 +269,18 @@ def test_a_lost_value_is_a_collapse_if_it_was_worth_having(better, first, collap
 def test_a_margin_in_per_cent_is_refused(tmp_path, card):
     with pytest.raises(UsageError, match=r"0\.02"):
         api.compare(card("a", ALL), card("b", ALL), margin=2, out=tmp_path / "report")
+
+
+@pytest.mark.parametrize(
+    ("digest", "checksum", "same"), [("a", 7.001, True), ("a", 8, False), ("b", 7, False)]
+)
+def test_cases_that_differ_in_their_last_bits_are_the_same(tmp_path, digest, checksum, same):
+    files = [tmp_path / "one.json", tmp_path / "two.json"]
+    for file, recipe in zip(files, (("a", 7), (digest, checksum)), strict=True):
+        content = lesion_scores(ALL[:1], cases=file.name).model_dump()
+        content["results"][0]["recipe"] = {"digest": recipe[0], "plan_checksum": recipe[1]}
+        file.write_text(json.dumps(content))
+    works = [partial(api.compare, *files), partial(api.segcard, "t", bidsgate=files)]
+    works[not same](out=tmp_path / "report")
+    with pytest.raises(DataError, match="counts once" if same else "different cases"):
+        works[same](out=tmp_path / "report")
