@@ -198,6 +198,7 @@ class _Stage:
             session=record.session,
             scan=record.base,
             cases_digest=record.digest,
+            recipe=record.recipe,
             seed=record.seed,
             inputs=record.inputs,
             score=self.experiment.scorer.score(context, self.scoring),

@@ -17,9 +17,9 @@ from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError
 from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
-from bidsgate.results.cases import CLEAN, Case, CaseManifest, digest
+from bidsgate.results.cases import CLEAN, EXTRA, Case, CaseManifest, digest
 from bidsgate.settings.common import Writing
-from bidsgate.storage.case_store import EXTRA, CaseStore, ReplacementError, kept_files
+from bidsgate.storage.case_store import CaseStore, ReplacementError, kept_files
 from bidsgate.storage.cases import CaseWriter, Extra
 from bidsgate.storage.files import sha256
 from bidsgate.storage.layout import Layout, ScanFiles
@@ -138,7 +138,9 @@ class Making:
         writer = self._write(name, source, store, record, {c.base: c for c in earlier if c})
         made = {key: getattr(writer, key) for key in ("cases", "visit_sets", "truth", "notes")}
         made |= {"offsets": dict(source.offsets), "discarded": self.discards(name)}
-        record = record.model_copy(update=made | {"status": "ready"})
+        record = record.model_copy(
+            update=made | {"status": "ready", "plan_checksum": round(writer.plan_checksum, 3)}
+        )
         if (
             old
             and changed

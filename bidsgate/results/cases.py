@@ -1,12 +1,15 @@
 """The record of what one experiment made from one scan."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from bidsgate.results.base import Document, Matrix, Picture, Record
+from bidsgate.results.base import Document, Matrix, Picture, Recipe, Record
 
 CLEAN = "clean"
+EXTRA = "extra_input:"
+"""Starts the key of such a file among a manifest's inputs."""
 
 
 def digest(parts: Iterable[str]) -> str:
@@ -119,6 +122,8 @@ class CaseManifest(Name, Document):
     visit_sets: list[VisitSet] = []
     truth: dict[str, StoredFile] = {}
     """By the end of the file's name, as desc-lesions_dseg.nii.gz."""
+    plan_checksum: float | None = None
+    """The sum of log(1 + |x|) over the numbers in its truth records, in which each one tells."""
     discarded: bool = False
     """Whether the changed cases were deleted after the tool had run on them."""
     notes: list[str] = []
@@ -132,6 +137,15 @@ class CaseManifest(Name, Document):
     @property
     def digest(self) -> str:
         return digest(case.digest for case in self.cases)
+
+    @property
+    def recipe(self) -> Recipe | None:
+        if self.plan_checksum is None:
+            return None
+        inputs = {key: each for key, each in self.inputs.items() if not key.startswith(EXTRA)}
+        parts = [self.generator_version, self.seed, self.settings, inputs]
+        made = digest([json.dumps(parts, sort_keys=True), *(case.base for case in self.cases)])
+        return Recipe(digest=made, plan_checksum=self.plan_checksum)
 
 
 class Gallery(Document):

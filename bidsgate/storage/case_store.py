@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, CannotCreateError
-from bidsgate.results.cases import CLEAN, CaseManifest, Name, StoredFile
+from bidsgate.results.cases import CLEAN, EXTRA, CaseManifest, Name, StoredFile
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.files import file_stem, sha256, sweep, write_text, writing
 from bidsgate.storage.history import note_made
@@ -18,8 +18,6 @@ from bidsgate.storage.layout import Layout
 from bidsgate.storage.names import name_of
 from bidsgate.storage.records import read_record, write_record
 
-EXTRA = "extra_input:"
-"""Starts the key of such a file among a manifest's inputs."""
 _STARTED = "started"
 _OVERWRITE = "choose another output folder, or pass --overwrite"
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -58,6 +60,7 @@ class CaseWriter:
     truth: dict[str, StoredFile] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
+    plan_checksum: float = 0.0
 
     def twin(self, scan: Scan) -> None:
         """Write the untouched scan as the clean twin, where the layout has one."""
@@ -167,6 +170,9 @@ class CaseWriter:
 
     def truth_record(self, desc: str, suffix: str, record: Record) -> None:
         """Write an image's sidecar or, with the suffix `truth`, a record that stands alone."""
+        numbers: list[str] = []
+        json.loads(record.model_dump_json(), parse_float=numbers.append, parse_int=numbers.append)
+        self.plan_checksum += sum(math.log1p(abs(float(each))) for each in numbers)
         self._truth(f"desc-{desc}_{suffix}.json", lambda path: write_record(path, record))
 
     def truth_table(
@@ -177,7 +183,8 @@ class CaseWriter:
 
     def finish(self) -> None:
         if self.pictures:
-            self.truth_record(self.experiment, "gallery", Gallery(pictures=self.pictures))
+            write = partial(write_record, record=Gallery(pictures=self.pictures))
+            self._truth(f"desc-{self.experiment}_gallery.json", write)
 
     def staged(self, file: StoredFile) -> Path:
         return self._staged(self.layout.root / file.path)
