@@ -107,7 +107,8 @@ def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) 
         # With a floor, or the dark ventricles would hide the lesions that line them.
         excess = (blurred(np.maximum(ratio, 0.9), NOISE_SIGMA_MM) - 1) * brain
     else:
-        fluid |= anatomy.ventricles.data
+        # A lesion can be as dark on T1w as fluid is, so the template tells them apart.
+        fluid = (fluid | anatomy.ventricles.data) & (white < 0.7)
         excess = (1 - smooth) * (brain & ~dilate(fluid, 2.0))
 
     if lesion_mask is None:

@@ -45,13 +45,16 @@ def draw(
     Successive values of `turn` take the likeliest patients in turn.
     """
     maps, seed = _in_order(host, library, load_mm3, turn), int(rng.integers(2**63))
-    mask, used = _filled(host, maps, load_mm3, np.random.default_rng(seed))
-    mask, shown_mm3 = _shown(host, mask)
-    if shown_mm3 < (1 - _TOLERANCE) * load_mm3 and host.scan.primary.grid.spacing_mm.max() > 1.2:
-        # The load is that of the truth, and thick slices lose some of each lesion.
-        more_mm3 = load_mm3 * min(load_mm3 / max(shown_mm3, 1), 2)
-        mask, used = _filled(host, maps, more_mm3, np.random.default_rng(seed))
+    tries, asked_mm3 = [], load_mm3
+    # The load is that of the truth, and thick slices lose some of each lesion.
+    for _ in range(3 if host.scan.primary.grid.spacing_mm.max() > 1.2 else 1):
+        mask, used = _filled(host, maps, asked_mm3, np.random.default_rng(seed))
         mask, shown_mm3 = _shown(host, mask)
+        tries.append((shown_mm3, mask, used))
+        if abs(shown_mm3 / load_mm3 - 1) <= _TOLERANCE:
+            break
+        asked_mm3 *= min(load_mm3 / max(shown_mm3, 1), 2)
+    shown_mm3, mask, used = min(tries, key=lambda each: abs(each[0] - load_mm3))
     if not shown_mm3:
         raise DataError(
             f"no lesion of the library fits in the white matter at a load of {load_mm3 / 1000:.3g} "
