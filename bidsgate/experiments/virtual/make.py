@@ -24,6 +24,11 @@ _SHORT = 0.75  # of the load that was asked for
 def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> None:
     """Write each virtual patient, and the map of tissues by which false marks are sorted."""
     host = virtual.survey(source)
+    if "FLAIR" not in host.scan.images and not settings.lesion_mask:
+        writer.notes.append(
+            "Without a FLAIR, over half of the scan's own lesions may lie outside the unjudged "
+            "zone, where marks on them count as false. If it has lesions, give --lesion-mask."
+        )
     writer.truth_image("tissues", "dseg", Image(host.tissues, host.anatomy.grid))
     rows = [{"index": index, "name": name} for index, name in enumerate(TISSUES)]
     writer.truth_table("tissues", "dseg", _COLUMNS[:2], rows)

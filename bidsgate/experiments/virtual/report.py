@@ -141,7 +141,7 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
             _row(scores, "Lesion recall", "lesion_recall"),
             _row(scores, "Lesion precision", "lesion_precision"),
         ],
-        Axis(low=0, high=1, reference=1),
+        Axis(low=0, high=1, reference=1, reference_label="perfect"),
         "A point is one scan's virtual patients. It is no estimate of that scan's expert score.",
     )
     points = [(each.scan, each.score.load_ml, each.score.dice) for each in scores.results]
@@ -180,7 +180,7 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
     yield Dots(
         "Marked volume over true volume",
         [_row(scores, "Volume ratio", "volume_ratio")],
-        Axis(low=0, high=1, reference=1),
+        Axis(low=0, high=1, reference=1, reference_label="perfect"),
     )
     results = sorted(scores.results, key=lambda result: (result.score.dice, result.scan))
     yield from _pictures(results)

@@ -10,6 +10,7 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
+from bidsgate.errors import DataError
 from bidsgate.experiments.virtual.records import (
     SIZES,
     TISSUES,
@@ -76,6 +77,11 @@ def _score_case(
         for desc, suffix in ((case.condition, "dseg"), (f"{case.condition}Unjudged", "mask"))
     )
     truth, zone = labels.with_data(labels.data > 0), zone.with_data(zone.data > 0)
+    if not truth.data.any():
+        raise DataError(
+            f"{case.base}: the mask is on the {modality}'s grid, which shows none of the lesions; "
+            "have the tool write it on the grid of the image that covers the brain"
+        )
     counted = judged(mask.data, zone.data)
     false = mask.with_data(counted & ~truth.data)
     true_voxels, marked, wrong = map(np.count_nonzero, (truth.data, counted, false.data))

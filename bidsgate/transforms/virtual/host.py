@@ -112,7 +112,7 @@ def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) 
         excess = (1 - smooth) * (brain & ~dilate(fluid, 2.0))
 
     if lesion_mask is None:
-        own = find_own_lesions(excess, white, ventricles)
+        own = find_own_lesions(excess, white, ventricles, scan.primary.grid.spacing_mm.max())
         zone = Image(own.with_margin(), grid)
     else:
         given = lesion_mask.grid

@@ -27,6 +27,9 @@ _GREY = 0.35  # where the template has less white matter than this, an island ha
 _SURE = (1.3, 3.3)  # an island counts towards the load as it rises so many times as far as it must
 _MISSED = 1.25  # real lesions' volume over that of their islands, whose faint parts are lost
 _UNCOUNTED = 1.8  # the same for their number
+# Islands' mean excess by slice thickness. Those of brighter lesions reach beyond the lesions, by
+# about the square of how much brighter they are (measured on virtual patients).
+_USUAL = (1, 4), (0.42, 0.35)
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class OwnLesions:
         return dilate(small, MARGIN_MM) | dilate(self.mask, _LARGE_MARGIN_MM)
 
 
-def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesions:
+def find_own_lesions(excess: Array, white: Array, ventricles: Array, slice_mm: float) -> OwnLesions:
     """The islands of a 1 mm image.
 
     Parameters
@@ -60,6 +63,8 @@ def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesio
         How much more like a lesion than white matter each voxel is, as a share of its level.
     white, ventricles
         The template's probabilities, smoothed by about the error of its fit.
+    slice_mm
+        The longest side of the scan's own voxels.
     """
     sparse = (slice(None, None, 3),) * 3
     grey = excess[sparse][(white[sparse] < _GREY) & (excess[sparse] > 0)]
@@ -96,7 +101,9 @@ def find_own_lesions(excess: Array, white: Array, ventricles: Array) -> OwnLesio
     weights = sureness[indices]
     mask = scatter(excess.shape, indices, np.ones(1, bool))
     load_mm3, count = float(weights.sum()), _count(mask, indices, weights)
-    return OwnLesions(mask, indices, weights, _MISSED * load_mm3, _UNCOUNTED * count)
+    brightness = weights @ flat(excess)[indices] / max(load_mm3, 1) / np.interp(slice_mm, *_USUAL)
+    load_mm3 *= _MISSED / max(float(brightness), 1) ** 2
+    return OwnLesions(mask, indices, weights, load_mm3, _UNCOUNTED * count)
 
 
 def _count(mask: Array, indices: Array, weights: Array) -> float:
