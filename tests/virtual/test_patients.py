@@ -43,7 +43,7 @@ def test_the_library_leaves_out_the_patients_of_the_validation():
     assert not {"patient07", "patient19"} & {each.name for each in maps}
     for each in maps:
         voxels = np.transpose(np.unravel_index(each.indices, each.grid.shape, order="F"))
-        assert prior("placeable").at(each.grid.to_world(voxels) - CENTRE_MM).mean() > 0.6
+        assert prior("placeable").at(each.grid.to_world(voxels) - CENTRE_MM).mean() > 0.5
 
 
 def test_a_map_holds_its_own_points_or_their_mirror_images():

@@ -57,7 +57,8 @@ def _write_case(
     patient: VirtualPatient,
     condition: str,
 ) -> None:
-    writer.case(condition, patient.scan)
+    if not writer.keep(condition):
+        writer.case(condition, patient.scan)
     grids: dict[str, str] = {}
     lesions = {}
     for first, modalities in distinct_grids(host.scan).items():

@@ -13,6 +13,8 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
 from bidsgate.imaging.resample import resample
 
+NOISE_SIGMA_MM = 0.6  # smooths noise away, and leaves the smallest lesions
+
 
 def flat(data: Array) -> Array:
     return data.ravel(order="F")

@@ -16,6 +16,7 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
 from bidsgate.transforms.lesions.render import distinct_grids
 from bidsgate.transforms.virtual.fields import (
+    NOISE_SIGMA_MM,
     blurred,
     flat,
     scatter,
@@ -23,7 +24,7 @@ from bidsgate.transforms.virtual.fields import (
     voxel_means_in_box,
     voxels_of,
 )
-from bidsgate.transforms.virtual.host import NOISE_SIGMA_MM, Host
+from bidsgate.transforms.virtual.host import Host
 from bidsgate.transforms.virtual.placement import Plan
 
 # How real lesions look, from the expert masks of two patients (Lesjak et al.). A voxel's bulk is
@@ -39,7 +40,7 @@ _DARKEST = 0.75
 _NORMAL = 0.1  # white matter varies by this much; beyond it, tissue is already like a lesion
 _VISIBLE = 0.2
 _TRUSTED_MM3 = 500  # own lesions of this volume count as much as the usual contrast
-_GAINS = (0.5, 2.0)
+_GAINS = (*np.geomspace(0.5, 2.0, 14), 2.4, 3.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +65,9 @@ def apply(host: Host, plan: Plan) -> VirtualPatient:
     voxels = voxels_of(grid.shape, indices).astype(np.float32)
     bulk, edge = flat(bulk)[indices], flat(edge)[indices]
     share = edge + (1 - edge) * _HALO * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
-    contrast = np.interp(bulk, *_CONTRAST)
+    texture = _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed))
     # Large lesions are more even inside than at their edges.
-    contrast *= _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed)) ** (
-        1 - bulk / 2
-    )
+    contrast = np.interp(bulk, *_CONTRAST) * texture ** (1 - bulk / 2)
     usual = {name: contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]) for name in scan.images}
     gains = _gains(host, plan.mask, indices, {name: share * each for name, each in usual.items()})
 
@@ -143,11 +142,11 @@ def _gains(host: Host, mask: Array, indices: Array, usual: dict[str, Array]) -> 
     field = scatter(mask.shape, indices, usual["FLAIR"].astype(np.float32))
     new = np.flatnonzero(flat(mask & ~host.own.mask))
     seen, before = flat(blurred(field, sigma_mm))[new], flat(host.excess)[new]
-    tried, means = np.geomspace(*_GAINS, 14), []
-    for gain in tried:
+    means = []
+    for gain in _GAINS:
         after = np.maximum(before, np.minimum(before, _NORMAL) + gain * seen)
         means.append(np.append(after[after > _VISIBLE], _VISIBLE).mean())
-    flair = float(np.interp(wanted, np.maximum.accumulate(means), tried))
+    flair = float(np.interp(wanted, np.maximum.accumulate(means), _GAINS))
 
     # The other images follow by how much the own lesions change them, for a unit of the FLAIR's.
     inside, changes = flat(mask)[indices], host.own_changes
