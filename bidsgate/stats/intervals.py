@@ -195,8 +195,3 @@ def student(units: int, tail: float = _TAIL) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(units - 1, 1 - tail))
-
-
-def present(**intervals: Interval | None) -> dict[str, Interval]:
-    """The intervals that exist, for a record's `intervals`."""
-    return {name: interval for name, interval in intervals.items() if interval is not None}

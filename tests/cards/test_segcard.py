@@ -13,8 +13,8 @@ from bidsgate.api.cards import publish
 from bidsgate.engine.saved import read_findings
 from bidsgate.engine.segcard import Findings, build_segcard
 from bidsgate.errors import CannotCreateError, DataError
-from bidsgate.experiments.rescan.records import Copy, Pair, RescanSummary
-from bidsgate.experiments.rescan.repeatability import pooled
+from bidsgate.experiments.rescan.records import Copy, CopyPair, RescanSummary
+from bidsgate.experiments.rescan.repeatability import figures
 from bidsgate.reports.card import scorecard
 from bidsgate.reports.summary import next_steps
 from bidsgate.results.base import without_pictures
@@ -238,13 +238,11 @@ def rescan_summary(path, image, new):
     copies = [Copy(condition=f"rescan{i}", lesions=5, volume_mm3=100) for i in (1, 2)]
     change = {"count_change": 0, "volume_change_mm3": 0, "volume_change_pct": 0}
     counts = {"new": new, "new_mm3": 10 * new, "resolved": 0, "resolved_mm3": 0}
-    pairs = [Pair(first="rescan1", second="rescan2", dice=0.9, **counts, **change)]
+    pairs = [CopyPair(first="rescan1", second="rescan2", dice=0.9, **counts, **change)]
     made = {"pipeline": "tool", "bidsgate_version": "1.0.0", "grid": "FLAIR", "seed": 0}
     made |= {"min_mm3": 10, "repositioned": False, "inputs": {"FLAIR": image}, "copies": 2}
-    figures = pooled(copies, pairs) | made
-    write_record(
-        path, RescanSummary(**figures, cases_digest=image, per_copy=copies, per_pair=pairs)
-    )
+    made = figures([("a", copies, pairs)], {}) | made
+    write_record(path, RescanSummary(**made, cases_digest=image, per_copy=copies, per_pair=pairs))
     return path
 
 
