@@ -213,8 +213,9 @@ def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring
         false_lesions_per_series=pooled.rate([each.false_lesions for each in scores], subjects),
         abs_change_error_pct_mean=pooled.mean(errors, owners, 0, per_lesion=True),
     )
+    figures["undefined"] = last.undefined
     return SeriesEvidence(
-        **dict(last) | figures | {"undefined": last.undefined},
+        **dict(last) | figures,
         scans=len(scores),
         subjects=len(set(subjects)),
         by_visit=by_visit,

@@ -271,7 +271,8 @@ def _shape_of(mask: Array, voxel_mm: float, texture: list[Wave]) -> Shape:
 
 def _texture(rng: np.random.Generator) -> list[Wave]:
     directions = rng.normal(size=(_TEXTURE_WAVES, 3))
-    lengths_mm = np.exp(rng.uniform(*np.log(_TEXTURE_MM), _TEXTURE_WAVES))
+    shortest, longest = np.log(_TEXTURE_MM)
+    lengths_mm = np.exp(rng.uniform(shortest, longest, _TEXTURE_WAVES))
     frequencies = directions.T * 2 * np.pi / lengths_mm / np.linalg.norm(directions, axis=1)
     phases = rng.uniform(0, 2 * np.pi, _TEXTURE_WAVES)
     amplitude = rounded(_TEXTURE_SD * np.sqrt(2 / _TEXTURE_WAVES))
