@@ -103,7 +103,7 @@ def _notes(truth: SeriesTruth, settings: SeriesSettings) -> Iterator[str]:
             else f"such a lesion needs {LEAST_MM3:g} to {MOST_MM3:g} mm³, {LEAST_VOXELS} voxels, "
             "and room around it"
         )
-        yield f"Only {asked - lacking} of {asked} {design} lesions; {reason}."
+        yield f"There are only {asked - lacking} of {asked} {design} lesions; {reason}."
     if not any(lesion.design == "stable" for lesion in truth.lesions):
         yield "No lesion is left as a stable control."
     if not truth.own_lesions_known:
