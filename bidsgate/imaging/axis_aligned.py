@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.filters import Separable, gaussian_matrix, masked_mean
-from bidsgate.imaging.filters import linear_matrix as linear_matrix
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bidsgate.imaging.filters import along_axes as along_axes
+from bidsgate.imaging.filters import along_axes
 from bidsgate.imaging.grid import Array, Box, bounding_box
 from bidsgate.imaging.image import Image
 

@@ -1,7 +1,6 @@
 """Small pictures of slices for pages: true proportions, sides marked, and nothing but brain."""
 
 from bidsgate.imaging.pictures.deface import find_brain, ventricle_level
-from bidsgate.imaging.pictures.deface import find_brain as rough_brain
 from bidsgate.imaging.pictures.drawing import (
     BLUE,
     GREEN,
@@ -26,7 +25,6 @@ __all__ = [
     "find_brain",
     "flicker",
     "levels",
-    "rough_brain",
     "strip",
     "ventricle_level",
 ]
