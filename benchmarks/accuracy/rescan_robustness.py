@@ -3,35 +3,81 @@
 RUN is one of the names in `RUNS`. The cards stay in FOLDER.
 """
 
-import subprocess
+import json
+import shlex
 import sys
+from collections import defaultdict
+from functools import cache, partial
+from itertools import combinations
 from pathlib import Path
 
-from benchmarks.harness import DATA, peer
+import nibabel as nib
+import numpy as np
+
+from benchmarks.harness import DATA, ROOT, peer
 from bidsgate import api
 
 BASELINE = "bidsgate-baseline --flair {flair} --t1 {t1} --out {out}"
-# One process for all cases, so that the model is loaded once.
-DEEPBET = """
-import pathlib, sys, deepbet
-cases, masks = sorted(pathlib.Path(sys.argv[1]).glob("*/anat/*_T1w.nii.gz")), sys.argv[2]
-pathlib.Path(masks).mkdir(exist_ok=True)
-outputs = [f"{masks}/{case.name.replace('_T1w', '')}" for case in cases]
-deepbet.run_bet([str(case) for case in cases], mask_paths=outputs, no_gpu=True)
-"""
+DEEPBET = (
+    "import sys, deepbet; deepbet.run_bet(sys.argv[1:2], mask_paths=sys.argv[2:], no_gpu=True)"
+)
+
+
+TOOLS = {
+    "deepbet": [peer("torch"), "-c", DEEPBET],
+    "atropos": [peer("ants"), ROOT / "benchmarks/atropos_tool.py"],
+}
 
 
 def baseline(out, dataset, **options):
     api.participant(DATA / dataset, out, cmd=BASELINE, pipeline="baseline", **options)
-    return api.group(DATA / dataset, out)
+    return api.group(DATA / dataset, out, participant_label=options.get("participant_label", ()))
 
 
-def deepbet(out):
-    options = {"experiments": ("rescan", "robustness"), "robustness_truth": "consistency"}
-    api.participant(DATA / "heads", out, participant_label="colin", severities=(1, 3, 5), **options)
-    arguments = [peer("torch"), "-c", DEEPBET, out / "sourcedata/cases", out / "deepbet"]
-    subprocess.run(arguments, check=True, capture_output=True)
-    return api.group(DATA / "heads", out, pipeline="deepbet", pred=f"{out}/deepbet/{{base}}.nii.gz")
+def structures(out, pipeline, command, **options):
+    """Three experiments, with each volume change checked against a count of the tool's outputs."""
+    experiments, cmd = ("rescan", "robustness", "atrophy"), shlex.join(map(str, command))
+    options["cmd"] = f"{cmd} {{t1}} {{out}}"
+    api.participant(DATA / "heads", out, experiments=experiments, pipeline=pipeline, **options)
+    labels = {"participant_label": options.get("participant_label", ())}
+    cards = api.group(DATA / "heads", out, pipeline=pipeline, **labels)
+    recount(out, pipeline)
+    return cards
+
+
+def recount(out, pipeline):
+    def change_pct(scan, before, after, key):
+        first, second = (
+            voxels(out / f"derivatives/{pipeline}/{scan}x{c}") for c in (before, after)
+        )
+        return 100 * (second[int(key)] / first[int(key)] - 1)
+
+    errors = defaultdict(list)
+    details = json.loads((out / f"{pipeline}_segcard.json").read_text())["details"]
+    for result in details["rescan"]["results"]:
+        for key, found in result["score"]["by_structure"].items():
+            pairs = combinations([copy["condition"] for copy in result["score"]["per_copy"]], 2)
+            counted = np.mean([change_pct(result["scan"], *pair, key) for pair in pairs])
+            errors["rescan"].append(found["volume_change_pct"] - counted)
+    for result in details["robustness"]["results"]:
+        for case in result["score"]["cases"]:
+            moved = case["corruption"] in ("affine", "elasticDeformation")
+            for key, found in {} if moved else case["volume_change_pct_by_structure"].items():
+                counted = change_pct(result["scan"], "uncorrupted", case["condition"], key)
+                errors["robustness"].append(found - counted)
+    for result in details["atrophy"]["results"]:
+        (pair,) = result["score"]["pairs"]
+        for found in pair["structures"] or [pair | {"label": 1}]:
+            counted = change_pct(result["scan"], "sham", "atrophy", found["label"])
+            errors["atrophy"].append(found["measured_change_pct"] - counted)
+    for name, each in errors.items():
+        print(f"{name}: {len(each)} changes, at most {np.abs(each).max():.1g} points from a count")
+
+
+@cache
+def voxels(folder):
+    (path,) = folder.rglob("*.nii.gz")
+    return np.bincount(np.asarray(nib.load(path).dataobj, np.uint8).ravel("K"), minlength=4)
 
 
 RUNS = {
@@ -49,7 +95,11 @@ RUNS = {
     "lesions": lambda out: baseline(
         out, "ms-clinical", experiments="robustness", participant_label="04", discard_cases=True
     ),
-    "deepbet": deepbet,
+    **{name: partial(structures, pipeline=name, command=c, budget=10) for name, c in TOOLS.items()},
+    **{
+        f"{name}-whole": partial(structures, pipeline=name, command=c, participant_label="colin")
+        for name, c in TOOLS.items()
+    },
 }
 
 

@@ -16,6 +16,7 @@ from benchmarks.harness import (
     python_api,
     time_call,
 )
+from benchmarks.jobs.rescan import scorings
 from bidsgate.experiments.robustness import corruptions
 from bidsgate.experiments.robustness.options import SEVERITIES
 from bidsgate.imaging import Scan
@@ -78,6 +79,7 @@ def jobs(scratch):
         target=4,
     )
     yield from single_corruptions(scratch)
+    yield from scorings(scratch, "robustness", robustness_truth="consistency", budget=12)
     large = large_dataset(scratch)
     yield Job(
         "robustness, 11 cases written",

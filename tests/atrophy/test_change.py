@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from bidsgate import api
 from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.atrophy.options import AtrophySettings
 from bidsgate.imaging import Grid, Image, Scan
+from bidsgate.imaging.morphology import dilate
 from bidsgate.imaging.spline import move_rigidly
+from bidsgate.storage.images import read_image
 from bidsgate.transforms.warps import Chain, choose_shift, draw, find_tissue
+from tests.outside import DATA
 from tests.phantoms import phantom
 
 FLUID = (4, 14, 15, 24, 43)
@@ -156,3 +160,38 @@ def test_on_thick_slices_the_jacobian_is_still_exact():
     # Nothing crosses the brain's edge, so its volume stays.
     assert plan.jacobian(step).data[brain.data].mean(dtype=float) == pytest.approx(1, abs=2e-4)
     assert 1 - counted_factor(tissue, step.warp) == pytest.approx(0.15, rel=0.02)
+
+
+def test_a_brain_whose_truth_would_be_false_is_refused():
+    head = phantom(modalities=("T1w",))
+    image, spacing_mm = head.scan.structural, head.brain.grid.spacing_mm
+    with_scalp = head.brain.with_data(dilate(head.brain.data, 12, spacing_mm))
+    with pytest.raises(DataError, match="skull and scalp"):
+        find_tissue(image, with_scalp)
+    faint = image.data + 5 * np.median(image.data[head.brain.data]) * ndimage.binary_dilation(
+        head.brain.data, iterations=2
+    )
+    with pytest.raises(DataError, match="cortex would swell"):
+        find_tissue(image.with_data(np.float32(faint)), head.brain)
+
+
+@pytest.mark.data
+def test_a_childs_tissue_shrinks_by_what_is_asked(tmp_path):
+    """Counted on the images, within another tool's brain mask."""
+    assert not api.inject_atrophy(DATA / "child", tmp_path, skip_bids_validator=True).failures
+    before, after = (
+        read_image(tmp_path / f"{name}/anat/{name}_T1w.nii.gz").data
+        for name in ("sub-childxsham", "sub-child")
+    )
+    (path,) = DATA.glob("child/derivatives/deepbet/*/anat/*_mask.nii.gz")
+    brain = read_image(path).data > 0
+    level = (
+        ndimage.uniform_filter(before * brain, 50)[brain]
+        / ndimage.uniform_filter(np.float32(brain), 50)[brain]
+    )
+    before, after = before[brain] / level, after[brain] / level
+    fluid, cortex = np.percentile(before, [0.2, 30])
+    counts = [np.count_nonzero(each > (fluid + cortex) / 2) for each in (before, after)]
+    assert 100 * (counts[1] / counts[0] - 1) == pytest.approx(-5, abs=1)
+    of_cortex = [np.count_nonzero(np.abs(each / cortex - 1) < 0.12) for each in (before, after)]
+    assert of_cortex[1] < 0.98 * of_cortex[0]

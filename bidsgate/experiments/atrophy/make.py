@@ -47,7 +47,8 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
         meanwhile(pairs.write_sham)
 
         # Masks keep their voxels, which is what resampling them by nearest neighbour would do.
-        tissue = _tissue(source, sham, brain)
+        # Only the whole brain within a still skull depends on telling tissue from fluid.
+        tissue = _tissue(source, sham, brain, checked=settings.model != "radial" and not region)
         plan = warps.draw(brain, tissue, region, model=settings.model, falloff_mm=settings.falloff)
         masks = {"target": plan.target, "tissue": tissue, "mask": brain}
         meanwhile(partial(_write_plan, writer, plan, masks))
@@ -80,8 +81,8 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
     writer.truth_record("atrophy", "truth", truth)
 
 
-def _tissue(source: Source, sham: Scan, brain: Image) -> Image:
-    tissue = warps.find_tissue(sham.structural, brain, sham.structural_modality)
+def _tissue(source: Source, sham: Scan, brain: Image, *, checked: bool) -> Image:
+    tissue = warps.find_tissue(sham.structural, brain, sham.structural_modality, checked)
     if lesions := source.mask("lesion_mask"):  # those that are dark would swell like CSF
         return tissue.with_data(
             tissue.data | (resample_like(lesions, brain.grid).data & brain.data)

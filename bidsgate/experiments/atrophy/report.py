@@ -209,7 +209,7 @@ def _body(scores: AtrophyScores) -> Iterator[Block]:
             row("True", "injected_change_pct", "injected_change_pct_mean"),
             row("Measured", "measured_change_pct", "measured_change_pct_mean"),
         ],
-        Axis("%", reference=0, low=0, high=0),
+        Axis("%", reference=0, reference_label="no change", low=0, high=0),
         f"The truth is that of {_TRUTHS[total.measures]}, at the largest change that was made.",
     )
     if total.recovery_mean is None:
@@ -222,7 +222,7 @@ def _body(scores: AtrophyScores) -> Iterator[Block]:
         yield Dots(
             "Recovery",
             [row("Measured over true", "recovery", "recovery_mean")],
-            Axis(low=0, high=1, reference=1),
+            Axis(low=0, high=1, reference=1, reference_label="exact"),
             f"1 is exact. The tool measures {percent(total.recovery_mean)} of the change.",
         )
     if len(total.by_condition) > 1:

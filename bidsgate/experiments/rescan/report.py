@@ -180,7 +180,7 @@ def _body(scores: RescanScores) -> Iterator[Block]:
         yield Dots(
             "Overlap between copies",
             [_row(scores, "Dice", "mean_dice")],
-            Axis(low=0, high=1, reference=1),
+            Axis(low=0, high=1, reference=1, reference_label="perfect"),
             "The head was moved, so even a perfect tool is below 1." if total.repositioned else "",
         )
     yield Dots(

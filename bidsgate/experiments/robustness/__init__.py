@@ -2,6 +2,7 @@
 
 from bidsgate.engine.experiment import Experiment
 from bidsgate.experiments.robustness.options import (
+    INJECTED,
     RobustnessScoring,
     RobustnessSettings,
     cheaper,
@@ -19,5 +20,6 @@ EXPERIMENT = Experiment(
     memory_factor=13.0,
     discardable=True,
     cheaper=cheaper,
+    expects_lesions=lambda settings: settings.get("robustness_truth") in INJECTED,
     extendable=["corruptions", "severities", "corrupted_cases"],
 )

@@ -98,10 +98,15 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
         family = next((key for key, members in _FAMILIES.items() if name in members), _OTHERS)
         line = [(each.severity, each.dice) for each in (total.clean, *curve.levels)]
         families.setdefault(family, []).append(Series(CORRUPTIONS[name], line))
-    y = Axis("mean Dice", 0, 1, reference=BREAKS_BELOW * (total.clean.dice or 0))
+    y = Axis(
+        "mean Dice",
+        0,
+        1,
+        reference=BREAKS_BELOW * (total.clean.dice or 0),
+        reference_label="breaks below",
+    )
     for family, series in families.items():
-        caption = "Below the level dashed line, 80 % of the uncorrupted Dice, the tool has broken."
-        yield Curves(f"Dice: {family.lower()}", series, _severity(total), y, caption)
+        yield Curves(f"Dice: {family.lower()}", series, _severity(total), y)
     if total.clean.hd95_mm is not None:
         yield Table(
             "Mean HD95 in mm, by severity",

@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsgate.imaging import Array, Box, Image
 from bidsgate.imaging.axis_aligned import axes_mm
-from bidsgate.imaging.filters import along_axes
+from bidsgate.imaging.filters import Separable, along_axis
 from bidsgate.parallel import thread_map
 from bidsgate.transforms.warps.nodes import SPACING_MM, Nodes
 from bidsgate.transforms.warps.warp import determinant
@@ -49,6 +49,10 @@ class Expansion:
         terms = np.zeros((3, *shape[::-1]), np.float32).transpose(0, 3, 2, 1)
         depth = max(_SLICES // cuts[2], 1)
         parts = [np.asfortranarray(part) for part in upright_mm]
+        by_x, by_y, level = (
+            Separable([x, y, None])
+            for x, y in ((slopes[0], means[1]), (means[0], slopes[1]), (means[0], means[1]))
+        )
 
         def fill(start: int) -> None:
             slab = slice(cuts[2] * start, cuts[2] * (start + depth))
@@ -56,11 +60,12 @@ class Expansion:
             if not used.size:
                 return
             band = slice(used[0], used[-1] + 1)
-            matrices = [[slopes[a] if a == by else means[a] for a in range(3)] for by in range(3)]
-            rows = [
-                [along_axes(part[..., band], [x, y, z[slab, band]]) for x, y, z in matrices]
-                for part in parts
-            ]
+            rows = []
+            for part in parts:
+                mean, slope = (
+                    along_axis(part[..., band], z[slab, band], 2) for z in (means[2], slopes[2])
+                )
+                rows.append([by_x(mean), by_y(mean), level(slope)])
             (a, b, c), (d, e, f), (g, h, i) = rows
             minors = a * (e + i) + e * i - b * d - c * g - f * h
             for term, values in zip(terms, (a + e + i, minors, determinant(rows)), strict=True):

@@ -14,7 +14,7 @@ import numpy as np
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.axis_aligned import Regridder
-from bidsgate.imaging.filters import along_axes
+from bidsgate.imaging.filters import Separable
 from bidsgate.transforms.warps.nodes import SPACING_MM, Nodes
 from bidsgate.transforms.warps.warp import corner_jacobians
 
@@ -103,6 +103,7 @@ def _solve(faces: list[Array], compliance: Array, mean_compliance: float, loss: 
         bases.append(basis / np.linalg.norm(basis, axis=1, keepdims=True))
         waves.append(2 - 2 * np.cos(angles))
     eigenvalues = np.asfortranarray(sum(np.ix_(*waves)) + mean_compliance, np.float32)
+    to_waves, from_waves = Separable(bases), Separable([basis.T for basis in bases])
 
     def dot(a: Array, b: Array) -> float:
         return float((a * b).sum())
@@ -110,7 +111,7 @@ def _solve(faces: list[Array], compliance: Array, mean_compliance: float, loss: 
     residual = np.array(loss, np.float32, order="F")
     pressure, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
     for _ in range(_STEPS):
-        guess = along_axes(along_axes(residual, bases) / eigenvalues, [b.T for b in bases])
+        guess = from_waves(to_waves(residual) / eigenvalues)
         current = dot(residual, guess)
         direction = guess + direction * (current / previous)
         outflow = compliance * direction
