@@ -129,3 +129,12 @@ def test_a_table_for_each_copy(copies, tmp_path):
     assert (list(found), scores.summary.mean_dice) == (["hippocampus", "wm"], None)
     assert found["hippocampus"].believable_volume_change_mm3 == pytest.approx(784 * np.sqrt(2 / 3))
     assert "By structure, worst first" in [getattr(b, "title", "") for b in SECTION.body(scores)]
+
+
+def test_a_release_without_a_label_is_not_compared_as_if_it_had_it(copies, tmp_path):
+    whole, lacking = (
+        scores_of(lambda *_, image=image: image, *copies, tmp_path).results[0].score
+        for image in (LABELS, relabelled(DATA == 3, 0))
+    )
+    assert SECTION.mismatch(whole, whole) is None
+    assert "only one tool has label 3" in SECTION.mismatch(whole, lacking)

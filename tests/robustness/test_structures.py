@@ -77,7 +77,7 @@ def test_a_perfect_label_map_never_breaks(cases, request, tmp_path):
     assert (total.tool_kind, total.breaks_at, total.holds_to) == ("labels", None, 2)
     assert total.dice_weighted_mean == pytest.approx(1)
     assert {each.dice for each in total.by_structure.values()} == {1}
-    assert total.by_corruption["elasticDeformation"].abs_volume_change_pct_mean == 0
+    assert total.by_corruption["elasticDeformation"].abs_volume_change_pct_weighted_mean == 0
     assert on_card(scores)[1] == ""
 
 

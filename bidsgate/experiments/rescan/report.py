@@ -10,7 +10,7 @@ from bidsgate.imaging.pictures import BLUE, ORANGE
 from bidsgate.reports.blocks import Axis, Block, Dots, Pictures, Row, Table, Text
 from bidsgate.reports.numbers import counted, listed, number
 from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
-from bidsgate.results.structures import DESCRIPTIONS, LARGE_MM3, SPECK_MM3, at_least, other_kind
+from bidsgate.results.structures import DESCRIPTIONS, LARGE_MM3, SPECK_MM3, at_least, unlike
 
 _LOWER_BOUND = (
     "These are lower bounds. The copies share the source's own noise, anatomy and scanner, so real "
@@ -319,7 +319,7 @@ SECTION = Section(
             fault="Measures its structures less steadily.",
         ),
     ],
-    mismatch=other_kind,
+    mismatch=lambda *both: unlike([s.tool_kind for s in both], [s.by_structure for s in both]),
     labels={
         "believable_new_lesions": "Believable number of new lesions",
         "believable_volume_change_mm3": "Believable volume change in mm³",

@@ -207,7 +207,7 @@ class _Corruption:
             mean = None if corrupted is None and "_sd" in stem else weighted(means, self.first)
             figures.setdefault(f"{stem}_weighted_mean{unit}", _figure(mean))
             figures[f"{stem}_degradation{unit}"] = _figure(rise)
-        figures["abs_volume_change_pct_mean"] = _figure(weighted(self.volume, 1))
+        figures["abs_volume_change_pct_weighted_mean"] = _figure(weighted(self.volume, 1))
         found = self.fields(figures)
         # Nulls are all alike, so they can narrow a spread.
         any_null = nulls.any() or any(each.null_predictions or each.failed_cases for each in levels)

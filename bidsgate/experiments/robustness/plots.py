@@ -145,7 +145,7 @@ def by_corruption(total: RobustnessEvidence) -> Table:
             "Weighted Dice": each.dice_weighted_mean,
             "Dice lost": each.dice_degradation,
             "Its interval": lost or None,
-            "Volume change, %": each.abs_volume_change_pct_mean,
+            "Volume change, %": each.abs_volume_change_pct_weighted_mean,
             "HD95, mm": each.hd95_weighted_mean_mm,
             "HD95 gained, mm": each.hd95_degradation_mm,
             "Empty": each.null_predictions,

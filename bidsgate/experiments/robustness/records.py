@@ -76,6 +76,8 @@ class RobustnessScore(Record):
     tool_kind: ToolKind = "lesions"
     structures: dict[str, Structure] = {}
     """Their sizes in the uncorrupted truth."""
+    invented: list[str] = []
+    """Those of them that only corrupted cases have, whose size is their largest."""
     volume_tolerance_pct: float = 5.0
     suite: dict[str, list[int]] = {}
     """The severities of each corruption that the figures stand for, if only some were run."""
@@ -119,7 +121,7 @@ class Aggregates(Figures):
     dice_sd_degradation: float | None
     hd95_sd_weighted_mean_mm: float | None
     hd95_sd_degradation_mm: float | None
-    abs_volume_change_pct_mean: float | None = None
+    abs_volume_change_pct_weighted_mean: float | None = None
     breaks_at: int | None
     """The first severity at which mean Dice is under 80 % of its clean value. A structure's Dice,
     a change of its volume beyond the tolerance and an output that does not move count too."""

@@ -9,13 +9,14 @@ from bidsgate.experiments.robustness.degradation import scan_mean
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES
 from bidsgate.experiments.robustness.records import (
     RobustnessEvidence,
+    RobustnessScore,
     RobustnessScores,
 )
 from bidsgate.imaging.pictures import BLUE
 from bidsgate.reports.blocks import Block, Pictures, Text
 from bidsgate.reports.numbers import counted, listed, number
 from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
-from bidsgate.results.structures import DESCRIPTIONS, SPECK_MM3, other_kind
+from bidsgate.results.structures import DESCRIPTIONS, SPECK_MM3, unlike
 
 _TRUTHS = {
     "reference": "the given reference masks",
@@ -225,6 +226,15 @@ def _dice_check(name: str) -> Check:
     )
 
 
+def _mismatch(*both: RobustnessScore) -> str | None:
+    """A label that only a corruption brings out is a fault of the tool, and no mismatch."""
+    clean = [
+        {key: each for key, each in score.structures.items() if key not in score.invented}
+        for score in both
+    ]
+    return unlike([score.tool_kind for score in both], clean)
+
+
 SECTION = Section(
     title="Robustness",
     question="How does the tool degrade as its input is corrupted, and where does it break?",
@@ -234,7 +244,7 @@ SECTION = Section(
     methods=_methods,
     body=_body,
     case_rows=lambda score: map(scalars, score.cases),
-    mismatch=other_kind,
+    mismatch=_mismatch,
     checks=[
         Check(
             "dice_weighted_mean",
@@ -246,7 +256,7 @@ SECTION = Section(
             fault="Does worse on corrupted scans.",
         ),
         Check(
-            "abs_volume_change_pct_mean",
+            "abs_volume_change_pct_weighted_mean",
             "Volume change under corruption",
             lambda score: scan_mean(score, "volume_change_pct"),
             "mean",

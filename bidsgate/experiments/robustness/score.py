@@ -48,6 +48,7 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
         strips=context.truth_record("robustness", "gallery", Gallery).pictures,
         tool_kind=truths.reader.kind,
         structures=dict(sorted(scorer.invented.items())) | truths.structures,
+        invented=sorted(scorer.invented),
         volume_tolerance_pct=scoring.volume_tolerance,
         suite={name: list(settings["severities"]) for name in dealt},
     )
