@@ -49,16 +49,17 @@ class FirstOutput:
 
     def objection(self, job: Job, result: Result) -> UsageError | None:
         """Why no more should be run, if so."""
+        case = job.unit
+        names = [n for n in self._scoring if experiment(n).inputs.datatype == case.datatype]
+        readable = names and isinstance(case, Case) and not result.launch.reason
         with self._lock:
-            if not self._left or (result.launch.reason and not result.error):
-                return None
-            if result.error and not isinstance(result.error, OtherOutputError):
+            if not (self._left and (readable or isinstance(result.error, OtherOutputError))):
                 return None
             self._left -= 1
             try:
                 if result.error:
                     raise result.error
-                if self._read(job, result.outputs / (result.launch.output or "")):
+                if self._read(job, names, result.outputs / (result.launch.output or "")):
                     self._left = 0
             except BidsgateError as error:
                 if "--" in str(error):
@@ -71,12 +72,10 @@ class FirstOutput:
                     )
             return None
 
-    def _read(self, job: Job, output: Path) -> bool:
+    def _read(self, job: Job, names: list[str], output: Path) -> bool:
         """Whether it showed that the tool's outputs can be scored."""
         case = job.unit
-        names = [n for n in self._scoring if experiment(n).inputs.datatype == case.datatype]
-        if not (names and isinstance(case, Case)):
-            return False
+        assert isinstance(case, Case)
         scoring = self._with_preset(self._scoring[names[0]])
         of_lesions = any(tuple(experiment(name).tool_kinds) == ("lesions",) for name in names)
         if of_lesions and not scoring.tool_kind and not is_table(output):
@@ -97,8 +96,7 @@ class FirstOutput:
                     f"{output}: has several labels ({listed}); name those to score with "
                     f"--pred-label, or score each with --experiments {_taking('labels')}"
                 )
-            scored = found.labels
-            if job.record and scored.data.any():
+            if found.labels.data.any() and job.record:
                 outputs = {case.base: output}
                 ScoringContext(self._layout, job.record, scoring, outputs, {}).prediction(case)
         kind = scoring.tool_kind or recognise(output, scoring)

@@ -101,7 +101,7 @@ class Launcher:
             workers=self.tool.settings.tool_jobs,
             on_interrupt=self.stop,
         )
-        found = _failures(jobs, [each and _error(each) for each in early])
+        found = _failures(jobs, [_error(each) if each else None for each in early])
         return found + [each for batch in done for each in batch]
 
     def forecast(self, manifests: Sequence[CaseManifest]) -> tuple[int, float | None]:

@@ -57,8 +57,9 @@ def tool_command(command: str) -> str:
             return word
         if named := re.fullmatch(r"(-{0,2}[A-Za-z_][\w-]*)=(.+)", word, re.S):
             is_flag = named[1].startswith("-")
-            previous = ""
+            leading, previous = leading and not is_flag, ""
             return f"{named[1]}={_value(named[2], named[1] if is_flag else 'secret')}"
+        leading = leading and not word.startswith("-")
         if _FLAG.fullmatch(word) and not (after.startswith("--") and _SECRET.search(after)):
             return word
         program, leading = leading, leading and bool(_STARTS_ANOTHER.fullmatch(word))

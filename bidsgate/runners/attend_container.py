@@ -17,6 +17,8 @@ def attend(container: Any, stopped: threading.Event) -> dict[str, Any]:
     """Start the container and wait for it; the result has fields of `Outcome`."""
     import docker
 
+    peak = 0
+
     def copy_output() -> None:
         for chunk in container.logs(stream=True, follow=True):
             os.write(sys.stdout.fileno(), chunk)
@@ -39,7 +41,6 @@ def attend(container: Any, stopped: threading.Event) -> dict[str, Any]:
                 cached = parts.get("total_inactive_file", parts.get("inactive_file", 0))
                 peak = max(peak, memory.get("usage", 0) - cached)
 
-    peak = 0
     container.start()
     copier, *others = (threading.Thread(target=f, daemon=True) for f in (copy_output, wait, sample))
     for thread in (copier, *others):

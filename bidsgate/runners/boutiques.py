@@ -156,8 +156,10 @@ class Descriptor:
 
     def _invocation(self, line: str, convert: bool = True) -> dict[str, Any]:
         found: dict[str, Any] = {}
+        name = ""
         for word in shlex.split(line, comments=True):
-            name, equals, text = word.partition("=")
+            more = convert and "=" not in word and self.inputs.get(name, {}).get("list")
+            name, equals, text = (name, "=", word) if more else word.partition("=")
             if not equals or name not in self.inputs:
                 raise UsageError(
                     f"--cmd has {word!r}; with --boutiques it takes id=value, and the ids of "

@@ -27,7 +27,9 @@ _PASSING = re.compile(
     r"SLURM|PBS|SGE|LSB|JOB|TASK|TMP|TEMP|PWD|HOST|CUDA|RANK|THREADS|DISPLAY|TERM|SHLVL|^PATH$"
     r"|^CI|GITHUB|TOKEN|KEY|PASS|SECRET"
 )
-_MOST_FILES, _MOST_FOLDERS, _SCRIPT_BYTES = 2000, 300, 2**18
+_MOST_FILES, _MOST_FOLDERS, _SCRIPT_BYTES = 3000, 300, 2**18
+_MOST_IN_A_FOLDER = 500
+_HASHED_BYTES = 2**27  # larger files are known by their size and time
 
 
 class Watch:
@@ -71,7 +73,10 @@ class Watch:
             code = SCRIPTS if self._first else _CODE
             self._first = False
             for path in changed:
-                if path.name.lower().endswith(code) and _hash(path) != self._hashes[str(path)]:
+                runs = path.name == "RECORD" or (not path.suffix and os.access(path, os.X_OK))
+                if (runs or path.name.lower().endswith(code)) and _hash(path) != self._hashes[
+                    str(path)
+                ]:
                     return path
                 del self._stamps[path], self._hashes[str(path)]
         return None
@@ -107,7 +112,7 @@ class Watch:
                 if os.path.isfile(path):  # noqa: PTH113 (over-long names)
                     yield path
                 elif os.path.isdir(path):  # noqa: PTH112
-                    yield from self._code_in(path)
+                    yield from islice(self._code_in(path), _MOST_IN_A_FOLDER)
             if shell and re.fullmatch(r"\w[\w.+-]+", word) and (program := shutil.which(word)):
                 yield Path(program)
 
@@ -139,5 +144,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _hash(path: Path) -> str:
     with suppress(OSError), path.open("rb") as file:
+        if path.stat().st_size > _HASHED_BYTES:
+            return _short(str(_stamp(path)))
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
     return ""

@@ -26,7 +26,8 @@ from bidsgate.storage.images import UNREADABLE, strip_extension
 _DAMAGED: tuple[type[Exception], ...] = (*UNREADABLE, nib.filebasedimages.ImageFileError)
 _BOOKKEEPING = (DESCRIPTION, "README", "README.md", "CHANGES", "LICENSE")
 _NUMBER = re.compile(rb"-?\d{1,15}(?:\.\d+)?(?:[eE][-+]?\d\d?)?")
-_SAMPLED = 2**25  # voxels of a file that are kept to measure a difference; all go into its checksum
+_PASSING = rb"(?m)^#.*|bidsgate-\w{12}-\w+"  # comments, which hold dates, and a launch's folder
+_SAMPLED = 2**24  # voxels of a file that are kept to measure a difference; all go into its checksum
 
 
 class OtherOutputError(DataError):
@@ -187,11 +188,12 @@ def read_content(folder: Path, names: Iterable[str]) -> Content:
 
 def _values(path: Path) -> _Values:
     if not is_image(path):
-        text = re.sub(rb"(?m)^#.*", b"", path.read_bytes())  # comments hold dates and paths
+        text = re.sub(_PASSING, b"", path.read_bytes())
         numbers = np.array(_NUMBER.findall(text), dtype=float)
         return _Values(_NUMBER.sub(b"", text), numbers, zlib.crc32(text), is_table=True)
     image = nib.load(path)
     voxels = np.asarray(image.dataobj).ravel(order="F")  # type: ignore[attr-defined]
+    voxels = voxels.view(np.uint8) if voxels.dtype.names else voxels  # colours
     frame = f"{image.shape} {np.round(getattr(image, 'affine', 0), 3) + 0}"  # type: ignore[attr-defined]
     sample = np.nan_to_num(voxels[:: 1 + voxels.size // _SAMPLED])
-    return _Values(frame.encode(), sample, zlib.crc32(voxels))
+    return _Values(frame.encode(), sample, zlib.crc32(voxels.view(np.uint8).data))

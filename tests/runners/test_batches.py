@@ -1,5 +1,7 @@
 """Several cases in one launch."""
 
+import json
+from pathlib import Path
 from types import SimpleNamespace
 
 from hypothesis import given
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from bidsgate.engine.launching import batches
 from bidsgate.storage.launches import launch_output, read_launch
 from tests.runners.bench import COUNT, Bench, calls, cohort, run_all
+from tests.runners.test_described_tools import describe
 
 FOLDER = f"{COUNT}; for f in {{in_dir}}/*_0001.nii.gz; do cp $f {{out_dir}}; done"
 APP = f"{COUNT}; cp {{bids_dir}}/sub-*/anat/*FLAIR.nii.gz {{output_dir}}"
@@ -35,6 +38,20 @@ def test_each_case_gets_its_own_output_of_a_folder(bench, tmp_path):
     assert calls() == [f"sub-1x{c} sub-11x{c} sub-21x{c}" for c in ("clean", "lesions")]
     assert all(right(each, case) for each in benches for case in each.cases)
     assert read_launch(bench.layout, "tool", "sub-11xclean").batch == 3
+
+
+def test_a_described_app_gets_all_the_labels(bench, tmp_path):
+    line = "for n in [LABEL]; do cp [IN]/sub-$n/anat/*FLAIR.nii.gz [OUT]; done"
+    inputs = {"bids_dir": "[IN]", "output_dir": "[OUT]", "participant_label": "[LABEL]"}
+    path = describe(line, **dict.fromkeys(inputs, "String"))
+    content = json.loads(Path(path).read_text())
+    for each in content["inputs"]:
+        each |= {"value-key": inputs[each["id"]], "list": "label" in each["id"]}
+    Path(path).write_text(json.dumps(content))
+    benches = cohort(tmp_path, 2)
+    assert run_all(benches, None, boutiques=path, batch=2) == []
+    assert read_launch(bench.layout, "tool", "sub-02xlesions").batch == 2
+    assert right(benches[1], benches[1].changed)
 
 
 def test_a_case_that_crashes_the_tool_or_gets_no_output_costs_only_itself(bench, tmp_path):

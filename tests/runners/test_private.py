@@ -20,6 +20,8 @@ PLACES = [
     "seg --token -@",
     "seg -p@",
     "seg @",
+    "--token @ -i {t1}",
+    "--level=2 @",
     "seg https://me:@@host/model.pt",
     "seg 'https://host/a?sig=@'",
     'curl -H "Authorization: Bearer @" host',

@@ -120,6 +120,14 @@ def test_an_empty_output_is_not_the_one_that_is_checked(three):
     assert calls() == ["sub-02xclean"]
 
 
+def test_the_time_and_folder_of_a_launch_are_no_change(three):
+    cmd = f"{COUNT}; (date +'# %s.%N'; echo {{t1}} 1400) > {{out_dir}}/volumes.txt"
+    run_all(three[:1], cmd)
+    calls()
+    run_all(three[:1], cmd)
+    assert len(calls()) == 1
+
+
 def test_an_array_checks_once(three, monkeypatch):
     for array, runs in (("7", 6), ("8", 1)):
         monkeypatch.setenv("SLURM_ARRAY_JOB_ID", array)
