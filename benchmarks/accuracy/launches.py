@@ -1,7 +1,7 @@
 """deepbet, a PyTorch tool: in batches, and in containers whose image does not know the user.
 
-Run as `python -m benchmarks.accuracy.launches batch|containers`. The second needs root, podman,
-apptainer, DOCKER_HOST and BASE_IMAGE, as `pytest -m container` does.
+Run as `python -m benchmarks.accuracy.launches heads|phantoms|containers`. The last needs root,
+podman, apptainer, DOCKER_HOST and BASE_IMAGE, as `pytest -m container` does.
 """
 
 import json
@@ -18,9 +18,16 @@ import numpy as np
 
 from benchmarks.harness import DATA, PEERS, peer
 from bidsgate import api
+from tests.phantoms import write_dataset
 
 HEADS = DATA / "heads"
-CASES = {"experiments": ["rescan"], "budget": 3, "nprocs": 1, "skip_bids_validator": True}
+CASES = {
+    "experiments": ["rescan"],
+    "budget": 3,
+    "channels": ["t1"],
+    "nprocs": 1,
+    "skip_bids_validator": True,
+}
 DEEPBET = "{} -i {{in_dir}} -o {} -m {{out_dir}}"
 RECIPE = """FROM {}
 RUN : > /etc/passwd
@@ -47,23 +54,32 @@ def tool_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def batch(out):
+def batch(out, bids, largest, cases):
     cmd, spent, scores = DEEPBET.format(peer("torch", "deepbet-cli"), "{in_dir}"), {}, {}
-    for size in (1, 4):
+    for size in (1, largest):
         start = tool_seconds()
-        made = api.participant(HEADS, out, cmd=cmd, batch=size, pipeline=f"by{size}", **CASES)
+        made = api.participant(bids, out, cmd=cmd, batch=size, pipeline=f"by{size}", **cases)
         assert not made.failures, made.failures
         spent[size] = tool_seconds() - start
-        (card,) = api.group(HEADS, out, pipeline=f"by{size}", nprocs=1)
-        scores[size], cost = json.dumps(card.evidence["rescan"]), card.evidence["cost"]
+        (card,) = api.group(bids, out, pipeline=f"by{size}", nprocs=1)
+        scores[size], cost = json.dumps(card.evidence | {"cost": None}), card.evidence["cost"]
+        assert not card.failures, card.failures
         runs = cost["launches"]
         print(
             f"--batch {size}: {spent[size] / runs:.2f} CPU s, {cost['seconds_mean']:.2f} s a case"
         )
-    print(f"{runs} cases: {spent[1] / spent[4]:.2f} times as fast, in CPU seconds")
-    print(
-        f"voxels that differ: {differing(out, 'by1', 'by4')}; same scores: {scores[1] == scores[4]}"
-    )
+    print(f"{runs} cases: {spent[1] / spent[largest]:.2f} times as fast, in CPU seconds")
+    print("voxels that differ:", differing(out, "by1", f"by{largest}"))
+    print("same scores:", scores[1] == scores[largest])
+
+
+def heads(out):
+    batch(out, HEADS, 4, CASES)
+
+
+def phantoms(out):
+    cases = CASES | {"experiments": ["virtual"], "budget": 1}
+    batch(out / "out", write_dataset(out / "bids", 8), 8, cases)
 
 
 def containers(out):
@@ -95,4 +111,4 @@ def containers(out):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        {"batch": batch, "containers": containers}[sys.argv[1]](Path(folder))
+        {"heads": heads, "phantoms": phantoms, "containers": containers}[sys.argv[1]](Path(folder))
