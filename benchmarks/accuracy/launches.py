@@ -28,6 +28,7 @@ CASES = {
     "nprocs": 1,
     "skip_bids_validator": True,
 }
+ONE_CASE = CASES | {"experiments": ["virtual"], "budget": 1}
 DEEPBET = "{} -i {{in_dir}} -o {} -m {{out_dir}}"
 RECIPE = """FROM {}
 RUN : > /etc/passwd
@@ -78,8 +79,7 @@ def heads(out):
 
 
 def phantoms(out):
-    cases = CASES | {"experiments": ["virtual"], "budget": 1}
-    batch(out / "out", write_dataset(out / "bids", 8), 8, cases)
+    batch(out / "out", write_dataset(out / "bids", 8), 8, ONE_CASE)
 
 
 def containers(out):
@@ -94,17 +94,14 @@ def containers(out):
     run("podman", "save", "--format=oci-dir", "--uncompressed", "-o", layers, image, check=True)
     quick = ("--disable-cache", "--mksquashfs-args", "-noI -noD -noF -noX")
     run("apptainer", "build", *quick, sif, f"oci:{layers}", check=True)
-    as_docker = ("podman", "run", "--rm", "--network=none", "--passwd=false", "--user=54321")
-    bare = run(*as_docker, f"-v={packages}:/opt/packages:ro", image, "sh", "-c", f"{IN_IMAGE} -h")
-    print(f"without bidsgate: exit {bare.returncode}, {bare.stderr.strip().splitlines()[-1:]}")
     os.umask(0)  # so that the launch's folders are the stranger's too
-    options = CASES | {"budget": 2, "participant_label": ["colin"]}
+    bids, options = write_dataset(out / "bids", 1), dict(ONE_CASE)
     cmd = DEEPBET.format(peer("torch", "deepbet-cli"), "{in_dir}")
-    api.participant(HEADS, out / "out", cmd=cmd, pipeline="host", **options)
+    api.participant(bids, out / "out", cmd=cmd, pipeline="host", **options)
     options |= {"cmd": DEEPBET.format(IN_IMAGE, "."), "mount": [f"{packages}:/opt/packages"]}
     for engine, name in (("docker", image), ("apptainer", sif)):
         with patch("os.getuid", lambda: 54321):
-            made = api.participant(HEADS, out / "out", pipeline=engine, **{engine: name}, **options)
+            made = api.participant(bids, out / "out", pipeline=engine, **{engine: name}, **options)
         assert not made.failures, made.failures
         print(f"--{engine}: {differing(out / 'out', 'host', engine)} voxels differ from the host's")
 
