@@ -30,6 +30,8 @@ _NO_VOLUME = re.compile(
     rf"({'|'.join(_SUBJECT)}|session|session_id|run|id|index|condition|factor|age|sex|unnamed_\d+|)"
     r"|.*(_to_etiv|holes|_pct|_percent|_fraction|_ratio)"
 )
+# A damaged number must be refused, not taken for a structure that the tool did not find.
+_MEANT_AS_NUMBER = re.compile(r"\d|^#(?!n/a)|^[-+]?inf", re.IGNORECASE)
 _MAX_MM3 = 1e12
 
 
@@ -91,6 +93,7 @@ def read_volumes(path: Path) -> dict[str, Structure]:
         return _freesurfer_stats(path, lines)
     if rows := _first_form(path, [[_STRUCTURE, size] for size in ([name] for name in _SIZE)]):
         size = next(name for name in _SIZE if name in rows[0].cells)
+        rows = [row for row in rows if size in row.cells]
         by_name = index_rows(rows, lambda row: column_name(row.text("structure")))
         return {key: _structure(row.text("structure"), row, size) for key, row in by_name.items()}
     rows = _first_form(path, [[_SUBJECT], [VOLUME], *map(_last_column, lines[-2::-1][:3])])
@@ -145,7 +148,7 @@ def _volume_columns(row: Row) -> list[str]:
     return [
         name
         for name, cell in row.cells.items()
-        if not _NO_VOLUME.fullmatch(name) and re.match(r"[-−+.,]?\d", cell)
+        if not _NO_VOLUME.fullmatch(name) and _MEANT_AS_NUMBER.search(cell)
     ]
 
 

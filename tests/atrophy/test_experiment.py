@@ -347,6 +347,10 @@ def test_synthsegs_volumes_of_all_cases(scored):
     )
     assert scored(table).summary.measured_change_pct_mean == pytest.approx(-4)
     assert scored(table, measures="mask").summary.abs_error_pct_mean == pytest.approx(0, abs=0.01)
+    assert (
+        "no volume of left cerebral cortex"
+        in scored(table.replace("490000", "nan")).failures[0].reason
+    )
     named = scored(table, pred_column="Left-Cerebral-Cortex").summary
     assert named.measured_change_pct_mean == pytest.approx(-2)
 

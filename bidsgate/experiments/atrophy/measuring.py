@@ -26,6 +26,7 @@ from bidsgate.experiments.atrophy.records import (
 from bidsgate.experiments.atrophy.tables import Rows, Table, from_text_outputs
 from bidsgate.experiments.atrophy.totals import total_of
 from bidsgate.results.cases import Case, Gallery, VisitSet
+from bidsgate.results.structures import LARGE_MM3
 from bidsgate.storage.volumes import Measurement
 
 NO_OUTLINE = "a table has no outlines, so only the total's true change is known"
@@ -149,6 +150,11 @@ def _of_tables(
             f"{later_path if total_mm3[0] else path}: the volume is 0; the tool found nothing to "
             "measure"
         )
+    if lost := [
+        key for key in counted if not after_mm3[key] and before[key].volume_mm3 >= LARGE_MM3
+    ]:
+        # As part of the loss, it would pass a lower bound on recovery.
+        raise DataError(f"{later_path}: has no volume of {before[lost[0]].name} after the change")
     structures = [
         StructureChange(
             label=int(key) if key.isdecimal() else key,

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +90,7 @@ def breaks(table: CaseTable, structures: Structures) -> list[Break]:
             )
     found += sorted(of_volume, key=lambda each: -abs(each.value or 0))
     for key in judged:
-        dice = table.responses(lambda case, key=key: _dice_of(case, key), falls=True)
+        dice = table.responses(partial(_dice_of, key=key), falls=True)
         found += _dice_break(table, dice, dice.values[:, 0] == 0, key)
     found += _dice_break(table, table.dice, clean_nulls(table), None)
     return sorted(found, key=lambda each: each.severity)
@@ -136,7 +138,7 @@ def _structure(
     believable_pct = None
     if changes:
         believable_pct = repeatability_coefficient([c[0] for c in changes], [c[2] for c in changes])
-    figures = {
+    figures: dict[str, Any] = {
         "clean_dice": fmean(clean_dice) if clean_dice else None,
         "dice": dice,
         "volume_change_pct": change_pct,

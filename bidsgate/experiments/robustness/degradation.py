@@ -51,8 +51,10 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
     figures = _overall(list(tried.values()), clean)
     if largest_pct is None:
         figures["undefined"]["volume_change_pct"] = why_null("volume", first)
+    if untried:
+        figures["holds_to"] = 0
     return RobustnessEvidence(
-        **figures | ({"holds_to": 0} if untried else {}),
+        **figures,
         scans=len(results),
         subjects=len({result.subject for result in results}),
         truth=first.truth,
@@ -219,10 +221,10 @@ class _Corruption:
         most = min(table.harshest, broken.severity - 1 if broken else table.harshest)
         if not broken:
             found["undefined"]["breaks_at"] = breaks.HOLDS if judged else self.why_unjudged
+        found |= {name: sum(getattr(each, name) for each in levels) for name in _COUNTS}
         return Curve(
             **found,
-            **{name: sum(getattr(each, name) for each in levels) for name in _COUNTS},
-            breaks_at=broken and broken.severity,
+            breaks_at=broken.severity if broken else None,
             first_break=broken,
             holds_to=max((severity for severity in judged if severity <= most), default=0),
             levels=levels,

@@ -177,10 +177,9 @@ class _CaseScorer:
         return at_least(self.truths.clean.volumes_mm3, least_mm3)
 
 
-def _distance_mm(marked: Array, truth: Image) -> float | None:
-    return (
-        hd95(marked, truth.data, truth.grid.spacing_mm) if marked.any() else truth.grid.diagonal_mm
-    )
+def _distance_mm(marked: Array, truth: Image) -> float:
+    distance_mm = hd95(marked, truth.data, truth.grid.spacing_mm) if marked.any() else None
+    return truth.grid.diagonal_mm if distance_mm is None else distance_mm
 
 
 SCORER = Scorer(
