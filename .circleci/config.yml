@@ -7,6 +7,25 @@ executors:
       image: ubuntu-2404:current
 
 jobs:
+  check:
+    docker:
+      - image: python:3.11-bookworm
+    resource_class: large
+    environment:
+      PYTEST_XDIST_AUTO_NUM_WORKERS: 4  # the container sees all of its host's cores
+    steps:
+      - checkout
+      - run:
+          name: Install what the browser tests need
+          command: |
+            apt-get update -qq
+            apt-get install -y -qq --no-install-recommends chromium poppler-utils fonts-liberation
+      - run:
+          name: Lint, check the types, build the manual and run the tests
+          command: tools/check --junitxml=/tmp/results/pytest.xml
+      - store_test_results:
+          path: /tmp/results
+
   build-and-test:
     executor: docker-host
     steps:
@@ -49,9 +68,13 @@ workflows:
             tags:
               only: /^v.*/
       - publish:
-          requires: [build-and-test]
+          requires: [build-and-test, check]
           filters:
             tags:
               only: /^v.*/
             branches:
               ignore: /.*/
+      - check:
+          filters:
+            tags:
+              only: /^v.*/
