@@ -1,5 +1,6 @@
 """The manual's commands run, its links lead somewhere, and what is generated is current."""
 
+import ast
 import json
 import re
 import shutil
@@ -9,9 +10,10 @@ import sys
 import pytest
 
 from tests.outside import ROOT
-from tools.write_reference import commands_page, schemas
+from tools.write_reference import GENERATED_PAGES, STUB, api_stub, schemas
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+STALE = "run python tools/write_reference.py"
 
 
 def blocks(page):
@@ -24,24 +26,29 @@ def test_commands_run(demo, tmp_path, page):
     for language, code in blocks(page):
         shell = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
         ended = subprocess.run([*shell, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-        assert ended.returncode == 0, f"{code}\n{ended.stdout}\n{ended.stderr}"
+        expected = 1 if code.endswith("# exits 1\n") else 0
+        assert ended.returncode == expected, f"{code}\n{ended.stdout}\n{ended.stderr}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    readme = (ROOT / "README.md").read_text()
+    names = [page.name for page in (ROOT / "docs").glob("*.md")]
+    assert [name for name in names if f"(docs/{name})" not in readme] == []
 
 
-def test_the_command_reference_is_current():
-    assert (ROOT / "docs/commands.md").read_text() == commands_page(), (
-        "run tools/write_reference.py"
-    )
+@pytest.mark.parametrize("name", GENERATED_PAGES)
+def test_a_generated_page_is_current(name):
+    assert (ROOT / "docs" / name).read_text() == GENERATED_PAGES[name](), STALE
+
+
+def test_the_stub_is_current():
+    assert ast.dump(ast.parse(STUB.read_text())) == ast.dump(ast.parse(api_stub())), STALE
 
 
 def test_the_schemas_are_current():

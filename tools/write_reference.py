@@ -1,7 +1,7 @@
-"""Write what is generated from the code: the API's stub, docs/commands.md, docs/schemas
-and boutiques/*.json.
+"""Write what is generated from the code: the API's stub, docs/{commands,api,glossary}.md,
+docs/schemas and boutiques/*.json.
 
-Run `python tools/write_reference.py` after changing an option or a record.
+Run `python tools/write_reference.py` after changing an option, a record, a term or a docstring.
 """
 
 import argparse
@@ -14,11 +14,12 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from bidsgate import api, results
-from bidsgate.api.commands import COMMANDS
+from bidsgate import api, errors, metrics, results
+from bidsgate.api.commands import COMMANDS, LEVELS
 from bidsgate.cli import subcommands
 from bidsgate.cli.app import build_parser
 from bidsgate.engine.registry import experiments
+from bidsgate.reports.glossary import glossary
 from bidsgate.results.base import Document
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -38,8 +39,20 @@ def schemas():
     return found
 
 
-def rows(parser):
-    """Each argument's heading, spelling and help."""
+def prose(text):
+    """Plain text on one line, with nothing in it that Markdown would take for markup."""
+    parts = " ".join(text.split()).split("`")
+    parts[::2] = [
+        re.sub(
+            r"(?<![\w-])--[a-z][a-z0-9-]*|\{\w+\}", r"`\g<0>`", re.sub(r"[*<]", r"\\\g<0>", part)
+        )
+        for part in parts[::2]
+    ]
+    return "`".join(parts)
+
+
+def items(parser):
+    """Each argument's heading, its action, and its line on the page."""
     for group in parser._action_groups:
         for action in group._group_actions:
             if action.help == argparse.SUPPRESS or action.dest in ("help", "version"):
@@ -48,37 +61,87 @@ def rows(parser):
             spelled = ", ".join(f"`{flag}`" for flag in action.option_strings) or f"`{value}`"
             if action.option_strings and action.nargs != 0:
                 spelled += f" {value}" + "…" * (action.nargs == "+")
-            text = (action.help or "").replace("%%", "%").replace("|", "\\|").replace("*", "\\*")
-            yield group.title, action, f"| {spelled} | {text} |"
+            yield group.title, action, f"- {spelled}: {prose(action.help.replace('%%', '%'))}"
 
 
 def commands_page():
-    head = ["", "| Argument | Meaning |", "|---|---|"]
     lines = [
         "# Commands",
         "",
-        "Flags take hyphens or underscores. A PATTERN may also be a folder ([inputs](inputs.md));",
-        "exit codes are with the [outputs](outputs.md).",
+        "Flags take hyphens or underscores. A PATTERN [finds a file for each scan](masks.md), and",
+        "may also be a folder. `--help` after a subcommand lists all of its options.",
         "",
         "## bidsgate BIDS_DIR OUTPUT_DIR participant|group",
         "",
-        "Both levels take every option and use those that concern them, so one command line serves",
-        "both. `subject` and `dataset` are other names for the levels.",
-        *head,
+        "Both levels take every option, so one set of flags serves both. An option is applied,",
+        "kept for the group level, or refused ([how](outputs.md#options-and-levels)).",
+        "`subject` and `dataset` are other names for the levels.",
+        "",
     ]
     shared, heading = set(), None
-    for title, _, row in rows(build_parser()):
+    for title, _, line in items(build_parser()):
         if title not in ("positional arguments", "options", heading):
-            lines += ["", f"### {(heading := title)}", *head]
-        lines.append(row)
-        shared.add(row)
+            lines += ["", f"### {(heading := title)}", ""]
+        lines.append(line)
+        shared.add(line)
     for name in COMMANDS:
         parser = subcommands.build_parser(COMMANDS[name])
-        own = [row for _, _, row in rows(parser) if row not in shared]
-        same = [f"`{a.option_strings[0]}`" for _, a, row in rows(parser) if row in shared]
-        lines += ["", f"## bidsgate {name}", "", parser.description, *head, *own]
+        own = [line for _, _, line in items(parser) if line not in shared]
+        same = [f"`{a.option_strings[0]}`" for _, a, line in items(parser) if line in shared]
+        lines += ["", f"## bidsgate {name}", "", parser.description, "", *own]
         lines += ["", f"As above: {', '.join(same)}."] if same else []
     return "\n".join(lines) + "\n"
+
+
+def entry(name, thing, signature=""):
+    """A name, its signature and the first paragraph of its docstring."""
+    summary = inspect.getdoc(thing).split("\n\n")[0]
+    return [f"`{name}{signature}`", f": {prose(summary)}", ""]
+
+
+def short_signature(function):
+    """The parameters with their defaults, and the names of the result's types."""
+    whole = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in whole.parameters.values()]
+    result = re.sub(r"(\w+\.)+", "", str(whole.return_annotation))
+    return f"{inspect.Signature(bare)} -> {result}"
+
+
+def api_page():
+    lines = [
+        "# API reference",
+        "",
+        "[Python](python.md) shows these in use. `help()` gives each one's whole documentation.",
+        "",
+        "## bidsgate.api",
+        "",
+    ]
+    for command in (*LEVELS, *COMMANDS.values()):
+        lines += entry(command.function, command.load(), short_signature(command.load()))
+    lines += ["## bidsgate.metrics", ""]
+    for name in sorted(metrics.__all__, key=str.lower):
+        if inspect.isfunction(thing := getattr(metrics, name)):
+            lines += entry(name, thing, short_signature(thing))
+        elif inspect.isclass(thing):
+            lines += entry(name, thing)
+        else:
+            lines += [f"`{name}`", f": {', '.join(f'`{each}`' for each in thing)}.", ""]
+    lines += ["## bidsgate.errors", ""]
+    for name, kind in vars(errors).items():
+        if inspect.isclass(kind):
+            lines += entry(name, kind)
+            lines[-2] += f" Exit code {kind.exit_code}."
+    return "\n".join(lines)
+
+
+def glossary_page():
+    lines = ["# Glossary", "", "Each card ends with those of these terms that it uses.", ""]
+    for term, meaning in glossary(experiments()):
+        lines += [f"**{term}**", f": {prose(meaning)}", ""]
+    return "\n".join(lines)
+
+
+GENERATED_PAGES = {"commands.md": commands_page, "api.md": api_page, "glossary.md": glossary_page}
 
 
 def api_stub():
@@ -110,7 +173,8 @@ def api_stub():
 
 if __name__ == "__main__":
     STUB.write_text(api_stub(), encoding="utf-8")
-    (ROOT / "docs/commands.md").write_text(commands_page(), encoding="utf-8")
+    for name, page in GENERATED_PAGES.items():
+        (ROOT / "docs" / name).write_text(page(), encoding="utf-8")
     (folder := ROOT / "docs/schemas").mkdir(exist_ok=True)
     for old in folder.glob("*.json"):
         old.unlink()

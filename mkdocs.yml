@@ -1,0 +1,56 @@
+site_name: bidsgate
+use_directory_urls: false  # so that the site also opens from a disk
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.top]
+plugins: [search]
+hooks: [tools/site_home.py]
+markdown_extensions:
+  - def_list
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start:
+      - Overview: index.md
+      - tutorial.md
+      - glossary.md
+  - Guide:
+      - tools.md
+      - structures.md
+      - cards.md
+      - gate.md
+      - inputs.md
+      - masks.md
+      - outputs.md
+      - containers.md
+      - clusters.md
+      - demo.md
+  - Experiments:
+      - virtual.md
+      - lesions.md
+      - scoring.md
+      - limits.md
+      - rescan.md
+      - robustness.md
+      - atrophy.md
+      - longitudinal.md
+      - activation.md
+      - evaluate.md
+      - anatomy.md
+  - Reference:
+      - commands.md
+      - python.md
+      - api.md
+      - metrics.md
+      - architecture.md
+  - Validation:
+      - validation/data.md
+      - validation/metrics.md
+      - validation/statistics.md
