@@ -121,15 +121,24 @@ def over_slices(
 ) -> tuple[float, float, SliceFault | None]:
     """The mean of voxels' lags, their spread between slices, and the fault that it looks like.
 
-    Only what two voxels of one blob and slice agree on counts as spread, which leaves out noise.
+    Noise is left out. Within a blob, only what two voxels of a slice agree on counts as spread;
+    and between blobs, only what goes with their slices' times or places.
     """
+    times = np.array(timing.slice_times_s) - np.mean(timing.slice_times_s)
+    blobs = (owners[:, None] == np.unique(owners)).astype(float)
+    trends = np.column_stack([lags_s, np.ones(len(slices)), times[slices], slices])
+    means = blobs @ np.linalg.lstsq(blobs, trends)[0]
+    lags_s = (
+        lags_s
+        - means[:, 0]
+        + means[:, 1:] @ np.linalg.lstsq(means[:, 1:], means[:, 0], rcond=1e-3)[0]
+    )
     cells = np.unique(np.column_stack([owners, slices]), axis=0, return_inverse=True)[1].ravel()
     apart = lags_s - lags_s.mean()
     sums, squares, counts = (np.bincount(cells, each) for each in (apart, apart**2, None))
     shared = (sums**2 - squares)[counts > 1] / (counts[counts > 1] - 1)
     variance = shared.sum() / counts[counts > 1].sum() if len(shared) else apart.var()
     spread = float(np.sqrt(max(variance, 0)))
-    times = np.array(timing.slice_times_s) - np.mean(timing.slice_times_s)
     if spread < _IN_STEP_S or not times.any():
         return float(lags_s.mean()), spread, None
     patterns: list[tuple[SliceFault, Array]] = [
