@@ -45,7 +45,7 @@ def _headlines(scores: AtrophyScores) -> Iterator[Headline]:
     total = _total(scores)
     largest = max(total.by_condition.values(), key=lambda dose: abs(dose.factor - 1))
     scans = counted(largest.scans, "scan")
-    of = f"of {_signed(total.injected_change_pct_mean)}, in {scans}"
+    of = f"of a true change of {_signed(total.injected_change_pct_mean)}, in {scans}"
     if parts := _parts(total):
         of += f"; adds up {listed(parts) if len(parts) <= 3 else counted(len(parts), 'structure')}"
     recovery = headline(total, "recovery_mean", "Atrophy recovery", of)
@@ -63,7 +63,7 @@ def _weaknesses(scores: AtrophyScores) -> Iterator[Weakness]:
     true, measured = map(_signed, (total.injected_change_pct_mean, total.measured_change_pct_mean))
     if total.recovery_mean is None:
         if (error := total.abs_error_pct_mean) > 0.2:
-            text = f"Is off by {number(error)} points where the volume changed by {true}."
+            text = f"Is off by {number(error, '%')} in a volume that hardly changed ({true})."
             yield Weakness(text, error / (error + 2))
     elif abs(total.recovery_mean - 1) > 0.1:
         text = f"Measures a volume change of {true} as {measured}."

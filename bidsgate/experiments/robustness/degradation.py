@@ -25,7 +25,6 @@ from bidsgate.imaging import Array
 from bidsgate.results.base import Interval
 from bidsgate.results.structures import LARGE_MM3
 from bidsgate.stats import pooled
-from bidsgate.stats.intervals import MIN_SUBJECTS
 from bidsgate.stats.pooled import Figure
 
 _COUNTS = ("null_predictions", "failed_cases", "empty_truths")
@@ -182,11 +181,13 @@ class _Corruption:
             else breaks.start_dice(dice, nulls) - corrupted,
         }
 
-    def limits(self, name: str) -> list[float | None]:
+    def limits(self, name: str, *, each_scan: bool) -> list[float | None]:
         """A figure of Dice, if the cases that were not run are as bad, or as good, as can be."""
-        dice, few = self.table.dice, len(set(self.table.subjects)) < MIN_SUBJECTS
+        dice = self.table.dice
         nulls = breaks.clean_nulls(self.table)
-        return [self.of_dice(dice, means, nulls)[name] for means in dice.limits(each_scan=few)]
+        return [
+            self.of_dice(dice, means, nulls)[name] for means in dice.limits(each_scan=each_scan)
+        ]
 
     @cached_property
     def curve(self) -> Curve:
@@ -258,13 +259,14 @@ def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Figure]:
 
 
 def _widened(figure: Figure, name: str, corruptions: Sequence[_Corruption], low: float) -> Figure:
+    """Without an interval over subjects, it holds for these scans only."""
     if (value := figure.value) is None:
         return figure
-    limits = zip(*(each.limits(name) for each in corruptions), strict=True)
+    limits = zip(
+        *(each.limits(name, each_scan=not figure.interval) for each in corruptions), strict=True
+    )
     ends = [value, *(end for each in limits if (end := _mean(each)) is not None)]
     sampled = figure.interval or Interval(low=value, high=value, over="cases")
-    if figure.interval is None and len(set(corruptions[0].table.subjects)) >= MIN_SUBJECTS:
-        return figure  # it rests on one of the subjects
     interval = Interval(
         low=min(max(sampled.low + min(ends) - value, low), value),
         high=max(min(sampled.high + max(ends) - value, 1.0), value),

@@ -41,7 +41,7 @@ def structures(total: RobustnessEvidence) -> Table:
         [
             each.name,
             each.volume_mm3 / 1000,
-            each.breaks_at or "never",
+            each.breaks_at or ("none tried" if total.estimated_cases else "never"),
             number(each.volume_change_pct, signed=True),
             each.volume_change_case,
             each.believable_volume_change_pct,
@@ -137,10 +137,10 @@ def scans(total: RobustnessEvidence, results: Results) -> Curves:
 
 def by_corruption(total: RobustnessEvidence) -> Table:
     def row(label: str, each: Aggregates, how: str, lost: str) -> dict[str, Cell]:
-        tried = "never" if each.holds_to or each.dice_degradation is not None else "not judged"
+        tried = "never" if each.holds_to == total.severities[-1] else f"not up to {each.holds_to}"
         return {
             "Corruption": label,
-            "Breaks at": each.breaks_at or tried,
+            "Breaks at": each.breaks_at or (tried if each.holds_to else "not judged"),
             "How": how or None,
             "Weighted Dice": each.dice_weighted_mean,
             "Dice lost": each.dice_degradation,

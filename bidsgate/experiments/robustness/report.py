@@ -16,6 +16,7 @@ from bidsgate.imaging.pictures import BLUE
 from bidsgate.reports.blocks import Block, Pictures, Text
 from bidsgate.reports.numbers import counted, listed, number
 from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.results.base import Picture
 from bidsgate.results.structures import DESCRIPTIONS, SPECK_MM3, unlike
 
 _TRUTHS = {
@@ -169,7 +170,7 @@ def _warnings(total: RobustnessEvidence) -> Iterator[str]:
 def _body(scores: RobustnessScores) -> Iterator[Block]:
     total = _total(scores)
     text = (
-        f"Each scan was corrupted in {counted(len(total.by_corruption), 'way')}, from severity 1 "
+        f"The scans were corrupted in {counted(len(total.by_corruption), 'way')}, from severity 1 "
         f"(mild) to 5. The tool's output is {DESCRIPTIONS[total.tool_kind]}, and is compared with "
         f"{_TRUTHS[total.truth]}."
     )
@@ -203,15 +204,19 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
     if total.tool_kind != "volumes":
         yield from plots.overlap(total)
     yield plots.scans(total, results)
-    if shown := next((result for result in results if result.score.strips), None):
-        outlined = scores.settings.get("robustness_truth") or "lesions"
-        meaning = "the truth" if outlined == total.truth else "the truth for a lesion tool"
-        yield Pictures(
-            f"The corruptions, on {shown.scan}",
-            shown.score.strips,
-            "Judge which severities your own data could reach. Each panel has its own grey scale.",
-            [] if outlined == "consistency" else [(BLUE, meaning)],
-        )
+    strips: dict[str, Picture] = {}  # under a budget, one scan may not have every corruption
+    for result in results:
+        for strip in result.score.strips:
+            named = strip.model_copy(update={"caption": f"{result.scan}: {strip.caption}"})
+            strips.setdefault(strip.caption.partition(",")[0], named)
+    outlined = scores.settings.get("robustness_truth") or "lesions"
+    meaning = "the truth" if outlined == total.truth else "what a lesion tool would be scored on"
+    yield Pictures(
+        "The corruptions",
+        list(strips.values()),
+        "Judge which severities your own data could reach. Each panel has its own grey scale.",
+        [] if outlined == "consistency" else [(BLUE, meaning)],
+    )
     yield plots.by_scan(results)
 
 

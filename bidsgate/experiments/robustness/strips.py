@@ -43,7 +43,6 @@ class Strips:
         panels.append(self._panel(f"severity {plan.severity}", image, truth, brain, axis))
 
     def pictures(self) -> Iterator[Picture]:
-        outlined = ", with the truth outlined" if self.truth else ""
         for name, panels in self.panels.items():
             yield strip(
                 panels,
@@ -51,7 +50,7 @@ class Strips:
                 at_mm=self.clean.canonical().grid.to_world(self.voxel),
                 plane="axial" if self.axes[name] == _AXIAL else "coronal",
                 pixels=_PIXELS,
-                caption=f"{CORRUPTIONS[name]}, on the {self.modality}{outlined}.",
+                caption=f"{CORRUPTIONS[name]}, on the {self.modality}.",
             )
 
     def _panel(
