@@ -52,5 +52,13 @@ nav:
       - architecture.md
   - Validation:
       - validation/data.md
+      - validation/virtual.md
+      - validation/lesions.md
+      - validation/structures.md
+      - validation/activation.md
+      - validation/samseg.md
+      - validation/anatomy.md
       - validation/metrics.md
       - validation/statistics.md
+      - validation/launches.md
+      - validation/speed.md

@@ -126,11 +126,10 @@ def api_page():
             lines += entry(name, thing)
         else:
             lines += [f"`{name}`", f": {', '.join(f'`{each}`' for each in thing)}.", ""]
-    lines += ["## bidsgate.errors", ""]
-    for name, kind in vars(errors).items():
-        if inspect.isclass(kind):
-            lines += entry(name, kind)
-            lines[-2] += f" Exit code {kind.exit_code}."
+    kinds = [kind for kind in vars(errors).values() if inspect.isclass(kind)]
+    named = ", ".join(f"`{kind.__name__}` ({kind.exit_code})" for kind in kinds)
+    lines += ["## bidsgate.errors", "", "All derive from the first. Each has its"]
+    lines += [f"[exit code](outputs.md#exit-codes): {named}.", ""]
     return "\n".join(lines)
 
 
