@@ -26,7 +26,7 @@ _DRAWN_VALUES = 16  # an image of so few was drawn, and has no dark fluid to tel
 def in_anatomical_order(image: Image, dtype: DTypeLike = np.float32) -> Image:
     """The image with its axes nearest to RAS, in Fortran order."""
     canonical = image.canonical()
-    return canonical.with_data(np.asfortranarray(canonical.data, dtype))
+    return canonical.with_data(np.asfortranarray(canonical.data).astype(dtype, copy=False))
 
 
 def stored_like(canonical: Image, source: Image) -> Image:

@@ -7,7 +7,9 @@ from bidsgate.engine.registry import experiment
 from bidsgate.experiments.robustness.degradation import summarise
 from bidsgate.experiments.robustness.design import dealt
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES, RobustnessSettings
+from tests.rescan.tools import make_cases
 from tests.robustness.test_degradation import case, result
+from tests.robustness.test_structures import SCAN
 
 SUITE = {name: list(SEVERITIES) for name in CORRUPTIONS}
 
@@ -78,3 +80,14 @@ def test_a_tool_is_not_said_to_hold_where_it_was_not_tried():
     assert summary(lambda *_: 1, 5, 11).holds_to == 5
     few = summary(lambda *_: 1, 1, 4)
     assert (few.holds_to, few.breaks_at, len(few.untried)) == (0, None, 7)
+
+
+def test_cases_are_added_to_a_folder_without_replacing_any(tmp_path):
+    def conditions(count, *names):
+        options = {"robustness_truth": "consistency", "severities": (1, 2), "corruptions": names}
+        _, (record,) = make_cases(tmp_path, "robustness", [SCAN], corrupted_cases=count, **options)
+        return {case.condition for case in record.cases} - {"clean"}
+
+    assert len(conditions(1, "smoothing")) == 1
+    assert conditions(2, "smoothing") == {"smoothing1", "smoothing2"}
+    assert len(conditions(2, "smoothing", "ghosting") - {"smoothing1", "smoothing2"}) == 1

@@ -8,6 +8,7 @@ scan's order never depends on how many cases it gets, so more runs only add case
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 
 from bidsgate.experiments.robustness.options import CORRUPTIONS, RobustnessSettings
 
@@ -16,8 +17,13 @@ _ORDERS = ((3, 1, 5, 2, 4), (3, 5, 1, 4, 2), (3, 2, 4, 1, 5), (3, 4, 2, 5, 1))
 _STRIDE = 4  # between two scans' first corruptions: three scans with four runs each cover all
 
 
-def dealt(settings: RobustnessSettings, rank: int) -> list[tuple[str, int]]:
+def dealt(
+    settings: RobustnessSettings, rank: int, exists: Callable[[str], bool] = lambda _: False
+) -> list[tuple[str, int]]:
     """The corruption and severity of each case of the scan at this place in the dataset.
+
+    When a corruption is added under the same budget, the conditions that `exists` names stay. The
+    new corruption gets what is left of the budget, or its first round if that is more.
 
     >>> settings = RobustnessSettings(corruptions="motion", corrupted_cases=1)
     >>> sorted(dealt(settings, rank)[0][1] for rank in range(5))
@@ -32,5 +38,9 @@ def dealt(settings: RobustnessSettings, rank: int) -> list[tuple[str, int]]:
         severities = (order[(rank + step) % len(order)] for step in range(len(order)))
         for turn, severity in enumerate(s for s in severities if s in settings.severities):
             turns[name, severity] = (turn, (place - _STRIDE * rank) % len(names))
-    chosen = sorted(turns, key=turns.__getitem__)[: settings.corrupted_cases]
+    ordered, count = sorted(turns, key=turns.__getitem__), settings.corrupted_cases or len(turns)
+    chosen = ordered[:count]
+    if len(had := [case for case in ordered if exists("{}{}".format(*case))]) <= count:
+        new = [case for case in chosen if case not in had]
+        chosen = had + new[: max(count - len(had), sum(not turns[case][0] for case in new))]
     return sorted(chosen, key=lambda case: (names.index(case[0]), case[1]))

@@ -53,11 +53,15 @@ def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) ->
     _write_truth(writer, UNCORRUPTED, start.mask, start.labels)
     _write_truth(writer, "unjudged", start.unjudged, None)
 
+    def exists(condition: str) -> bool:
+        base = writer.layout.case_base(source.files.name.base, condition, None)
+        return writer.earlier(base) is not None
+
     # One stream for all of a corruption's severities: a curve then follows one artefact as it
     # grows, and a subset of cases is the same bytes as in the whole suite.
     plans = {
         f"{name}{severity}": corruptions.draw(scan, source.rng("robustness", name), name, severity)
-        for name, severity in dealt(settings, source.files.rank)
+        for name, severity in dealt(settings, source.files.rank, exists)
     }
 
     def corrupt(plan: CorruptionPlan) -> tuple[Scan, Image | None, Image | None]:
