@@ -1,16 +1,12 @@
 site_name: bidsgate
 use_directory_urls: false  # so that the site also opens from a disk
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, navigation.sections, navigation.top]
+  name: mkdocs
+  highlightjs: false  # it would be fetched from another site
+  navigation_depth: 3
 plugins: [search]
 hooks: [tools/site_home.py]
-markdown_extensions:
-  - def_list
-  - pymdownx.highlight
-  - pymdownx.superfences
-  - toc: {permalink: true}
+markdown_extensions: [def_list]
 validation:
   omitted_files: warn
   unrecognized_links: warn

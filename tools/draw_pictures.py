@@ -104,14 +104,16 @@ def draw_anatomical(folder):
     save("atrophy", panels | {"Blue: darker than before": signed(after - before, bright / 4)})
 
     visits = sorted(out.glob("sourcedata/cases/sub-01x*/ses-*/anat/*_FLAIR.nii.gz"))
-    series = [nib.load(path).get_fdata() for path in visits]
-    first, last = (read(out, f"sub-01/anat/*desc-v{visit}_dseg.nii.gz") for visit in (0, 3))
-    z = fullest((last > 0) & ~np.isin(last, first))  # where most is new
+    labels = [read(out, f"sub-01/anat/*desc-v{visit}_dseg.nii.gz") for visit in range(len(visits))]
+    # A slice through many lesions, not through one large one, and above the ventricles' middle.
+    counts = [len(np.unique(plane)) for plane in np.moveaxis(np.stack(labels), 3, 0)]
+    z = middle + int(np.argmax(counts[middle:]))
     captions = ["First visit", "After half a year", "After a year", "After two years"]
-    save(
-        "longitudinal",
-        {c: grey(each[..., z], white) for c, each in zip(captions, series, strict=True)},
-    )
+    panels = {
+        caption: grey(nib.load(path).get_fdata()[..., z], white, truth[..., z])
+        for caption, path, truth in zip(captions, visits, labels, strict=True)
+    }
+    save("longitudinal", panels)
 
     scan = Scan({"T1w": head.scan.images["T1w"]})
     planes = {"No corruption": scan.images["T1w"].data[..., middle]}
