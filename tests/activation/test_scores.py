@@ -105,6 +105,13 @@ def test_dropped_volumes_show_as_a_lag_unless_they_are_declared(bench, corrected
         assert (score.recovery > 0.9) == (lag == 0)
 
 
+def test_a_series_whose_tr_was_reset_is_refused_with_both(bench, corrected, tmp_path):
+    (failure,) = bench.card(
+        bench.write_series(tmp_path / "a", corrected, RepetitionTime=1)
+    ).failures
+    assert "80 volumes of 1 s, for a run of 80 of 2 s" in failure.reason
+
+
 def test_unknown_units_are_never_a_recovery(bench, corrected, tmp_path):
     def z_scored(data):
         return (data - data.mean(axis=3, keepdims=True)) / data.std(axis=3, keepdims=True)

@@ -48,7 +48,7 @@ def wrong_tr(runs: Runs) -> Weakness | None:
         return None
     size = fmean(map(abs, errors))
     text = (
-        f"The TR is wrong: the response drifts as if the TR were taken {size:.1f} % too "
+        f"The TR is wrong: the response drifts as if the TR were taken about {size:.1f} % too "
         f"{'long' if fmean(errors) > 0 else 'short'}."
     )
     return _weakness(text, 0.6 + size / 5, len(errors), runs)

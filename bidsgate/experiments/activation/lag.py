@@ -51,7 +51,7 @@ def _search(clock: Clock, merit: Callable[[Array], Array], reach_s: float) -> tu
     """The errors whose true times have most merit, on finer and finer grids."""
     lag_s = drift_s = 0.0
     step_s = 1.0
-    lags, drifts = np.arange(-reach_s, reach_s + 1), np.arange(-8, 9)
+    lags, drifts = np.arange(-reach_s, reach_s + 1), np.arange(-reach_s, reach_s + 1)
     for _ in range(4):
         a, b = np.meshgrid(lag_s + step_s * lags, drift_s + step_s * drifts)
         merits = merit(clock.delayed(a.ravel(), b.ravel()))
@@ -80,7 +80,7 @@ def clock_of_series(
     shapes = _matcher(truth, nuisance)
     course = glm.residuals(course, nuisance)
     course = course / max(np.linalg.norm(course), 1e-30)
-    return _search(clock, lambda times_s: shapes(times_s) @ course, 24)
+    return _search(clock, lambda times_s: shapes(times_s) @ course, 20)
 
 
 def lags_of_series(series: Array, clock: Clock, nuisance: Array, truth: ActivationTruth) -> Array:
@@ -106,7 +106,7 @@ def lags_of_probes(
         effects = np.array([course(times_s) @ weights for course in courses])
         return seen @ effects / np.linalg.norm(effects, axis=0) / np.linalg.norm(seen)
 
-    clock, _ = _search(clock, merit, 6)
+    clock, _ = _search(clock, merit, 7)
     lags = clock.lag_s + _NEARBY_S
     curve = courses[1](clock.delayed(lags, clock.drift_s)) @ weights
     curve /= courses[0](clock.true_times_s) @ weights

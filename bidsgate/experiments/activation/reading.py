@@ -16,6 +16,7 @@ from bidsgate.imaging import Array, Grid, Image
 from bidsgate.storage.images import read_image
 from bidsgate.storage.series import SeriesFile
 
+_FURTHEST_S = 30.0  # the drift over a run that can still be measured
 _CHUNK = 4096  # voxels
 
 
@@ -126,9 +127,13 @@ def _declared_times(file: SeriesFile, truth: ActivationTruth) -> tuple[Array, st
     """One time for each volume, and a note if any of it had to be assumed."""
     metadata = sidecar(file.path)
     tr_s = acquisition.number(metadata, "RepetitionTime", file) or file.step_s
-    if not 0.1 < tr_s * file.volumes / truth.timing.duration_s < 10:
+    # It may be shorter, since volumes may be dropped, or sampled anew at another TR.
+    excess_s = tr_s * file.volumes - truth.timing.duration_s
+    dropped_s = 0.0 if file.volumes == truth.timing.volumes else 0.6 * truth.timing.duration_s
+    if not -_FURTHEST_S - dropped_s < excess_s < _FURTHEST_S:
         raise DataError(
-            f"{file.path}: states a TR of {tr_s:g} s, for a run of {truth.timing.tr_s:g} s; give "
+            f"{file.path}: states {file.volumes} volumes of {tr_s:g} s, for a run of "
+            f"{truth.timing.volumes} of {truth.timing.tr_s:g} s; give the true "
             "RepetitionTime in its sidecar, in seconds"
         )
     start_s, note = acquisition.number(metadata, "StartTime", file), ""
