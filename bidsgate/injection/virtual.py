@@ -27,7 +27,21 @@ def other_inputs(settings: VirtualTruthSettings, _: ScanFiles) -> Mapping[str, P
 
 def survey(source: Source) -> Host:
     """What all of a scan's virtual patients share."""
-    return virtual.survey_host(source.scan, source.anatomy, source.mask("lesion_mask"))
+    anatomy, mask = source.anatomy, source.mask("lesion_mask")
+    if mask is not None and mask.data.any():
+        # Either would excuse false marks, or blame true ones, and give a plausible wrong Dice.
+        path, volume_ml = source.inputs["lesion_mask"], mask.data.sum() * mask.grid.voxel_mm3 / 1000
+        if volume_ml > anatomy.brain_volume_ml / 4:
+            raise DataError(
+                f"{path}: marks {volume_ml:.0f} ml, over a quarter of the brain; give "
+                "--lesion-mask a mask of the lesions alone"
+            )
+        if anatomy.brain.at(mask.grid.to_world(np.argwhere(mask.data))).mean() < 0.5:
+            raise DataError(
+                f"{path}: lies mostly outside the brain; give --lesion-mask this scan's own mask, "
+                "in its own space"
+            )
+    return virtual.survey_host(source.scan, anatomy, mask)
 
 
 def load_mm3(host: Host, settings: VirtualTruthSettings) -> float:

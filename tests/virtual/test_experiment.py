@@ -110,6 +110,20 @@ def test_a_library_of_ones_own_must_be_in_mni_space(bids, tmp_path, capsys):
     assert "a.nii.gz: its lesions are not in the white matter of MNI" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("cause", ["over a quarter of the brain", "mostly outside the brain"])
+def test_a_lesion_mask_that_cannot_be_one_is_refused(bids, tmp_path, capsys, cause):
+    speck = np.zeros_like(HEAD.brain.data)
+    speck[:3, :3, :3] = True
+    save(
+        tmp_path / "sub-01.nii.gz",
+        speck if "outside" in cause else HEAD.brain.data,
+        HEAD.brain.grid.affine,
+    )
+    wrong = ("--lesion-mask", tmp_path / "{subject}.nii.gz")
+    assert run(bids, tmp_path / "out", "participant", *ONLY, *wrong) != 0
+    assert cause in capsys.readouterr().err
+
+
 @pytest.mark.data
 def test_on_a_real_patient_only_a_good_tool_scores_well(tmp_path):
     bids = DATA / "ms-1mm"

@@ -40,10 +40,10 @@ _WHERE = {
     "white_matter": "in white matter",
 }
 _LOADS = {
-    "estimated": "was estimated from the scan's own lesions",
-    "lesion mask": "is that of the scan's --lesion-mask",
-    "floor": "is the least that is used, since the scan has few lesions or none",
-    "stated": "was stated with --lesion-load",
+    "estimated": "estimated from the scan's own lesions",
+    "lesion mask": "taken from --lesion-mask",
+    "floor": "set to the least that is used, for want of own lesions",
+    "stated": "stated with --lesion-load",
 }
 _LEGEND = ((BLUE, "the truth"), (ORANGE, "the tool's prediction"), (GREEN, "the unjudged zone"))
 _FEWEST = 5  # lesions, for a group to be named as a weakness
@@ -104,8 +104,9 @@ def _methods(scores: VirtualScores) -> str:
         f"{counted(total.scans, 'scan')}, which gave {counted(total.cases, 'virtual patient')} "
         f"with {_loads(scores)} of lesions (seed {scores.settings.get('seed', 0)}). Predictions "
         "were scored over the whole image, but for an unjudged zone around the scans' own lesions "
-        f"(from {zone}; {number(total.unjudged_ml, 'ml')} on average). Lesions were matched by the "
-        "rule of the MSSEG challenge (Commowick et al., Scientific Reports 2018)."
+        f"(from {zone}; {number(total.unjudged_ml, 'ml')} on average), which had been faded where "
+        "there was a FLAIR. Lesions were matched by the rule of the MSSEG challenge "
+        "(Commowick et al., Scientific Reports 2018)."
     )
 
 
@@ -124,14 +125,12 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
     total = scores.summary
     assert total
     sources = Counter(result.score.load_source for result in scores.results)
-    origins = (
-        f"on {counted(count, 'scan')} it {_LOADS[source]}" for source, count in sources.items()
-    )
+    origins = (f"{_LOADS[name]} ({counted(count, 'scan')})" for name, count in sources.items())
     yield Text(
-        f"These figures hold for a lesion load of {_loads(scores)}: {listed(origins)}. The best "
-        "tool for a light load is often not the best for a heavy one. The unjudged zone holds "
-        f"{number(total.unjudged_ml, 'ml')} a scan on average; every other mark outside the truth "
-        "is false."
+        f"These figures hold for a lesion load of {_loads(scores)}. It was {listed(origins)}. "
+        "The best tool for a light load is often not the best for a heavy one. The unjudged zone "
+        f"holds {number(total.unjudged_ml, 'ml')} a scan on average; every other mark outside the "
+        "truth is false."
     )
     yield Dots(
         "Agreement with the truth",
@@ -226,7 +225,7 @@ def _pictures(results: Sequence[Any]) -> Iterator[Block]:
         yield Pictures(
             "The largest false marks",
             [picture for _, picture in sorted(ranked, key=lambda item: item[0])],
-            "What lies outside the brain is blacked out, to hide the face.",
+            "Only the brain is shown, to hide the face, so marks far from it have no picture.",
             _LEGEND,
             limit=12,
         )

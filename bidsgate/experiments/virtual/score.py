@@ -38,6 +38,8 @@ _WHY = {
     "lesion_recall": "no lesion is larger than 3 mm³",
     "lesion_precision": "the tool marked no lesion outside the unjudged zone",
 }
+# Pictures hide the face, so a mark with no brain this near would be a black square.
+_AROUND_MM = 7 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 _MEANS = (
     *("dice", "volume_ratio", "load_ml", "unjudged_ml", "false_lesions", "false_volume_mm3"),
     *_WHY,
@@ -103,6 +105,8 @@ def _score_case(
         panels = [Panel(image), Panel(image, outlines=outlines)]
         marks = [
             mark.model_copy(update={"picture": close_up(panels, brain, mark.centre_mm)})
+            if brain.at(_AROUND_MM + mark.centre_mm).any()
+            else mark
             for mark in marks
         ]
     return CaseScore(

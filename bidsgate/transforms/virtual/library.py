@@ -36,7 +36,7 @@ class LesionMap:
     @cached_property
     def count(self) -> int:
         sizes = np.bincount(pieces(self.grid.shape, self.indices, 26))
-        return np.count_nonzero(sizes * self.grid.voxel_mm3 >= COUNTED_MM3)
+        return int(np.count_nonzero(sizes * self.grid.voxel_mm3 >= COUNTED_MM3))
 
     @property
     def in_mni_space(self) -> bool:

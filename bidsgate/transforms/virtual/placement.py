@@ -99,7 +99,7 @@ def _filled(
                 continue
         for lesion in lesions:
             voxels = _fitted(host, lesion)
-            added = np.count_nonzero(~flat(mask)[voxels])
+            added = int(np.count_nonzero(~flat(mask)[voxels]))
             if total + added <= most:
                 flat(mask)[voxels] = True
                 total += added
