@@ -25,7 +25,7 @@ from bidsgate.reports.section import (
 # The errors are those of benchmarks/accuracy/virtual.py.
 _CAVEAT = (
     "Estimates of the cohort's mean against an expert, not of any single scan. On two patients "
-    "with expert masks, Dice was off by 0.03 and lesion F1 by 0.05 on average."
+    "with expert masks, 24 tools' Dice was off by 0.03 on average, and their lesion F1 by 0.04."
 )
 _SIZES = {
     "0-100mm3": "up to 100 mm³",
