@@ -134,6 +134,7 @@ class MeanStructure(Figures):
     scans: int
     in_total: bool = False
     """Whether the headline adds it up, in any scan."""
+    scans_in_total: int = 0
     injected_change_pct_mean: float | None
     measured_change_pct_mean: float
     abs_error_pct_mean: float | None

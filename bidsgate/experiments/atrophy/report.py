@@ -38,7 +38,12 @@ def _signed(change_pct: float | None) -> str:
 def _parts(total: AtrophyEvidence) -> list[str]:
     """The structures that the headline adds up, largest first."""
     largest = sorted(total.by_structure.values(), key=lambda each: -each.volume_before_mm3_mean)
-    return [each.name for each in largest if each.in_total]
+    return [
+        each.name
+        + f" (in {counted(each.scans_in_total, 'scan')})" * (each.scans_in_total < each.scans)
+        for each in largest
+        if each.in_total
+    ]
 
 
 def _headlines(scores: AtrophyScores) -> Iterator[Headline]:

@@ -89,6 +89,7 @@ def _by_structure(
             scans=len(each),
             name=each[0][1].name,
             in_total=any(s.in_total for _, s in each),
+            scans_in_total=sum(s.in_total for _, s in each),
             volume_before_mm3_mean=fmean(s.volume_before_mm3 for _, s in each),
         )
         for key, each in structures.items()

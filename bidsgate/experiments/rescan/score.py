@@ -92,7 +92,7 @@ def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring
     figures = repeatability.figures(scans, names)
     # To mark nothing anywhere is to invent nothing, which must meet no bound.
     if reason := figures["undefined"].get("abs_volume_change_pct_mean"):
-        for name in [name for name in figures if name.startswith("invented_")]:
+        for name in [name for name in figures if name.startswith(("invented_", "abs_"))]:
             figures[name], figures["undefined"][name] = None, reason
             figures["intervals"].pop(name, None)
     return RescanEvidence(

@@ -93,6 +93,8 @@ def breaks(table: CaseTable, structures: Structures) -> list[Break]:
         dice = table.responses(partial(_dice_of, key=key), falls=True)
         found += _dice_break(table, dice, dice.values[:, 0] == 0, key)
     found += _dice_break(table, table.dice, clean_nulls(table), None)
+    unrun = [s for place, s in enumerate(table.severities) if not table.column(place)]
+    found = [each.model_copy(update={"estimated": each.severity in unrun}) for each in found]
     return sorted(found, key=lambda each: each.severity)
 
 

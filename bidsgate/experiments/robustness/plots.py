@@ -29,11 +29,12 @@ _ESTIMATED = " ≈ marks a severity that no scan was run at."
 def cause(total: RobustnessEvidence, found: Break) -> str:
     """What went wrong, in a few words."""
     name = total.by_structure[found.structure].name if found.structure else ""
+    about = "an estimated " * found.estimated
     if found.cause == "unmoved":
         return "the output does not follow the head"
     if found.cause == "volume":
-        return f"the volume of {name} changes by {number(found.value, '%', signed=True)}"
-    return f"Dice{f' of {name}' if name else ''} falls to {number(found.value)}"
+        return f"the volume of {name} changes by {about}{number(found.value, '%', signed=True)}"
+    return f"Dice{f' of {name}' if name else ''} falls to {about}{number(found.value)}"
 
 
 def structures(total: RobustnessEvidence) -> Table:

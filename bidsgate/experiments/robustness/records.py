@@ -137,6 +137,8 @@ class Break(Record):
     structure: str | None = None
     value: float | None = None
     """The mean Dice, or the mean size of the volume change with the sign of most of it."""
+    estimated: bool = False
+    """Whether no scan was run at this severity, so that it is inferred from a harsher one."""
 
 
 class Curve(Aggregates):

@@ -76,7 +76,9 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
         which = (
             listed(map(_in_words, names)) if len(names) <= 3 else counted(len(names), "corruption")
         )
-        text = f"Breaks at severity {total.breaks_at} of {which}"
+        names.sort(key=lambda name: found[name].estimated)
+        verb = "Probably breaks" if found[names[0]].estimated else "Breaks"
+        text = f"{verb} at severity {total.breaks_at} of {which}"
         if total.tool_kind != "lesions":
             under = f"under {_in_words(names[0])}, " * (len(names) > 1)
             text += f": {under}{plots.cause(total, found[names[0]])}"
