@@ -53,7 +53,7 @@ def recount(out, pipeline):
         return 100 * (second[int(key)] / first[int(key)] - 1)
 
     errors = defaultdict(list)
-    details = json.loads((out / f"{pipeline}_segcard.json").read_text())["details"]
+    details = json.loads((out / f"{pipeline}_segcard.json").read_text())["details"]["scores"]
     for result in details["rescan"]["results"]:
         for key, found in result["score"]["by_structure"].items():
             pairs = combinations([copy["condition"] for copy in result["score"]["per_copy"]], 2)
