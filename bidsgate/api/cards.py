@@ -24,7 +24,7 @@ from bidsgate.reports.svg import OPENING
 from bidsgate.results.base import Scores
 from bidsgate.results.card import Segcard
 from bidsgate.results.launches import Launch
-from bidsgate.results.redact import command_without_paths, shareable, without_paths
+from bidsgate.results.redact import command_without_paths, shareable, tool_command, without_paths
 from bidsgate.settings.base import Options, flag
 from bidsgate.settings.gate import GateSettings, SavedResults
 from bidsgate.storage.files import file_stem, write_text, writing
@@ -134,7 +134,7 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
         without_paths(found.segmenter),
         {name: shareable(each) for name, each in found.scores.items()},
         found.runs,
-        [shareable(tool) for tool in found.tools],
+        [shareable(t.model_copy(update={"command": tool_command(t.command)})) for t in found.tools],
         [without_paths(note) for note in found.notes],
     )
     card = build_segcard(found, read_requirements(gate.require), command_without_paths(command))

@@ -53,7 +53,7 @@ def group(
     `command` is shown on the card, as how it was made.
     """
     from bidsgate.api.cards import check_requirements
-    from bidsgate.engine.coverage import covering
+    from bidsgate.engine.coverage import covering, require_source
     from bidsgate.engine.group import read_records
     from bidsgate.storage.datasets import refuse_writing_into, update_ignored
 
@@ -72,6 +72,8 @@ def group(
         scored = ownership.with_scored(chosen, remembered.overridden(recalled, options))
         ownership.refuse_unowned(options, scored)
         ownership.check_made_with(options, records, scored)
+        if "require" in {**recalled, **options} and not selection.participant_label:
+            require_source(source, records)
     update_ignored(layout)
     cards = []
     for pipeline, recalled in tools.items():

@@ -23,6 +23,9 @@ def covering(
 ) -> list[CaseManifest]:
     """The selected scans' manifests, with a stand-in wherever an experiment lacks one."""
     found = list(records)
+    for session in labels(selection.session_label, "ses"):
+        if any(source.glob("sub-*/ses-*")) and not any(source.glob(f"sub-*/{session}")):
+            raise NothingSelectedError(f"no subject of {source} has {session}; check the labels")
     for inputs in dict.fromkeys(experiment(name).inputs for name in chosen):
         made = {
             name: [record for record in records if record.experiment == name]
@@ -39,12 +42,24 @@ def covering(
             found += [stand_in(scan.name, name, _absent(name)) for scan in _lacking(scans, own)]
         if filtered:
             kept = {scan.name.base for scan in scans}
+            unclear = {(scan.name.subject, scan.name.session) for scan in scans if not scan.paths}
             found = [
                 record
                 for record in found
-                if experiment(record.experiment).inputs != inputs or without(record.base) in kept
+                if experiment(record.experiment).inputs != inputs
+                or without(record.base) in kept
+                or (record.subject, record.session) in unclear
             ]
     return sorted(found, key=lambda record: record.base)
+
+
+def require_source(source: Path, records: Sequence[CaseManifest]) -> None:
+    """A gate must know which subjects there are to cover, and another folder cannot tell it."""
+    if not {record.subject for record in records} & set(subjects_in(source)):
+        raise NothingSelectedError(
+            f"{source} holds none of the subjects that have cases, such as {records[0].subject}; "
+            "give the dataset that they were made from, or name them with --participant-label"
+        )
 
 
 def _doubted(

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bidsgate.errors import BidsgateError, DataError
+from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.results.cases import Case, CaseManifest, VisitSet
 from bidsgate.storage.history import check_made_for
 from bidsgate.storage.launches import check_not_stale, launch_output
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.patterns import Pattern, entities, images_below
+from bidsgate.storage.patterns import Pattern, entities, images_below, pick_output
 
 Outputs = dict[str, Path | BidsgateError]
+_MOST_KINDS = 8  # of file names, so that the work grows no faster than the cohort
 
 
 def locate_outputs(
@@ -34,17 +38,23 @@ def locate_outputs(
         for image in images_below(Path(pattern.text)):
             subject = entities(image.relative_to(pattern.text).as_posix()).get("sub")
             listing.setdefault(f"sub-{subject}", []).append(image)
+    scored: dict[str, tuple[Case, Path]] = {}
 
     def locate(unit: Case | VisitSet) -> Path | BidsgateError:
         try:
-            if pattern is None:
-                return launch_output(layout, pipeline, unit, scoring)
-            if pattern.is_folder and not searched:
+            if pattern and pattern.is_folder and not searched:
                 for own in listing.get(unit.subject, []):
                     check_current(layout, own, unit)
                 return Path(pattern.text)
-            path = pattern.find(unit)
-            check_current(layout, path, unit)
+            path = file = (
+                pattern.find(unit) if pattern else launch_output(layout, pipeline, unit, scoring)
+            )
+            if searched and isinstance(unit, Case) and scoring.tool_kind != "volumes":
+                with suppress(BidsgateError):  # scoring the case reports it
+                    file = pick_output(path, scoring, unit.base)
+                    scored[unit.base] = unit, file
+            if pattern:  # a new log says nothing of the old mask beside it
+                check_current(layout, file, unit)
             return path
         except BidsgateError as error:
             return error.with_traceback(None)
@@ -62,20 +72,47 @@ def locate_outputs(
                 if isinstance(found, Path) or visits.base not in outputs:
                     outputs[visits.base] = found
         located.append(outputs)
+    lacking = dict(_stand_ins(scored.values()))
     for path, cases in owners.items():
-        if len(cases) > 1:
-            names = " and ".join(list(cases)[:2])
-            for base, outputs in cases.items():
+        for base, outputs in cases.items():
+            if len(cases) > 1:
+                names = " and ".join(islice(cases, 2))
                 outputs[base] = DataError(
                     f"{path} would be the prediction of both {names}; put {{base}} in --pred"
                 )
+            elif base in lacking:
+                outputs[base] = lacking[base]
     return located
+
+
+def _stand_ins(scored: Collection[tuple[Case, Path]]) -> Iterator[tuple[str, BidsgateError]]:
+    """The cases that lack the file which others are scored on, and have one that those pass over.
+
+    A tool that stopped half-way would otherwise be scored on what it wrote first.
+    """
+
+    def general(text: object, case: Case) -> str:
+        return str(text).replace(case.subject, "\0s").replace(case.session or "\0v", "\0v")
+
+    def of(name: str, case: Case) -> Path:
+        return Path(name.replace("\0s", case.subject).replace("\0v", case.session or ""))
+
+    kinds = [(general(case.base, case), general(file, case)) for case, file in scored]
+    examples = {kind: case for kind, (case, _) in zip(kinds, scored, strict=True)}
+    usual = [kind for kind, _ in Counter(kinds).most_common(_MOST_KINDS)]
+    for (base, own), (case, file) in zip(kinds, scored, strict=True):
+        for other in (name for alike, name in usual if alike == base and name != own):
+            if of(own, examples[base, other]).exists() and not of(other, case).exists():
+                yield (
+                    case.base,
+                    MissingInputError(
+                        f"{of(other, case)} does not exist, and {file.name} is not what the other "
+                        "cases are scored on; run the tool on this case again"
+                    ),
+                )
 
 
 def check_current(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
     """Refuse an output that the user names, if it was made for other cases or by another tool."""
     check_not_stale(layout, path, unit)
     check_made_for(layout, path, unit)
-
-
-check_newer_than_case = check_made_for

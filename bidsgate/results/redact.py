@@ -17,6 +17,7 @@ _FOLDER = rf"(?:{_WORD}(?:(?:(?<!\.gz)(?<!\.nii) (?![-~{{])|['\"]+){_WORD}){{0,3
 _ABSOLUTE = re.compile(
     rf"(?:file://|(?<![\w.…/<}})\]%*])(?<!:(?=//))(?:~\w*)?)/(?:{_FOLDER})*(?=[^\s/])"
 )
+_LAST_LINE = re.compile(r", saying: .*(?=; see )")  # the tool's, in what the first release stored
 _PICTURE = re.compile('"data:image/[^"]*"')
 _ARGUMENT = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|\S)+""")
 _SECRET = re.compile(r"token|secret|key|pass|pw|pin\b|auth|credential|licen[cs]e|user|^-p$", re.I)
@@ -35,7 +36,7 @@ def without_paths(text: str) -> str:
     >>> without_paths("/home/Jo Doe/bids/sub-01_T1w.nii: cut off; see --out=/tmp/x, 1 / 2, mm/s")
     '…/sub-01_T1w.nii: cut off; see --out=…/x, 1 / 2, mm/s'
     """
-    return _ABSOLUTE.sub("…/", text) if "/" in text else text
+    return _ABSOLUTE.sub("…/", _LAST_LINE.sub("", text)) if "/" in text else text
 
 
 def tool_command(command: str) -> str:

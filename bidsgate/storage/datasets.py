@@ -97,15 +97,14 @@ def holds_truth(folder: Path) -> bool:
 
 def refuse_writing_into(source: Path, layout: Layout) -> None:
     """Inputs are never written to, by whatever link; their derivatives folder is fine."""
-    inside, output = source.resolve(), layout.top
-    out = output.resolve()
-    if inside == layout.cases.resolve() or (
-        out.is_relative_to(inside) and inside / "derivatives" not in out.parents
-    ):
-        raise CannotCreateError(
-            f"{output} is, or lies in, the input dataset, whose images would be overwritten; "
-            f"choose another folder, such as {source / 'derivatives' / 'bidsgate'}"
-        )
+    inside = source.resolve()
+    for output in (layout.top, layout.cases):
+        out = output.resolve()
+        if out == inside or (inside in out.parents and inside / "derivatives" not in out.parents):
+            raise CannotCreateError(
+                f"{output} is, or lies in, the input dataset, whose images would be overwritten; "
+                f"choose another folder, such as {source / 'derivatives' / 'bidsgate'}"
+            )
 
 
 def _refuse_foreign(root: Path, kind: str) -> None:

@@ -13,6 +13,7 @@ from bidsgate.storage.files import file_stem, write_text
 from bidsgate.storage.layout import Layout
 
 _SECOND = 10**9
+_LOGS = (".log", ".out", ".err")
 
 
 def _path(layout: Layout, case: Case) -> Path:
@@ -39,7 +40,12 @@ def note_made(layout: Layout, case: Case, before: Case | None, now_ns: int) -> N
 def check_made_for(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
     """Refuse a file or folder that was written while the case was another, or did not exist."""
     files = [each for each in (path.rglob("*") if path.is_dir() else [path]) if each.is_file()]
-    times = [stat.st_mtime_ns for each in files for stat in (each.stat(), each.lstat())]
+    files = [each for each in files if each.suffix not in _LOGS] or files
+    # A new link to an old file is old, but git-annex keeps one file for all that are alike.
+    times = [
+        (each.lstat() if "annex" in each.resolve().parts else each.stat()).st_mtime_ns
+        for each in files
+    ]
     if not times:
         return
     # Archives and some file systems keep whole seconds only.

@@ -13,7 +13,6 @@ A failure is recorded beside an earlier success and hides it, so a mistyped comm
 from __future__ import annotations
 
 import os
-import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,6 @@ from typing import Any
 from bidsgate.errors import BidsgateError, CannotCreateError, DataError, MissingInputError
 from bidsgate.results.cases import Case, CaseManifest, VisitSet
 from bidsgate.results.launches import LastTool, Launch, UnitKind
-from bidsgate.results.redact import tool_command
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.files import TEMPORARY, writing
 from bidsgate.storage.layout import Layout
@@ -147,13 +145,7 @@ class LaunchFiles:
 
 
 def _read(path: Path) -> Launch | None:
-    """Without the secrets that a record of the first release may hold."""
-    if not path.exists():
-        return None
-    launch = read_record(path, Launch)
-    tool = launch.tool.model_copy(update={"command": tool_command(launch.tool.command)})
-    reason = launch.reason and re.sub(r", saying: .*(?=; see )", "", launch.reason)
-    return launch.model_copy(update={"tool": tool, "reason": reason})
+    return read_record(path, Launch) if path.exists() else None
 
 
 def last_tool(layout: Layout, pipeline: str) -> LastTool | None:

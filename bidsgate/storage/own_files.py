@@ -36,9 +36,9 @@ def replace_own(folder: Path, staged: Path, inventory: Path, record: Path, searc
     new, there = _marks(staged), _marks(folder)
     if inventory.exists():
         ours = set(read_record(inventory, Inventory).files)
-    else:  # before there were inventories, the record was written last
+    else:  # before there were inventories, the record came last. A move changes only the ctime
         ended = record.stat().st_mtime_ns if record.exists() else 0
-        ours = {each for each in there.items() if (folder / each[0]).lstat().st_mtime_ns <= ended}
+        ours = {each for each in there.items() if (folder / each[0]).lstat().st_ctime_ns <= ended}
     write_record(inventory, Inventory(files=sorted({*ours, *new.items()})))
     record.unlink(missing_ok=True)
     in_the_way = []

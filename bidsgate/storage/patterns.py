@@ -58,6 +58,7 @@ _NEVER = {
 }
 _LESIONS = r"label-l_|lesion|(?<![a-z])(wmh|p?les|lst)(?![a-z])"
 _BRAIN_MASK = r"brain[-_]?mask|(desc|label)-brain|[-_]bet[-_]mask"
+_ANATOMY = rf"^(?!.*({_LESIONS})).*(brain|(?<![a-z])(bet|gm|wm|csf))[-_]?(mask|probseg)$"
 _SEGMENTED = r"mask|seg|label|bin|pred|result|output"
 _BY_HAND = r"truth|manual|expert|consensus|(?<![a-z])(gt|ref|reference)(?![a-z])"
 _SOFT = r"prob|posterior|logit|(?<![a-z])(pve|soft|ples)(?![a-z])"
@@ -107,8 +108,13 @@ def choose(
 ) -> Path:
     """The one image of the kind that an option takes; if that is unclear, they are named."""
 
+    # A case's own name, as sub-01xlesions, says nothing of what a file holds.
+    own = [re.escape(label) for key, label in entities(wanted).items() if key in ("sub", "ses")]
+    labels = re.compile(rf"(?<![^\W_])({'|'.join(own)})(?![^\W_])")
+
     def named(expression: str, paths: list[Path]) -> list[Path]:
-        return [p for p in paths if re.search(expression, (strip_extension(p.name) or "").lower())]
+        stems = (labels.sub("", strip_extension(path.name) or "").lower() for path in paths)
+        return [p for p, stem in zip(paths, stems, strict=True) if re.search(expression, stem)]
 
     scans = named(SCAN, candidates)
     if option == "image":  # any scan will do, and lesions show best on a FLAIR
@@ -134,6 +140,11 @@ def choose(
         raise DataError(
             f"{len(left)} files could be the {flag(option)} of {wanted}: {listed}; "
             f"give a pattern that names one{remedy}"
+        )
+    if option == "pred" and reading and reading.tool_kind == "lesions" and named(_ANATOMY, left):
+        raise MissingInputError(
+            f"no --pred for {wanted}: by its name, {left[0]} marks no lesions; check that the "
+            "tool's mask was written, or name this file with --pred or --tool-output"
         )
     return left[0]
 

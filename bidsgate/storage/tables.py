@@ -56,6 +56,7 @@ _SUMMARY = re.compile(
     r"|min|minimum|max|maximum|count|quartile|quantile|percentile|%|µ|μ|σ|∑|ø"
     r"|mittelwert|mittel|durchschnitt|gesamt|summe|moyenne|somme|media|promedio|gemiddelde|totaal"
 )
+_LABEL = re.compile(r"^(sub|ses)-|[^\W\d][-_]?(?!(?<=ci)95$)\d|(?<![\d.,])0\d")  # as SD01 or ALL_3
 _BESIDE_SUMMARY = re.compile(
     r"of|over|across|for|the|and|per|n|th|grand|group|sample|weighted|macro|micro|standard|dev"
     r"|arithmetic|foreground|dataset|test|validation|set|(subject|participant|patient|case|scan"
@@ -117,7 +118,7 @@ def column_name(text: str) -> str:
 def is_summary(cell: str) -> bool:
     """Whether a row's name is that of a mean or a total, as "Mean ± SD" or "All (n=12)"."""
     words = re.findall(r"[^\W\d_]+|%", cell.lower())
-    if cell.lower().startswith(("sub-", "ses-")) or not any(map(_SUMMARY.fullmatch, words)):
+    if _LABEL.search(cell.lower()) or not any(map(_SUMMARY.fullmatch, words)):
         return False
     return all(_SUMMARY.fullmatch(word) or _BESIDE_SUMMARY.fullmatch(word) for word in words)
 

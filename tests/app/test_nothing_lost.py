@@ -1,10 +1,11 @@
 """Inputs are never written to, and nothing stale is ever scored."""
 
+import os
 import shutil
 
 import pytest
 
-from tests.app.helpers import ONLY, QUICK, perfect, predict, read, run, score, tree
+from tests.app.helpers import ONLY, QUICK, one_voxel_each, perfect, predict, read, run, score, tree
 
 
 @pytest.mark.parametrize("output", ["bids", "link", "bids/sub-01", "link/out", "bids/derivatives"])
@@ -154,3 +155,42 @@ def test_predictions_count_for_the_bytes_that_they_were_made_for(made, out, tmp_
     shutil.rmtree(out / "sourcedata")
     make(out, 0)
     assert failed(out, first) == 0
+
+
+def test_the_cases_are_not_written_into_an_input_named_sourcedata(bids, tmp_path):
+    source = bids.rename(tmp_path / "sourcedata")
+    assert run(source, tmp_path, "participant", ONLY, QUICK) == 73
+    assert not (source / "cases").exists()
+
+
+def failed_scans(out, pred, into):
+    return [each["scan"] for each in score(out, pred, into)[1]["failures"]]
+
+
+def test_neither_a_new_link_nor_a_new_log_makes_an_old_prediction_new(made, out, tmp_path):
+    for path in predict(out, tmp_path / "old", perfect).glob("*.gz"):
+        (folder := tmp_path / "pred" / path.name.split("_")[0]).mkdir(parents=True)
+        shutil.copy(path, folder / "seg.nii.gz")
+    again = ("--participant-label", "01", "--seed", 1, "--overwrite", QUICK)
+    assert run(made / "bids", out, "participant", ONLY, *again) == 0
+    (tmp_path / "pred/sub-01xlesions/report.txt").write_text("the output exists; nothing to do")
+    assert failed_scans(out, tmp_path / "pred/{base}", tmp_path) == ["sub-01"]
+    shutil.copytree(tmp_path / "old", tmp_path / "links", copy_function=os.symlink)
+    assert failed_scans(out, tmp_path / "links", tmp_path) == ["sub-01"]
+
+
+@pytest.mark.parametrize("other", ["manual", "first_pass"])
+def test_a_file_that_other_cases_pass_over_does_not_stand_in(out, tmp_path, other):
+    pred = predict(out, tmp_path / "pred", one_voxel_each)
+    for path in predict(out, tmp_path / "other", perfect).glob("*.gz"):
+        path.rename(pred / path.name.replace("mask", other))
+    assert failed_scans(out, pred, tmp_path) == []
+    (pred / "sub-02xlesions_mask.nii.gz").unlink()
+    assert failed_scans(out, pred, tmp_path) == ["sub-02"]
+
+
+def test_a_gate_needs_the_dataset_that_it_is_to_cover(made, bids, out, tmp_path):
+    gate = ("group", "--pred", predict(out, tmp_path / "pred", perfect), "--require", "recovered>1")
+    assert run(made, out, *gate) == 18  # the folder above it
+    (bids / "sub-02/ses-post").mkdir()
+    assert run(bids, out, *gate, "--session-label", "post", "psot") == 18

@@ -1,5 +1,6 @@
 """The user's files are never deleted, and their secrets never recorded."""
 
+import os
 import shlex
 
 import pytest
@@ -76,6 +77,7 @@ def test_a_new_launch_replaces_only_what_the_last_one_wrote(bench, inventory):
     mine = {"notes.txt": b"notes", "b": b"edited", "overlay.nii.gz": b"overlay"}
     for name, content in mine.items():
         (folder / name).write_bytes(content)
+    os.utime(folder / "notes.txt", (0, 0))  # as if it had been moved here
     bench.run("echo new > {out_dir}/b; cp {t1} {out_dir}/seg.nii.gz")
     assert sorted(path.name for path in folder.iterdir()) == ["b", "notes.txt", "seg.nii.gz"]
     assert launch_output(bench.layout, "tool", bench.changed) == folder

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.results.cases import Name
+from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage import datasets
 from bidsgate.storage.files import file_stem
 from bidsgate.storage.layout import Layout
@@ -135,3 +136,19 @@ def test_subjects_may_be_linked_into_a_folder(tmp_path):
     (tmp_path / "pred/sub-1").symlink_to(target)
     (target / "latest").symlink_to("anat")
     assert Pattern(str(tmp_path / "pred"), "pred").find(PLAIN).parts[-3:-1] == ("sub-1", "anat")
+
+
+@pytest.mark.parametrize("subject", ["sub-01xclean", "sub-01xlesions", "sub-prob1xclean"])
+@pytest.mark.parametrize(("kind", "name"), [("lesions", "wmh"), ("structure", "seg")])
+def test_a_cases_own_name_does_not_choose_among_its_files(tmp_path, subject, kind, name):
+    touch(tmp_path, *(f"{subject}_{each}.nii" for each in ("wmh", "wmh_prob", "seg")))
+    pattern = Pattern(str(tmp_path), "pred", PredictionSettings(tool_kind=kind))
+    assert pattern.find(Name(subject=subject, base=subject)).name == f"{subject}_{name}.nii"
+
+
+@pytest.mark.parametrize("name", ["desc-brain_mask", "brainmask", "label-WM_probseg"])
+def test_anatomy_does_not_stand_in_for_absent_lesions(tmp_path, name):
+    touch(tmp_path, f"sub-1xlesions_{name}.nii")
+    pattern = Pattern(str(tmp_path), "pred", PredictionSettings(tool_kind="lesions"))
+    with pytest.raises(MissingInputError, match="marks no lesions"):
+        pattern.find(Name(subject="sub-1xlesions", base="sub-1xlesions"))

@@ -79,6 +79,12 @@ def test_a_summary_row_is_left_out(tmp_path, name):
     assert [row.text("subject") for row in read_table(path, ["subject"])] == ["sub-mean", "max01b"]
 
 
+@pytest.mark.parametrize("name", ["SD01", "CI_7", "ALL003", "cohort2_case14", "Max 04", "AVG-3"])
+def test_a_numbered_subject_is_no_summary_whatever_its_letters(tmp_path, name):
+    (path := tmp_path / "t.csv").write_text(f"subject,dice\n{name},1\nCI95,1\nMean of 12 cases,1\n")
+    assert [row.text("subject") for row in read_table(path, ["subject"])] == [name]
+
+
 @pytest.mark.parametrize(
     "text",
     [
