@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import BIDSGATE, large_dataset, time_process
-from tests.app.helpers import predict
+from tests.app.helpers import ONLY, predict
 from tests.phantoms import write_dataset
 
 
@@ -36,7 +36,7 @@ def one_participant(scratch):
     bids = write_dataset(scratch / "many")
     for first, total in ((1, 10), (10, 10_000)):
         clone(bids, subjects(first, total))
-        command = [BIDSGATE, bids, scratch / "one", "participant", "--participant-label", "01"]
+        command = [BIDSGATE, bids, scratch / "one", "participant", ONLY, "--participant-label=01"]
         runs = []
         for _ in range(3):
             runs.append(time_process(command))
@@ -46,7 +46,7 @@ def one_participant(scratch):
 
 def group_level(scratch):
     bids, out = write_dataset(scratch / "few"), scratch / "out"
-    time_process([BIDSGATE, bids, out, "participant"])
+    time_process([BIDSGATE, bids, out, "participant", ONLY])
     pred = predict(out, scratch / "pred", lambda labels: labels > 2)
     command = [BIDSGATE, bids, out, "group", "--pred", pred]
     for first, total in ((1, 100), (100, 1000), (1000, 1001)):
@@ -63,7 +63,7 @@ def within_memory(scratch):
     bids = shutil.copytree(large_dataset(scratch), scratch / "three")
     clone(bids, subjects(1, 3))
     for limit in ("3G", "16G"):
-        command = [BIDSGATE, bids, scratch / limit, "participant", "--mem", limit]
+        command = [BIDSGATE, bids, scratch / limit, "participant", ONLY, "--mem", limit]
         show(f"Three 0.5 mm pairs, --mem {limit}", time_process(command))
 
 

@@ -6,7 +6,7 @@ import sys
 import nibabel as nib
 import numpy as np
 
-from benchmarks.harness import BIDSGATE, DATA, Job, peer, python_api
+from benchmarks.harness import DATA, Job, group_job, participant_level, peer
 from bidsgate.experiments.activation.demo import make_run
 from bidsgate.storage.images import write_gzip
 
@@ -32,8 +32,6 @@ nib.Nifti1Image(data, None, image.header).to_filename(sys.argv[2])
 
 def job(size, dataset, label, with_peer=True):
     (bold,) = dataset.glob(f"sub-{label}/func/*_bold.nii.gz")
-    flags = ["--experiments", "activation", "--participant-label", label, "--skip-bids-validator"]
-    options = {"experiments": ["activation"], "participant_label": [label]}
 
     def script(python, code):
         return lambda out: [python, "-c", code, bold, out / "bold.nii.gz"]
@@ -41,12 +39,9 @@ def job(size, dataset, label, with_peer=True):
     return Job(
         "activation, a case and its twin",
         size,
-        {
-            "BIDS App": lambda out: [BIDSGATE, dataset, out, "participant", *flags],
-            "Python": lambda out: python_api(
-                "participant", dataset, out, skip_bids_validator=True, **options
-            ),
-        },
+        participant_level(
+            dataset, experiments="activation", participant_label=label, skip_bids_validator=True
+        ),
         {"fmrisim 0.12": script(peer("brainiak"), _FMRISIM)} if with_peer else {},
         script(sys.executable, _FLOOR),
     )
@@ -75,4 +70,17 @@ def long_run(root):
 def jobs(scratch):
     yield job("3 mm, 156 volumes", DATA / "bold", "forrest")
     yield job("3 mm, 155 volumes", DATA / "bold", "opennft")
+    top = scratch / "activation"
+    yield group_job(
+        "activation, scoring",
+        "3 mm, 156 volumes, the cases as outputs",
+        DATA / "bold",
+        top,
+        lambda _, case: top / case["images"]["bold"]["path"],
+        experiments="activation",
+        participant_label="forrest",
+    )
+
+
+def large_jobs(scratch):
     yield job(long_run(scratch / "long"), scratch / "long", "01", with_peer=False)

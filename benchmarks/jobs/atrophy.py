@@ -1,8 +1,20 @@
 """`inject-atrophy` and `score-atrophy` beside bidsgate 0.3.0, which writes no sham."""
 
-import subprocess
+from functools import cache
 
-from benchmarks.harness import BIDSGATE, DATA, Job, floor, large_dataset, peer, python_api
+from benchmarks.harness import (
+    BIDSGATE,
+    DATA,
+    Job,
+    afresh,
+    floor,
+    images_of,
+    large_dataset,
+    participant_level,
+    peer,
+    python_api,
+    time_process,
+)
 
 PEER = peer("bidsgate", "bidsgate")
 
@@ -20,13 +32,12 @@ def injection(size, dataset, subject, *, with_peer):
             "Python": lambda out: python_api(
                 "inject_atrophy", dataset, out, participant_label=subject
             ),
-            "BIDS App": lambda out: [
-                *(BIDSGATE, dataset, out, "participant", "--experiments", "atrophy"),
-                *("--participant-label", subject),
-            ],
+            "BIDS App": participant_level(
+                dataset, experiments="atrophy", participant_label=subject
+            )["BIDS App"],
         },
         {"bidsgate 0.3.0": inject(PEER, dataset, subject)} if with_peer else {},
-        floor(sorted(dataset.glob(f"{subject}/anat/*.nii.gz")), copies=2),
+        floor(images_of(dataset, subject), copies=2),
         target=3,
     )
 
@@ -34,22 +45,34 @@ def injection(size, dataset, subject, *, with_peer):
 def scoring(scratch, dataset, subject):
     """bidsgate 0.3.0 scores tables only, which is start-up time, so label maps have a floor."""
     truth = scratch / "atrophy"
-    subprocess.run(inject(BIDSGATE, dataset, subject)(truth), check=True, capture_output=True)
+    pred = truth / "{base}.nii.gz"
     aseg = dataset / f"derivatives/freesurfer/{subject}/anat/{subject}_dseg.nii.gz"
-    for case in (subject, f"{subject}xsham"):
-        (truth / f"{case}.nii.gz").symlink_to(aseg)
+
+    @cache
+    def made():
+        time_process(inject(BIDSGATE, dataset, subject)(truth))
+        for case in (subject, f"{subject}xsham"):
+            (truth / f"{case}.nii.gz").symlink_to(aseg)
+        return truth
 
     def command(out):
-        # Another name each time, since scores are kept.
-        pred = ("--pred", truth / "{base}.nii.gz", "--pipeline", out.name)
-        return [BIDSGATE, "score-atrophy", "--truth", truth, *pred, "--out", out]
+        return [BIDSGATE, "score-atrophy", "--truth", afresh(made()), "--pred", pred, "--out", out]
 
-    read = [aseg, aseg, *truth.glob("derivatives/*/*/anat/*_jacobian.nii.gz")]
-    return Job("score-atrophy, label maps", "one 1 mm aseg", {"command": command}, {}, floor(read))
+    def reading(out):
+        return floor([aseg, aseg, *made().glob("derivatives/*/*/anat/*_jacobian.nii.gz")])(out)
+
+    ours = {
+        "command": command,
+        "Python": lambda out: python_api("score_atrophy", afresh(made()), pred=pred, out=out),
+    }
+    return Job("score-atrophy, label maps", "one 1 mm aseg", ours, {}, reading)
 
 
 def jobs(scratch):
     heads = DATA / "heads"
     yield injection("0.9 mm T1w", heads, "sub-myconnectome", with_peer=True)
     yield scoring(scratch, heads, "sub-mne")
+
+
+def large_jobs(scratch):
     yield injection("0.5 mm T1w and FLAIR", large_dataset(scratch), "sub-01", with_peer=False)

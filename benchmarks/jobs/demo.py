@@ -24,4 +24,7 @@ def _baseline(size, bids, subject):
 def jobs(scratch):
     yield Job("demo", "three 1 mm phantoms", {"command": lambda out: [BIDSGATE, "demo", out]})
     yield _baseline("one 1 mm scan", DATA / "ms-1mm", "sub-07")
+
+
+def large_jobs(scratch):
     yield _baseline("one 0.5 mm phantom", large_dataset(scratch), "sub-01")

@@ -1,6 +1,7 @@
 """Injecting lesions, and scoring them."""
 
 import shutil
+from functools import cache
 
 import nibabel as nib
 import numpy as np
@@ -9,18 +10,20 @@ from benchmarks.harness import (
     BIDSGATE,
     DATA,
     Job,
+    afresh,
+    flags,
     floor,
+    group_level,
+    images_of,
     large_dataset,
+    participant_level,
     peer,
     python_api,
     time_process,
 )
 
 PEER = peer("bidsgate", "bidsgate")
-
-
-def images(bids):
-    return sorted(bids.glob("sub-*/**/*.nii.gz"))
+_TRUTH, _THEIR_TRUTH = "desc-lesions_dseg.nii.gz", "lesionTruth_mask.nii.gz"
 
 
 def injecting(bids, size, target, subject=None, with_peer=True):
@@ -32,11 +35,11 @@ def injecting(bids, size, target, subject=None, with_peer=True):
         size,
         {
             "command": lambda out: [BIDSGATE, "inject-lesions", bids, "--out", out, *chosen],
-            "BIDS App": lambda out: [BIDSGATE, bids, out, "participant", *chosen],
+            "BIDS App": participant_level(bids, experiments="lesions", **keyword)["BIDS App"],
             "Python": lambda out: python_api("inject_lesions", bids, out, **keyword),
         },
         theirs if with_peer else {},
-        floor([path for path in images(bids) if (subject or "") in path.name], copies=1),
+        floor(images_of(bids, subject or "sub-*"), copies=1),
         target,
     )
 
@@ -57,32 +60,30 @@ def predict(cases, truth_ending, folder):
 
 
 def scoring(bids, size, target, scratch, with_peer=True):
-    scratch.mkdir()
-    time_process([BIDSGATE, "inject-lesions", bids, "--out", ours := scratch / "ours"])
-    pred = predict(ours, "desc-lesions_dseg.nii.gz", scratch / "our-pred")
-    peers = {}
-    if with_peer:
-        time_process([PEER, "inject-lesions", bids, "--out", theirs := scratch / "theirs"])
-        their_pred = predict(theirs, "lesionTruth_mask.nii.gz", scratch / "their-pred")
-        options = ["--truth", theirs, "--pred", their_pred, "--pipeline", "x", "--out"]
-        peers["bidsgate 0.3.0"] = lambda out: [PEER, "score-lesions", *options, out]
+    @cache
+    def made(program, truth_ending):
+        top = scratch / truth_ending.partition("_")[0]
+        time_process([program, "inject-lesions", bids, "--out", top])
+        return top, predict(top, truth_ending, top.with_name(f"{top.name}-pred"))
 
-    def afresh(command):
-        shutil.rmtree(ours / "derivatives/bidsgate/.bidsgate/scores", ignore_errors=True)
-        return command
+    def ours():
+        return made(BIDSGATE, _TRUTH)
 
+    def command(program, truth, pred, out):
+        given = flags(truth=afresh(truth), pred=pred, pipeline="x", out=out)
+        return [program, "score-lesions", *given]
+
+    theirs = {"bidsgate 0.3.0": lambda out: command(PEER, *made(PEER, _THEIR_TRUTH), out)}
     return Job(
         "score-lesions",
         size,
         {
-            "command": lambda out: afresh(
-                [BIDSGATE, "score-lesions", "--truth", ours, "--pred", pred, "--out", out]
-            ),
-            "BIDS App": lambda out: afresh([BIDSGATE, bids, ours, "group", "--pred", pred]),
-            "Python": lambda out: afresh(python_api("score_lesions", ours, pred, out)),
+            "command": lambda out: command(BIDSGATE, *ours(), out),
+            "BIDS App": group_level(bids, ours)["BIDS App"],
+            "Python": lambda out: python_api("score_lesions", afresh(ours()[0]), ours()[1], out),
         },
-        peers,
-        floor([*pred.parent.iterdir(), *ours.rglob("*desc-lesions_dseg.nii.gz")]),
+        theirs if with_peer else {},
+        lambda out: floor([*ours()[1].parent.iterdir(), *ours()[0].rglob(f"*{_TRUTH}")])(out),
         target,
     )
 
@@ -104,6 +105,9 @@ def jobs(scratch):
     yield injecting(DATA / "heads", "four heads", 10)
     yield injecting(DATA / "heads", "the smallest head", 2, "sub-colin")
     yield scoring(ten_scans(scratch / "ten"), "ten 1 mm scans", 5, scratch / "score-ten")
+
+
+def large_jobs(scratch):
     large = large_dataset(scratch)
     yield injecting(large, "0.5 mm pair", 2, with_peer=False)
     yield scoring(large, "0.5 mm pair", 2, scratch / "score-large", with_peer=False)

@@ -1,11 +1,22 @@
 """`longphantom` beside bidsgate 0.3.0, and the scoring of masks on its series."""
 
-import subprocess
+from functools import cache
 
 import nibabel as nib
 import numpy as np
 
-from benchmarks.harness import BIDSGATE, DATA, Job, floor, large_dataset, peer, python_api
+from benchmarks.harness import (
+    BIDSGATE,
+    DATA,
+    Job,
+    afresh,
+    floor,
+    large_dataset,
+    participant_level,
+    peer,
+    python_api,
+    time_process,
+)
 
 
 def making(size, dataset, subject, lesions, brain, peers):
@@ -21,10 +32,13 @@ def making(size, dataset, subject, lesions, brain, peers):
             "command": command(BIDSGATE),
             "Python": lambda out: python_api("longphantom", *images, lesions, brain, out=out),
             # On every image of the visit.
-            "BIDS App": lambda out: [
-                *(BIDSGATE, dataset, out, "participant", "--experiments", "longitudinal"),
-                *("--participant-label", subject, "--lesion-mask", lesions, "--mask", brain),
-            ],
+            "BIDS App": participant_level(
+                dataset,
+                experiments="longitudinal",
+                participant_label=subject,
+                lesion_mask=lesions,
+                mask=brain,
+            )["BIDS App"],
         },
         {"bidsgate 0.3.0": command(peer("bidsgate", "bidsgate"))} if peers else {},
         floor(images, copies=4),
@@ -36,25 +50,23 @@ def scoring(made, series):
     """The series' own lesion masks, under the names that a segmenter would give them."""
     masks = series.with_name(f"{series.name}-masks")
 
-    def ready(out):
-        if not masks.exists():
-            subprocess.run(made.ours["command"](series), check=True, capture_output=True)
-            masks.mkdir()
-            for visit in range(4):
-                own = series / f"sub-01/anat/sub-01_desc-v{visit}Lesions_mask.nii.gz"
-                (masks / f"v{visit}.nii.gz").write_bytes(own.read_bytes())
-        return f"run-{out.name}-{len(list(series.glob('.bidsgate/scores/*')))}"  # nothing is reused
+    @cache
+    def ready():
+        time_process(made.ours["command"](series))
+        masks.mkdir()
+        for visit in range(4):
+            own = series / f"sub-01/anat/sub-01_desc-v{visit}Lesions_mask.nii.gz"
+            (masks / f"v{visit}.nii.gz").write_bytes(own.read_bytes())
+        return series
 
     def command(out):
-        name = ready(out)
-        return [BIDSGATE, "longphantom", "score", series, masks, "--out", out, "--pipeline", name]
+        return [BIDSGATE, "longphantom", "score", afresh(ready()), masks, "--out", out]
 
     def python(out):
-        return python_api("score_longphantom", series, masks, out=out, pipeline=ready(out))
+        return python_api("score_longphantom", afresh(ready()), masks, out=out)
 
     def reading(out):
-        ready(out)
-        return floor([*masks.iterdir(), *series.glob("sub-01/anat/*_dseg.nii.gz")])(out)
+        return floor([*ready().glob("sub-01/anat/*_dseg.nii.gz"), *masks.iterdir()])(out)
 
     ours = {"command": command, "Python": python}
     return Job("longphantom score, four masks", made.size, ours, floor=reading)
@@ -74,6 +86,9 @@ def jobs(scratch):
     small = making("1 mm T1w and FLAIR", dataset, "sub-19", lesions, brain, peers=True)
     yield small
     yield scoring(small, scratch / "series")
+
+
+def large_jobs(scratch):
     dataset = large_dataset(scratch)
     (lesions,) = dataset.glob("derivatives/*/sub-01/anat/*_label-L_mask.nii.gz")
     (brain,) = dataset.glob("derivatives/*/sub-01/anat/*_desc-brain_mask.nii.gz")

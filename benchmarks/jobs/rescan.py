@@ -1,9 +1,16 @@
 """`rescanphantom` beside bidsgate 0.3.0, with a copy of one mask as the tool; and scoring."""
 
-import shutil
-
-from benchmarks.harness import BIDSGATE, DATA, Job, floor, large_dataset, peer, python_api
-from bidsgate import api
+from benchmarks.harness import (
+    BIDSGATE,
+    DATA,
+    Job,
+    floor,
+    group_job,
+    large_dataset,
+    participant_level,
+    peer,
+    python_api,
+)
 
 
 def job(size, dataset, subject, mask, with_peer=True):
@@ -20,10 +27,9 @@ def job(size, dataset, subject, mask, with_peer=True):
             "command": command(BIDSGATE),
             "Python": lambda out: python_api("rescanphantom", *images, cmd=cmd, out=out),
             # The participant level alone, on every image of the visit.
-            "BIDS App": lambda out: [
-                *(BIDSGATE, dataset, out, "participant", "--experiments", "rescan"),
-                *("--participant-label", subject, "--cmd", cmd),
-            ],
+            "BIDS App": participant_level(
+                dataset, experiments="rescan", participant_label=subject, cmd=cmd
+            )["BIDS App"],
         },
         {"bidsgate 0.3.0": command(peer("bidsgate", "bidsgate"))} if with_peer else {},
         floor(images, copies=3),
@@ -31,38 +37,33 @@ def job(size, dataset, subject, mask, with_peer=True):
     )
 
 
-def scoring(scratch, experiment, subject, output, **options):
-    """The group level on one head, with the same output for every case."""
-    heads, out = DATA / "heads", scratch / f"{experiment}-{output.name.split('.')[0]}"
-    made = api.participant(heads, out, experiments=experiment, participant_label=subject, **options)
-    (cases,) = (record.cases for record in made.records)
-    (out / "outputs").mkdir()
-    for case in cases:
-        shutil.copyfile(output, out / f"outputs/{case.base}.nii.gz")
-
-    def command(name):
-        # Another name each time, since scores are kept.
-        pred = ("--pred", out / "outputs/{base}.nii.gz", "--pipeline", name.name)
-        return [BIDSGATE, heads, out, "group", "--participant-label", subject, *pred]
-
-    what = "label maps" if "dseg" in output.name else "brain masks"
-    size = f"{len(cases)} {what} at 1 mm"
-    return Job(
-        f"{experiment} scoring", size, {"BIDS App": command}, {}, floor([output] * len(cases))
-    )
-
-
 def scorings(scratch, experiment, **options):
-    for ending in ("deepbet/sub-mne/anat/*_mask.nii.gz", "freesurfer/sub-mne/anat/*_dseg.nii.gz"):
-        (output,) = DATA.glob(f"heads/derivatives/{ending}")
-        yield scoring(scratch, experiment, "mne", output, **options)
+    """The group level on one head, with the same output for every case."""
+    for what, tool, suffix in (
+        ("brain masks", "deepbet", "mask"),
+        ("label maps", "freesurfer", "dseg"),
+    ):
+        (output,) = DATA.glob(f"heads/derivatives/{tool}/sub-mne/anat/*_{suffix}.nii.gz")
+        yield group_job(
+            f"{experiment}, scoring",
+            f"1 mm {what}",
+            DATA / "heads",
+            scratch / f"{experiment}-{tool}",
+            lambda *_, output=output: output,
+            experiments=experiment,
+            participant_label="mne",
+            **options,
+        )
 
 
 def jobs(scratch):
-    yield from scorings(scratch, "rescan")
     dataset = DATA / "ms-1mm"
     mask = dataset / "derivatives/expert/sub-19/anat/sub-19_label-L_mask.nii.gz"
     yield job("1 mm T1w and FLAIR", dataset, "sub-19", mask)
+    yield from scorings(scratch, "rescan")
+
+
+def large_jobs(scratch):
     large = large_dataset(scratch)
     (mask,) = large.glob("derivatives/*/sub-01/anat/*_label-L_mask.nii.gz")
     yield job("0.5 mm T1w and FLAIR", large, "sub-01", mask, with_peer=False)

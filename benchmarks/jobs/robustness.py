@@ -5,15 +5,15 @@ import subprocess
 from functools import cache
 
 from benchmarks.harness import (
-    BIDSGATE,
     DATA,
     ROOT,
     Job,
     Timing,
     floor,
+    images_of,
     large_dataset,
+    participant_level,
     peer,
-    python_api,
     time_call,
 )
 from benchmarks.jobs.rescan import scorings
@@ -38,18 +38,13 @@ def theirs(*arguments):
 
 def ours(dataset, subject, severities):
     """With no truth to move, as the peer has none."""
-    flags = ["--experiments", "robustness", "--robustness-truth", "consistency"]
-    flags += ["--participant-label", subject, "--severities", *severities]
-    options = {
-        "experiments": "robustness",
-        "robustness_truth": "consistency",
-        "participant_label": subject,
-        "severities": severities,
-    }
-    return {
-        "BIDS App": lambda out: [BIDSGATE, dataset, out, "participant", *flags],
-        "Python": lambda out: python_api("participant", dataset, out, **options),
-    }
+    return participant_level(
+        dataset,
+        experiments="robustness",
+        robustness_truth="consistency",
+        participant_label=subject,
+        severities=severities,
+    )
 
 
 def single_corruptions(scratch):
@@ -80,10 +75,13 @@ def jobs(scratch):
     )
     yield from single_corruptions(scratch)
     yield from scorings(scratch, "robustness", robustness_truth="consistency", budget=12)
+
+
+def large_jobs(scratch):
     large = large_dataset(scratch)
     yield Job(
         "robustness, 11 cases written",
         "0.5 mm T1w and FLAIR",
         {"BIDS App": ours(large, "01", [1])["BIDS App"]},
-        floor=floor(sorted(large.glob("sub-01/anat/*.nii.gz")), copies=12),
+        floor=floor(images_of(large), copies=12),
     )

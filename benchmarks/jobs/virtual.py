@@ -1,19 +1,41 @@
-"""Making a virtual patient, beside reading and writing its files."""
+"""Making and scoring a virtual patient, and the default gate, beside reading and writing."""
 
-from benchmarks.harness import BIDSGATE, DATA, Job, floor, large_dataset
+from benchmarks.harness import (
+    DATA,
+    Job,
+    floor,
+    group_job,
+    images_of,
+    large_dataset,
+    participant_level,
+)
+
+SIZE = "1 mm T1w, FLAIR and T2w"
 
 
-def job(size, dataset, subject):
-    command = (BIDSGATE, dataset)
-    chosen = ("participant", "--experiments", "virtual", "--participant-label", subject)
-    return Job(
-        "virtual, making a case",
-        size,
-        {"BIDS App": lambda out: [*command, out, *chosen]},
-        floor=floor(sorted(dataset.glob(f"{subject}/anat/*.nii.gz")), copies=1),
-    )
+def making(size, dataset, subject):
+    ours = participant_level(dataset, experiments="virtual", participant_label=subject)
+    return Job("virtual, making a case", size, ours, floor=floor(images_of(dataset, subject), 1))
 
 
 def jobs(scratch):
-    yield job("1 mm T1w, FLAIR and T2w", DATA / "ms-1mm", "sub-19")
-    yield job("0.5 mm T1w and FLAIR", large_dataset(scratch), "sub-01")
+    dataset, top = DATA / "ms-1mm", scratch / "virtual"
+    yield making(SIZE, dataset, "sub-19")
+    yield Job(
+        "virtual and lesions (the default), making cases",
+        SIZE,
+        participant_level(dataset, participant_label="sub-19"),
+        floor=floor(images_of(dataset, "sub-19"), copies=2),
+    )
+    own = dataset / "derivatives/expert/sub-19/anat/sub-19_label-L_mask.nii.gz"
+
+    def predict(manifest, case):
+        truth = manifest["truth"].get(f"desc-{case['condition']}_dseg.nii.gz")
+        return top / truth["path"] if truth else own
+
+    options = {"experiments": "virtual", "participant_label": "sub-19"}
+    yield group_job("virtual, scoring", SIZE, dataset, top, predict, **options)
+
+
+def large_jobs(scratch):
+    yield making("0.5 mm T1w and FLAIR", large_dataset(scratch), "sub-01")
