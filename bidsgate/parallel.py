@@ -1,6 +1,7 @@
 """Threads within the work on one scan, as far as its share of the CPUs allows."""
 
 import math
+import operator
 import os
 import sys
 from collections import deque
@@ -77,6 +78,11 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], threads: int | None =
         return [work(item) for item in items]
     with _pool(threads, cpus // threads) as pool:
         return list(pool.map(work, items))
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of jobs that do not depend on each other, run side by side if CPUs allow."""
+    return thread_map(operator.call, jobs)
 
 
 def map_pair(work: Callable[[T], R], sides: Sequence[T], runs: int) -> list[R]:

@@ -9,6 +9,7 @@ from benchmarks.harness import (
     large_dataset,
     participant_level,
 )
+from bidsgate.storage.images import read_values, write_values
 
 SIZE = "1 mm T1w, FLAIR and T2w"
 
@@ -30,8 +31,13 @@ def jobs(scratch):
     own = dataset / "derivatives/expert/sub-19/anat/sub-19_label-L_mask.nii.gz"
 
     def predict(manifest, case):
-        truth = manifest["truth"].get(f"desc-{case['condition']}_dseg.nii.gz")
-        return top / truth["path"] if truth else own
+        """The scan's own lesions, and three in four of the added ones."""
+        mask = read_values(own)
+        if truth := manifest["truth"].get(f"desc-{case['condition']}_dseg.nii.gz"):
+            added = read_values(top / truth["path"]).data % 4 != 0
+            mask = mask.with_data((mask.data != 0) | added)
+        write_values(path := scratch / "virtual-mask.nii.gz", mask)
+        return path
 
     options = {"experiments": "virtual", "participant_label": "sub-19"}
     yield group_job("virtual, scoring", SIZE, dataset, top, predict, **options)

@@ -15,6 +15,7 @@ import numpy as np
 from bidsgate.engine.worlds import World, by_outline, differ, preferred, traced
 from bidsgate.errors import DataError
 from bidsgate.imaging import Image, Scan
+from bidsgate.parallel import thread_map
 from bidsgate.results.cases import Offset
 from bidsgate.storage.images import read_image
 from bidsgate.storage.layout import ScanFiles
@@ -60,7 +61,8 @@ class Source:
     @cached_property
     def unaligned(self) -> Scan:
         """The images where their headers put them: enough for changes that are not spatial."""
-        return Scan({modality: read_image(path) for modality, path in self.files.paths.items()})
+        paths = self.files.paths
+        return Scan(dict(zip(paths, thread_map(read_image, paths.values()), strict=True)))
 
     @property
     def scan(self) -> Scan:

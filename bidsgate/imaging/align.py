@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -33,6 +34,7 @@ from bidsgate.imaging.axis_aligned import (
 from bidsgate.imaging.grid import Array, bounding_box, transformed
 from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.intensity import as_magnitude
+from bidsgate.parallel import thread_map
 
 LEAST_AGREEMENT = 0.25
 # Agreement over that 5 mm away. One head gives 1.8 to 3.1; two people up to 1.5, however smooth.
@@ -76,8 +78,9 @@ def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
     others = [name for name in scan.images if name != scan.primary_modality]
     if not others:
         return scan, {}
-    fixed = _Pyramid(scan.primary, scan.primary_modality)
-    offsets = {name: _offset(fixed, _Pyramid(scan.images[name], name)) for name in others}
+    names = [scan.primary_modality, *others]
+    fixed, *moving = thread_map(lambda name: _Pyramid(scan.images[name], name), names)
+    offsets = dict(zip(others, thread_map(partial(_offset, fixed), moving), strict=True))
     moved = {name: scan.images[name].moved(o.matrix) for name, o in offsets.items() if o.applied}
     return Scan({**scan.images, **moved}), offsets
 

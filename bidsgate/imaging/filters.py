@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from bidsgate.imaging.grid import Array
+from bidsgate.parallel import thread_map
 
 Band = tuple[slice, slice, Array]  # some rows, the columns that are not zero there, and that block
 
 _ROWS = (16, 8, 5)  # of each axis's matrix at a time: few enough that most zeros are skipped
 _CACHED_VOXELS = 2**18  # a larger volume is worked on in slabs, which stay in the processor's cache
+_WORTH_A_THREAD_VOXELS = 2**21
 
 
 class Separable:
@@ -42,23 +44,41 @@ class Separable:
         shape = [n if m is None else m for n, m in zip(data.shape, self._sizes, strict=True)]
         result = np.empty(shape[::-1], np.float32 if above is None else bool)
         plain = (slice(start, start + _ROWS[2]) for start in range(0, shape[2], _ROWS[2]))
-        for slices, taken, along_z in self._z or ((part, part, None) for part in plain):
+        slabs = self._z or [(part, part, None) for part in plain]
+
+        def fill(some: Sequence[tuple[slice, slice, Array | None]]) -> None:
+            first = min(taken.start for _, taken, _ in some)
+            last = max(taken.stop for _, taken, _ in some)
             # The copy also puts every storage order through the same arithmetic.
-            slab = np.ascontiguousarray(data.T[taken, self._lines, self._columns], self._sums)
-            if along_z is not None:
-                slab = (along_z @ slab.reshape(len(slab), -1)).reshape(-1, *slab.shape[1:])
-            if self._y:
-                lines, slab = slab, np.empty((len(slab), shape[1], slab.shape[2]), self._sums)
-                for rows, columns, block in self._y:
-                    np.matmul(block, lines[:, columns], out=slab[:, rows])
-            if self._x:
-                lines = slab.reshape(-1, slab.shape[2])
-                slab = np.empty((len(lines), shape[0]), self._sums)
-                for rows, columns, block in self._x:
-                    np.matmul(lines[:, columns], block.T, out=slab[:, rows])
-            values = slab.reshape(result[slices].shape)
-            result[slices] = values if above is None else values > above
+            read = np.ascontiguousarray(data.T[first:last, self._lines, self._columns], self._sums)
+            for slices, taken, along_z in some:
+                slab = self._applied(read[taken.start - first : taken.stop - first], along_z, shape)
+                values = slab.reshape(result[slices].shape)
+                result[slices] = values if above is None else values > above
+
+        # Slabs that read mostly the same slices share one copy of them.
+        count = max(
+            sum(taken.stop - taken.start for _, taken, _ in slabs) // max(data.shape[2], 1), 1
+        )
+        groups = [slabs[start : start + count] for start in range(0, len(slabs), count)]
+        thread_map(
+            fill, groups, 1 if max(data.size, result.size) < _WORTH_A_THREAD_VOXELS else None
+        )
         return result.T
+
+    def _applied(self, slab: Array, along_z: Array | None, shape: Sequence[int]) -> Array:
+        if along_z is not None:
+            slab = (along_z @ slab.reshape(len(slab), -1)).reshape(-1, *slab.shape[1:])
+        if self._y:
+            lines, slab = slab, np.empty((len(slab), shape[1], slab.shape[2]), self._sums)
+            for rows, columns, block in self._y:
+                np.matmul(block, lines[:, columns], out=slab[:, rows])
+        if self._x:
+            lines = slab.reshape(-1, slab.shape[2])
+            slab = np.empty((len(lines), shape[0]), self._sums)
+            for rows, columns, block in self._x:
+                np.matmul(lines[:, columns], block.T, out=slab[:, rows])
+        return slab
 
 
 def along_axes(data: Array, matrices: Sequence[Array | None]) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations, product
@@ -53,7 +54,7 @@ class Grid:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
     @property
     def corners_mm(self) -> Array:
@@ -93,9 +94,12 @@ class Grid:
         voxels = self.to_voxels(np.atleast_2d(points_mm))
         margin = margin_mm * np.linalg.norm(self.inverse[:3, :3], axis=1)
         # Rounded first, or the last bit of a product would decide about a point on a voxel.
-        low = np.clip(np.floor((voxels.min(axis=0) - margin).round(9)), 0, self.shape)
-        high = np.clip(np.ceil((voxels.max(axis=0) + margin).round(9)) + 1, 0, self.shape)
-        return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+        low = np.floor((voxels.min(axis=0) - margin).round(9)).tolist()
+        high = (np.ceil((voxels.max(axis=0) + margin).round(9)) + 1).tolist()
+        return tuple(
+            slice(int(min(max(a, 0), size)), int(min(max(b, 0), size)))
+            for a, b, size in zip(low, high, self.shape, strict=True)
+        )
 
     def crop(self, box: Box) -> Grid:
         """The grid of `data[box]`; the slices may have steps."""
@@ -113,10 +117,12 @@ class Grid:
 
     def reordering(self, directions: Array) -> tuple[tuple[int, ...], Box]:
         """The transposition, then the flips, that point our axes most nearly along the columns."""
-        cosines = directions.T @ (self.affine[:3, :3] / self.spacing_mm)
-        order = max(permutations(range(3)), key=lambda o: np.abs(cosines[range(3), o]).sum())
+        x, y, z = cosines = (directions.T @ (self.affine[:3, :3] / self.spacing_mm)).tolist()
+        order = max(
+            permutations(range(3)), key=lambda o: abs(x[o[0]]) + abs(y[o[1]]) + abs(z[o[2]])
+        )
         return order, tuple(
-            slice(None, None, 1 if cosines[new, old] > 0 else -1) for new, old in enumerate(order)
+            slice(None, None, 1 if cosines[new][old] > 0 else -1) for new, old in enumerate(order)
         )
 
     def __str__(self) -> str:

@@ -57,6 +57,8 @@ class Image:
 
     def _pointing(self, directions: Array) -> Image:
         order, flips = self.grid.reordering(directions)
+        if order == (0, 1, 2) and all(flip.step == 1 for flip in flips):
+            return Image(self.data, self.grid)
         return Image(self.data.transpose(order), self.grid.transpose(order)).crop(flips)
 
     def at(self, points_mm: ArrayLike) -> Array:

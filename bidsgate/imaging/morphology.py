@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import product
 from typing import Literal
 
@@ -18,13 +19,12 @@ _MOST_SHIFTS = 1500  # voxels of a ball's box; for a larger one, a distance tran
 
 def dilate(mask: Array, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> Array:
     """The voxels whose centres lie within a radius of one of the mask's, in Fortran order."""
-    spacing = np.broadcast_to(spacing_mm, mask.ndim)
+    spacing = np.full(mask.ndim, spacing_mm, float)
     radius_mm *= _SLACK
     reach = (radius_mm / spacing).astype(int)
     mask = np.asfortranarray(mask, bool)
     if np.prod(2 * reach + 1) <= _MOST_SHIFTS:
-        offsets = product(*(range(steps + 1) for steps in reach))
-        ball = frozenset(each for each in offsets if np.hypot.reduce(each * spacing) <= radius_mm)
+        ball = _ball(float(radius_mm), tuple(spacing.tolist()))
         return _shifted_by(mask, ball, {}) if len(ball) > 1 else mask.copy(order="F")
     grown, box = np.zeros_like(mask), bounding_box(mask, reach)
     if mask[box].size:
@@ -56,6 +56,13 @@ def fill_holes(mask: Array) -> Array:
     return outside[(slice(1, -1),) * mask.ndim] != outside.flat[0]
 
 
+@lru_cache(maxsize=64)
+def _ball(radius_mm: float, spacing_mm: tuple[float, ...]) -> frozenset[tuple[int, ...]]:
+    """The offsets within a radius that have no negative part."""
+    offsets = product(*(range(int(radius_mm / step) + 1) for step in spacing_mm))
+    return frozenset(e for e in offsets if np.hypot.reduce(np.multiply(e, spacing_mm)) <= radius_mm)
+
+
 def _shifted_by(
     mask: Array, offsets: frozenset[tuple[int, ...]], known: dict[frozenset[tuple[int, ...]], Array]
 ) -> Array:
@@ -70,7 +77,7 @@ def _shifted_by(
             if step == 0:
                 known[offsets] = part.copy(order="F")
             else:
-                target, source = np.moveaxis(known[offsets], axis, 0), np.moveaxis(part, axis, 0)
+                target, source = known[offsets].swapaxes(0, axis), part.swapaxes(0, axis)
                 target[step:] |= source[:-step]
                 target[:-step] |= source[step:]
     return known[offsets]

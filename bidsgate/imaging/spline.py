@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -129,6 +130,7 @@ def _weights(t: Array) -> Array:
     return np.array([ss * s / 6, 2 / 3 - tt * (1 - t / 2), 2 / 3 - ss * (1 - s / 2), tt * t / 6])
 
 
+@lru_cache(maxsize=8)
 def _prefilter(size: int) -> Array:
     """The matrix from voxels to coefficients, with one mirrored before them and two after."""
     mirror = np.pad(np.eye(size), ((1, 2), (0, 0)), mode="reflect")

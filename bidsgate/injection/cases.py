@@ -14,6 +14,7 @@ from bidsgate.errors import DataError, MissingInputError
 from bidsgate.imaging import Scan
 from bidsgate.imaging.image import MODALITIES
 from bidsgate.imaging.pictures import GREEN, Outline, Panel, levels, strip
+from bidsgate.parallel import together
 from bidsgate.results.base import Picture
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
 from bidsgate.settings.lesions import GENERATOR_VERSION, LibrarySettings, ShapeSettings
@@ -156,8 +157,10 @@ def write_case(
     require_room(plan)
     scan = source.scan if saved is None else _aligned_as(saved, source.unaligned)
     injected = lesions.apply(scan, plan)
-    if not writer.keep(condition):
-        writer.case(condition, injected.scan)
+    _, picture = together(
+        lambda: writer.keep(condition) or writer.case(condition, injected.scan),
+        lambda: _before_and_after(source, scan, injected, condition),
+    )
     labels: dict[str, str] = {}
     rows = [_row(lesion, scan.primary_modality) for lesion in injected.lesions]
     for first, modalities in distinct_grids(scan).items():
@@ -179,7 +182,7 @@ def write_case(
     )
     writer.truth_record(condition, "dseg", truth)
     writer.notes.extend(_notes(condition, truth))
-    writer.pictures.append(_before_and_after(source, scan, injected, condition))
+    writer.pictures.append(picture)
 
 
 def _aligned_as(saved: LesionTruth, scan: Scan) -> Scan:

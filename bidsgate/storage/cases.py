@@ -15,6 +15,7 @@ from typing import Any, Literal
 import nibabel as nib
 
 from bidsgate.imaging import Grid, Image, Scan
+from bidsgate.parallel import thread_map
 from bidsgate.results.base import Picture, Record
 from bidsgate.results.cases import CLEAN, Case, Gallery, Name, StoredFile, StoredImage, VisitSet
 from bidsgate.storage.datasets import ALTERED
@@ -125,8 +126,9 @@ class CaseWriter:
             targets[path] = within / f"{base}_{suffix_of(path)}{_extension(path)}"
         renamed = {old.name: new.relative_to(self.layout.cases) for old, new in targets.items()}
         stored = {}
-        for key, write in writers.items():
-            file = self._store(target := own[key], write)
+        threads = None if grids else 1  # each writer of a series holds all of it
+        files = thread_map(lambda key: self._store(own[key], writers[key]), writers, threads)
+        for (key, target), file in zip(own.items(), files, strict=True):
             grid: Any = grids[key] if grids else nib.load(self.staged(file))
             sidecar = self._sidecar(target, source.metadata.get(key, {}), renamed)
             stored[key] = StoredImage(

@@ -18,6 +18,7 @@ Query = dict[str, Any]
 
 # Converters leave copies of the images in other folders, such as tmp_dcm2bids.
 _PLACE = re.compile(r"sub-[^/]+/(ses-[^/]+/)?[^/]+/sub-[^/]+")
+_ASKED = ("subject", "session", "datatype", "suffix", "extension")
 _LONG_NAMES = {
     "sub": "subject",
     "ses": "session",
@@ -60,7 +61,7 @@ class Index:
         from bids.layout import BIDSLayout, BIDSLayoutIndexer
 
         indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
-        config = ["bids", "derivatives"]
+        config = ["bids", "derivatives"] if filter_file else [_plain_config()]
         self._layout = BIDSLayout(subset, validate=False, indexer=indexer, config=config)
         self._subset, self._root, self._filter_file = subset, root, filter_file
         self._ignored = ignored_in(root)
@@ -73,6 +74,14 @@ class Index:
             raise DataError(f"{self._filter_file}: {str(error).split('. ')[0]}; mend it") from error
         names = sorted(Path(name).relative_to(self._subset).as_posix() for name in found)
         return [self._root / n for n in names if _PLACE.fullmatch(n) and not self._ignored(n)]
+
+
+def _plain_config() -> dict[str, Any]:
+    """Of pybids's entities, those that we ask for. Each takes time to set up, and for each file."""
+    from bids.config import get_option
+
+    entities = read_json(Path(get_option("config_paths")["bids"]))["entities"]
+    return {"name": "bids", "entities": [each for each in entities if each["name"] in _ASKED]}
 
 
 def _value(entity: str, value: Any) -> Any:

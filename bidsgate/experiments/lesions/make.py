@@ -7,6 +7,8 @@ from bidsgate.engine.source import Source
 from bidsgate.experiments.lesions.options import LesionSettings
 from bidsgate.injection import cases
 from bidsgate.injection.cases import CONDITION
+from bidsgate.parallel import together
+from bidsgate.results.injection import LesionPlan
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.transforms import lesions
 
@@ -17,12 +19,14 @@ def prepare(source: Source, settings: LesionSettings, writer: CaseWriter) -> Non
         return cases.replay(source, writer, [CONDITION])
     placement_map, rng = cases.build_placement_map(source), source.rng(CONDITION)
     contrasts = settings.flair_contrast, settings.t1_contrast
-    if settings.lesion_shape == "ellipsoid":
-        plan = lesions.draw(placement_map, lesions.standard(settings.n, *contrasts), rng)
-    else:
+
+    def draw() -> LesionPlan:
+        if settings.lesion_shape == "ellipsoid":
+            return lesions.draw(placement_map, lesions.standard(settings.n, *contrasts), rng)
         requests = lesions.realistic(settings.n, rng, *contrasts)
-        plan = lesions.draw(placement_map, requests, rng, cases.realistic_shapes(source))
-    cases.write_twin(source, writer, placement_map)
+        return lesions.draw(placement_map, requests, rng, cases.realistic_shapes(source))
+
+    plan, _ = together(draw, lambda: cases.write_twin(source, writer, placement_map))
     cases.write_case(source, writer, CONDITION, plan)
 
 

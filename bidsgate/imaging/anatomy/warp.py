@@ -34,6 +34,7 @@ from bidsgate.imaging.axis_aligned import (
 from bidsgate.imaging.grid import Array, Grid
 from bidsgate.imaging.image import Image
 from bidsgate.imaging.morphology import dilate
+from bidsgate.parallel import thread_map
 
 # Wide enough for a newborn, and for a large head or one scaled to MNI space (about 1,900 ml).
 PLAUSIBLE_ML = (300.0, 2700.0)
@@ -109,13 +110,14 @@ class TemplateFit:
         flat = np.flatnonzero(where.T)
         sources = np.array([axis.ravel(order="F").take(flat) for axis in self.sources_mm])
         sampler = Sampler(prior("grey").grid, sources)
-        pulled = []
-        for name in names:
+
+        def pulled(name: str) -> Image:
             data = np.zeros(self.grid.size, np.float32)
             touched, part = sampler.near(_support(name))
             data[flat[touched]] = part(prior(name).data)
-            pulled.append(Image(data.reshape(self.grid.shape, order="F"), self.grid))
-        return pulled
+            return Image(data.reshape(self.grid.shape, order="F"), self.grid)
+
+        return thread_map(pulled, names)
 
 
 def fit_template(image: Image, modality: str) -> TemplateFit:

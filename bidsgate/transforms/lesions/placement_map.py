@@ -15,6 +15,7 @@ from bidsgate.imaging.axis_aligned import lattice, local_mean, regrid
 from bidsgate.imaging.intensity import as_magnitude, find_background
 from bidsgate.imaging.morphology import dilate, erode
 from bidsgate.imaging.resample import resample_like
+from bidsgate.parallel import thread_map, together
 from bidsgate.results.injection import Intensities, Location
 from bidsgate.transforms.lesions.render import SOFT_MM, has_signal
 
@@ -137,10 +138,13 @@ def build_placement_map(
 
     masks = doubts | {BLOCKED: ~free}
     if anatomy.has_locations:
-        for structure, by in ((anatomy.ventricles, BY_VENTRICLE), (anatomy.cortex, BY_CORTEX)):
-            masks[by] = dilate(structure.data, 2)
-            masks[by * WIDER] = dilate(dilate(masks[by], 2), 1)
-        masks[BELOW] = anatomy.infratentorial.data | dilate(anatomy.brainstem.data, 2)
+        cortex = anatomy.cortex.data  # first, or each thread might classify the tissues
+        for some in together(
+            lambda: _beside(anatomy.ventricles.data, BY_VENTRICLE),
+            lambda: _beside(cortex, BY_CORTEX),
+            lambda: {BELOW: anatomy.infratentorial.data | dilate(anatomy.brainstem.data, 2)},
+        ):
+            masks |= some
     zones = np.zeros(grid.shape, np.uint16, order="F")
     for bit, mask in masks.items():
         zones |= mask * np.uint16(bit)
@@ -187,6 +191,12 @@ def holding(grid: Grid, points_mm: Array) -> Image:
     voxels = np.rint(grid.to_voxels(points_mm)).astype(int)
     mask[tuple(voxels[((voxels >= 0) & (voxels < grid.shape)).all(axis=1)].T)] = True
     return Image(mask, grid)
+
+
+def _beside(structure: Array, by: int) -> dict[int, Array]:
+    """A structure's zones BY and NEAR."""
+    close = dilate(structure, 2)
+    return {by: close, by * WIDER: dilate(dilate(close, 2), 1)}
 
 
 def _rank(voxel: int) -> int:
@@ -236,11 +246,13 @@ def _bright_tissue(flair: Image, anatomy: Anatomy) -> dict[int, Array]:
     if anatomy.has_locations:
         # Healthy white matter is twice as uneven here: the pons is brighter than the cerebellum's.
         np.divide(excess, 2, out=excess, where=anatomy.infratentorial.data)
-    zones = {BLOCKED: clear | dilate(excess > _FAINT, 1)}
-    for bit, (share, wide) in _DOUBTS.items():
+
+    def doubted(share: float, wide: bool) -> Array:
         bright = excess > share
-        zones[bit] = dilate(dilate(bright, 1) | clear, 2) if wide else dilate(bright | clear, 1)
-    return zones
+        return dilate(dilate(bright, 1) | clear, 2) if wide else dilate(bright | clear, 1)
+
+    zones = thread_map(lambda doubt: doubted(*doubt), _DOUBTS.values())
+    return {BLOCKED: clear | dilate(excess > _FAINT, 1), **dict(zip(_DOUBTS, zones, strict=True))}
 
 
 def _extent_mm(anatomy: Anatomy) -> tuple[float, float]:
