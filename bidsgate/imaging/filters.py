@@ -15,6 +15,7 @@ from bidsgate.imaging.grid import Array
 from bidsgate.parallel import thread_map
 
 Band = tuple[slice, slice, Array]  # some rows, the columns that are not zero there, and that block
+Slab = tuple[slice, slice, Array | None]  # a band of slices; without a block, they stay as they are
 
 _ROWS = (16, 8, 5)  # of each axis's matrix at a time: few enough that most zeros are skipped
 _CACHED_VOXELS = 2**18  # a larger volume is worked on in slabs, which stay in the processor's cache
@@ -44,9 +45,9 @@ class Separable:
         shape = [n if m is None else m for n, m in zip(data.shape, self._sizes, strict=True)]
         result = np.empty(shape[::-1], np.float32 if above is None else bool)
         plain = (slice(start, start + _ROWS[2]) for start in range(0, shape[2], _ROWS[2]))
-        slabs = self._z or [(part, part, None) for part in plain]
+        slabs: Sequence[Slab] = self._z or [(part, part, None) for part in plain]
 
-        def fill(some: Sequence[tuple[slice, slice, Array | None]]) -> None:
+        def fill(some: Sequence[Slab]) -> None:
             first = min(taken.start for _, taken, _ in some)
             last = max(taken.stop for _, taken, _ in some)
             # The copy also puts every storage order through the same arithmetic.

@@ -219,7 +219,7 @@ def write_columns(path: Path, names: Sequence[str], blocks: Iterable[Sequence[Ar
 
     def cells(column: Array) -> list[str]:
         values, which = np.unique(column, return_inverse=True)
-        return np.array(list(map(_cell, values.tolist())), object)[which].tolist()  # type: ignore[no-any-return]
+        return np.array(list(map(_cell, values.tolist())), object)[which].tolist()
 
     return _write(
         path, names, chain.from_iterable(zip(*map(cells, b), strict=True) for b in blocks)
