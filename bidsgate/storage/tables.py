@@ -58,7 +58,7 @@ _SUMMARY = re.compile(
 )
 _LABEL = re.compile(r"^(sub|ses)-|[^\W\d][-_]?(?!(?<=ci)95$)\d|(?<![\d.,])0\d")  # as SD01 or ALL_3
 _BESIDE_SUMMARY = re.compile(
-    r"of|over|across|for|the|and|per|n|th|grand|group|sample|weighted|macro|micro|standard|dev"
+    r"of|over|across|for|the|and|per|n|th|grand|group|sample|weighted|macro|micro|standard|dev|error"
     r"|arithmetic|foreground|dataset|test|validation|set|(subject|participant|patient|case|scan"
     r"|value|score|result|volume|row)s?|dice|dsc"
 )
@@ -117,10 +117,25 @@ def column_name(text: str) -> str:
 
 def is_summary(cell: str) -> bool:
     """Whether a row's name is that of a mean or a total, as "Mean ± SD" or "All (n=12)"."""
-    words = re.findall(r"[^\W\d_]+|%", cell.lower())
+    words = re.findall(r"[^\W\d_]+|%", re.sub(r"\bs\.d\b|\bst\.? ?dev", "sd", cell.lower()))
     if _LABEL.search(cell.lower()) or not any(map(_SUMMARY.fullmatch, words)):
         return False
     return all(_SUMMARY.fullmatch(word) or _BESIDE_SUMMARY.fullmatch(word) for word in words)
+
+
+def refuse_odd_names(rows: Sequence[Row], column: str) -> None:
+    """Refuse a row that may be a summary under a name that we do not know, as "Mean, site A"."""
+    numbered = sum(bool(re.search(r"\d", row.cells[column])) for row in rows)
+    for row in rows:
+        name = row.cells[column].lower()
+        first, *more = re.findall(r"[^\W\d_]+", name) or [""]
+        worded = more and _SUMMARY.fullmatch(first) and not _LABEL.search(name)
+        unlike = 2 * numbered > len(rows) and not re.search(r"\d|^sub-", name)
+        if worded or unlike:
+            raise row.error(
+                f"{row.cells[column]!r} looks like a summary of the other rows; remove it or, if "
+                "it is a subject, put sub- before it"
+            )
 
 
 def _sums_up(row: Row, wanted: list[list[str]]) -> bool:

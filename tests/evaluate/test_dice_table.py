@@ -62,3 +62,11 @@ def test_tables_pool_with_tables_only(tmp_path):
     assert (total.scans, total.dice_mean, total.protocol) == (2, 0.5, None)
     with pytest.raises(DataError, match="one or the other"):
         pool("tool", [findings("a"), findings("b", cases_digest="measured")])
+
+
+@pytest.mark.parametrize("name", ["Mean (fold 1)", "Mean, site A", "Standard error", "Best", "N"])
+def test_a_summary_under_an_unknown_name_is_no_subject(tmp_path, name):
+    rows = "subject\tdice\nP1\t0.5\nP2\t0.7\nP3\t0.9\nS.D.\t0.2\nStd. error\t0.1\n"
+    assert read(tmp_path, f"{rows}sub-phantom\t0.7\n").dice_mean == pytest.approx(0.7)
+    with pytest.raises(DataError, match=r"line 7: .* looks like a summary"):
+        read(tmp_path, f"{rows}{name}\t0.9\n")

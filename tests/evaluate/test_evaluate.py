@@ -257,6 +257,22 @@ def test_a_cropped_prediction_needs_no_flag_but_cannot_hide_false_marks(tmp_path
     whole, cropped = save(tmp_path / "a.nii", PREDICTION), save(tmp_path / "b.nii", REFERENCE[:20])
     assert values(api.evaluate(whole, cropped, tmp_path))["dice"] == approx(0.884086, abs=1e-6)
     assert "--resample-pred" in api.evaluate(cropped, whole, tmp_path).failures[0].reason
+    found = values(api.evaluate(cropped, whole, tmp_path, resample_pred=True))
+    both = (PREDICTION & REFERENCE)[:20].sum()
+    assert found["dice"] == approx(2 * both / (PREDICTION.sum() + REFERENCE[:20].sum()))
+
+
+@pytest.mark.parametrize(
+    ("true", "other", "reference"),
+    [("c1_gt", "c2_pred", "d/*_gt.nii"), ("sub-1_label-L_mask", "sub-1_desc-tool_mask", "d")],
+)
+def test_a_reference_is_not_taken_for_its_own_prediction(tmp_path, true, other, reference):
+    save(tmp_path / f"d/{true}.nii", REFERENCE)
+    assert values(api.evaluate(tmp_path / "d", tmp_path / "d", tmp_path))["dice"] == 1
+    save(tmp_path / f"d/{other}.nii", EMPTY)
+    result = api.evaluate(tmp_path / reference, tmp_path / "d", tmp_path)
+    assert "is its reference" in result.failures[0].reason
+    assert result.results[0].score.status == "missing"
 
 
 def test_without_any_prediction_no_mean_is_shown(evaluate, tmp_path):

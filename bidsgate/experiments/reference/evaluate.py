@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,10 @@ from bidsgate.experiments.reference.records import (
 from bidsgate.experiments.reference.reference_pair import (
     EXPERIMENT_NAME,
     ReferencePair,
+    covering,
 )
 from bidsgate.imaging import Array, Image
+from bidsgate.imaging.grid import bounding_box
 from bidsgate.metrics.matching import Rule
 from bidsgate.metrics.measures import COUNTS
 from bidsgate.metrics.protocols import PROTOCOLS, STRUCTURES, Protocol, brats_labels, custom
@@ -193,9 +196,15 @@ class _Scorer:
 
     def _pair(self, name: Name) -> ReferencePair:
         reference = self._read(name, "reference", self.settings.reference_label, None)
-        return ReferencePair.of(
-            reference, lambda: self._predict(name, reference.values), self.protocol
-        )
+        given = reference.values
+        predict = cache(lambda: self._predict(name, given))
+        if self.settings.resample_pred:  # marks beyond the reference are false, and not unseen
+            with suppress(BidsgateError):  # the pair reports it
+                marks = predict().marked
+                if 0 < share_outside(marks, given.grid) < 1:
+                    box = marks.grid.crop(bounding_box(marks.data))
+                    reference = replace(reference, values=covering(given, box))
+        return ReferencePair.of(reference, predict, self.protocol)
 
     def _predict(self, name: Name, reference: Image) -> Segmentation:
         found = self._read(name, "pred", self.settings.pred_label, self.settings.threshold)
@@ -203,13 +212,17 @@ class _Scorer:
         worlds = [World("", stated, grid) for stated in (grid, qform) if stated]
         fitting = traced(found.values.grid, worlds)
         placed = (fitting or worlds)[0].place(found.values)
-        # What lies outside the reference's grid is not scored, which would be a gain.
-        astray = placed.grid is not grid and (not fitting or share_outside(placed, grid))
-        if astray and not self.settings.resample_pred:
-            raise DataError(
-                f"{found.path}: its grid ({found.values.grid}) is not the reference's ({grid}); "
-                "if it is in the same world space, add --resample-pred"
-            )
+        if placed.grid is not grid and not self.settings.resample_pred:
+            if not fitting:
+                raise DataError(
+                    f"{found.path}: its grid ({found.values.grid}) is not the reference's "
+                    f"({grid}); if it is in the same world space, add --resample-pred"
+                )
+            if share_outside(placed, grid):
+                raise DataError(
+                    f"{found.path}: has marks beyond the reference's grid ({grid}); crop it if "
+                    "only that part was labelled, or add --resample-pred to count them as false"
+                )
         return replace(found, values=placed)
 
     def _read(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, DataError, MissingInputError, UsageError
@@ -31,6 +32,10 @@ def pair_up(settings: Evaluation) -> tuple[dict[str, Name], dict[str, Files], li
     if len(names) > 1 and predictions[0].is_file and Path(predictions[0].text).exists():
         raise UsageError(f"--pred is one file, for {len(names)} cases; give a folder or a pattern")
     assigned = {option: assign(pattern, names) for option, pattern in patterns.items()}
+    # Two files, or a folder with just one for each case, may be given twice on purpose.
+    for true, pred in product(references, predictions):
+        if not pred.is_file and not (true.text == pred.text and len(pred.names) == len(names)):
+            assigned[pred.option] = _apart(assigned[pred.option], assigned[true.option])
     unpaired = []
     for pattern in (each for each in predictions if not each.is_file):
         paths = assigned[pattern.option].values()
@@ -38,6 +43,26 @@ def pair_up(settings: Evaluation) -> tuple[dict[str, Name], dict[str, Files], li
         unpaired += [str(path) for path, name in pattern.names.items() if name.base not in used]
     files = {base: {option: found[base] for option, found in assigned.items()} for base in names}
     return names, dict(files), unpaired
+
+
+def _apart(predictions: Files, references: Files) -> Files:
+    """A reference that a search for the prediction has found would score as a perfect one."""
+
+    def checked(base: str, path: Path | BidsgateError) -> Path | BidsgateError:
+        true = references[base]
+        # Folders are resolved and files are not, since git-annex links all that are alike to one.
+        if (
+            isinstance(path, Path)
+            and isinstance(true, Path)
+            and (path.parent.resolve() / path.name == true.parent.resolve() / true.name)
+        ):
+            return MissingInputError(
+                f"no --pred for {base}: {path} is its reference; check that the prediction "
+                "was written, or give a pattern that names it"
+            )
+        return path
+
+    return {base: checked(base, path) for base, path in predictions.items()}
 
 
 def cases_of(*patterns: Pattern) -> dict[str, Name]:

@@ -91,6 +91,18 @@ class ReferencePair:
         return strip(panels, brain, at_mm=at_mm, caption=worst if len(self.regions) > 1 else "")
 
 
+def covering(image: Image, grid: Grid) -> Image:
+    """The image, padded until it holds all of another grid."""
+    corners = image.grid.to_voxels(grid.corners_mm).round().astype(int)
+    before, after = -corners.min(axis=0), corners.max(axis=0) + 1 - image.grid.shape
+    pads = np.maximum(np.column_stack([before, after]), 0)
+    if not pads.any():
+        return image
+    data, affine = np.pad(image.data, pads), image.grid.affine.copy()
+    affine[:3, 3] = image.grid.to_world(-pads[:, 0])
+    return Image(data, Grid(data.shape, affine))
+
+
 def _structures(reference: Segmentation) -> list[int]:
     if not reference.chosen and reference.present in ([], [1], [255]):
         raise DataError(

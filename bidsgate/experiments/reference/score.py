@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 import bidsgate
 from bidsgate.engine.context import ScoringContext, primary_modality
 from bidsgate.engine.experiment import Scorer
@@ -20,14 +18,20 @@ from bidsgate.experiments.reference.records import (
     ReferenceScores,
     RegionScore,
 )
-from bidsgate.experiments.reference.reference_pair import EXPERIMENT_NAME, ReferencePair
-from bidsgate.imaging import Grid, Image
+from bidsgate.experiments.reference.reference_pair import EXPERIMENT_NAME, ReferencePair, covering
 from bidsgate.metrics.protocols import PROTOCOLS, STRUCTURES, Protocol
 from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CLEAN, CaseManifest
 from bidsgate.storage.files import sha256
 from bidsgate.storage.segmentations import read_segmentation
-from bidsgate.storage.tables import Row, index_rows, is_summary, read_label_names, read_table
+from bidsgate.storage.tables import (
+    Row,
+    index_rows,
+    is_summary,
+    read_label_names,
+    read_table,
+    refuse_odd_names,
+)
 
 _NAMES = ("subject", "participant_id", "participant", "scan", "case", "id")
 _TELL_SCANS_APART = ("session", "session_id", "run", "scan", "case")
@@ -64,26 +68,13 @@ def score(context: ScoringContext, scoring: ReferenceScoring) -> ReferenceScore:
             f"{path}: its grid ({placed.grid}) is not one of the scan's ({grid}); if it is in the "
             "same world space, add --resample-pred"
         )
-    if not scoring.resample_pred:  # or false marks beyond a cropped reference would go unseen
-        placed = _covering(placed, grid)
+    placed = covering(placed, grid)  # or false marks beyond a cropped reference would go unseen
     pair = ReferencePair.of(
         replace(read, values=placed), lambda: context.prediction(twin), _protocol(scoring)
     )
     picture = None if pair.problem else pair.picture(context.image(twin, shown), shown)
     extras = {"picture": picture, "reference_sha256": sha256(path)}
     return pair.score(context.record).model_copy(update=extras)
-
-
-def _covering(image: Image, grid: Grid) -> Image:
-    """The image, padded until it holds all of another grid."""
-    corners = image.grid.to_voxels(grid.corners_mm).round().astype(int)
-    before, after = -corners.min(axis=0), corners.max(axis=0) + 1 - image.grid.shape
-    pads = np.maximum(np.column_stack([before, after]), 0)
-    if not pads.any():
-        return image
-    data, affine = np.pad(image.data, pads), image.grid.affine.copy()
-    affine[:3, 3] = image.grid.to_world(-pads[:, 0])
-    return Image(data, Grid(data.shape, affine))
 
 
 def _protocol(scoring: ReferenceScoring) -> Protocol:
@@ -115,6 +106,7 @@ def scores_from_table(path: Path, pipeline: str) -> ReferenceScores:
     rows = index_rows(scans, _scan_of)
     if not rows:
         raise DataError(f"{path}: has no rows below its header; add one for each scan")
+    refuse_odd_names(list(rows.values()), "subject")
     results = [
         ScanResult[ReferenceScore](
             subject=f"sub-{label}",
