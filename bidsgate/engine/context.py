@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,7 +11,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from bidsgate.engine.worlds import World, by_outline, differ, preferred, share_outside, traced
+from bidsgate.engine.worlds import (
+    World,
+    by_outline,
+    by_truth,
+    differ,
+    preferred,
+    share_outside,
+    traced,
+)
 from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.resample import resample_like
@@ -26,9 +34,12 @@ from bidsgate.storage.records import read_record
 from bidsgate.storage.segmentations import Segmentation, read_segmentation
 
 R = TypeVar("R", bound=Record)
+Truth = Callable[[str], Image]
+"""From a modality, what a perfect tool would mark on that image, in the scan's world."""
 
 _WITNESSES = 3  # cases whose outputs decide which world all of a scan's are in
 _MOST_OUTSIDE = 0.02  # of what a prediction on its own grid marks, beyond the image
+_STILL_MM = 0.1  # worlds that are nearer than this are one
 _SCAN_ML = 300  # a map with less than this of middling values is not a scan
 
 
@@ -94,12 +105,18 @@ class ScoringContext:
         return found
 
     def prediction(
-        self, case: Case, path: Path | None = None, *, own_grid: bool = False
+        self,
+        case: Case,
+        path: Path | None = None,
+        *,
+        own_grid: bool = False,
+        truth: Truth | None = None,
     ) -> Prediction:
         """The tool's output for a case, or another file read in the same way.
 
         It comes on the grid of the image that it was made on. With `own_grid` it is never
-        resampled, which would change its volumes.
+        resampled, which would change its volumes. With a scan's first prediction, `truth` helps to
+        tell images apart that share a grid.
         """
         scoring = self.scoring
         path = pick_output(path or self.output(case), scoring, case.base)
@@ -108,7 +125,8 @@ class ScoringContext:
         usual = structural_modality(case) if anatomical else primary_modality(case)
         worlds = preferred(self._worlds(case), path, usual)
         fitting = traced(image.grid, worlds)
-        world = self._tools_world(fitting or worlds)
+        read = Segmentation(path, image, scoring.pred_label, scoring.threshold)
+        world = self._tools_world(fitting or worlds, read, truth)
         placed = world.place(image)
         if placed.grid is not world.aligned:
             astray = not fitting or share_outside(placed, world.aligned) > _MOST_OUTSIDE
@@ -146,13 +164,16 @@ class ScoringContext:
             world = by_outline(fitting, [(Segmentation(path, image).drawn, self._scans(case))])
         return world.modality if fitting else None, world.place(image)
 
-    def _tools_world(self, worlds: list[World]) -> World:
+    def _tools_world(self, worlds: list[World], read: Segmentation, truth: Truth | None) -> World:
         """One choice for all of a scan's cases, or a twin would not lie where its case does."""
-        if not differ(worlds):
+        if not differ(worlds, _STILL_MM):
             return worlds[0]
         names = [(world.modality, world.stated.affine.tobytes()) for world in worlds]
         if (key := frozenset(names)) not in self._chosen:
-            chosen = by_outline(worlds, islice(self._seen(), _WITNESSES))
+            chosen = by_outline(worlds, islice(self._seen(), _WITNESSES if differ(worlds) else 0))
+            if truth:
+                with suppress(DataError):  # scoring the case reports it
+                    chosen = by_truth(list(dict.fromkeys([chosen, *worlds])), read.marked, truth)
             self._chosen.setdefault(key, names[worlds.index(chosen)])
         return worlds[names.index(self._chosen[key])]
 

@@ -26,7 +26,7 @@ from bidsgate.settings.common import Resources, Selection
 from bidsgate.storage.files import file_stem, sha256, stamp, write_text
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.names import name_of
-from bidsgate.storage.patterns import Pattern, image_in
+from bidsgate.storage.patterns import Pattern, image_in, images_below
 from bidsgate.storage.records import read_record
 from bidsgate.storage.selection import labels
 
@@ -219,6 +219,8 @@ class _Stage:
         reads = self.experiment.scorer.reads
         for key, found in (*context.outputs.items(), *context.inputs.items()):
             yield f"{key}:{stamp(found) if isinstance(found, Path) and not reads else found}"
+            if isinstance(found, Path) and not reads:  # which may lie behind a linked folder
+                yield from map(stamp, images_below(found))
         yield from map(stamp, reads(context, self.scoring) if reads else ())
 
 

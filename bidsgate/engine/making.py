@@ -17,7 +17,7 @@ from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError
 from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
-from bidsgate.results.cases import CLEAN, EXTRA, Case, CaseManifest, digest
+from bidsgate.results.cases import CLEAN, EXTRA, NEVER_DISCARDED, Case, CaseManifest, digest
 from bidsgate.settings.common import Writing
 from bidsgate.storage.case_store import CaseStore, ReplacementError, kept_files
 from bidsgate.storage.cases import CaseWriter, Extra
@@ -168,7 +168,7 @@ class Making:
 
         def usable(base: str) -> Case | None:
             case = earlier.get(base)
-            if case and discarding and case.condition != CLEAN:
+            if case and discarding and case.condition not in NEVER_DISCARDED:
                 return case if discarding.is_done(case) else None
             return case if case and store.is_intact([*case.files, *case.extras.values()]) else None
 

@@ -20,7 +20,7 @@ from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import cpus, duration, failure, run_all
 from bidsgate.errors import StorageError, UsageError
 from bidsgate.results.base import Failure
-from bidsgate.results.cases import CLEAN, Case, CaseManifest
+from bidsgate.results.cases import NEVER_DISCARDED, Case, CaseManifest
 from bidsgate.settings.common import Planning, Resources, Writing
 from bidsgate.storage import datasets
 from bidsgate.storage.case_store import CaseStore
@@ -155,7 +155,7 @@ def _forecast(
             case = min(0.9 * sizes[scan.name.base], growth * stored) + beside
             count = experiment(name).count_cases(settings)
             if making.discards(name):
-                count, passing = 1, max(passing, 2 * workers * case)
+                count, passing = min(count, len(NEVER_DISCARDED)), max(passing, 2 * workers * case)
             needed += max(0, count - len(made[name].cases if name in made else ())) * case
     return Forecast(len(scans), cases, needed + passing, cases)
 
@@ -175,7 +175,7 @@ def _with_launches(
 
 
 def _run_and_discard(launcher: Launcher, case: Case, paths: Mapping[str, Path]) -> None:
-    if case.condition != CLEAN:
+    if case.condition not in NEVER_DISCARDED:
         launcher.run(case, paths)
         for path in paths.values():
             shutil.rmtree(path.parent, ignore_errors=True)

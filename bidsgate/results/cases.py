@@ -8,6 +8,9 @@ from typing import Any, Literal
 from bidsgate.results.base import Document, Matrix, Picture, Recipe, Record
 
 CLEAN = "clean"
+UNCORRUPTED = "uncorrupted"
+NEVER_DISCARDED = (CLEAN, UNCORRUPTED)
+"""Their images tell which world a tool's outputs are in, and a healthy twin alone cannot."""
 EXTRA = "extra_input:"
 """Starts the key of such a file among a manifest's inputs."""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, CannotCreateError
-from bidsgate.results.cases import CLEAN, EXTRA, CaseManifest, Name, StoredFile
+from bidsgate.results.cases import EXTRA, NEVER_DISCARDED, CaseManifest, Name, StoredFile
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.files import file_stem, sha256, sweep, write_text, writing
 from bidsgate.storage.history import note_made
@@ -160,7 +160,7 @@ def kept_files(record: CaseManifest) -> list[StoredFile]:
     """A record's files, less those of discarded cases."""
     if record.discarded:
         record = record.model_copy(
-            update={"cases": [c for c in record.cases if c.condition == CLEAN]}
+            update={"cases": [c for c in record.cases if c.condition in NEVER_DISCARDED]}
         )
     return record.files
 

@@ -258,3 +258,15 @@ def test_rescoring_does_only_the_new_work(out, tmp_path, monkeypatch):
     shutil.copy2(pred / "sub-01xclean_mask.nii.gz", pred / "sub-01xlesions_mask.nii.gz")
     assert score(out, pred, tmp_path)[1]["summary"]["recovered"] == 12
     assert calls[2:] == ["sub-01xlesions"]
+
+
+def test_a_new_prediction_behind_a_linked_folder_is_scored_again(out, tmp_path):
+    for path in predict(out, tmp_path / "store", perfect).iterdir():
+        folder = tmp_path / "real" / path.name.split("_")[0]
+        folder.mkdir(parents=True)
+        (folder / "mask.nii.gz").symlink_to(path)
+        (tmp_path / "pred" / folder.name).mkdir(parents=True)
+        (tmp_path / "pred" / folder.name / "anat").symlink_to(folder)
+    assert score(out, tmp_path / "pred/{subject}", tmp_path)[1]["summary"]["recovered"] == 24
+    predict(out, tmp_path / "store", lambda labels: labels < 0)
+    assert score(out, tmp_path / "pred/{subject}", tmp_path)[1]["summary"]["recovered"] == 0

@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from nibabel.processing import conform, resample_from_to, resample_to_output
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from bidsgate import api
@@ -15,6 +16,7 @@ from bidsgate.results.cases import CaseManifest
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import read_record
+from tests.app.helpers import save, voxels
 from tests.phantoms import write_dataset
 
 
@@ -59,6 +61,16 @@ def test_a_tools_own_grid_is_traced_to_its_image_and_no_other_scans_is(made, deg
 def test_a_shifted_copy_of_a_grid_is_not_traced(mm):
     grid = grid_of(head(0))
     assert not traced(grid.moved(shift(*mm)), [World("T1w", grid, grid)])
+
+
+@pytest.mark.parametrize("mm", [(17, 0, 0), (0, -9, 0), (0, 0, 3)])
+def test_nor_is_a_conformed_grid_that_was_shifted_by_whole_voxels(mm):
+    scan = Grid((181, 217, 181), shift(-90, -108, -90))
+    worlds = [World("T1w", scan, scan)]
+    conformed = Grid((256,) * 3, nib.affines.from_matvec(np.diag([-1, 1, 1]), (128, -128, -128)))
+    assert traced(conformed, worlds)
+    assert traced(Grid((256,) * 3, scan.affine), worlds)  # padded at one end
+    assert not traced(conformed.moved(shift(*mm)), worlds)
 
 
 @pytest.fixture(scope="module", params=["header", "voxels"])
@@ -138,3 +150,39 @@ def test_a_copy_of_the_scan_is_no_prediction(moved, tmp_path, top, options):
     data = scan.get_fdata(dtype="f4").clip(0)
     with pytest.raises(DataError, match="copy of the scan"):
         predict(moved, tmp_path, nib.Nifti1Image(data / data.max() * top, scan.affine), **options)
+
+
+def with_t1w_moved(folder, steps):
+    """Both images keep one grid."""
+    image = nib.load(path := write_dataset(folder) / "sub-01/anat/sub-01_T1w.nii.gz")
+    data = ndimage.shift(image.get_fdata(dtype="f4"), (0, steps, 0), order=1)
+    nib.Nifti1Image(data, image.affine).to_filename(path)
+    return folder, image.affine
+
+
+def test_a_movement_of_under_a_voxel_costs_a_perfect_tool_nothing(tmp_path):
+    bids, affine = with_t1w_moved(tmp_path / "bids", 0.4)
+    api.participant(bids, out := tmp_path / "out", skip_bids_validator=True)
+    for on, misnamed in (("", "T1w"), ("OnT1w", "FLAIR")):
+        for case in ("virtual1", "lesions"):
+            marks = voxels(out / f"sub-01/anat/sub-01_desc-{case}{on}_dseg.nii.gz") > 0
+            save(tmp_path / misnamed / f"sub-01x{case}_{misnamed}_mask.nii.gz", marks, affine)
+        save(tmp_path / misnamed / f"sub-01xclean_{misnamed}_mask.nii.gz", marks & False, affine)
+        (card,) = api.group(bids, out, pred=tmp_path / misnamed)
+        assert card.evidence["virtual"]["dice"] == 1
+        assert card.evidence["injection"]["dice_injected_mean"] == 1
+
+
+def test_the_t1ws_world_is_found_though_cases_were_discarded(tmp_path):
+    bids, affine = with_t1w_moved(tmp_path / "bids", 3)
+    options = {"experiments": "robustness", "corruptions": "ghosting", "severities": 1}
+    options |= {"robustness_truth": "lesions", "skip_bids_validator": True}
+    api.participant(bids, tmp_path / "kept", **options)
+    marks = voxels(tmp_path / "kept/sub-01/anat/sub-01_desc-uncorrupted_mask.nii.gz") > 0
+    on_t1w = save(tmp_path / "marks.nii.gz", np.roll(marks, 3, axis=1), affine)
+    empty = save(tmp_path / "empty.nii.gz", marks & False, affine)
+    cmd = f"case {{subject}} in *clean) cp {empty} {{out}};; *) cp {on_t1w} {{out}};; esac"
+    api.participant(bids, out := tmp_path / "out", cmd=cmd, discard_cases=True, **options)
+    assert not list(out.glob("sourcedata/cases/*ghosting*/anat/*.nii.gz"))
+    (card,) = api.group(bids, out)
+    assert card.evidence["robustness"]["by_corruption"]["ghosting"]["levels"][0]["dice"] == 1

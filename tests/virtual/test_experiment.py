@@ -91,6 +91,23 @@ def test_a_mask_on_the_t1w_is_scored_on_its_grid(tmp_path):
     assert (found["dice"], found["lesion_f1"]) == (1, 1)
 
 
+def test_lesions_beyond_a_slab_count_against_a_mask_on_it(tmp_path):
+    bids = write_dataset(tmp_path / "bids", modalities=("T1w", "FLAIR", "T2w"))
+    whole = nib.load(path := bids / "sub-01/anat/sub-01_T2w.nii.gz")
+    nib.Nifti1Image(np.asarray(whole.dataobj), whole.affine).slicer[:, 44:64].to_filename(path)
+    made = Run(bids, tmp_path / "out", "sub-01")
+    within, true = made.truth[:, 44:64], made.truth.sum()
+    found = made.score("slab", within, "OnT2w")
+    assert found["dice"] == pytest.approx(2 * within.sum() / (within.sum() + true))
+    assert 0 < found["lesion_recall"] < 0.8
+
+
+def test_without_a_flair_the_dice_comes_with_a_warning(tmp_path, capsys):
+    made = Run(write_dataset(tmp_path / "bids", modalities=("T1w",)), tmp_path / "out", "sub-01")
+    assert made.score("perfect", made.truth)["dice"] == 1
+    assert "too low if the 1 without a FLAIR have lesions" in capsys.readouterr().out
+
+
 def test_more_cases_have_other_patients_and_keep_the_first(bids, tmp_path):
     first = Run(bids, tmp_path, "sub-01")
     again = Run(bids, tmp_path, "sub-01", "--virtual-cases", 2)

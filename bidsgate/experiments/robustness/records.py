@@ -13,9 +13,9 @@ from bidsgate.results.base import (
     Record,
     Scores,
 )
+from bidsgate.results.cases import UNCORRUPTED as UNCORRUPTED
 from bidsgate.results.structures import Structure, ToolKind
 
-UNCORRUPTED = "uncorrupted"
 Truth = Literal["reference", "lesions", "virtual", "consistency"]
 
 

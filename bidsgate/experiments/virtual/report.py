@@ -59,6 +59,9 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
     of = f"mean of {counted(total.scans, 'scan')}, at a load of {_loads(scores)}"
+    blind = sum(not {"FLAIR", "lesion_mask"} & each.inputs.keys() for each in scores.results)
+    if blind:
+        of += f"; too low if the {blind:,} without a FLAIR have lesions: give --lesion-mask"
     yield headline(total, "dice", "Virtual Dice", of)
     yield headline(total, "lesion_f1", "Virtual lesion F1", of)
     found = f"{total.found_lesions:,} of {counted(total.true_lesions, 'lesion')}"

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.context import ScoringContext, primary_modality
 from bidsgate.engine.experiment import Scorer
-from bidsgate.errors import DataError
+from bidsgate.engine.worlds import share_outside
 from bidsgate.experiments.virtual.records import (
     SIZES,
     TISSUES,
@@ -40,6 +40,7 @@ _WHY = {
 }
 # Pictures hide the face, so a mark with no brain this near would be a black square.
 _AROUND_MM = 7 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+_GRAZED = 0.02  # of the truth, which may lie beyond the grid that is scored on
 _MEANS = (
     *("dice", "volume_ratio", "load_ml", "unjudged_ml", "false_lesions", "false_volume_mm3"),
     *_WHY,
@@ -71,19 +72,12 @@ def _score_case(
     context: ScoringContext, case: Case, record: VirtualTruth, tissues: Image, pictures: bool
 ) -> CaseScore:
     """On the grid that the tool chose, against the truth on that grid."""
-    prediction = context.prediction(case)
-    mask, modality = prediction.mask, prediction.modality
-    ending, voxel_mm3 = record.grids[modality], mask.grid.voxel_mm3
-    labels, zone = (
-        resample_like(context.truth_image(desc + ending, suffix, modality), mask.grid)
-        for desc, suffix in ((case.condition, "dseg"), (f"{case.condition}Unjudged", "mask"))
-    )
-    truth, zone = labels.with_data(labels.data > 0), zone.with_data(zone.data > 0)
-    if not truth.data.any():
-        raise DataError(
-            f"{case.base}: the mask is on the {modality}'s grid, which shows none of the lesions; "
-            "have the tool write it on the grid of the image that covers the brain"
-        )
+    prediction = context.prediction(case, truth=lambda m: _truth_for(context, case, record, m)[1])
+    modality, truth = _truth_for(context, case, record, prediction.modality)
+    ending, voxel_mm3 = record.grids[modality], truth.grid.voxel_mm3
+    zone = context.truth_image(f"{case.condition}Unjudged{ending}", "mask", modality)
+    zone = resample_like(zone.with_data(zone.data > 0), truth.grid)
+    mask = resample_like(prediction.mask, truth.grid)
     counted = judged(mask.data, zone.data)
     false = mask.with_data(counted & ~truth.data)
     true_voxels, marked, wrong = map(np.count_nonzero, (truth.data, counted, false.data))
@@ -134,6 +128,23 @@ def _score_case(
         largest_false_marks=marks,
         picture=picture,
     )
+
+
+def _truth_for(
+    context: ScoringContext, case: Case, record: VirtualTruth, modality: str
+) -> tuple[str, Image]:
+    """The grid to score on, and its truth: the tool's own, unless that leaves lesions out."""
+    grid, primary = context.grid(case, modality), primary_modality(case)
+    if ending := record.grids[modality]:
+        centres_mm = [lesion.centre_mm for lesion in record.lesions[case.condition]]
+        if (
+            not record.lesions[case.condition + ending]
+            or not grid.contains(centres_mm).all()
+            or share_outside(context.truth_image(case.condition, "dseg"), grid) > _GRAZED
+        ):
+            return _truth_for(context, case, record, primary)
+    labels = context.truth_image(case.condition + ending, "dseg", modality)
+    return modality, resample_like(labels.with_data(labels.data > 0), grid)
 
 
 def _largest_false_marks(false: Image, tissue: Array) -> list[FalseMark]:
