@@ -1,6 +1,7 @@
 """Which files make a scan. Only names matter here, so the images are a few bytes."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from bidsgate.errors import DataError, InvalidDatasetError
 from bidsgate.settings.common import Selection
 from bidsgate.storage import validation
 from bidsgate.storage.bids import find_scans
+from tests.phantoms import write_dataset
 
 
 def dataset(root, *names):
@@ -208,3 +210,11 @@ def test_a_scans_rank_does_not_depend_on_the_selection(tmp_path):
     assert sorted(ranks.values()) == [0, 1, 2, 3]
     one = Selection(participant_label="1", session_label="b", skip_bids_validator=True)
     assert [scan.rank for scan in find_scans(root, one)] == [ranks["sub-1_ses-b"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_valid_dataset_is_accepted_under_a_limit_on_address_space(tmp_path):
+    """The validator's runtime reserves far more than it uses, and cannot start."""
+    bids = write_dataset(tmp_path / "bids")
+    command = 'ulimit -v 16000000 && bidsgate "$0" "$1" participant --dry-run'
+    assert subprocess.run(["sh", "-c", command, bids, tmp_path / "out"]).returncode == 0
