@@ -34,9 +34,13 @@ class LesionMap:
         return len(self.indices) * self.grid.voxel_mm3
 
     @cached_property
+    def volumes_mm3(self) -> Array:
+        """Of each lesion."""
+        return np.bincount(pieces(self.grid.shape, self.indices, 26)) * self.grid.voxel_mm3
+
+    @property
     def count(self) -> int:
-        sizes = np.bincount(pieces(self.grid.shape, self.indices, 26))
-        return int(np.count_nonzero(sizes * self.grid.voxel_mm3 >= COUNTED_MM3))
+        return int(np.count_nonzero(self.volumes_mm3 >= COUNTED_MM3))
 
     @property
     def in_mni_space(self) -> bool:

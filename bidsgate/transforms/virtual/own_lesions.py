@@ -8,6 +8,7 @@ lies mostly in the template's white matter and stands well above that threshold.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,6 +48,12 @@ class OwnLesions:
         indices = np.flatnonzero(flat(mask))
         weights = np.ones(len(indices))
         return cls(mask, indices, weights, volume_mm3, _count(mask, indices, weights))
+
+    @cached_property
+    def volumes_mm3(self) -> Array:
+        """Each lesion's part of the load."""
+        parts = np.bincount(pieces(self.mask.shape, self.indices, 26), self.weights)
+        return parts * self.load_mm3 / max(parts.sum(), 1e-9)
 
     def with_margin(self) -> Array:
         piece = pieces(self.mask.shape, self.indices, 6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,8 @@ _TEMPLATE_ML = 1887.0
 _TOLERANCE = 0.1  # of the load
 _MOST_MAPS = 7
 _CANDIDATES = 3  # the main map is one of so many that are most like the scan
+_LARGER = 1.2  # times the scan's own largest lesion
+_LARGE_MM3 = 2000
 _SHIFT_MM = 6  # about the error with which two brains' folds are matched
 _SHIFT_COST = 0.04  # the share of a lesion that must gain room, for each millimetre
 _PROBES = 64
@@ -45,10 +48,10 @@ def draw(
     Successive values of `turn` take the likeliest patients in turn.
     """
     maps, seed = _in_order(host, library, load_mm3, turn), int(rng.integers(2**63))
-    tries, asked_mm3 = [], load_mm3
+    tries, asked_mm3, largest_mm3 = [], load_mm3, _largest_mm3(host, load_mm3)
     # The load is that of the truth, and thick slices lose some of each lesion.
     for _ in range(3 if host.scan.primary.grid.spacing_mm.max() > 1.2 else 1):
-        mask, used = _filled(host, maps, asked_mm3, np.random.default_rng(seed))
+        mask, used = _filled(host, maps, asked_mm3, largest_mm3, np.random.default_rng(seed))
         mask, shown_mm3 = _shown(host, mask)
         tries.append((shown_mm3, mask, used))
         if abs(shown_mm3 / load_mm3 - 1) <= _TOLERANCE:
@@ -69,25 +72,54 @@ def _in_order(
     """The maps that are most like the scan, after the one of those whose turn it is."""
     scale = host.anatomy.brain_volume_ml / _TEMPLATE_ML
 
-    def apart(each: LesionMap) -> float:
-        return abs(float(np.log(scale * each.volume_mm3 / load_mm3)))
+    def by_load(each: LesionMap) -> float:
+        return _apart(scale * each.volume_mm3, load_mm3)
 
-    maps = sorted(library, key=apart)[:_MOST_MAPS]
-    if abs(np.log(max(host.own.load_mm3, 1) / load_mm3)) < 0.5:
-        # One load can be five lesions or three hundred, and lesion F1 depends on which.
-        maps.sort(key=lambda m: apart(m) + abs(np.log((m.count + 5) / (host.own.count + 5))))
+    def by_lesions(each: LesionMap) -> float:
+        """One load can be five lesions or three hundred, and both figures depend on which."""
+        sizes = _typical_mm3(scale * each.volumes_mm3), _typical_mm3(host.own.volumes_mm3)
+        return by_load(each) + _apart(each.count + 5, host.own.count + 5) + _apart(*sizes) / 2
+
+    maps = sorted(library, key=by_load)[:_MOST_MAPS]
+    if _is_own(host, load_mm3):
+        maps.sort(key=by_lesions)
     return [maps.pop(turn % min(_CANDIDATES, len(maps))), *maps]
 
 
+def _typical_mm3(volumes_mm3: Array) -> float:
+    """The size of lesion that most of a load lies in, as far as Dice depends on it."""
+    return min(math.exp(np.average(np.log(volumes_mm3), weights=volumes_mm3)), _LARGE_MM3)
+
+
+def _apart(first: float, second: float) -> float:
+    return abs(math.log(first / second))
+
+
+def _is_own(host: Host, load_mm3: float) -> bool:
+    """Whether the load is about the scan's, whose lesions then show what its patient is like."""
+    return _apart(max(host.own.load_mm3, 1), load_mm3) < 0.5
+
+
+def _largest_mm3(host: Host, load_mm3: float) -> float:
+    """Large lesions are easier to outline, so a few beyond the scan's own would flatter a tool."""
+    if not _is_own(host, load_mm3):
+        return math.inf
+    return load_mm3 * max(_LARGER * host.own.volumes_mm3.max() / host.own.load_mm3, 0.1)
+
+
 def _filled(
-    host: Host, maps: Sequence[LesionMap], load_mm3: float, rng: np.random.Generator
+    host: Host,
+    maps: Sequence[LesionMap],
+    load_mm3: float,
+    largest_mm3: float,
+    rng: np.random.Generator,
 ) -> tuple[Array, list[str]]:
     mask = np.zeros(host.allowed.shape, bool, order="F")
     total, most = 0, (1 + _TOLERANCE) * load_mm3
     used: list[str] = []
     for each in maps:
         mirrored, before = bool(rng.integers(2)), total
-        lesions = _carried(host, each, mirrored)
+        lesions = [one for one in _carried(host, each, mirrored) if len(one) <= largest_mm3]
         lesions = [lesions[index] for index in rng.permutation(len(lesions))]
         if used:
             # Few and large, or the patient would have more small lesions than any real one.
