@@ -99,7 +99,8 @@ def test_a_read_only_output(made, out, tmp_path, level):
     # Root writes anywhere until it gives that power up.
     plain = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     command = [*plain, "bidsgate", made / "bids", out, level, QUICK, "--pred", pred]
-    ended = subprocess.run([*command, "--seed=1", "--overwrite"], capture_output=True, text=True)
+    command += ["--seed=1", "--overwrite"] * (level == "participant")
+    ended = subprocess.run(command, capture_output=True, text=True)
     subprocess.run(["chmod", "-R", "u+w", out], check=True)
     assert ended.returncode == 73
     assert "Traceback" not in ended.stderr
@@ -164,7 +165,7 @@ def test_spaces_quotes_and_accents_in_paths(made, tmp_path):
     tool = ("--cmd", "bidsgate-baseline --flair {flair} --out {out}", "--pipeline", "é b")
     masks = ("--mask", bids / "derivatives/phantom", "-w", odd)
     assert run(bids, out, "participant", ONLY, "--subject", "01", *tool, *masks) == 0
-    assert run(bids, out, "group") == 0
+    assert run(bids, out, "group", "--subject", "01") == 0
     (card,) = map(read, out.glob("*_segcard.json"))
     assert card["segmenter"] == "é b"
     assert card["evidence"]["injection"]["recovered"] >= 6

@@ -25,6 +25,7 @@ def made(request, tmp_path_factory):
     cases = tree(out)
 
     def group(pipeline, pred, *more):
+        pred = pred / contract.pattern
         code = run(bids, out, "group", "--pipeline", pipeline, "--pred", pred, *flags, *more)
         return code, read(out / f"{pipeline}_segcard.json")
 

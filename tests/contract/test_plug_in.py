@@ -50,7 +50,7 @@ def test_it_gets_its_flags_its_section_the_gate_and_compare(tmp_path):
         save(tmp_path / f"left/{base}.nii.gz", bright, np.array(flair["affine"]))
     for name, code, dice in (("even", 0, 1), ("left", 1, 0)):
         gate = ("--pred", name, "--pipeline", name, "--require", "mirror.dice>=0.9")
-        assert bidsgate(bids, out, "group", *gate).returncode == code
+        assert bidsgate(bids, out, "group", *gate, "--tool-kind=lesions").returncode == code
         assert read(out / f"{name}_segcard.json")["evidence"]["mirror"]["dice"] == dice
     assert "mirror when the head is mirrored" in (out / "even_segcard.html").read_text()
     cards = (out / "even_segcard.json", out / "left_segcard.json")

@@ -26,6 +26,8 @@ class Contract:
     """For both levels; {bids} is the dataset."""
     dataset: Callable = three_heads
     tolerance: float = 1e-9
+    pattern: str = ""
+    """Of the outputs within their folder, unless they are images."""
 
 
 def _write(case, folder, data):
@@ -77,7 +79,9 @@ _BUILT_IN = {
         nothing,
         ("--corruptions", "ricianNoise", "--severities", "1", "5"),
     ),
-    "atrophy": Contract("recovery_mean", volume(1e6), volume(0), tolerance=0.01),
+    "atrophy": Contract(
+        "recovery_mean", volume(1e6), volume(0), tolerance=0.01, pattern="{base}_volume.txt"
+    ),
     "longitudinal": Contract("correct_fraction", _LABELS, nothing, ("--times", "0", "1")),
     "reference": Contract(
         "dice_mean", own_lesions, nothing, ("--reference", f"{{bids}}/{LESION_MASK}")

@@ -14,17 +14,16 @@ import numpy as np
 import pytest
 
 from bidsgate.cli import main
+from tests.activation.contract import CONTRACT, three_runs
+from tests.contract.tools import run_tool
 from tests.phantoms import LESION_MASK, write_dataset
 
 FOLDER = Path(__file__).parent
 FLAGS = {
-    "lesions": [],
     "limits": ["--limits-cases", "1", "--limits-lesions", "32"],
     "rescan": ["--k", "2", "--reposition"],
     "robustness": ["--severities", "3"],
-    "atrophy": [],
     "longitudinal": ["--times", "0", "1"],
-    "reference": [],
 }
 
 
@@ -45,12 +44,22 @@ def threshold_tool(cases, folder, level):
 
 
 def measure(name, folder):
-    bids, out, pred = write_dataset(folder / "bids", masks=True, lesions=4), folder / "out", folder
-    flags = ["--experiments", name, "--skip-bids-validator", *FLAGS[name]]
+    functional, bids, out = name == "activation", folder / "bids", folder / "out"
+    three_runs(bids) if functional else write_dataset(bids, masks=True, lesions=4)
+    flags = [
+        "--experiments",
+        name,
+        "--participant-label=01",
+        "--skip-bids-validator",
+        *FLAGS.get(name, []),
+    ]
     flags += ["--reference", str(bids / LESION_MASK)] * (name == "reference")
     assert main([str(bids), str(out), "participant", *flags]) == 0
-    (pred := folder / "pred").mkdir()
-    threshold_tool(out / "sourcedata/cases", pred, 0.5 if name == "atrophy" else 1.35)
+    if functional:
+        pred = run_tool(CONTRACT.perfect, out, folder / "pred")
+    else:
+        (pred := folder / "pred").mkdir()
+        threshold_tool(out / "sourcedata/cases", pred, 0.5 if name == "atrophy" else 1.35)
     assert main([str(bids), str(out), "group", "--pred", str(pred), *flags]) == 0
     (record,) = (json.loads(path.read_text()) for path in out.glob("sub-*/*/*_cases.json"))
     images = sorted([*out.glob("sourcedata/**/*.nii.gz"), *out.glob("sub-*/**/*.nii.gz")])

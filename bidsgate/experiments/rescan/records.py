@@ -92,7 +92,7 @@ class Repeatability(Figures):
     invented_resolved_per_pair: float | None
     invented_new_mm3_per_pair: float | None
     invented_resolved_mm3_per_pair: float | None
-    abs_volume_change_mm3_mean: float
+    abs_volume_change_mm3_mean: float | None
     abs_volume_change_pct_mean: float | None
     believable_new_lesions: int | None
     """The fewest new, or resolved, lesions that are more than 95 % of pairs show."""
