@@ -60,7 +60,7 @@ def volume(before_mm3):
 
     def tool(out, manifest, case, folder):
         measured = before_mm3 * (0.95 if case["condition"] == "atrophy" else 1)
-        (folder / f"{case['base']}_volume.txt").write_text(f"{measured}\n")
+        (folder / f"{case['base']}_volume.txt").write_text(f"volume_mm3\n{measured}\n")
 
     return tool
 

@@ -27,7 +27,7 @@ _EDGE = 0.18  # raters outline a lesion about here, or just under half of its he
 _GREY = 0.35  # where the template has less white matter than this, an island hardly reaches
 _SURE = (1.3, 3.3)  # an island counts towards the load as it rises so many times as far as it must
 _MISSED = 1.25  # real lesions' volume over that of their islands, whose faint parts are lost
-_UNCOUNTED = 1.8  # the same for their number
+_UNCOUNTED = (1, 3), (1.8, 2.9)  # the same for their number, by slice thickness
 # Islands' mean excess by slice thickness. Those of brighter lesions reach beyond the lesions, by
 # about the square of how much brighter they are (measured on virtual patients).
 _USUAL = (1, 4), (0.42, 0.35)
@@ -110,7 +110,7 @@ def find_own_lesions(excess: Array, white: Array, ventricles: Array, slice_mm: f
     load_mm3, count = float(weights.sum()), _count(mask, indices, weights)
     brightness = weights @ flat(excess)[indices] / max(load_mm3, 1) / np.interp(slice_mm, *_USUAL)
     load_mm3 *= _MISSED / max(float(brightness), 1) ** 2
-    return OwnLesions(mask, indices, weights, load_mm3, _UNCOUNTED * count)
+    return OwnLesions(mask, indices, weights, load_mm3, count * np.interp(slice_mm, *_UNCOUNTED))
 
 
 def _count(mask: Array, indices: Array, weights: Array) -> float:
