@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,11 @@ from bidsgate.settings.structures import StructureScoring
 from bidsgate.storage.names import name_of
 from bidsgate.storage.tables import Row, column_name, index_rows, read_label_names
 from bidsgate.storage.volumes import VolumeTable, is_of_pair, read_volumes, volumes_of
+
+_OF_WHOLE_BRAIN = re.compile(
+    r"(^|_)(e?tiv|icv|tbv|gmv?|wmv?|brain|intra_?cranial|(gr[ae]y|white)_?matter)(_|$)"
+)
+_MOST_ML = 3000
 
 
 @dataclass(frozen=True)
@@ -140,8 +146,20 @@ class StructureReader:
             raise MissingInputError(f"{self.table.path}: has no row for {case.base}; add one")
         if case is self.first:
             self.require_chosen(path, structures)
+            _require_mm3(path, structures)
         found = {key: each for key, each in self.chosen(structures).items() if each.volume_mm3}
         return Output(path, found)
+
+
+def _require_mm3(path: Path, structures: Mapping[str, Structure]) -> None:
+    """Millilitres that were read as mm³ would make specks, which decide nothing, of most."""
+    whole = [key for key, each in structures.items() if each.volume_mm3]
+    whole = list(filter(_OF_WHOLE_BRAIN.search, whole))
+    if whole and max(each.volume_mm3 for each in structures.values()) < _MOST_ML:
+        raise DataError(
+            f"{path}: {whole[0]} is too small to be in mm³; if the volumes are in ml, end their "
+            "columns' names in _ml"
+        )
 
 
 def label_volumes_mm3(labels: Image) -> dict[str, float]:

@@ -1,11 +1,14 @@
 """Pipelines with a known fault get that fault's figure, and `compare` names it."""
 
+import nibabel as nib
 import numpy as np
 import pytest
 from scipy import ndimage, signal
 
 from bidsgate.experiments.activation import detection, example, glm
 from bidsgate.experiments.activation.records import ActivationEvidence, BlobScore
+from bidsgate.experiments.activation.score import summarise
+from bidsgate.results.base import ScanResult
 from tests.activation.bench import TR, Bench, ascending, head, save, still_bench, write_run
 from tests.app.helpers import run
 
@@ -144,6 +147,7 @@ def test_a_blank_series_earns_nothing(bench, corrected, tmp_path, level):
     )
     score = bench.score(blank)
     assert (score.found, score.recovery or 0, score.lag_s) == (False, 0, None)
+    assert score.false_positive_rate is score.null_z_sd is None
 
 
 def test_a_series_with_one_mean_everywhere_must_declare_its_units(bench, corrected, tmp_path):
@@ -191,3 +195,31 @@ def test_half_detected_lies_between_the_amplitudes_missed_and_found():
         for size in (0.125, 0.25, 0.5, 1, 2, 4)
     ]
     assert detection.amplitude_50_pct(scores) == pytest.approx(0.5**0.5)
+
+
+def test_a_blank_run_is_not_left_out_of_the_means(bench, corrected, matched, tmp_path):
+    blank = bench.write_series(tmp_path / "blank", corrected, lambda d: np.full_like(d, 100))
+    runs = {"a": matched["series"], "b": bench.score(blank)}
+    results = [
+        ScanResult(subject=n, scan=n, cases_digest="", seed=0, score=s) for n, s in runs.items()
+    ]
+    total = summarise(results, None)
+    assert total.recovery is total.abs_lag_s is total.flipped_runs is None
+    assert total.undefined["abs_lag_s"].endswith("in b")
+
+
+@pytest.mark.parametrize("kept", ["nothing", "significant", "a third"])
+def test_zeros_in_a_z_map_lower_no_false_positives(bench, corrected, tmp_path, kept):
+    folder = bench.write_maps(tmp_path / "ols", corrected, rho=0, Units="%")
+    whole = bench.score(folder)
+    for path in list(folder.rglob("*stat-t*.nii")):
+        image = nib.load(path, mmap=False)
+        t = image.get_fdata()
+        third = (np.random.default_rng(0).random(t.shape) < 1 / 3) | (t > 6)
+        save(path, t * {"nothing": 0, "significant": t > 3, "a third": third}[kept], image.affine)
+    if kept == "a third":
+        assert bench.score(folder).null_z_sd == pytest.approx(whole.null_z_sd, rel=0.15)
+    else:
+        score = bench.score(folder)
+        rate = None if kept == "nothing" else pytest.approx(whole.false_positive_rate, rel=0.2)
+        assert (score.null_z_sd, score.false_positive_rate) == (None, rate)

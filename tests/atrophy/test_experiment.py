@@ -14,6 +14,7 @@ from bidsgate import api
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.atrophy.score import summarise
+from tests.compared import worse
 from tests.phantoms import BRAIN_MASK, DSEG, write_dataset
 
 TRUTH = "derivatives/bidsgate/sub-01/anat/sub-01_desc-"
@@ -264,10 +265,11 @@ def test_failing_on_the_largest_change_lowers_no_error(scored, doses):
 
 def test_a_mask_on_the_flairs_grid_is_scored_there(cases, scored_maps):
     flair = array(anat(cases, "sub-01xsham", "FLAIR"))
-    half = (np.indices(flair.shape)[0] < flair.shape[0] / 2).astype(np.uint8)
-    score = scored_maps(half, half, "FLAIR").results[0].score
-    assert score.volume_before_mm3 == pytest.approx(half.sum() * 20, rel=1e-4)
-    assert score.injected_change_pct == pytest.approx(0, abs=0.1)
+    middle = np.zeros(flair.shape, np.uint8)
+    middle[tuple(slice(size // 4, -size // 4) for size in flair.shape)] = 1
+    score = scored_maps(middle, middle, "FLAIR").results[0].score
+    assert score.volume_before_mm3 == pytest.approx(middle.sum() * 20, rel=1e-4)
+    assert (score.measured_change_pct, -6 < score.injected_change_pct < 0) == (0, True)
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -364,3 +366,20 @@ def test_columns_that_are_not_the_brain_are_not_added_up(scored):
 def test_summary_rows_are_no_subjects(scored):
     total = scored(f"{HEADER}sub-01\t1000\t960\nMean\t1000\t900\nTotal\t1\t2\n").summary
     assert (total.scans, total.recovery_mean) == (1, pytest.approx(0.8))
+
+
+def test_a_mask_of_everything_is_not_without_error(cases, scored_maps):
+    everything = np.ones(array(anat(cases, "sub-01")).shape, np.uint8)
+    assert "outside the brain" in scored_maps(everything, everything).failures[0].reason
+
+
+def test_a_constant_answer_has_no_floor_and_is_a_regression(scored, doses):
+    def scores(*changes):
+        names = ("atrophy1", "atrophy2", "unchanged1", "unchanged2")
+        rows = (f"sub-01\t{name}\t{pct}\n" for name, pct in zip(names, changes, strict=True))
+        return scored("subject\tcondition\tchange_pct\n" + "".join(rows), doses)
+
+    exact, lucky, blind = scores(-0.2, -2, 0, 0), scores(-2, -2, -2, -2), scores(0, 0, 0, 0)
+    assert (exact.summary.floor_pct, blind.summary.floor_pct) == (0, None)
+    assert worse(exact, lucky) == {"slope", "floor_pct"}
+    assert "recovery_mean" in worse(exact, blind)

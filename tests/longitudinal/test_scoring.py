@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from bidsgate import api
 from bidsgate.experiments.longitudinal.tally import fate_of
 from bidsgate.transforms.signal import rigid_matrix
+from tests.compared import worse
 from tests.longitudinal.series import write_tsv
 
 
@@ -230,3 +231,18 @@ def test_a_lesion_that_is_engulfed_at_one_visit_is_not_called_new(series, tmp_pa
     )
     score = scored(series, tmp_path)
     assert (score.missed, score.correct) == (score.lesions, 0)
+
+
+def test_to_miss_every_lesion_of_one_fate_is_a_regression(series, tmp_path):
+    rows = series.calls()
+    blind = [row | {"call": "stable"} if row["call"] == "shrinking" else row for row in rows]
+    tables = write_tsv(tmp_path / "a.tsv", rows), write_tsv(tmp_path / "b.tsv", blind)
+    found = worse(*(api.score_longphantom(series.out, table) for table in tables))
+    assert found == {"by_fate.shrinking.correct_fraction"}
+
+
+def test_true_masks_are_right_even_where_half_a_voxel_crosses_the_band(series, tmp_path):
+    series.write_masks(tmp_path, lambda labels, _: labels)
+    scores = [scored(series, tmp_path, band=band) for band in (1, 1.5, 2)]
+    assert [each.balanced_accuracy for each in scores] == [1, 1, 1]
+    assert any(each.too_small for each in scores)

@@ -103,3 +103,11 @@ def test_both_experiments_reach_the_card_and_cases_can_be_discarded(tmp_path):
     (page,) = out.glob("*_segcard.html")
     assert "the given reference masks" in page.read_text()
     assert "Ghosting, on the FLAIR" in page.read_text()
+
+
+def test_the_saved_summary_of_an_empty_tool_meets_no_bound(tmp_path):
+    write_values(tmp_path / "none.nii.gz", cubes())
+    image = loose_files(tmp_path, SCAN).paths["FLAIR"]
+    api.rescanphantom(image, out=tmp_path / "out", cmd=f"cp {tmp_path}/none.nii.gz {{out}}", k=2)
+    saved, bound = tmp_path / "out/summary.json", "rescan.invented_new_per_pair<=1"
+    assert api.segcard("tool", rescan=saved, require=[bound], out=tmp_path).verdict.exit_code == 1

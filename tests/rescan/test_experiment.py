@@ -12,6 +12,7 @@ from bidsgate.stats.contrasts import Paired, contrasts
 from bidsgate.storage.images import read_image
 from bidsgate.storage.records import read_record
 from bidsgate.transforms.acquisition import movement_matrix
+from tests.phantoms import phantom
 from tests.rescan.tools import make_cases, scores_of
 from tests.robustness.orders import restored
 
@@ -134,7 +135,8 @@ def test_scoring_undoes_the_movement_for_a_tool_that_follows_the_head(moved, tmp
     assert total.repositioned
     assert total.invented_new_per_pair == total.invented_resolved_per_pair == 0
     assert total.mean_dice > 0.75
-    assert scores_of(lambda *_: BRIGHT, layout, records, tmp_path).summary.mean_dice < 0.5
+    (failure,) = scores_of(lambda *_: BRIGHT, layout, records, tmp_path).failures
+    assert "although the head moved" in failure.reason
 
 
 def test_a_blob_on_a_moved_copy_is_placed_in_the_sources_world(moved, tmp_path):
@@ -172,3 +174,26 @@ def test_absent_lesions_agree_with_a_loop_over_components(seed, least):
     parts = [labels == n for n in range(1, count + 1)]
     expected = sum(part.sum() >= least and not second[part].any() for part in parts)
     assert marks(first).absent_from(marks(second)).sum() == expected
+
+
+def test_one_mask_for_everybody_meets_no_bound_and_each_ones_own_does(tmp_path):
+    heads = [phantom(seed, modalities=["FLAIR"], lesions=4) for seed in (1, 2)]
+    layout, records = make_cases(tmp_path, "rescan", [each.scan for each in heads], k=2)
+
+    def scores(masks, **options):
+        return scores_of(lambda r, _: masks[records.index(r)], layout, records, tmp_path, **options)
+
+    own = [each.lesions.with_data(each.lesions.data > 0) for each in heads]
+    assert scores(own).summary.invented_new_per_pair == 0
+    for mask in (own[0], heads[0].dseg):
+        total = (constant := scores([mask] * 2)).summary
+        assert (total.invented_new_per_pair, total.mean_dice, total.by_structure) == (
+            None,
+            None,
+            {},
+        )
+        assert "ignores its input" in total.undefined["believable_volume_change_pct"]
+        assert "ignores its input" in next(SECTION.weaknesses(constant)).text
+        assert list(SECTION.body(constant))
+    brains = scores([each.brain for each in heads], tool_kind="lesions")
+    assert ["no lesion" in each.reason for each in brains.failures] == [True, True]

@@ -62,7 +62,7 @@ def test_scans_of_unlike_difficulty_give_the_whole_suites_figures():
 
 
 @settings(max_examples=15)
-@given(st.lists(st.floats(0.05, 1), min_size=6, max_size=6), st.integers(11, 54))
+@given(st.lists(st.floats(0.11, 1), min_size=6, max_size=6), st.integers(11, 54))
 def test_one_scans_interval_holds_the_whole_suites_figure(values, count):
     def dice(_, severity):
         return sorted(values, reverse=True)[severity]

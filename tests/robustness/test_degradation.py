@@ -96,4 +96,11 @@ def test_a_null_or_failed_prediction_improves_no_summary(subjects, who, severity
     assert after.dice_weighted_mean <= before.dice_weighted_mean + 1e-9
     assert after.holds_to <= before.holds_to
     for name in ("dice_degradation", "hd95_weighted_mean_mm", "hd95_degradation_mm"):
-        assert getattr(after, name) >= getattr(before, name) - 1e-9
+        if None not in (values := (getattr(after, name), getattr(before, name))):
+            assert values[0] >= values[1] - 1e-9
+
+
+def test_marks_at_random_have_nothing_to_lose_and_hold_to_nothing():
+    total = summarise([result("a", case(0.01), motion=[case(0.01)] * 5)])
+    assert (total.holds_to, total.dice_degradation, total.hd95_degradation_mm) == (0, None, None)
+    assert total.by_corruption["motion"].dice_degradation is None

@@ -11,6 +11,7 @@ from bidsgate.experiments.robustness.report import SECTION
 from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.storage.images import read_values, write_values
 from bidsgate.storage.records import read_record
+from tests.compared import worse
 from tests.phantoms import phantom
 from tests.rescan.tools import make_cases, scores_of
 
@@ -117,6 +118,7 @@ def test_the_clean_output_is_in_no_figure_of_consistency(own, tmp_path):
     scores = scores_of(lambda _, c: LABELS if c.condition == "clean" else elsewhere, *own, tmp_path)
     assert scores.summary.by_corruption["motion"].dice_weighted_mean == 0
     assert on_card(scores)[0]["Dice under corruption"] < 0.05
+    assert scores.summary.clean.dice is scores.summary.by_structure["2"].clean_dice is None
 
 
 def test_each_label_of_a_reference_is_scored_by_itself(reference, tmp_path):
@@ -162,6 +164,7 @@ def test_a_brain_extractor_needs_no_flag_and_must_follow_the_head(default, tmp_p
     fixed = scores_of(lambda *_: made.brain, *cases, tmp_path)
     assert fixed.summary.by_corruption["affine"].levels[0].dice > 0.8
     assert (fixed.summary.holds_to, "ignores its input" in on_card(fixed)[1]) == (0, True)
+    assert "although the head moved" in fixed.failures[0].reason
 
 
 @pytest.mark.parametrize("follows", [True, False])
@@ -176,6 +179,7 @@ def test_each_column_of_a_table_is_judged(default, tmp_path, follows):
     scoring = {"robustness": RobustnessScoring(volumes=tmp_path / "v.csv")}
     scores = score_all(layout, "tool", scoring, records=records)["robustness"]
     broken = {name: each.breaks_at for name, each in scores.summary.by_corruption.items()}
+    assert len(scores.failures) == (not follows)
     if follows:
         assert broken == {"affine": None, "elasticDeformation": None, "ghosting": 1}
         assert next(iter(scores.summary.by_structure)) == "left_hippocampus"
@@ -193,3 +197,19 @@ def test_a_virtual_patient_counts_false_marks_that_the_twin_would_cancel(tmp_pat
     for marked, dice in ((truth, 1), (truth.with_data(corner), 0.5)):
         scores = scores_of(lambda *_, m=marked: m, layout, records, tmp_path, tool_kind="lesions")
         assert scores.summary.dice_weighted_mean == pytest.approx(dice)
+
+
+def test_a_table_of_zeros_is_a_break_also_after_a_deformation(default, tmp_path):
+    (layout, records), _ = default
+    rows = [f"{c.base},{4000 * ('elastic' not in c.condition)}" for c in records[0].cases]
+    (tmp_path / "v.csv").write_text("\n".join(["subject,left hippocampus", *rows]))
+    scoring = {"robustness": RobustnessScoring(volumes=tmp_path / "v.csv")}
+    total = score_all(layout, "tool", scoring, records=records)["robustness"].summary
+    assert (total.holds_to, total.volume_change_pct) == (0, -100)
+
+
+def test_compare_names_a_bias_in_volume_under_one_corruption(own, tmp_path):
+    biased = relabelled(np.s_[23, 18:38, 12:32], 3)
+    tools = tool(own[0]), tool(own[0], motion1=biased, motion2=biased)
+    found = worse(*(scores_of(each, *own, tmp_path) for each in tools))
+    assert "by_corruption.motion.abs_volume_change_pct_weighted_mean" in found

@@ -52,9 +52,9 @@ def over_fake_designs(
     return replace(everywhere, z_sd=among(is_slow).z_sd) if is_slow.any() else everywhere
 
 
-def rate_bounds(rates: Sequence[float], errors: Sequence[float | None]) -> tuple[float, float]:
+def rate_bounds(mean: float, errors: Sequence[float | None]) -> tuple[float, float]:
     """A 95 % interval for the mean rate of these runs over all designs."""
-    mean, count = float(np.mean(rates)), len(rates)
+    count = len(errors)
     if None not in errors:
         reach = 2 * float(np.linalg.norm(np.array(errors))) / count
         return max(mean - reach, 0), min(mean + reach, 1)
@@ -65,11 +65,10 @@ def rate_bounds(rates: Sequence[float], errors: Sequence[float | None]) -> tuple
 
 def amplitude_50_pct(scores: Sequence[BlobScore]) -> float | None:
     """Spearman and Kärber's estimate, for amplitudes that double; None if it is above them all."""
-    levels = sorted({each.amplitude_pct for each in scores if each.detected is not None})
-    shares = [
-        np.mean([b.detected for b in scores if b.amplitude_pct == level and b.detected is not None])
-        for level in levels
-    ]
+    if any(each.detected is None for each in scores):
+        return None
+    levels = sorted({each.amplitude_pct for each in scores})
+    shares = [np.mean([bool(b.detected) for b in scores if b.amplitude_pct == a]) for a in levels]
     if not shares or shares[-1] < 0.5:
         return None
     return float(levels[-1] * 2 ** (0.5 - sum(shares)))

@@ -21,13 +21,16 @@ from bidsgate.experiments.activation.recovery import Shape
 from bidsgate.imaging import Array
 
 NOT_FOUND = "the activation is nowhere to be seen"
-_NO_Z = "the pipeline wrote no z or t map"
+NO_Z = "the pipeline wrote no z or t map"
 NO_EFFECT = "the pipeline wrote no effect map"
 NO_MEAN = (
     "the series has lost its mean, so its units are unknown; if each voxel was divided by its "
     "mean, give --effect-units percent"
 )
 _NO_BRAIN = "the output holds too little of the brain"
+_NO_Z_SD = "the z map is thresholded, or holds too little of the brain"
+_NO_POSITIVES = "no blob is detected, so to have few false positives says nothing"
+_FEW_POSITIVES = 0.05  # more are a fault to report, whatever is detected
 _STILL_MM = 1.0
 _BETTER = 0.6  # what is left of the misfit, if the head's own motion explains the blur
 _LAGS = ("lag_s", "lag_sd_s", "tr_error_pct")
@@ -89,7 +92,7 @@ class Measurement(ABC):
                 if fit(seen.centroids + moving[:, strong]).misfit < _BETTER * shape.misfit:
                     sway = moving
         scores = self._blob_scores(sway)
-        figures = {**self._recovery(scores, shape), **self._timing(shape), **self._null()}
+        figures = {**self._recovery(scores, shape), **self._timing(shape), **self._null(scores)}
         figures["smoothing_fwhm_mm"] = (self.distorted or shape.fwhm_mm) if shape else NOT_FOUND
         error = placement.position_error_mm(self.targets)
         if placement.by == "fit" and not placement.flipped:
@@ -99,7 +102,7 @@ class Measurement(ABC):
         else:
             figures["position_error_mm"] = NOT_FOUND if error is None else error
         figures["amplitude_50_pct"] = detection.amplitude_50_pct(scores) or (
-            _NO_Z if scores[0].detected is None else "most of the strongest blobs go undetected"
+            NO_Z if scores[0].detected is None else "most of the strongest blobs go undetected"
         )
         fault = figures.pop("slice_fault", None)
         reasons = {name: value for name, value in figures.items() if isinstance(value, str)}
@@ -172,7 +175,7 @@ class Measurement(ABC):
         error_pct = lags.clock.tr_error_pct
         return {"lag_s": mean, "lag_sd_s": sd, "tr_error_pct": error_pct, "slice_fault": fault}
 
-    def _null(self) -> dict[str, Any]:
+    def _null(self, scores: list[BlobScore]) -> dict[str, Any]:
         frame = self.placement.seen.frame if self.placement.seen else self.placement.claimed
         inside = self.targets.brain.at(frame.points)
         voxels = np.rint(self.placement.partners[inside]).astype(int)
@@ -180,11 +183,13 @@ class Measurement(ABC):
             self.null(voxels, self.targets.slow.at(frame.points[inside])) if inside.any() else None
         )
         if found is None:
-            why = _NO_Z if isinstance(self, OfMaps) and inside.any() else _NO_BRAIN
+            why = NO_Z if isinstance(self, OfMaps) and inside.any() else _NO_BRAIN
             return dict.fromkeys(("false_positive_rate", "null_z_sd"), why)
+        if not any(blob.detected for blob in scores) and found.rate < _FEW_POSITIVES:
+            return dict.fromkeys(("false_positive_rate", "null_z_sd"), _NO_POSITIVES)
         return {
             "false_positive_rate": found.rate,
-            "null_z_sd": _NO_BRAIN if found.z_sd is None else found.z_sd,
+            "null_z_sd": _NO_Z_SD if found.z_sd is None else found.z_sd,
             "designs": found.designs,
             "false_positive_se": found.se,
         }
@@ -221,8 +226,9 @@ class OfMaps(Measurement):
             return None
         z = self.twin.z.data[tuple(voxels.T)].astype(np.float64)
         # Zeros are outside the pipeline's mask, unless it has thresholded the map.
-        inside = (z != 0) if (z != 0).mean() > 0.5 else np.ones(len(z), bool)
-        return detection.false_positives(z[None, inside], is_slow[inside])
+        if np.sum((z > -1) & (z < 0)) <= 0.01 * np.count_nonzero(z):
+            return detection.false_positives(z[None], np.zeros_like(is_slow))
+        return detection.false_positives(z[None, z != 0], is_slow[z != 0])
 
     def lags(self, seen: Sighting, shape: Shape) -> Lags | None:
         if self.distorted or shape.gain <= 0:

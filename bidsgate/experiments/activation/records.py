@@ -134,7 +134,7 @@ class ActivationEvidence(_Measures, Evidence):
 
     abs_lag_s: float | None = None
     """The mean size of a run's lag, whichever its sign."""
-    flipped_runs: int
+    flipped_runs: int | None
     blobs: int
     detected_blobs: int | None = None
     nominal_false_positive_rate: float = NOMINAL_RATE

@@ -18,6 +18,7 @@ from bidsgate.experiments.activation.locate import Targets
 from bidsgate.experiments.activation.measure import (
     NO_EFFECT,
     NO_MEAN,
+    NO_Z,
     Measurement,
     OfMaps,
     OfSeries,
@@ -197,17 +198,26 @@ def summarise(
     scores, subjects = [each.score for each in results], [each.subject for each in results]
 
     def why(name: str) -> str:
-        return next((each.undefined[name] for each in scores if name in each.undefined), "")
+        lacking = [each for each in results if name in each.score.undefined]
+        which = f", in {lacking[0].scan}" if 0 < len(lacking) < len(results) else ""
+        return lacking[0].score.undefined[name] + which if lacking else ""
 
     def mean(name: str, low: float = -math.inf, of: Any = float) -> pooled.Figure:
         values = [getattr(each, name) for each in scores]
-        return pooled.mean(
-            [v if v is None else of(v) for v in values], subjects, low, why=why(name)
-        )
+        if None in values:  # to leave a run out would hide that the pipeline went wrong on it
+            return pooled.Figure(None, why=why(name))
+        return pooled.mean(list(map(of, values)), subjects, low)
 
-    found = [blob.detected for each in scores for blob in each.blobs if blob.detected is not None]
+    def half_detected(some: Sequence[ActivationScore]) -> float | None:
+        return detection.amplitude_50_pct([blob for each in some for blob in each.blobs])
+
+    found = [blob.detected for each in scores for blob in each.blobs]
+    # Blobs that do not come back may be mirrored or not.
+    flipped = sum(each.flipped for each in scores)
+    unseen = not flipped and not all(each.found for each in scores)
     figures = pooled.fields(
-        {} if found else {"detected_blobs": why("amplitude_50_pct")},
+        ({"detected_blobs": NO_Z} if None in found else {})
+        | ({"flipped_runs": why("lag_s")} if unseen else {}),
         recovery=mean("recovery"),
         integrated_recovery=mean("integrated_recovery"),
         smoothing_fwhm_mm=mean("smoothing_fwhm_mm", 0),
@@ -217,11 +227,7 @@ def summarise(
         tr_error_pct=mean("tr_error_pct"),
         position_error_mm=mean("position_error_mm", 0),
         amplitude_50_pct=pooled.statistic(
-            lambda some: detection.amplitude_50_pct([b for each in some for b in each.blobs]),
-            scores,
-            subjects,
-            0,
-            why=why("amplitude_50_pct"),
+            half_detected, scores, subjects, 0, why=why("amplitude_50_pct")
         ),
         false_positive_rate=_over_designs(mean("false_positive_rate", 0), scores),
         null_z_sd=mean("null_z_sd", 0),
@@ -230,18 +236,17 @@ def summarise(
         **figures,
         scans=len(results),
         subjects=len(set(subjects)),
-        flipped_runs=sum(each.flipped for each in scores),
+        flipped_runs=None if unseen else flipped,
         blobs=sum(len(each.blobs) for each in scores),
-        detected_blobs=sum(found) if found else None,
+        detected_blobs=None if None in found else found.count(True),
     )
 
 
 def _over_designs(rate: pooled.Figure, scores: Sequence[ActivationScore]) -> pooled.Figure:
     """The interval is to hold for other designs too, which with one design a run makes it wide."""
-    known = [(s.false_positive_rate, s.false_positive_se) for s in scores]
     if rate.value is None:
         return rate
-    low, high = detection.rate_bounds(*zip(*(k for k in known if k[0] is not None), strict=True))
+    low, high = detection.rate_bounds(rate.value, [each.false_positive_se for each in scores])
     other = rate.interval or Interval(low=rate.value, high=rate.value, over="designs")
     bounds = {"low": min(low, other.low), "high": min(max(high, other.high), 1)}
     return replace(rate, interval=other.model_copy(update=bounds))

@@ -10,9 +10,12 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext, structural_modality
 from bidsgate.errors import DataError
+from bidsgate.experiments.atrophy.records import MASKS
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.resample import Order, resample_like
 from bidsgate.results.cases import Case, VisitSet
+
+_LEAST_IN_BRAIN = 0.4  # a mask of the head has less, and one of CSF more
 
 
 @dataclass(frozen=True)
@@ -53,16 +56,17 @@ class Maps:
 
     context: ScoringContext
     body: str
-    _last: dict[str, _Map] = field(default_factory=dict)
+    _last: dict[str, tuple[_Map, list[int]]] = field(default_factory=dict)
 
     def measure(self, pair: VisitSet, changed: bool) -> tuple[dict[int, Volumes], list[int]]:
         """Every label that the "before" output has, and those that make up the total."""
         first, second = pair.cases
         if first.base not in self._last:  # pairs may share their sham
-            self._last = {first.base: self._read(first)}
-        before, after = self._last[first.base], self._read(second)
-        if not before.where.size:
-            raise DataError(f"{before.path}: marks nothing, so there is no volume to compare")
+            before = self._read(first)
+            if not before.where.size:
+                raise DataError(f"{before.path}: marks nothing, so there is no volume to compare")
+            self._last = {first.base: (before, self._counted(before))}
+        (before, counted), after = self._last[first.base], self._read(second)
         volumes, later = before.integral_mm3(), after.integral_mm3()
         gains = dict.fromkeys(volumes, 0.0)
         if changed:
@@ -71,7 +75,6 @@ class Maps:
         if len(volumes) == 1 == len(later):
             later = dict(zip(volumes, later.values(), strict=True))  # 0/1 and 0/255 are one mask
         found = {n: Volumes(v, later.get(n, 0.0), v + gains[n]) for n, v in volumes.items()}
-        counted = self._counted(before, volumes)
         if not any(found[label].after_mm3 for label in counted):
             # As a loss of 100 %, it would pass any lower bound on recovery.
             raise DataError(
@@ -84,22 +87,30 @@ class Maps:
     def _structural(self) -> str:
         return structural_modality(self.context.record.cases[0])
 
-    @cached_property
-    def _body(self) -> Image:
-        mask = self.context.truth_image(self.body, "mask", self._structural)
+    def _mask(self, desc: str) -> Image:
+        mask = self.context.truth_image(desc, "mask", self._structural)
         return mask.with_data(mask.data != 0)
 
-    def _counted(self, before: _Map, volumes: dict[int, float]) -> list[int]:
+    def _counted(self, before: _Map) -> list[int]:
         """The labels asked for; else those that lie mostly in the body; else its main one."""
+        volumes = before.integral_mm3()
         if asked := self.context.scoring.pred_label:
             if not (present := [label for label in volumes if label in asked]):
                 raise DataError(f"{before.path}: has no label {asked[0]}; check --pred-label")
             return present
-        if len(volumes) == 1:
-            return list(volumes)
-        within = before.integral_mm3(self._body)
-        mostly = [label for label in volumes if within[label] > volumes[label] / 2]
-        return mostly or [max(within, key=within.__getitem__)]
+        counted = list(volumes)
+        if len(volumes) > 1:
+            within = before.integral_mm3(self._mask(self.body))
+            mostly = [label for label in volumes if within[label] > volumes[label] / 2]
+            counted = mostly or [max(within, key=within.__getitem__)]
+        # Nothing moves out there, so a mask that never changes would be without error.
+        inside = before.integral_mm3(self._mask(MASKS["mask"]))
+        if sum(inside[n] - _LEAST_IN_BRAIN * volumes[n] for n in counted) < 0:
+            raise DataError(
+                f"{before.path}: lies mostly outside the brain; check the tool, or name what to "
+                "measure with --pred-label"
+            )
+        return counted
 
     def _read(self, case: Case) -> _Map:
         """Never resampled, which would change its volumes. All labels are kept, chosen or not."""

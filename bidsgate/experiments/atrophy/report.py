@@ -16,6 +16,7 @@ from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Se
 from bidsgate.reports.numbers import counted, listed, number, percent
 from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
 from bidsgate.results.structures import LARGE_MM3
+from bidsgate.stats.repeatability import repeatability_coefficient
 
 _TRUTHS = {
     "target": "the target",
@@ -58,7 +59,7 @@ def _headlines(scores: AtrophyScores) -> Iterator[Headline]:
     yield from (error, recovery) if total.recovery_mean is None else (recovery, error)
     if total.slope is not None:
         yield headline(total, "slope", "Slope", counted(total.pairs, "pair"))
-    if total.floor_pct is not None:
+    if total.unchanged_pairs:
         of = f"a lower bound, from {counted(total.unchanged_pairs, 'unchanged pair')}"
         yield headline(total, "smallest_detectable_change_pct", "Smallest change", of, unit="%")
 
@@ -258,6 +259,24 @@ def _case_rows(score: AtrophyScore) -> Iterator[Mapping[str, Any]]:
         yield {"condition": pair.condition, "measures": score.measures} | scalars(pair)
 
 
+def _structure_errors(score: AtrophyScore) -> dict[Any, float | None]:
+    (main,) = (pair for pair in score.pairs if pair.condition == score.condition)
+    large = (each for each in main.structures if each.volume_before_mm3 >= LARGE_MM3)
+    return {(main.condition, each.label): each.error_pct and abs(each.error_pct) for each in large}
+
+
+def _floor(score: AtrophyScore) -> float | None:
+    noise = [pair.measured_change_pct for pair in score.pairs if pair.factor == 1]
+    return repeatability_coefficient(noise) if noise else None
+
+
+def _ratio_check(name: str, label: str, values: Any, fault: str) -> Check:
+    """Points of error say little of a small change, or of a tool that was far off already."""
+    return Check(
+        name, label, values, "mean", 1.0, collapse=Fall(0.8, 2), large=Fall(0.3), fault=fault
+    )
+
+
 SECTION = Section(
     title="Atrophy",
     question="How much of a known change in volume does the tool measure?",
@@ -279,7 +298,36 @@ SECTION = Section(
             collapse=Fall(4, 2),
             large=Fall(1.5, 1),
             fault="Measures a change of volume less exactly.",
-        )
+        ),
+        _ratio_check(
+            "recovery_mean",
+            "Atrophy recovery",
+            lambda score: {score.condition: score.recovery},
+            "Measures too little of the change, or too much.",
+        ),
+        _ratio_check("slope", "Slope", lambda score: score.slope, "Follows the dose less well."),
+        Check(
+            "floor_pct",
+            "Noise floor",
+            _floor,
+            "mean",
+            "lower",
+            unit="%",
+            collapse=Fall(4, 4),
+            large=Fall(1, 2),
+            fault="Measures more change where there is none.",
+        ),
+        Check(
+            "by_structure",
+            "Absolute error of each structure's change",
+            _structure_errors,
+            "mean",
+            "lower",
+            unit="points",
+            collapse=Fall(6, 2),
+            large=Fall(1.5, 1),
+            fault="Measures the change of single structures less exactly.",
+        ),
     ],
     labels={
         "intercept_pct": "Change measured when there is none",

@@ -55,18 +55,19 @@ def summarise(results: Sequence[ScanResult[AtrophyScore]], _: Any = None) -> Atr
     # About zero and not about their mean: a tool that always reports a loss has a high floor.
     noise = [p.measured_change_pct for each in pairs.values() for _, p in each if p.factor == 1]
     floor_pct, slope = repeatability_coefficient(noise) if noise else None, figures["slope"]
-    smallest = Figure(None, why=_NO_FLOOR)
-    if floor_pct is not None and slope.value is not None:
-        smallest = Figure(
-            floor_pct / slope.value if slope.value >= 0.01 else None, why=_NO_RESPONSE
-        )
-    elif floor_pct is not None:
-        smallest = slope
+    floor = smallest = Figure(floor_pct, why=_NO_FLOOR)
+    if floor_pct is not None:
+        if slope.value is None:
+            smallest = slope
+        elif slope.value < 0.01:  # a constant has no noise, which must meet no bound
+            floor = smallest = Figure(None, why=_NO_RESPONSE)
+        else:
+            smallest = Figure(floor_pct / slope.value)
 
     return AtrophyEvidence(
         **pooled.fields(
             **figures,
-            floor_pct=Figure(floor_pct, why=_NO_FLOOR),
+            floor_pct=floor,
             smallest_detectable_change_pct=smallest,
         ),
         scans=len(results),

@@ -10,7 +10,7 @@ from bidsgate.experiments.limits.records import Limit, LimitsEvidence, LimitsSco
 from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Heatmap, Row, Series, Table, Text
 from bidsgate.reports.lesion_pictures import TERMS
 from bidsgate.reports.numbers import counted, number, percent
-from bidsgate.reports.section import Check, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
 
 _PERCENTS = (50, 90)
 
@@ -235,11 +235,32 @@ SECTION = Section(
             "higher",
             primary=True,
             fault="Recovers fewer small or faint lesions.",
-        )
+        ),
+        Check(
+            "induced_fp_components_per_scan",
+            "Induced false positives per case",
+            lambda score: score.induced_fp_components_per_scan,
+            "mean",
+            "lower",
+            collapse=Fall(50, 4),
+            large=Fall(10, 1),
+            fault="Marks more false lesions.",
+        ),
+        Check(
+            "fp_components_per_scan",
+            "False positives per case",
+            lambda score: score.fp_components_per_scan,
+            "mean",
+            "lower",
+            # Only a rise that the scans' own lesions could hardly explain.
+            exact=True,
+            collapse=Fall(500, 9),
+            large=Fall(100, 4),
+            fault="Marks far more where nothing was injected.",
+        ),
     ],
     labels={
         "sensitivity": "Detected, of all volumes and contrasts",
-        "induced_fp_components_per_scan": "Induced false positives per case",
     },
     terms=TERMS,
 )

@@ -136,7 +136,7 @@ class SeriesEvidence(Tracking, Evidence):
     disturbed: int
     """Lesions inside another's deformation, which are not scored."""
     too_small: int
-    """Lesions under `--min-mm3` at both visits, which are not scored."""
+    """Lesions that are not scored: under `--min-mm3`, or too small for voxels to show the fate."""
     shortfall: dict[str, int]
 
 

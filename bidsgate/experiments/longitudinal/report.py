@@ -16,7 +16,16 @@ from bidsgate.experiments.longitudinal.records import (
 from bidsgate.imaging.pictures import BLUE
 from bidsgate.reports.blocks import Axis, Block, Dots, Heatmap, Pictures, Row, Table, Text
 from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import (
+    NEVER,
+    Check,
+    Fall,
+    Headline,
+    Section,
+    Weakness,
+    headline,
+    scalars,
+)
 from bidsgate.results.base import Picture
 from bidsgate.stats import pooled
 
@@ -242,6 +251,20 @@ def _lesion_rows(score: SeriesScore) -> Iterator[Mapping[str, Any]]:
         yield {"condition": call.visit} | row | {"correct": call.correct}
 
 
+def _fate_check(fate: str) -> Check:
+    """Most lesions are stable, so to call them all so may raise the share of correct calls."""
+    return Check(
+        f"by_fate.{fate}.correct_fraction",
+        f"Called correctly: {fate} lesions",
+        lambda score: {c.lesion: c.correct for c in _last_calls(score) if c.fate == fate},
+        "proportion",
+        "higher",
+        collapse=NEVER,  # a series has only a few lesions of one fate
+        large=Fall(0.5),
+        fault=f"Calls fewer {fate} lesions correctly.",
+    )
+
+
 SECTION = Section(
     title="Longitudinal",
     question="Over repeated visits, does the tool tell which lesions appear, grow, shrink or go?",
@@ -261,6 +284,17 @@ SECTION = Section(
             "higher",
             primary=True,
             fault="Calls fewer lesions' fates correctly.",
+        ),
+        *map(_fate_check, FATES),
+        Check(
+            "false_lesions_per_series",
+            "False lesions per scan",
+            lambda score: score.false_lesions,
+            "rate",
+            "lower",
+            collapse=Fall(50, 4),
+            large=Fall(10, 1),
+            fault="Calls more lesions where there is none.",
         ),
         Check(
             "false_new_per_series",
@@ -284,7 +318,6 @@ SECTION = Section(
         ),
     ],
     labels={
-        "false_lesions_per_series": "False lesions per scan",
         "change_error_pct_mean": "Signed error in volume change",
         "by_fate": "fate",
         "by_visit": "visit",

@@ -108,7 +108,12 @@ def _judge(sites: Sites, number: int, claims: list[Claim], scoring: SeriesScorin
         own = claims[places[lesion.index]] if lesion.index in places else None
         # The change of several lesions together is no measurement of any one of them.
         measured = own.change_pct if own and used[places[lesion.index]] == 1 else None
-        if max(before, after) < scoring.min_mm3:
+        # Half a voxel can take a small lesion across the band, so that its true masks mislead.
+        early, late = (sites.labelled_mm3(n, lesion.index) for n in (0, number))
+        if (
+            max(before, after) < scoring.min_mm3
+            or fate_of(early, late, years, scoring.band) != fate
+        ):
             verdicts.unscored["too_small"] += 1
         elif lesion.design == "disturbed":
             verdicts.unscored["disturbed"] += 1

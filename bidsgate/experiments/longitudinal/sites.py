@@ -82,6 +82,11 @@ class Sites:
             return self.truth.lesions[apart.argmin()].index
         return int(known.indices[nearest])
 
+    def labelled_mm3(self, visit: int, lesion: int) -> float:
+        """A lesion's volume in a visit's true label map."""
+        points, grid = self._labelled(visit)
+        return len(points.get(lesion, ())) * grid.voxel_mm3
+
     def may_be_own(self, visit: int, points_mm: Array | None) -> bool:
         """Whether points lie mostly where the scan may have a lesion that the truth lacks."""
         if points_mm is None or self._unjudged is None:

@@ -54,6 +54,8 @@ def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
     if total.empty_copies:
         text = f"Marks nothing on {total.empty_copies:,} of {copies:,} rescans."
         yield Weakness(text, 0.7 * total.empty_copies / copies)
+    elif total.abs_volume_change_pct_mean is None:
+        yield Weakness("Gives the same output for different people, so it ignores its input.", 1)
     if (invented := _invented(total)) >= 0.2:
         text = f"Invents or loses {number(invented)} lesions between rescans of one brain."
         yield Weakness(text, invented / (invented + 4))
@@ -160,12 +162,8 @@ def _body(scores: RescanScores) -> Iterator[Block]:
         f"anatomy. The tool's output, {DESCRIPTIONS[total.tool_kind]}, is compared between copies, "
         f"in {counted(total.pairs, 'pair')}."
     )
-    if total.abs_volume_change_pct_mean is None:
-        yield Text(
-            "The tool marked nothing on any copy. It invents nothing, but that says nothing of "
-            "how steady it is.",
-            warning=True,
-        )
+    if reason := total.undefined.get("abs_volume_change_pct_mean"):
+        yield Text(f"Nothing shows how steady it is: {reason}.", warning=True)
     elif not total.abs_volume_change_mm3_mean and total.mean_dice in (None, 1):
         yield Text(
             "The output is the same on every copy, as it would also be if the tool ignored its "

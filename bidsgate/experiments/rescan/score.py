@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.structures import Output, StructureReader, label_dice, label_volumes_mm3
+from bidsgate.errors import DataError
 from bidsgate.experiments.rescan import repeatability
 from bidsgate.experiments.rescan.flicker import flickering
 from bidsgate.experiments.rescan.options import RescanScoring
@@ -17,6 +19,7 @@ from bidsgate.experiments.rescan.records import (
     Copy,
     RescanEvidence,
     RescanScore,
+    RescanScores,
     RescanTruth,
 )
 from bidsgate.experiments.rescan.repeatability import Marks
@@ -28,6 +31,9 @@ from bidsgate.imaging.resample import resample, resample_like
 from bidsgate.results.base import ScanResult
 from bidsgate.transforms.acquisition import movement_matrix
 
+_MOST_LESION_MM3 = 500_000  # more than the largest stroke
+_SAME_FOR_ALL = "the tool gives the same output for different people, so it ignores its input"
+
 
 def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     """Every copy needs a prediction: without one, the scan is a failure and not a smaller test."""
@@ -38,7 +44,9 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     outputs, maps, grid = _read(reader)
     modality = next(iter(outputs.values())).modality
     volumes = {condition: output.volumes_mm3 for condition, output in outputs.items()}
+    path = next(iter(outputs.values())).path
     if grid and moved:
+        _require_movement(path, list(maps.values()))
         seen = _undone(maps, movements, grid)
         for condition, own in volumes.items():
             whole, kept = (label_volumes_mm3(each[condition]) for each in (maps, seen))
@@ -62,6 +70,11 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
             for m, c in zip(marks, copies, strict=True)
         ]
         if reader.kind == "lesions":
+            if (least := min(each.volumes_mm3.max() for each in marks)) > _MOST_LESION_MM3:
+                raise DataError(
+                    f"{path}: marks {least / 1000:,.0f} ml in one piece, which is no lesion; check "
+                    "the tool, or give --tool-kind structure"
+                )
             flickers = flickering(context, modality, grid, marks, unsteady, movements)
     else:
         pairs = []
@@ -90,9 +103,11 @@ def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring
     names = {key: each.name for score in scores for key, each in score.by_structure.items()}
     scans = [(result.subject, result.score.per_copy, result.score.per_pair) for result in results]
     figures = repeatability.figures(scans, names)
-    # To mark nothing anywhere is to invent nothing, which must meet no bound.
-    if reason := figures["undefined"].get("abs_volume_change_pct_mean"):
-        for name in [name for name in figures if name.startswith(("invented_", "abs_"))]:
+    # To mark nothing, or always the same, is to invent nothing, which must meet no bound.
+    reason = figures["undefined"].get("abs_volume_change_pct_mean")
+    if reason := reason or _SAME_FOR_ALL * _is_constant(results):
+        figures["by_structure"] = {}
+        for name in [n for n in figures if n.startswith(("invented", "abs", "mean", "believable"))]:
             figures[name], figures["undefined"][name] = None, reason
             figures["intervals"].pop(name, None)
     return RescanEvidence(
@@ -104,6 +119,25 @@ def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring
         min_mm3=scoring.min_mm3,
         repositioned=any(each.repositioned for each in scores),
     )
+
+
+def _is_constant(results: Sequence[ScanResult[RescanScore]]) -> bool:
+    """On one person's copies, a perfect tool gives the same output too."""
+    people = {each.subject for each in results}, {str(each.inputs) for each in results}
+    sizes = {(c.volume_mm3, *c.volumes_mm3.values()) for r in results for c in r.score.per_copy}
+    overlaps = {pair.dice for each in results for pair in each.score.per_pair}
+    return min(map(len, people)) > 1 and len(sizes) == 1 and overlaps <= {None, 1}
+
+
+def _require_movement(path: Path, maps: Sequence[Image]) -> None:
+    first, *others = maps
+    if first.data.any() and all(
+        each.grid.matches(first.grid) and np.array_equal(each.data, first.data) for each in others
+    ):
+        raise DataError(
+            f"{path}: is the same on every copy, although the head moved; check that the tool "
+            "reads its input"
+        )
 
 
 def _read(reader: StructureReader) -> tuple[dict[str, Output], dict[str, Image], Grid | None]:
@@ -170,4 +204,13 @@ def _marks(condition: str, mask: Image, common: Grid, moved: bool, min_mm3: floa
     return Marks(condition, placed, volumes_mm3, reach, min_mm3)
 
 
-SCORER = Scorer(score=score, summarise=summarise, read_saved=read_saved)
+def _read_saved(path: Path) -> RescanScores:
+    """A summary.json has one scan's figures, which are not yet fit for a gate."""
+    scores = read_saved(path)
+    total = (
+        summarise(scores.results, RescanScoring.pick(scores.scoring)) if scores.results else None
+    )
+    return scores.model_copy(update={"summary": total})
+
+
+SCORER = Scorer(score=score, summarise=summarise, read_saved=_read_saved)

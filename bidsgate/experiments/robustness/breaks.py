@@ -18,6 +18,8 @@ from bidsgate.results.structures import LARGE_MM3, SPECK_MM3, Structure, at_leas
 from bidsgate.stats.repeatability import repeatability_coefficient
 
 BREAKS_BELOW = 0.8  # of the clean mean Dice
+LEAST_DICE = 0.1  # marks that owe nothing to the truth reach less, and have nothing to lose
+OWN_TRUTH = "the uncorrupted output is itself the truth; make the cases with --reference"
 HOLDS = "the tool does not break at any severity that was tried"
 _SMALL_TOLERANCE = 4  # times that of a large structure
 
@@ -148,6 +150,8 @@ def _structure(
     }
     reason = "no case has an outline" if changes else "no case has a known true volume"
     undefined = {name: reason for name, value in figures.items() if value is None}
+    if results[0].score.truth == "consistency":
+        figures["clean_dice"], undefined["clean_dice"] = None, OWN_TRUTH
     return StructureRobustness(
         **dict(structure),
         **figures,
@@ -164,9 +168,8 @@ def _dice_of(case: CaseScore, key: str) -> float | None:
 
 
 def _dice_break(table: CaseTable, dice: Responses, nulls: Array, key: str | None) -> list[Break]:
-    least = BREAKS_BELOW * start_dice(dice, nulls)
-    # A Dice of 0 is broken even where the clean one is 0 too.
-    found = _first(table, dice.means, lambda mean: mean == 0 or mean < least)
+    least = max(BREAKS_BELOW * start_dice(dice, nulls), LEAST_DICE)
+    found = _first(table, dice.means, lambda mean: mean < least)
     return [Break(severity=s, cause="dice", structure=key, value=mean) for s, mean in found]
 
 

@@ -30,6 +30,7 @@ from bidsgate.stats.pooled import Figure
 _COUNTS = ("null_predictions", "failed_cases", "empty_truths")
 NO_TRUTH = "the corruption left nothing of the truth"
 NO_DISTANCE = "a label map's distances are measured against a --reference only"
+_NOTHING_TO_LOSE = f"Dice is under {breaks.LEAST_DICE} before any corruption"
 Scans = Sequence[int]
 
 
@@ -52,6 +53,10 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
         figures["undefined"]["volume_change_pct"] = why_null("volume", first)
     if untried:
         figures["holds_to"] = 0
+    if first.truth == "consistency":  # any output would meet a bound on these
+        reasons = dict.fromkeys(("dice", "hd95_mm", "hd95_without_nulls_mm"), breaks.OWN_TRUTH)
+        notes = {"undefined": clean.undefined | reasons, "intervals": {}}
+        clean = clean.model_copy(update=dict.fromkeys(reasons) | notes)
     return RobustnessEvidence(
         **figures,
         scans=len(results),
@@ -217,6 +222,11 @@ class _Corruption:
         for name in (n for n in figures if "_sd" in n and any_null and found[n] is not None):
             found[name], found["undefined"][name] = None, "null predictions distort the spread"
 
+        if breaks.start_dice(table.dice, nulls) < breaks.LEAST_DICE:
+            for name in (n for n in figures if "degradation" in n):
+                found[name], found["undefined"][name] = None, _NOTHING_TO_LOSE
+                found["intervals"].pop(name, None)
+
         broken = self.breaks[0] if self.breaks else None
         judged = [e.severity for e in levels if (e.dice, e.abs_volume_change_pct) != (None, None)]
         most = min(table.harshest, broken.severity - 1 if broken else table.harshest)
@@ -282,6 +292,9 @@ def _overall(corruptions: Sequence[_Corruption], clean: Level) -> dict[str, Any]
     judged = [c for c in corruptions if c.curve.breaks_at or c.curve.holds_to] or corruptions
     curves = [each.curve for each in judged]
     found = judged[0].fields(_main_figures(judged)) | counts
+    if curves[0].undefined.get(lost := "dice_degradation") == _NOTHING_TO_LOSE:
+        found[lost], found["undefined"][lost] = None, _NOTHING_TO_LOSE
+        found["intervals"].pop(lost, None)
     held = [each.holds_to for each in curves if each.breaks_at]
     found["breaks_at"] = min((each.breaks_at for each in curves if each.breaks_at), default=None)
     found["holds_to"] = min(

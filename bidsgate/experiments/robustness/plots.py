@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bidsgate.experiments.robustness.breaks import BREAKS_BELOW
+from bidsgate.experiments.robustness.breaks import BREAKS_BELOW, LEAST_DICE
 from bidsgate.experiments.robustness.degradation import scan_mean
 from bidsgate.experiments.robustness.options import CORRUPTIONS
 from bidsgate.experiments.robustness.records import (
@@ -86,6 +86,7 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
     severities = list(map(str, total.severities))
     curves = list(total.by_corruption.values())
     own = total.truth == "consistency"
+    clean = 1.0 if own else total.clean.dice
     yield Heatmap(
         "Mean Dice, by severity",
         names,
@@ -97,18 +98,18 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
     families: dict[str, list[Series]] = {}
     for name, curve in total.by_corruption.items():
         family = next((key for key, members in _FAMILIES.items() if name in members), _OTHERS)
-        line = [(each.severity, each.dice) for each in (total.clean, *curve.levels)]
+        line = [(0, clean), *((each.severity, each.dice) for each in curve.levels)]
         families.setdefault(family, []).append(Series(CORRUPTIONS[name], line))
     y = Axis(
         "mean Dice",
         0,
         1,
-        reference=BREAKS_BELOW * (total.clean.dice or 0),
+        reference=max(BREAKS_BELOW * (clean or 0), LEAST_DICE),
         reference_label="breaks below",
     )
     for family, series in families.items():
         yield Curves(f"Dice: {family.lower()}", series, _severity(total), y)
-    if total.clean.hd95_mm is not None:
+    if total.hd95_weighted_mean_mm is not None:
         yield Table(
             "Mean HD95 in mm, by severity",
             ["Corruption", *severities],

@@ -116,7 +116,9 @@ def _methods(scores: RobustnessScores) -> str:
         f"{_TRUTHS[total.truth]}. An empty or absent output counted as a total loss. Means over "
         "subjects were weighted by (2/3) to the power of the severity. The tool broke where "
     )
-    rules = ["a mean Dice fell under 80 % of its clean value"] * (total.tool_kind != "volumes")
+    rules = ["a mean Dice fell under 0.1 or 80 % of its clean value"] * (
+        total.tool_kind != "volumes"
+    )
     if total.tool_kind != "lesions":
         most = number(score.volume_tolerance_pct, "%")
         rules.append(f"a structure's volume changed by over {most} on average")
@@ -233,6 +235,21 @@ def _dice_check(name: str) -> Check:
     )
 
 
+def _volume_check(name: str) -> Check:
+    """A bias under one corruption hardly shows in Dice, or in the mean over all."""
+    return Check(
+        f"by_corruption.{name}.abs_volume_change_pct_weighted_mean",
+        f"Volume change: {CORRUPTIONS[name]}",
+        lambda score: scan_mean(score, "volume_change_pct", name),
+        "mean",
+        "lower",
+        unit="%",
+        collapse=Fall(20, 4),
+        large=Fall(5, 1),
+        fault=f"Changes its volumes more under {_in_words(name)}.",
+    )
+
+
 def _mismatch(*both: RobustnessScore) -> str | None:
     """A label that only a corruption brings out is a fault of the tool, and no mismatch."""
     clean = [
@@ -284,6 +301,7 @@ SECTION = Section(
             fault="Strays farther from the truth on corrupted scans.",
         ),
         *map(_dice_check, CORRUPTIONS),
+        *map(_volume_check, CORRUPTIONS),
     ],
     labels={
         "holds_to": "Highest severity withstood",

@@ -11,7 +11,7 @@ from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.structures import Output, StructureReader, change_pct, label_dice
 from bidsgate.engine.workers import failure
-from bidsgate.errors import BidsgateError
+from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.robustness import degradation
 from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.experiments.robustness.corruptions.spatial import Elastic
@@ -38,13 +38,21 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
     voxels = truths.clean.image.grid.size if truths.clean.image else 0
     conditions = [record.uncorrupted, *record.plans]
     done = list(prefetch(scorer.score, map(cases.__getitem__, conditions), voxels))
+    scored, failures = [case for case, _ in done], [each for _, each in done if each]
+    # Nothing is steadier than a constant, so it would meet every bound on a change.
+    if any(case.unmoved for case in scored) and len({c.predicted_mm3 for c in scored}) == 1:
+        error = DataError(
+            f"{truths.output.path}: is the same in every case, although the head moved; check that "
+            "the tool reads its input"
+        )
+        failures.append(failure(context.record, "robustness", "score", error))
     settings = context.record.settings
     dealt = settings["corruptions"] if settings.get("corrupted_cases") else ()
     return RobustnessScore(
         truth=truths.truth,
         grid=truths.modality,
-        cases=[case for case, _ in done],
-        failures=[each for _, each in done if each],
+        cases=scored,
+        failures=failures,
         strips=context.truth_record("robustness", "gallery", Gallery).pictures,
         tool_kind=truths.reader.kind,
         structures=dict(sorted(scorer.invented.items())) | truths.structures,
@@ -136,9 +144,11 @@ class _CaseScorer:
     ) -> Figures:
         """Changes from the tool's own uncorrupted volumes, or from the true ones if it has none."""
         moves = bool(plan and plan.moves)
-        if plan is None or (moves and not truth.image and condition not in self.record.in_view):
-            return {}  # without an outline, nothing tells what such a movement did to a volume
         clean, found = self.truths.output.volumes_mm3, output.volumes_mm3 if output else {}
+        # Without an outline, all that is known of such a movement is that it leaves some brain.
+        unknown = moves and not truth.image and condition not in self.record.in_view
+        if plan is None or (unknown and found):
+            return {}
         changes, sampling = {}, {}
         for key, true_mm3 in truth.volumes_mm3.items():
             before_mm3 = self.truths.clean.volumes_mm3[key]
