@@ -6,6 +6,7 @@ dropped. A change in any other makes a new release, whatever the tool then gives
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import re
@@ -26,6 +27,11 @@ _VARIABLE = re.compile(r"""(?:\$\{?|(?:environ|getenv)[.\w]*[(\[]["'])([A-Z][A-Z
 _PASSING = re.compile(
     r"SLURM|PBS|SGE|LSB|JOB|TASK|TMP|TEMP|PWD|HOST|CUDA|RANK|THREADS|DISPLAY|TERM|SHLVL|^PATH$"
     r"|^CI|GITHUB|TOKEN|KEY|PASS|SECRET"
+)
+# A folder's files that are chosen by case, as masks/{base}.nii.gz, which one case cannot check.
+_HOLE = r"\$?\{\w+\}|\$\w+"
+_BY_CASE = re.compile(
+    rf"(?<![\w.~$/+}}-])[./]*\w[\w./+-]*/[\w.+-]*(?:{_HOLE})(?:{_HOLE}|[\w./+-])*"
 )
 _MOST_FILES, _MOST_FOLDERS, _SCRIPT_BYTES = 3000, 300, 2**18
 _MOST_IN_A_FOLDER = 500
@@ -103,6 +109,10 @@ class Watch:
     def _led_to(self, text: str, beside: Path, shell: bool) -> Iterator[Path]:
         self._variables |= {name for name in _VARIABLE.findall(text) if not _PASSING.search(name)}
         text = re.sub(r"(?m)^\s*#.*", "", text)
+        for name in dict.fromkeys(re.sub(rf"({_HOLE})+", "*", n) for n in _BY_CASE.findall(text)):
+            for root in dict.fromkeys([] if name.endswith("*") else [Path.cwd(), beside]):
+                matches = (root / each for each in glob.iglob(name, root_dir=root))  # noqa: PTH207
+                yield from filter(os.path.isfile, islice(matches, _MOST_FILES))
         quoted = re.findall(r"""["']([^"'\n]{1,255})["']""", text)
         for word in dict.fromkeys([*quoted, *(re.findall(r"[\w.~$/+-]+", text) * shell)]):
             name = os.path.expanduser(os.path.expandvars(word.replace("\0", "")))  # noqa: PTH111

@@ -73,6 +73,8 @@ def test_subjects_that_ran_apart_are_not_pooled_across_a_change(three, rerun):
         ("true model", "model/fold_0/weights.pt"),
         ("true --weights=weights.bin", "weights.bin"),
         ("true limits.txt", "limits.txt"),
+        ("true masks/{base}.nii.gz", "masks/sub-02xclean.nii.gz"),
+        ("true sites/$site/level.txt", "sites/b/level.txt"),
         ("true $LEVEL", None),
     ],
 )
