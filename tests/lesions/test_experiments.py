@@ -185,3 +185,14 @@ def test_contrasts_reach_every_image_and_a_shortfall_is_noted(tmp_path):
 def test_options_that_contradict_each_other_are_refused(kind, options):
     with pytest.raises(UsageError, match=list(options)[-1].replace("_", "-")):
         kind(**options)
+
+
+def test_a_flood_of_false_lesions_is_a_regression(made, tmp_path):
+    def speckled(labels, _):
+        marked = labels > 0
+        marked[::8, ::8, 0] = True
+        return marked
+
+    tools = {"exact": lambda labels, _: labels > 0, "speckled": speckled}
+    cards = [gate(made, tmp_path / n, tool)[1].with_suffix(".json") for n, tool in tools.items()]
+    assert run("compare", *cards, "--fail-on-regression", "--out", tmp_path / "both.html") == 1

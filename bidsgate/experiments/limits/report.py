@@ -240,7 +240,7 @@ SECTION = Section(
             "induced_fp_components_per_scan",
             "Induced false positives per case",
             lambda score: score.induced_fp_components_per_scan,
-            "mean",
+            "rate",
             "lower",
             collapse=Fall(50, 4),
             large=Fall(10, 1),
