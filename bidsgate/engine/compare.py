@@ -59,7 +59,7 @@ def _challenge(
             for each in _new_failures(first.scores[name], other.scores[name])
         ],
         lacking=[name for name in first.scores if name not in shared]
-        + [f"{each.experiment}.{each.check.name}" for each in paired if each.is_lacking],
+        + [f"{each.experiment}.{each.check.name}" for each in paired if _lacks(each, first, other)],
         untested=[
             name
             for name in shared
@@ -71,6 +71,15 @@ def _challenge(
         untouched=_untouched(pairs),
         notes=notes,
     )
+
+
+def _lacks(figure: Paired, first: Findings, other: Findings) -> bool:
+    """Also if only all scans together leave it undefined, as when each gets the same output."""
+    had, has = (
+        getattr(tool.scores[figure.experiment].summary, figure.check.name, None) is not None
+        for tool in (first, other)
+    )
+    return figure.is_lacking or (had and not has and bool(figure.scans))
 
 
 def _untouched(pairs: dict[str, Pairs]) -> list[UntouchedScan]:

@@ -19,6 +19,9 @@ from bidsgate.storage.segmentations import read_segmentation
 from bidsgate.transforms import virtual
 from bidsgate.transforms.virtual import Host, LesionMap, VirtualPatient
 
+# Without a FLAIR, as much again lies outside the zone. Healthy heads give up to a third of this.
+_MOST_UNSEEN_MM3 = 10_000
+
 
 def other_inputs(settings: VirtualTruthSettings, _: ScanFiles) -> Mapping[str, Path]:
     """For `Maker.other_inputs`."""
@@ -41,7 +44,14 @@ def survey(source: Source) -> Host:
                 f"{path}: lies mostly outside the brain; give --lesion-mask this scan's own mask, "
                 "in its own space"
             )
-    return virtual.survey_host(source.scan, anatomy, mask)
+    host = virtual.survey_host(source.scan, anatomy, mask)
+    if mask is None and "FLAIR" not in host.scan.images and host.own.load_mm3 > _MOST_UNSEEN_MM3:
+        raise DataError(
+            f"{source.files.paths['T1w']}: seems to have {host.own.load_mm3 / 1000:.0f} ml of "
+            "lesions or more, which a T1w alone shows too poorly to set aside; give a FLAIR or "
+            "--lesion-mask, or choose --experiments lesions"
+        )
+    return host
 
 
 def load_mm3(host: Host, settings: VirtualTruthSettings) -> float:

@@ -56,10 +56,11 @@ def own_lesions(out, manifest, case, folder):
 
 
 def volume(before_mm3):
-    """A tool that measures the default loss of 5 % exactly."""
+    """A tool that measures the default loss of 5 %, a little differently in each subject."""
 
     def tool(out, manifest, case, folder):
-        measured = before_mm3 * (0.95 if case["condition"] == "atrophy" else 1)
+        factor = 0.95 + int(manifest["subject"][4:]) / 1e4
+        measured = before_mm3 * (factor if case["condition"] == "atrophy" else 1)
         (folder / f"{case['base']}_volume.txt").write_text(f"volume_mm3\n{measured}\n")
 
     return tool

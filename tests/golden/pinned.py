@@ -21,8 +21,8 @@ from tests.phantoms import LESION_MASK, write_dataset
 FOLDER = Path(__file__).parent
 FLAGS = {
     "limits": ["--limits-cases", "1", "--limits-lesions", "32"],
-    "rescan": ["--k", "2", "--reposition"],
-    "robustness": ["--severities", "3"],
+    "rescan": ["--k", "2", "--reposition", "--tool-kind", "lesions"],
+    "robustness": ["--severities", "3", "--tool-kind", "lesions"],
     "longitudinal": ["--times", "0", "1"],
 }
 

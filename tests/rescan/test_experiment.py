@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from bidsgate.engine.compare import compare_findings
+from bidsgate.engine.segcard import Findings
 from bidsgate.experiments.rescan.records import RescanTruth
 from bidsgate.experiments.rescan.repeatability import Marks
 from bidsgate.experiments.rescan.report import SECTION
@@ -195,5 +197,7 @@ def test_one_mask_for_everybody_meets_no_bound_and_each_ones_own_does(tmp_path):
         assert "ignores its input" in total.undefined["believable_volume_change_pct"]
         assert "ignores its input" in next(SECTION.weaknesses(constant)).text
         assert list(SECTION.body(constant))
+    tools = [Findings("tool", {"rescan": scores(masks)}) for masks in (own, [own[0]] * 2)]
+    assert "rescan.mean_dice" in compare_findings(tools).others[0].lacking
     brains = scores([each.brain for each in heads], tool_kind="lesions")
     assert ["no lesion" in each.reason for each in brains.failures] == [True, True]

@@ -66,7 +66,8 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     yield headline(total, "lesion_f1", "Virtual lesion F1", of)
     found = f"{total.found_lesions:,} of {counted(total.true_lesions, 'lesion')}"
     yield headline(total, "lesion_recall", "Lesions found", found, percent=True)
-    yield headline(total, "false_lesions_per_scan", "False lesions", "per scan")
+    of = "per scan; fragments of a true lesion count too"
+    yield headline(total, "false_lesions_per_scan", "False lesions", of)
 
 
 def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
