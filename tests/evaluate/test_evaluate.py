@@ -290,7 +290,7 @@ def test_a_label_map_is_scored_label_by_label(evaluate, tmp_path):
     pairs = (prediction, reference), (reference, reference * (depth < 9))
     total = evaluate(*pairs, tool_kind="labels", region_names=tmp_path / "lut.txt").summary
     dice = {total.title(name): r.measures["dice"].mean for name, r in total.regions.items()}
-    assert dice == approx({"Label 17": (10 / 11 + 1) / 2, "Right-Hippocampus": 8 / 9})
+    assert dice == approx({"Label 17": (10 / 11 + 1) / 2, "Right-Hippocampus": (8 / 9 + 0) / 2})
     assert "Right-Hippocampus" in (tmp_path / "out/evaluation.html").read_text()
     assert (
         "--pred-label" in evaluate((prediction, REFERENCE), tool_kind="labels").failures[0].reason

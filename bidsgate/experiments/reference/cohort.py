@@ -52,6 +52,7 @@ def summarise(
         m.key: MeasureInfo(title=m.title, better=m.better, note=m.note)
         for m in ((*protocol.measures, *protocol.counts) if protocol else ())
     } or {"dice": MeasureInfo(title="Dice", better="higher")}
+    scores = _with_false_labels(scores)
     dice = [score.mean_over_regions("dice") for score in scores]
     defined = [value for value in dice if value is not None]
     names = {f"class{label}": name for label, name in label_names.items()}
@@ -78,6 +79,21 @@ def summarise(
         measures=measures,
         regions=regions,
     )
+
+
+def _with_false_labels(scores: Sequence[ReferenceScore]) -> list[ReferenceScore]:
+    """A label that other references have is false where only the prediction has it."""
+    known = {key: region for score in scores for key, region in score.regions.items()}
+
+    def completed(score: ReferenceScore) -> ReferenceScore:
+        false = {
+            key: RegionScore(values={**dict.fromkeys(known[key].values), "dice": 0})
+            for label in score.unmatched_labels
+            if (key := f"class{label}") in known
+        }
+        return score.model_copy(update={"regions": score.regions | false}) if false else score
+
+    return list(map(completed, scores))
 
 
 def _summary(

@@ -46,6 +46,8 @@ class ReferenceScore(Record):
 
     status: Status = "scored"
     regions: dict[str, RegionScore]
+    unmatched_labels: list[int] = []
+    """Of a label map, those that only the prediction has."""
     reference_sha256: str | None = None
     """At the group level; `evaluate` lists its inputs beside the score."""
     failures: list[Failure] = []

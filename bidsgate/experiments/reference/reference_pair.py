@@ -36,12 +36,14 @@ class ReferencePair:
     grid: Grid
     regions: Mapping[str, Region]
     problem: BidsgateError | None
+    unmatched_labels: list[int]
 
     @classmethod
     def of(
         cls, reference: Segmentation, predict: Callable[[], Segmentation], protocol: Protocol
     ) -> ReferencePair:
         """`predict` reads the prediction, and vouches that it is in the reference's world."""
+        by_label, unmatched = protocol is STRUCTURES and not reference.chosen, []
         if protocol is STRUCTURES:
             protocol, true = protocol.by_class(_structures(reference)), reference.whole.canonical()
         else:
@@ -55,10 +57,11 @@ class ReferencePair:
             predicted = (found.whole if protocol.regions else found.mask).data
             if protocol.regions:
                 check_labels(protocol, found.present, str(found.path), prescribed=True)
+            unmatched = sorted({*found.present} - {*reference.present}) if by_label else []
         except BidsgateError as error:
             predicted, problem = np.zeros_like(true.data), error
         regions = score_protocol(predicted, true.data, true.grid.spacing_mm, protocol)
-        return cls(protocol, true.grid, regions, problem)
+        return cls(protocol, true.grid, regions, problem, unmatched)
 
     def score(self, name: Name) -> ReferenceScore:
         status: Status = "missing" if isinstance(self.problem, MissingInputError) else "refused"
@@ -67,6 +70,7 @@ class ReferencePair:
         return ReferenceScore(
             status=status if self.problem else "scored",
             regions={key: region_score(r, self.protocol, why) for key, r in self.regions.items()},
+            unmatched_labels=self.unmatched_labels,
             failures=failures,
         )
 
