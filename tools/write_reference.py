@@ -4,6 +4,7 @@ docs/schemas and boutiques/*.json.
 Run `python tools/write_reference.py` after changing an option, a record, a term or a docstring.
 """
 
+# ruff: noqa: E402
 import argparse
 import inspect
 import json
@@ -13,6 +14,11 @@ import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
+
+import pydantic
+
+# For the schemas' descriptions, before any record is defined. It would slow every command's start.
+pydantic.BaseModel.model_config["use_attribute_docstrings"] = __name__ == "__main__"
 
 from bidsgate import api, errors, metrics, results
 from bidsgate.api.commands import COMMANDS, LEVELS

@@ -14,9 +14,7 @@ _PLAN_TOLERANCE = 0.05
 class Record(BaseModel):
     """Frozen, and never NaN or infinite. Unknown keys are ignored, since keys may be added."""
 
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Document(Record):
