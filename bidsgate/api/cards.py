@@ -34,7 +34,7 @@ from bidsgate.storage.tables import write_table
 
 _FILES = {
     "cases": "a row for each case",
-    "lesions": "a row for each lesion",
+    "lesions": "a row for each lesion, or whatever else was added",
     "json": "every figure, with no picture; keep it for bidsgate compare",
 }
 

@@ -180,7 +180,11 @@ class Releases:
                     launch = result.launch
                     new = None if result.error else read_content(result.outputs, launch.sizes)
                     if new and (old.equals(new) or (first and old.is_near(first, new, _NOISE))):
-                        alike = "an output as near as two of its runs are" if first else "the same"
+                        alike = (
+                            "an output as near as two of its runs are"
+                            if first
+                            else "the same output"
+                        )
                         self.grounds = f"it was run again on {base}, and gave {alike}"
                         files.note_repeat()
                         self._watch.edited()

@@ -230,9 +230,9 @@ def _before_and_after(source: Source, scan: Scan, injected: Injected, condition:
             Panel(scan.primary, label, outline, at_mm=lesion.centre_mm),
             Panel(injected.scan.primary, lesion.location or "", at_mm=lesion.centre_mm),
         ]
-    which = "Each lesion" if len(shown) == len(injected.lesions) else f"{len(shown)} lesions"
+    which = f"{len(shown)} of the {len(injected.lesions)} lesions"
     caption = (
-        f"{which} of “{condition}” on the {scan.primary_modality}: before, with the label "
-        "outlined, and after."
+        f"{which} in the case “{condition}”, on the {scan.primary_modality}: before, with the "
+        "label outlined, and after."
     )
     return strip(panels, source.anatomy.brain, width_mm=40, columns=4, caption=caption)

@@ -15,10 +15,12 @@ from bidsgate.results.card import Challenger, Comparison, Contrast, Status
 
 HOW = (
     "A difference is the later tool's figure less the first's, on what both scored. A figure is "
-    "worse if it collapses on a scan, if its mean falls by a large amount, or if it falls beyond "
-    "chance, which is when its interval leaves out zero. With one later tool, the main figure has "
-    "a 95 % interval. The others are wider, to allow for their number († over lesions, for these "
-    "scans only). Inconclusive does not mean equal: the interval says how large a change may be."
+    "worse on any of three grounds. It collapses: one scan loses much of its value. Or its mean "
+    "falls by a large amount, which for a share of lesions takes more than a few. Or it falls "
+    "beyond chance: its interval leaves out zero. The first two need no interval. With one later "
+    "tool, the main figure's is a 95 % interval. The others are wider, to allow for their number "
+    "(† over lesions, for these scans only). Inconclusive does not mean equal: the interval says "
+    "how large a change may be."
 )
 _FINDINGS = {
     "worse": "WORSE",
@@ -95,7 +97,7 @@ def _moved(each: Contrast) -> str:
     title = experiment(each.experiment).section.title
     before, after = _amount(each, each.first), _amount(each, each.second)
     way = f"stays at {after}" if before == after else f"goes from {before} to {after}"
-    return f"{label(each)} ({title}) {way}"
+    return f"{label(each)}{f' ({title})' * (title.lower() not in each.label.lower())} {way}"
 
 
 def _worse(each: Contrast) -> str:
@@ -132,14 +134,15 @@ def _cells(each: Contrast) -> list[str]:
         _amount(each, each.first),
         _amount(each, each.second),
         _amount(each, each.difference, signed=True).replace("%", "points"),
-        interval.replace("%", "points") or "n/a",
-        f"{each.pairs:,} in {counted(each.subjects, 'subject')}",
+        interval.replace("%", "points") or ("not needed" if each.grounds else "n/a"),
+        f"{counted(each.pairs, 'lesion' if share else 'value')} "
+        f"in {counted(each.subjects, 'subject')}",
     ]
 
 
 def tables(first: str, other: Challenger) -> Iterator[tuple[Table, list[Contrast]]]:
     """For each experiment."""
-    columns = ["Figure", "Finding", first, other.segmenter, "Difference", "Interval", "Pairs"]
+    columns = ["Figure", "Finding", first, other.segmenter, "Difference", "Interval", "From"]
     for name, group in groupby(other.contrasts, lambda each: each.experiment):
         own = list(group)
         yield Table(experiment(name).section.title, columns, [*map(_cells, own)]), own
@@ -152,7 +155,7 @@ def untouched(first: str, other: Challenger) -> list[str]:
     ml = [number(fmean(each.volumes_mm3[i] for each in scans) / 1000, "ml") for i in (0, 1)]
     lesions = [number(fmean(each.lesions[i] for each in scans)) for i in (0, 1)]
     text = (
-        f"On an untouched scan, {first} marks {ml[0]} in {lesions[0]} lesions on average, and "
+        f"On an untouched scan, {first} marks {ml[0]} in {lesions[0]} pieces on average, and "
         f"{other.segmenter} marks {ml[1]} in {lesions[1]}."
     )
     if dice := [each.dice for each in scans if each.dice is not None]:

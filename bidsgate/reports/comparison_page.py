@@ -9,7 +9,7 @@ from bidsgate.engine.registry import evidence_key, experiment
 from bidsgate.reports import comparison as words
 from bidsgate.reports.blocks import Axis, Block, Bullets, Cell, Dots, Pictures, Row, Table, Text
 from bidsgate.reports.glossary import glossary
-from bidsgate.reports.lesion_pictures import LEGEND, pictured
+from bidsgate.reports.lesion_pictures import LEGEND, outcome, pictured
 from bidsgate.reports.numbers import counted, listed
 from bidsgate.reports.pages import Part, render_page
 from bidsgate.reports.render import Sheet
@@ -97,7 +97,7 @@ def _untouched(first: str, other: Challenger) -> Iterator[Block]:
             for each in sorted(other.untouched, key=lambda e: 1 if e.dice is None else e.dice)
         ],
         "These marks may be the subjects' own lesions, so a difference is not judged. Dice is "
-        "estimated from sums that the cards keep, to about 6 % of its distance from 1.",
+        "approximate, since the cards keep no masks.",
         by_scan=True,
     )
 
@@ -117,8 +117,8 @@ def _changed_lesions(
         rows: list[list[Cell]] = []
         for each in sorted(changed, key=lambda each: -each.nominal_volume_mm3):
             lesion = list(outcomes(by_scan[each.scan]))[each.position]
-            pictures.append(pictured(each.scan, lesion, lesion.outcome))
-            rows.append([each.scan, each.index, each.nominal_volume_mm3, lesion.outcome])
+            pictures.append(pictured(each.scan, lesion))
+            rows.append([each.scan, each.index, each.nominal_volume_mm3, outcome(lesion)])
         title = f"{counted(len(changed), 'lesion')} that {found} recovers and {missed} does not"
         caption = f"The prediction shown is that of {missed}."
         yield Pictures(title, list(filter(None, pictures)), caption, LEGEND, _PICTURES)

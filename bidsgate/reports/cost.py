@@ -23,7 +23,7 @@ def launch_notes(launches: Sequence[Launch]) -> list[str]:
     reused = Counter(each.reused for each in launches if each.reused)
     notes = [
         f"{count:,} of the tool's {len(launches):,} outputs were reused from an earlier run. "
-        f"It was taken for the same tool because {grounds}."
+        f"The tool seemed unchanged: {grounds}."
         for grounds, count in reused.most_common(3)
     ]
     if rest := reused.total() - sum(count for _, count in reused.most_common(3)):

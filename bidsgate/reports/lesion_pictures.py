@@ -11,7 +11,7 @@ LEGEND = (
     (PINK, "its prediction on the clean twin"),
 )
 TERMS = {
-    "detected": "An injected lesion is detected if the tool marks any voxel of it.",
+    "detected": "An injected lesion is detected, or touched, if the tool marks any voxel of it.",
     "recovered": "An injected lesion is recovered if the tool outlines it: the tool marks over a "
     "tenth of it, not as part of a far larger mark, and does not mark its site on the clean twin.",
     "induced": "An induced false positive is a mark away from the injected lesions that the tool "
@@ -21,8 +21,12 @@ TERMS = {
 }
 
 
-def pictured(scan: str, lesion: LesionOutcome, verdict: str) -> Picture | None:
+def outcome(lesion: LesionOutcome) -> str:
+    return "not marked" if lesion.outcome == "untouched" else lesion.outcome
+
+
+def pictured(scan: str, lesion: LesionOutcome) -> Picture | None:
     """A lesion's picture, captioned with what and where it is."""
-    facts = [number(lesion.nominal_volume_mm3, "mm³"), lesion.location, verdict]
+    facts = [number(lesion.nominal_volume_mm3, "mm³"), lesion.location, outcome(lesion)]
     caption = f"{scan}, lesion {lesion.id}: {', '.join(filter(None, facts))}"
     return lesion.picture and lesion.picture.model_copy(update={"caption": caption})

@@ -129,7 +129,10 @@ def _preparation(record: CaseManifest, gallery: Gallery | None) -> Iterator[Bloc
     if gallery:
         yield Pictures("", gallery.pictures, limit=len(gallery.pictures))
     offsets = [
-        [f"Offset of the {name}", f"{number(each.shift_mm, 'mm')}, {number(each.rotation_deg)}°"]
+        [
+            f"The head's movement in the {name}",
+            f"{number(each.shift_mm, 'mm')}, {number(each.rotation_deg)}°",
+        ]
         for name, each in record.offsets.items()
     ]
     rows = [

@@ -24,11 +24,14 @@ def _headlines(scores: ActivationScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
     runs = counted(total.scans, "run")
-    yield headline(total, "recovery", "Activation recovered", f"in the cores, {runs}", percent=True)
+    of = f"of the added amplitude, at the blobs' centres; {runs}"
+    yield headline(total, "recovery", "Activation recovered", of, percent=True)
     spread = f"SD {number(total.lag_sd_s, 's')} between slices"
     yield headline(total, "lag_s", "Lag", spread, unit="s")
-    found = f"{total.detected_blobs} of {total.blobs} blobs detected"
-    yield headline(total, "amplitude_50_pct", "Half detected at", found, unit="%")
+    found = f"of the signal; {total.detected_blobs} of {total.blobs} blobs, faint ones included"
+    yield headline(
+        total, "amplitude_50_pct", "Amplitude detected half of the time", found, unit="%"
+    )
     nominal = f"nominally {percent(NOMINAL_RATE)}"
     yield headline(total, "false_positive_rate", "False positives", nominal, percent=True)
 
@@ -97,7 +100,7 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
         if result.score.picture
     ]:
         yield Pictures(
-            "The effect less the twin's, lowest recovery first",
+            "The estimated response minus the twin's, lowest recovery first",
             pictures,
             "Each outline should hold a bright spot, as bright as its amplitude. A spot without an "
             "outline is misplaced, or is a timing probe that shows a lag.",
@@ -127,7 +130,7 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
             "False positives in the twin",
             {"z above 3.09": "false_positive_rate"},
             Axis(low=0, high=0.01, percent=True, reference=NOMINAL_RATE, reference_label="nominal"),
-            "Maps hold one design, so their interval is wide.",
+            "A pipeline's own maps test only one made-up task, so their interval is wide.",
         ),
     ]
     for title, figures, axis, caption in plots:
@@ -153,14 +156,14 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
         "By run",
         [
             "Run",
-            "Scored",
+            "Output",
             "Space",
             "Motion, mm",
             "Recovery",
             "Lag, s",
-            "SD, s",
+            "Its SD, s",
             "TR error, %",
-            "z SD",
+            "SD of the twin's z",
         ],
         [
             [

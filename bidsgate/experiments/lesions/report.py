@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bidsgate.experiments.lesions.checks import CHECKS, SIZES
 from bidsgate.experiments.lesions.records import LesionScores
 from bidsgate.reports.blocks import Axis, Block, Dots, Heatmap, Pictures, Row, Table, Text
 from bidsgate.reports.lesion_pictures import LEGEND, TERMS, pictured
 from bidsgate.reports.numbers import counted, listed, number, percent
 from bidsgate.reports.section import (
-    NEVER,
-    Check,
-    Fall,
     Headline,
     Section,
     Weakness,
@@ -21,19 +19,14 @@ from bidsgate.reports.section import (
     scalars,
 )
 from bidsgate.results.base import ScanResult
-from bidsgate.results.lesions import LesionOutcome, LesionScore, Tally
+from bidsgate.results.lesions import LesionScore, Tally
 
 _STANDS_OUT = 0.05
+_FEW_MISSES = 5  # under which the worst groups all hold the same lesions
 _HEAVY_LOAD_ML = 70
 _ONE_TWIN = (
     "only one was scored with its prediction on the clean twin; score both with it, or neither"
 )
-_FALSE_LESIONS: dict[str, Any] = {
-    "collapse": Fall(50, 4),
-    "large": Fall(10, 1),
-    "fault": "Marks more false lesions.",
-}
-_SIZES = {"0-100mm3": "under 100 mm³", "100-500mm3": "100 to 500 mm³", "500-infmm3": "over 500 mm³"}
 _OUTCOMES = {
     "recovered": "Recovered",
     "untouched": "Not marked at all",
@@ -54,10 +47,10 @@ def _headlines(scores: LesionScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
     scans = counted(total.scans, "scan")
-    of = f"{total.recovered:,} of {counted(total.injected, 'lesion')}; {total.detected:,} detected"
+    of = f"{total.recovered:,} of {counted(total.injected, 'lesion')}; {total.detected:,} touched"
     yield headline(total, "recovered_fraction", "Injected lesions recovered", of, percent=True)
     if total.untouched_lesions_per_scan is not None:
-        of = f"in {number(total.untouched_lesions_per_scan)} lesions; mean of {scans}"
+        of = f"in {number(total.untouched_lesions_per_scan)} pieces; mean of {scans}"
         name = "untouched_volume_mm3_per_scan"
         yield headline(total, name, "Marked on untouched scans", of, unit="mm³")
     if total.twin:
@@ -83,6 +76,8 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
             lesions = f"{count:,} of {counted(total.injected, 'lesion')}"
             yield Weakness(text.format(lesions), count / total.injected)
     low = list(_low_recovery(scores)) if total.recovered else []
+    if total.injected - total.recovered < _FEW_MISSES:
+        low = sorted(low, key=lambda each: -each.severity)[:1]
     found = f"{total.recovered:,} of {counted(total.injected, 'injected lesion')}"
     yield from low or [Weakness(f"Recovers {found}.", 1 - total.recovered / total.injected)]
     false = total.induced_fp_components_per_scan if total.twin else total.fp_components_per_scan
@@ -122,7 +117,7 @@ def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
         ]
         if groups:
             share, key, worst = min(groups)
-            lesions = phrase.format(_SIZES.get(key, key) if grouping == "by_size" else key)
+            lesions = phrase.format(SIZES.get(key, key) if grouping == "by_size" else key)
             yield Weakness(f"Recovers {worst.recovered:,} of {worst.n:,} {lesions}.", 1 - share)
     lowest = _worst_first(scores)[0]
     if (share := _share(lowest.score)) < usual:
@@ -186,7 +181,7 @@ def _groups(scores: LesionScores, grouping: str) -> Dots:
     for key, tally in getattr(scores.summary, grouping).items():
         tallies = ((r.scan, getattr(r.score, grouping).get(key)) for r in scores.results)
         points = [(scan, each.recovered_fraction) for scan, each in tallies if each]
-        name = _SIZES.get(key, key) if grouping == "by_size" else label.format(key)
+        name = SIZES.get(key, key) if grouping == "by_size" else label.format(key)
         rows.append(_tally_row(name, tally, points))
     caption = (
         "" if grouping == "by_size" else "These groups can differ in the sizes that they hold."
@@ -239,9 +234,9 @@ def _body(scores: LesionScores) -> Iterator[Block]:
         yield Heatmap(
             "Recovered, by location within size",
             list(total.by_location_and_size),
-            list(_SIZES.values()),
+            list(SIZES.values()),
             [
-                [_cell(row.get(size)) for size in _SIZES]
+                [_cell(row.get(size)) for size in SIZES]
                 for row in total.by_location_and_size.values()
             ],
             caption="Large lesions fit in few places, so compare locations down a column.",
@@ -283,7 +278,7 @@ def _body(scores: LesionScores) -> Iterator[Block]:
     missed.sort(key=lambda item: -item[1].nominal_volume_mm3)
     yield Pictures(
         f"Missed lesions ({len(missed):,}), largest first",
-        [picture for scan, each in missed if (picture := pictured(scan, each, _why(each)))],
+        [picture for scan, each in missed if (picture := pictured(scan, each))],
         "Check that each lesion is plain to see in the altered image, and lies in white matter.",
         LEGEND if total.twin else LEGEND[:2],
     )
@@ -294,7 +289,7 @@ def _body(scores: LesionScores) -> Iterator[Block]:
         "Dice": "dice",
         "Volume ratio": "volume_ratio",
         "False positives": "false_positive_components",
-        "False mm³": "false_positive_volume_mm3",
+        "Marked elsewhere, mm³": "false_positive_volume_mm3",
     } | ({"Induced": "induced_fp_components"} if total.twin else {})
     yield Table(
         "Every scan, worst first",
@@ -302,10 +297,6 @@ def _body(scores: LesionScores) -> Iterator[Block]:
         [[r.scan, *(getattr(r.score, field) for field in columns.values())] for r in results],
         by_scan=True,
     )
-
-
-def _why(lesion: LesionOutcome) -> str:
-    return "not marked" if lesion.outcome == "untouched" else lesion.outcome
 
 
 def _cell(tally: Tally | None) -> tuple[float | None, str] | None:
@@ -328,12 +319,6 @@ def _lesion_rows(score: LesionScore) -> Iterator[Mapping[str, Any]]:
         yield row
 
 
-def _recovered(size: str | None = None) -> Any:
-    return lambda score: {
-        lesion.id: lesion.recovered for lesion in score.per_lesion if size in (None, lesion.bin)
-    }
-
-
 SECTION = Section(
     title="Injected lesions",
     question="Which lesions of known size and place does the tool find?",
@@ -344,73 +329,12 @@ SECTION = Section(
     body=_body,
     case_rows=_case_rows,
     lesion_rows=_lesion_rows,
-    checks=[
-        Check(
-            "recovered_fraction",
-            "Injected lesions recovered",
-            _recovered(),
-            "proportion",
-            "higher",
-            primary=True,
-            fault="Recovers fewer injected lesions.",
-        ),
-        *(
-            Check(
-                f"by_size.{size}.recovered_fraction",
-                f"Recovered, {label}",
-                _recovered(size),
-                "proportion",
-                "higher",
-                collapse=NEVER,  # a scan has only a few lesions of one size
-                large=Fall(0.5),
-                fault=f"Recovers fewer lesions of {label}.",
-            )
-            for size, label in _SIZES.items()
-        ),
-        Check(
-            "dice_injected_mean",
-            "Dice of injected lesions",
-            lambda score: score.dice,
-            "mean",
-            "higher",
-            fault="Outlines injected lesions less well.",
-        ),
-        Check(
-            "induced_fp_components_per_scan",
-            "Induced false positives per scan",
-            lambda score: score.induced_fp_components,
-            "rate",
-            "lower",
-            **_FALSE_LESIONS,
-        ),
-        Check(
-            "fp_components_per_scan",
-            "False positives per scan",
-            # With a twin, the rest may be real lesions, and finding more of those is no fault.
-            lambda score: None if score.twin else score.false_positive_components,
-            "rate",
-            "lower",
-            **_FALSE_LESIONS,
-        ),
-        Check(
-            "fp_volume_mm3_per_scan",
-            "Volume marked away from the injected lesions",
-            lambda score: score.false_positive_volume_mm3,
-            "mean",
-            "lower",
-            "mm³",
-            # Only a rise that the scans' own lesions could hardly explain.
-            exact=True,
-            large=Fall(20_000, 1),
-            collapse=Fall(100_000, 3),
-            fault="Marks far more where nothing was injected.",
-        ),
-    ],
+    checks=CHECKS,
     outcomes=lambda score: score.per_lesion,
     untouched=lambda score: score.untouched,
     mismatch=lambda first, other: None if first.twin == other.twin else _ONE_TWIN,
-    caveat="These figures measure sensitivity only. Whatever the tool also marks on the clean twin "
-    "is left out, so a tool that marks far too much can score well.",
+    caveat="Recovery and Dice measure sensitivity only. Whatever the tool also marks on the "
+    "clean twin is left out, so a tool that marks far too much can score well.",
     labels={
         "sensitivity": "Injected lesions detected",
         "volume_ratio_mean": "Predicted over injected volume",

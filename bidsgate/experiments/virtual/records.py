@@ -55,6 +55,8 @@ class FoundLesion(VirtualLesion):
 
     size: str
     found: bool
+    picture: Picture | None = None
+    """Only for the largest that were missed."""
 
 
 class FalseMark(Record):

@@ -10,7 +10,7 @@ from typing import Any
 from bidsgate.experiments.virtual.records import TISSUES, VirtualScore, VirtualScores
 from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE
 from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Series, Table, Text
-from bidsgate.reports.numbers import counted, listed, number, percent
+from bidsgate.reports.numbers import counted, number, percent
 from bidsgate.reports.section import (
     NEVER,
     Check,
@@ -24,8 +24,9 @@ from bidsgate.reports.section import (
 
 # The errors are those of benchmarks/accuracy/virtual.py.
 _CAVEAT = (
-    "Estimates of the cohort's mean against an expert, not of any single scan. On two patients "
-    "with expert masks, 24 tools' Dice was off by 0.03 on average, and their lesion F1 by 0.04."
+    "These estimate the cohort's mean score against expert masks, and no single scan's. When "
+    "bidsgate was checked with 24 tools on two patients, they were off by 0.03 in Dice and 0.04 "
+    "in lesion F1, on average."
 )
 _SIZES = {
     "0-100mm3": "up to 100 mm³",
@@ -40,10 +41,10 @@ _WHERE = {
     "white_matter": "in white matter",
 }
 _LOADS = {
-    "estimated": "estimated from the scan's own lesions",
-    "lesion mask": "taken from --lesion-mask",
-    "floor": "set to the least that is used, for want of own lesions",
-    "stated": "stated with --lesion-load",
+    "estimated": "a load that was estimated from the image",
+    "lesion mask": "the load of --lesion-mask",
+    "floor": "hardly any lesions, and got the least load",
+    "stated": "that of --lesion-load",
 }
 _LEGEND = ((BLUE, "the truth"), (ORANGE, "the tool's prediction"), (GREEN, "the unjudged zone"))
 _FEWEST = 5  # lesions, for a group to be named as a weakness
@@ -66,7 +67,7 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     yield headline(total, "lesion_f1", "Virtual lesion F1", of)
     found = f"{total.found_lesions:,} of {counted(total.true_lesions, 'lesion')}"
     yield headline(total, "lesion_recall", "Lesions found", found, percent=True)
-    of = "per scan; fragments of a true lesion count too"
+    of = "per scan; includes marks on a true lesion that leave most of it unmarked"
     yield headline(total, "false_lesions_per_scan", "False lesions", of)
 
 
@@ -86,12 +87,15 @@ def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
             f"{percent(most.mm3_per_scan / 1000 / false_ml)} of it {_WHERE[tissue]}.",
             share,
         )
-    groups = [(f"virtual lesions of {_SIZES[size]}", each) for size, each in total.by_size.items()]
-    groups += [(f"{name} virtual lesions", each) for name, each in total.by_location.items()]
-    if weak := [(each.found / each.n, name, each) for name, each in groups if each.n >= _FEWEST]:
-        recall, name, group = min(weak, key=lambda item: item[0])
-        if recall < 0.8:
-            yield Weakness(f"Finds {group.found:,} of {group.n:,} {name}.", 0.8 * (1 - recall))
+    for groups in (
+        {f"virtual lesions of {_SIZES[size]}": each for size, each in total.by_size.items()},
+        {f"{name} virtual lesions": each for name, each in total.by_location.items()},
+    ):
+        recalls = {name: each.found / each.n for name, each in groups.items() if each.n >= _FEWEST}
+        name = min(recalls, key=recalls.__getitem__, default="")
+        if name and recalls[name] < 0.8:
+            found = f"{groups[name].found:,} of {groups[name].n:,}"
+            yield Weakness(f"Finds {found} {name}.", 0.8 * (1 - recalls[name]))
 
 
 def _methods(scores: VirtualScores) -> str:
@@ -100,11 +104,12 @@ def _methods(scores: VirtualScores) -> str:
     library = (
         "the user's own library"
         if scores.settings.get("lesion_library")
-        else "27 patients with multiple sclerosis (Lesjak et al., doi:10.1007/s12021-017-9348-7)"
+        else "those of 27 patients with multiple sclerosis "
+        "(Lesjak et al., doi:10.1007/s12021-017-9348-7)"
     )
     zone = "given masks" if scores.settings.get("lesion_mask") else "an estimate"
     return (
-        f"Lesion maps of {library} were carried through the ICBM152 template onto "
+        f"Lesion maps, chosen from {library}, were carried through the ICBM152 template onto "
         f"{counted(total.scans, 'scan')}, which gave {counted(total.cases, 'virtual patient')} "
         f"with {_loads(scores)} of lesions (seed {scores.settings.get('seed', 0)}). Predictions "
         "were scored over the whole image, but for an unjudged zone around the scans' own lesions "
@@ -129,9 +134,9 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
     total = scores.summary
     assert total
     sources = Counter(result.score.load_source for result in scores.results)
-    origins = (f"{_LOADS[name]} ({counted(count, 'scan')})" for name, count in sources.items())
+    origins = (f"{counted(n, 'scan')} had {_LOADS[name]}" for name, n in sources.items())
     yield Text(
-        f"These figures hold for a lesion load of {_loads(scores)}. It was {listed(origins)}. "
+        f"These figures hold for a lesion load of {_loads(scores)}: {'; '.join(origins)}. "
         "The best tool for a light load is often not the best for a heavy one. The unjudged zone "
         f"holds {number(total.unjudged_ml, 'ml')} a scan on average; every other mark outside the "
         "truth is false."
@@ -212,8 +217,21 @@ def _pictures(results: Sequence[Any]) -> Iterator[Block]:
         for scan, case in cases
         if case.picture
     ]:
-        caption = "The zone should hold the scan's own lesions, and little else."
+        caption = "Green should enclose the scan's own lesions, and little else."
         yield Pictures("Virtual patients, lowest Dice first", whole, caption, _LEGEND, limit=4)
+    missed = [(scan, each) for scan, case in cases for each in case.per_lesion if each.picture]
+    yield Pictures(
+        "The largest missed lesions",
+        [
+            each.picture.model_copy(
+                update={"caption": f"{scan}: {number(each.volume_mm3, 'mm³')}, {each.location}"}
+            )
+            for scan, each in sorted(missed, key=lambda item: -item[1].volume_mm3)
+        ],
+        "Check that each is plain to see. A lesion is also missed if a far larger mark swamps it.",
+        _LEGEND,
+        limit=6,
+    )
     marks = [(scan, mark) for scan, case in cases for mark in case.largest_false_marks]
     # The largest of each tissue first, then the second largest of each.
     ranks: Counter[str] = Counter()
@@ -246,7 +264,8 @@ def _lesion_rows(score: VirtualScore) -> Iterator[Mapping[str, Any]]:
     for case in score.per_case:
         for lesion in case.per_lesion:
             centre = dict(zip(("x_mm", "y_mm", "z_mm"), lesion.centre_mm, strict=True))
-            yield {"condition": case.condition} | scalars(lesion) | centre
+            row = {name: value for name, value in scalars(lesion).items() if name != "picture"}
+            yield {"condition": case.condition} | row | centre
 
 
 def _found(size: str) -> Callable[[VirtualScore], Mapping[Hashable, float | None]]:

@@ -40,6 +40,8 @@ _WHY = {
 }
 # Pictures hide the face, so a mark with no brain this near would be a black square.
 _AROUND_MM = 7 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+_VISIBLE_MM3 = 5
+_PICTURED_MISSES = 2
 _GRAZED = 0.02  # of the truth, which may lie beyond the grid that is scored on
 _MEANS = (
     *("dice", "volume_ratio", "load_ml", "unjudged_ml", "false_lesions", "false_volume_mm3"),
@@ -92,6 +94,8 @@ def _score_case(
     tissue = resample_like(tissues, mask.grid).data.T[false.data.T]
     by_tissue = np.bincount(tissue, minlength=len(TISSUES)) * voxel_mm3
     marks, picture = _largest_false_marks(false, tissue), None
+    missed = [each for each, outcome in zip(kept, outcomes, strict=True) if outcome != "tp"]
+    close_ups = {}
     if pictures:
         image, brain = context.image(case), tissues.with_data(tissues.data > 0)
         outlines = [Outline(truth, BLUE), Outline(zone, GREEN), Outline(mask, ORANGE)]
@@ -99,10 +103,12 @@ def _score_case(
         panels = [Panel(image), Panel(image, outlines=outlines)]
         marks = [
             mark.model_copy(update={"picture": close_up(panels, brain, mark.centre_mm)})
-            if brain.at(_AROUND_MM + mark.centre_mm).any()
+            if mark.volume_mm3 >= _VISIBLE_MM3 and brain.at(_AROUND_MM + mark.centre_mm).any()
             else mark
             for mark in marks
         ]
+        for each in sorted(missed, key=lambda each: -each.volume_mm3)[:_PICTURED_MISSES]:
+            close_ups[each.index] = close_up(panels, brain, each.centre_mm)
     return CaseScore(
         **lesionwise,
         undefined={name: why for name, why in _WHY.items() if lesionwise[name] is None},
@@ -122,6 +128,7 @@ def _score_case(
                 **dict(lesion),
                 size=next(name for name, most in SIZES.items() if lesion.volume_mm3 <= most),
                 found=outcome == "tp",
+                picture=close_ups.get(lesion.index),
             )
             for lesion, outcome in zip(kept, outcomes, strict=True)
         ],
