@@ -21,11 +21,11 @@ BASELINE = "bidsgate-baseline --flair {flair} --t1 {t1} --out {out}"
 DEEPBET = (
     "import sys, deepbet; deepbet.run_bet(sys.argv[1:2], mask_paths=sys.argv[2:], no_gpu=True)"
 )
-
-
+EXTRACT = shlex.join([str(peer("torch")), "-c", DEEPBET])
+CLASSIFY = shlex.join(map(str, [peer("ants"), ROOT / "benchmarks/atropos_tool.py"]))
 TOOLS = {
-    "deepbet": [peer("torch"), "-c", DEEPBET],
-    "atropos": [peer("ants"), ROOT / "benchmarks/atropos_tool.py"],
+    "deepbet": f"{EXTRACT} {{t1}} {{out}}",
+    "atropos": f"{EXTRACT} {{t1}} {{out}} && {CLASSIFY} {{t1}} {{out}} {{out}}",
 }
 
 
@@ -36,8 +36,7 @@ def baseline(out, dataset, **options):
 
 def structures(out, pipeline, command, **options):
     """Three experiments, with each volume change checked against a count of the tool's outputs."""
-    experiments, cmd = ("rescan", "robustness", "atrophy"), shlex.join(map(str, command))
-    options["cmd"] = f"{cmd} {{t1}} {{out}}"
+    experiments, options["cmd"] = ("rescan", "robustness", "atrophy"), command
     api.participant(DATA / "heads", out, experiments=experiments, pipeline=pipeline, **options)
     labels = {"participant_label": options.get("participant_label", ())}
     cards = api.group(DATA / "heads", out, pipeline=pipeline, **labels)
