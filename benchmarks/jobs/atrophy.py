@@ -1,5 +1,6 @@
 """`inject-atrophy` and `score-atrophy` beside bidsgate 0.3.0, which writes no sham."""
 
+import shutil
 from functools import cache
 
 from benchmarks.harness import (
@@ -52,7 +53,7 @@ def scoring(scratch, dataset, subject):
     def made():
         time_process(inject(BIDSGATE, dataset, subject)(truth))
         for case in (subject, f"{subject}xsham"):
-            (truth / f"{case}.nii.gz").symlink_to(aseg)
+            shutil.copyfile(aseg, truth / f"{case}.nii.gz")
         return truth
 
     def command(out):

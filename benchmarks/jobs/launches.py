@@ -1,4 +1,4 @@
-"""What bidsgate adds to each launch, with `cp` as the tool on a 1 mm T1w and FLAIR.
+"""What bidsgate adds to each launch, on a 1 mm scan, with `cp` of a mask as the tool.
 
 The floor is that command alone. Containers are timed if DOCKER_HOST and BASE_IMAGE are set.
 """
@@ -13,13 +13,14 @@ from bidsgate.engine.launching import Launcher
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage.layout import Layout
 
-COPY = "cp {flair} {out}"
+MASK = DATA / "ms-1mm/derivatives/expert/sub-19/anat/sub-19_label-L_mask.nii.gz"
+COPY = f"test -e {{flair}} && cp {MASK} {{out}}"
 DESCRIPTOR = {
     "name": "copy",
-    "description": "Copies a scan",
+    "description": "Copies a mask",
     "tool-version": "1",
     "schema-version": "0.5",
-    "command-line": "cp [SCAN] copy.nii.gz",
+    "command-line": f"test -e [SCAN] && cp {MASK} mask.nii.gz",
     "inputs": [{"id": "scan", "name": "scan", "type": "File", "value-key": "[SCAN]"}],
 }
 
@@ -29,7 +30,6 @@ def jobs(scratch):
     options = {"experiments": ["rescan"], "participant_label": ["19"], "skip_bids_validator": True}
     (record,) = api.participant(DATA / "ms-1mm", top, **options).records
     first, *others = record.cases
-    flair = top / first.images["FLAIR"].path
     (scratch / "copy.json").write_text(json.dumps(DESCRIPTOR))
 
     def ours(**tool):
@@ -43,7 +43,7 @@ def jobs(scratch):
 
     def bare(*start):
         def run(out):
-            return time_call(lambda: subprocess.run([*start, "cp", flair, out], check=True), 3)
+            return time_call(lambda: subprocess.run([*start, "cp", MASK, out], check=True), 3)
 
         return run
 
@@ -51,5 +51,7 @@ def jobs(scratch):
     described = ours(cmd="scan={flair}", boutiques=scratch / "copy.json")
     yield Job("launch, --boutiques", "1 mm", described, floor=bare())
     if os.environ.get("DOCKER_HOST") and (image := os.environ.get("BASE_IMAGE")):
-        alone = bare("docker", "run", "--rm", "--network=none", f"-v={scratch}:{scratch}", image)
-        yield Job("launch, --docker", "1 mm", ours(cmd=COPY, docker=image), floor=alone)
+        mounts = (f"-v={path}:{path}" for path in (scratch, MASK))
+        alone = bare("docker", "run", "--rm", "--network=none", *mounts, image)
+        contained = ours(cmd=COPY, docker=image, mount=[f"{MASK}:{MASK}"])
+        yield Job("launch, --docker", "1 mm", contained, floor=alone)

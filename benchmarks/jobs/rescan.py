@@ -1,5 +1,9 @@
 """`rescanphantom` beside bidsgate 0.3.0, with a copy of one mask as the tool; and scoring."""
 
+from functools import partial
+
+import numpy as np
+
 from benchmarks.harness import (
     BIDSGATE,
     DATA,
@@ -11,6 +15,7 @@ from benchmarks.harness import (
     peer,
     python_api,
 )
+from bidsgate.storage.images import read_values, write_values
 
 
 def job(size, dataset, subject, mask, with_peer=True):
@@ -38,7 +43,15 @@ def job(size, dataset, subject, mask, with_peer=True):
 
 
 def scorings(scratch, experiment, **options):
-    """The group level on one head, with the same output for every case."""
+    """The group level on one head, with nearly the same output for every case."""
+
+    def predict(output, manifest, case):
+        labels = read_values(output)
+        data = labels.data.copy()
+        data.flat[np.flatnonzero(data)[: manifest["cases"].index(case)]] = 0
+        write_values(path := scratch / "output.nii.gz", labels.with_data(data))
+        return path
+
     for what, tool, suffix in (
         ("brain masks", "deepbet", "mask"),
         ("label maps", "freesurfer", "dseg"),
@@ -49,7 +62,7 @@ def scorings(scratch, experiment, **options):
             f"1 mm {what}",
             DATA / "heads",
             scratch / f"{experiment}-{tool}",
-            lambda *_, output=output: output,
+            partial(predict, output),
             experiments=experiment,
             participant_label="mne",
             **options,
