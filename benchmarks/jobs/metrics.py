@@ -45,6 +45,9 @@ def jobs(scratch):
                 )
             yield _evaluate(f"{size}, {kind}", files)
     yield Job("Lesion-wise, arrays", "1 mm, 100,000 specks", {"Python": _time_specks})
+    for count in (10_000, 100_000):
+        files = cache(partial(_write_specks, scratch / f"specks-{count}", count))
+        yield _evaluate(f"1 mm, {count:,} specks", files, "brats2023-met")
 
 
 def _write_pair(folder, grid, kind):
@@ -73,29 +76,40 @@ def _time_peers(files):
     return {(feature, name): Timing(float(seconds)) for feature, name, seconds in rows}
 
 
-def _evaluate(size, files):
+def _evaluate(size, files, protocol="brats2023-gli"):
     def command(out):
         prediction, reference = files()
         given = ["--pred", prediction, "--reference", reference, "--out", out]
-        return [BIDSGATE, "evaluate", *given, "--protocol", "brats2023-gli"]
+        return [BIDSGATE, "evaluate", *given, "--protocol", protocol]
 
     return Job(
-        "evaluate, BraTS 2023",
+        f"evaluate, {protocol}",
         size,
         {
             "command": command,
-            "Python": lambda out: python_api(
-                "evaluate", *files()[::-1], out, protocol="brats2023-gli"
-            ),
+            "Python": lambda out: python_api("evaluate", *files()[::-1], out, protocol=protocol),
         },
-        {"exacta": lambda _: [peer("torch"), PEER_SCRIPT, "once", *files()]},
+        {"exacta": lambda _: [peer("torch"), PEER_SCRIPT, "once", *files()]}
+        if protocol == "brats2023-gli"
+        else {},
         lambda out: floor(files())(out),
     )
 
 
+def _speckle(prediction, count, label):
+    sites = prediction[::2, ::2, ::2]
+    sites.flat[np.random.default_rng(0).choice(sites.size, count, replace=False)] = label
+
+
+def _write_specks(folder, count):
+    prediction, reference = _write_pair(folder, "1mm", "scattered lesions")
+    image = read_values(prediction)
+    _speckle(labels := image.data.copy(), count, 3)
+    write_values(prediction, image.with_data(labels))
+    return prediction, reference
+
+
 def _time_specks(_):
     reference = read_values(DATA / "expert-masks/1mm/patient01.nii.gz").data > 0
-    prediction = imperfect(reference)
-    sites = prediction[::2, ::2, ::2]
-    sites.flat[np.random.default_rng(0).choice(sites.size, 100_000, replace=False)] = True
+    _speckle(prediction := imperfect(reference), 100_000, True)
     return time_call(lambda: metrics.lesionwise(prediction, reference, 1, **LESIONWISE).table())
