@@ -145,7 +145,8 @@ def _forecast(
     cases, needed, passing = 0, 0.0, 0.0
     for scan in (scan for scan in scans if sizes[scan.name.base]):
         own = {name: making.settings[name] for name in making.experiments_of(scan)}
-        cases += runs_per_scan(own) - bool(making.layout.main_condition)
+        has_twin = any(experiment(name).has_twin for name in own)
+        cases += runs_per_scan(own) - bool(has_twin and making.layout.main_condition)
         made = CaseStore(making.layout, scan.name, False).records()
         stored = sum(path.stat().st_size for path in scan.paths.values())
         beside = sum(path.stat().st_size for path in scan.companions if path.exists())

@@ -176,6 +176,12 @@ def test_a_brain_whose_truth_would_be_false_is_refused():
 
 
 @pytest.mark.data
+def test_a_brain_with_little_fluid_loses_a_tenth_without_folding(tmp_path):
+    made = api.inject_atrophy(DATA / "child", tmp_path, factor=0.9, skip_bids_validator=True)
+    assert (made.failures, made.forecast.cases) == ([], 2)
+
+
+@pytest.mark.data
 def test_a_childs_tissue_shrinks_by_what_is_asked(tmp_path):
     """Counted on the images, within another tool's brain mask."""
     assert not api.inject_atrophy(DATA / "child", tmp_path, skip_bids_validator=True).failures

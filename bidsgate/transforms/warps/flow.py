@@ -25,7 +25,7 @@ _CORE_SIGMA_MM = 1.0
 _CORE_POWER = 6
 _EASED_LOSS = 0.11
 _EASED_JACOBIAN = 0.2
-_EASINGS = 60
+_EASINGS, _EASINGS_PER_RING = 120, 30
 
 
 def flow(
@@ -136,9 +136,16 @@ def _ease(parts: list[Array], free: Array) -> None:
     neighbours = np.concatenate([strides, -strides])[:, None]
     flats = [part.ravel(order="F") for part in parts]
     cells = strides @ np.nonzero(corner_jacobians(parts) < _EASED_JACOBIAN)
-    for _ in range(_EASINGS):
+    is_free = free.ravel(order="F")
+    for easing in range(_EASINGS):
+        if not cells.size:
+            break
         nodes = np.unique(cells + corners)
-        nodes = nodes[free.ravel(order="F")[nodes]]
+        nodes = nodes[is_free[nodes]]
+        # A few cells are pinched by their surroundings, so those are smoothed too in the end.
+        for _ in range(easing // _EASINGS_PER_RING):
+            nodes = np.union1d(nodes, nodes + neighbours)
+            nodes = nodes[is_free[nodes]]
         for flat in flats:
             flat[nodes] = flat[nodes] / 4 + flat[nodes + neighbours].sum(axis=0) / 8
         cells = np.unique(nodes - corners)
