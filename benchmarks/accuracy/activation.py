@@ -46,7 +46,7 @@ def score(bids, folder, name, label, **options):
     (card,) = api.group(bids, folder / "out", nprocs=1, **options)
     for result in ActivationScores(**card.details.scores["activation"]).results:
         values = {figure: getattr(result.score, figure) for figure in FIGURES}
-        values["false_positive_rate"] *= 100
+        values["false_positive_rate"] = (rate := values["false_positive_rate"]) and 100 * rate
         cells = ("n/a" if value is None else f"{value:.2f}" for value in values.values())
         print(f"| {label} | {result.subject} | {' | '.join(cells)} |", flush=True)
     for failure in card.failures:
