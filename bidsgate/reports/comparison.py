@@ -52,11 +52,12 @@ def sentence(first: str, other: Challenger) -> str:
 
 def reasons(other: Challenger) -> list[str]:
     """Why, a sentence or two for each cause, with those that fail the gate first."""
-    found = [_lacks(name) for name in other.lacking]
+    found = [_lacks(name) for name in other.lacking if "." not in name]
     if failures := other.new_failures:
         scans = _some(list(dict.fromkeys(each.scan for each in failures)))
         found.append(f"It has {counted(len(failures), 'new failure')}, on {scans}.")
     found += [_worse(each) for each in other.contrasts if each.finding == "worse"]
+    found += [_lacks(name) for name in other.lacking if "." in name]
     found += [f"Its {name} results differ, and have no figure to test." for name in other.untested]
     if untested := [each for each in other.contrasts if each.finding == "untested"]:
         names = _some([label(each) for each in untested])
