@@ -56,7 +56,10 @@ def reasons(other: Challenger) -> list[str]:
     if failures := other.new_failures:
         scans = _some(list(dict.fromkeys(each.scan for each in failures)))
         found.append(f"It has {counted(len(failures), 'new failure')}, on {scans}.")
-    found += [_worse(each) for each in other.contrasts if each.finding == "worse"]
+    worse = [each for each in other.contrasts if each.finding == "worse"]
+    for place, each in enumerate(worse):
+        is_new = all(each.fault != earlier.fault for earlier in worse[:place])
+        found.append(f"{each.fault * is_new} {_worse(each)}.".lstrip())
     found += [_lacks(name) for name in other.lacking if "." in name]
     found += [f"Its {name} results differ, and have no figure to test." for name in other.untested]
     if untested := [each for each in other.contrasts if each.finding == "untested"]:
@@ -107,7 +110,7 @@ def _worse(each: Contrast) -> str:
         text += f", and collapses on {_some(each.collapsed)}"
     elif each.margin is not None:
         text += f", which is not shown to be within the margin of {_amount(each, each.margin)}"
-    return f"{each.fault} {text}.".lstrip()
+    return text
 
 
 def _undecided(each: Contrast) -> str:

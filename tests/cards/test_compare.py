@@ -247,7 +247,7 @@ def test_the_tools_are_held_against_each_other_on_the_untouched_scans(tmp_path, 
     _, (other,) = run(tmp_path, str(tmp_path / "old.json"), str(tmp_path / "new.json"))
     assert other["untouched"][0]["dice"] == pytest.approx(0.5, abs=0.08)
     said = capsys.readouterr().out
-    assert "old marks 1 ml in 10 lesions on average, and new marks 3 ml in 30" in said
+    assert "old marks 1 ml in 10 pieces on average, and new marks 3 ml in 30" in said
 
 
 @pytest.mark.parametrize(

@@ -243,7 +243,7 @@ _LABELS = {
     "lag_sd_s": "Spread of the lag",
     "tr_error_pct": "TR error",
     "position_error_mm": "Position error",
-    "flipped": "Left-right flip",
+    "flipped": "Share of runs that are flipped",
     "flipped_runs": "Flipped runs",
     "amplitude_50_pct": "Amplitude detected half of the time",
     "detected": "Blobs detected",
@@ -299,7 +299,7 @@ _CHECKS = [
         causes.shift,
     ),
     _check("tr_error_pct", 0.0, "%", 0.4, "The TR is wrong.", causes.wrong_tr),
-    _check("flipped", "lower", "runs", 0, "Left and right are flipped.", causes.flip),
+    _check("flipped", "lower", "", 0, "Left and right are flipped.", causes.flip),
     _check(
         "position_error_mm",
         "lower",

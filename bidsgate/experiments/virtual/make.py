@@ -16,9 +16,9 @@ from bidsgate.storage.cases import CaseWriter
 from bidsgate.transforms.lesions.render import distinct_grids
 from bidsgate.transforms.virtual import Host, VirtualPatient
 from bidsgate.transforms.virtual.host import PLACES
+from bidsgate.transforms.virtual.placement import SHORT
 
 _COLUMNS = ("index", "name", "volume_mm3", "location", "x_mm", "y_mm", "z_mm")
-_SHORT = 0.75  # of the load that was asked for
 
 
 def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> None:
@@ -90,7 +90,7 @@ def _write_case(
         lesions=lesions,
     )
     writer.truth_record(condition, "dseg", truth)
-    if (got_mm3 := sum(each.volume_mm3 for each in lesions[condition])) < _SHORT * asked_mm3:
+    if (got_mm3 := sum(each.volume_mm3 for each in lesions[condition])) < SHORT * asked_mm3:
         writer.notes.append(
             f"{condition}: its lesions fill {got_mm3 / 1000:.1f} ml, and not the "
             f"{asked_mm3 / 1000:.1f} ml that were asked for; the library has no more that fit."

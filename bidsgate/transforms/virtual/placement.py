@@ -16,6 +16,8 @@ from bidsgate.transforms.virtual.fields import flat, pieces, scatter, voxel_mean
 from bidsgate.transforms.virtual.host import PLACES, Host
 from bidsgate.transforms.virtual.library import LesionMap
 
+SHORT = 0.75  # of the load that was asked for
+
 _TEMPLATE_ML = 1887.0
 _TOLERANCE = 0.1  # of the load
 _MOST_MAPS = 7
@@ -48,7 +50,22 @@ def draw(
     Successive values of `turn` take the likeliest patients in turn.
     """
     maps, seed = _in_order(host, library, load_mm3, turn), int(rng.integers(2**63))
-    tries, asked_mm3, largest_mm3 = [], load_mm3, _largest_mm3(host, load_mm3)
+    shown_mm3, mask, used = _nearest(host, maps, load_mm3, _largest_mm3(host, load_mm3), seed)
+    if shown_mm3 < SHORT * load_mm3:  # as with a lab's library of few and large lesions
+        shown_mm3, mask, used = _nearest(host, maps, load_mm3, math.inf, seed)
+    if not shown_mm3:
+        raise DataError(
+            f"no lesion of the library fits in the white matter at a load of {load_mm3 / 1000:.3g} "
+            "ml; check --lesion-load, --lesion-library and any masks"
+        )
+    return Plan(mask, used, int(rng.integers(2**63)))
+
+
+def _nearest(
+    host: Host, maps: Sequence[LesionMap], load_mm3: float, largest_mm3: float, seed: int
+) -> tuple[float, Array, list[str]]:
+    """The volume, the mask and the maps of the try that comes nearest to the load."""
+    tries, asked_mm3 = [], load_mm3
     # The load is that of the truth, and thick slices lose some of each lesion.
     for _ in range(3 if host.scan.primary.grid.spacing_mm.max() > 1.2 else 1):
         mask, used = _filled(host, maps, asked_mm3, largest_mm3, np.random.default_rng(seed))
@@ -57,13 +74,7 @@ def draw(
         if abs(shown_mm3 / load_mm3 - 1) <= _TOLERANCE:
             break
         asked_mm3 *= min(load_mm3 / max(shown_mm3, 1), 2)
-    shown_mm3, mask, used = min(tries, key=lambda each: abs(each[0] - load_mm3))
-    if not shown_mm3:
-        raise DataError(
-            f"no lesion of the library fits in the white matter at a load of {load_mm3 / 1000:.3g} "
-            "ml; check --lesion-load, --lesion-library and any masks"
-        )
-    return Plan(mask, used, int(rng.integers(2**63)))
+    return min(tries, key=lambda each: abs(each[0] - load_mm3))
 
 
 def _in_order(
