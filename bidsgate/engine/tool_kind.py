@@ -37,7 +37,7 @@ def recognise(
     found = read_segmentation(path, scoring.pred_label, scoring.threshold)
     if found.content == "labels" and not scoring.pred_label and scoring.threshold is None:
         # Numbered lesions get other numbers in each case, so they are no labels to compare.
-        sizes = np.unique(found.values.data[found.marked.data], return_counts=True)[1]
+        sizes = np.unique(found.values.data.T[found.marked.data.T], return_counts=True)[1]
         small = np.median(sizes) * found.values.grid.voxel_mm3 < _LESION_MM3
         return "lesions" if small and found.numbers_lesions else "labels"
     if lesions_expected or not _is_structure(found.mask):

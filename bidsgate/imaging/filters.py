@@ -135,7 +135,8 @@ def masked_mean(
 
 def _bands(matrix: Array, rows: int, dtype: DTypeLike) -> list[Band]:
     matrix = matrix.astype(np.float32).astype(dtype, copy=False)
-    starts = np.arange(0, len(matrix), len(matrix) if matrix.all() else rows)
+    is_banded = not (matrix[:2, -2:].any() and matrix[-2:, :2].any())
+    starts = np.arange(0, len(matrix), rows if is_banded else len(matrix))
     used = np.logical_or.reduceat(matrix != 0, starts)
     firsts = used.argmax(axis=1)
     stops = np.where(used.any(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1), 1)

@@ -28,6 +28,7 @@ EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 _CHUNK_BYTES = 2**21
 # Labels saved as scaled integers miss by up to half a step: 1 reads 1.0039 from eight bits.
+_SAMPLE_STEP = 101
 _LABEL_TOLERANCE = 0.01
 UNREADABLE: tuple[type[Exception], ...] = (
     EOFError,
@@ -97,8 +98,10 @@ def read_image(path: Path) -> Image:
 def read_values(path: Path) -> Image:
     """A mask, a label map or probabilities: of an integer type if all values are whole."""
     data, header = _read(path)
-    if header.scaled or data.dtype.kind == "f":
-        flat = data.ravel(order="F")
+    flat = data.ravel(order="F")
+    if not header.scaled and data.dtype.kind == "f" and _has_fractions(flat[::_SAMPLE_STEP]):
+        data = data.astype(np.float32, copy=False)
+    elif header.scaled or data.dtype.kind == "f":
         where = np.flatnonzero(flat != 0) if not header.intercept else slice(None)
         values = flat[where] * np.float64(header.slope) + header.intercept
         whole = np.rint(values)
@@ -112,6 +115,10 @@ def read_values(path: Path) -> Image:
         data = np.zeros(data.shape, values.dtype, order="F")
         data.ravel(order="F")[where] = values
     return Image(data, header.grid, header)
+
+
+def _has_fractions(values: Array) -> bool:
+    return bool((np.abs(values - np.rint(values)) > _LABEL_TOLERANCE).any())
 
 
 def write_image(path: Path, image: Image) -> str:

@@ -22,6 +22,7 @@ _MOST_LABELS = 20_000
 # Of a value's faces with other marked voxels, those across which the value changes: below 0.5 in
 # parcellations and tissue maps, and above 0.8 in scans and in probabilities saved as integers.
 _GRADED = 0.65
+_PLENTY = 10_000  # voxels a label, of which a ninth tell as much as all
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,10 @@ class Segmentation:
     def _changing(self) -> Array:
         """For each value, the share of its faces with marked voxels across which it changes."""
         counts = np.zeros(2 * len(self.present))
-        places = np.searchsorted(self.present, self._core).astype(np.uint16) * 2
+        step = 3 if np.count_nonzero(self._core) > _PLENTY * len(self.present) else 1
         for axis in range(3):
-            along, place = (np.moveaxis(each, axis, 0) for each in (self._core, places))
+            along = np.moveaxis(self._core, axis, 0)[:, ::step, ::step]
+            place = np.searchsorted(self.present, along).astype(np.uint16) * 2
             both = (along[1:] != 0) & (along[:-1] != 0)
             differs = (along[1:] != along[:-1])[both]
             for side in (place[1:], place[:-1]):
