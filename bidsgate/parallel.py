@@ -41,10 +41,15 @@ def inner_threads() -> int:
     return share.get(available_cpus)()
 
 
-def prefetch(make: Callable[[T], R], items: Iterable[T], voxels: int) -> Iterator[R]:
-    """`map`, with the next results made meanwhile. The caller counts among the scan's threads."""
+def prefetch(
+    make: Callable[[T], R], items: Iterable[T], voxels: int, *, threaded: bool = False
+) -> Iterator[R]:
+    """`map`, with the next results made meanwhile. The caller counts among the scan's threads.
+
+    If `make` is `threaded` itself, and only one can run at a time, it gets all the threads instead.
+    """
     threads = inner_threads()
-    if threads == 1:
+    if threads == 1 or (threaded and voxels > _LARGE_VOXELS):
         yield from map(make, items)
         return
     helpers = 1 if voxels > _LARGE_VOXELS else 2

@@ -37,7 +37,9 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
     names = [{"index": c.body.index, "name": f"lesion{c.body.index}"} for c in plan.courses]
     visits, measures, ends = [], [], []
     numbers = settings.made
-    made = prefetch(partial(series.make_visit, plan), numbers, source.scan.primary.grid.size)
+    made = prefetch(
+        partial(series.make_visit, plan), numbers, source.scan.primary.grid.size, threaded=True
+    )
     for number, each in zip(numbers, made, strict=True):
         name, time = f"v{number}", settings.times[number]
         writer.case(CONDITION, each.scan, name, time, move=each.move)
