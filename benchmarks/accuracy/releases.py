@@ -48,7 +48,10 @@ def predict(out, folder, subjects):
     for path in sorted(out.glob("sourcedata/cases/sub-*/anat/*_FLAIR.nii.gz")):
         flair = read_image(path)
         mask = segment(flair, None, threshold=DEFAULT_THRESHOLD).data > 0
-        number = int(path.name[4:6])
+        number, subject = int(path.name[4:6]), path.name[:6]
+        # The baseline marks a large lesion in small pieces, which would leave none to drop.
+        truth = read_image(out / f"{subject}/anat/{subject}_desc-virtual1_dseg.nii.gz").data
+        mask |= np.isin(truth, truth[mask]) & (truth > 0)
         masks = {release: broken(release, mask, flair.data, rng) for release in ALL}
         for release in SOME:
             for struck in {min(size // 2, 3) for size in SIZES if size <= subjects}:
