@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from bidsgate.settings import Settings
 from bidsgate.settings.command import Command
@@ -41,8 +41,8 @@ class Scorer:
 
     score: Callable[[ScoringContext, Any], Record]
     """(context, scoring)"""
-    summarise: Callable[[Sequence[Any], Any], Evidence]
-    """(one or more `ScanResult`, scoring)"""
+    summarise: Callable[[Sequence[Any], Any], Evidence] | None = None
+    """(one or more `ScanResult`, scoring): the evidence, if it holds more than the figures."""
     case_failures: Callable[[Any], Sequence[Failure]] | None = None
     """(score): the cases that failed in a scan that was scored all the same."""
     select: Callable[[Sequence[CaseManifest], Any], Sequence[CaseManifest]] | None = None
@@ -137,6 +137,15 @@ class Experiment:
     @property
     def section(self) -> Section:
         return import_module(f"{self.package}.report").SECTION
+
+    def summarise(self, results: Sequence[Any], scoring: Settings) -> Evidence:
+        """The evidence of one or more scans' results."""
+        from bidsgate.stats.figures import evidence_fields
+
+        if self.scorer.summarise:
+            return self.scorer.summarise(results, scoring)
+        evidence, _ = get_args(self.scores.model_fields["summary"].annotation)
+        return evidence(**evidence_fields(self.section.figures, results))
 
     @property
     def demo(self) -> Demo | None:

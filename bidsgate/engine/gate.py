@@ -161,7 +161,12 @@ def figure_names(key: str) -> tuple[str, ...]:
     names = {evidence_key(name): name for name in experiments()}
     if key not in names:
         return ()
-    return tuple(_names_in(experiment(names[key]).scores.model_fields["summary"].annotation, ()))
+    owner = experiment(names[key])
+    found = []
+    for figure in owner.section.figures_of():
+        found += [".".join((*figure.group, each)) for each in (figure.key, *(figure.counts or ()))]
+    found += _names_in(owner.scores.model_fields["summary"].annotation, ())
+    return tuple(dict.fromkeys(found))
 
 
 def _names_in(hint: Any, path: tuple[str, ...]) -> Iterator[str]:

@@ -162,7 +162,7 @@ class _Stage:
             settings=settings,
             scoring=self.scoring.recorded(),
             failures=failures,
-            summary=self.experiment.scorer.summarise(results, self.scoring) if results else None,
+            summary=self.experiment.summarise(results, self.scoring) if results else None,
             results=results,
         )
 

@@ -155,6 +155,6 @@ def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
         update={
             "results": results,
             "failures": [failure for part in parts for failure in part.scores[name].failures],
-            "summary": experiment(name).scorer.summarise(results, scoring) if results else None,
+            "summary": experiment(name).summarise(results, scoring) if results else None,
         }
     )

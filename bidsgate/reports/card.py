@@ -67,7 +67,7 @@ def segcard_page(
     for index, (name, each) in enumerate(scored.items()):
         own = experiment(name).section
         sheet.pages = {r.scan: scan_address(r, name) for r in each.results if linked}
-        add(evidence_key(name), own.title, own.question, own.body(each), len(scored) - index)
+        add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
     sheet.pages = {}
     if runs:
         spent = Cost.model_validate(card.evidence[COST])

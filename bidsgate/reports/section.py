@@ -7,44 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bidsgate.reports.blocks import Block
-from bidsgate.reports.numbers import figure
-from bidsgate.results.base import Figures, Interval, Record
+from bidsgate.reports.figure_blocks import Headline, headline_of, leading_first, plots, scan_table
+from bidsgate.results.base import Figures, Record, Scores
 from bidsgate.results.sketch import MaskSketch
 from bidsgate.stats.checks import NEVER, Check, Fall
+from bidsgate.stats.figures import Declared, Figure, Relative, Results, expand
+from bidsgate.stats.observations import Weighted
 
 __all__ = ["NEVER", "Check", "Fall", "Headline", "Section", "Weakness", "headline", "scalars"]
 
 _PLAIN = (str, float, int, type(None))
-
-
-@dataclass(frozen=True)
-class Headline:
-    """A figure of the first page.
-
-    Attributes
-    ----------
-    of
-        Its denominator, as "30 of 36 lesions"; or why it is null.
-    percent
-        It is a share of 1.
-    name
-        Its name under the experiment's evidence, by which a bound on it is marked.
-    shown
-        Words in place of a value that is known only in part, as "under 5 mm³".
-    """
-
-    label: str
-    value: float | None
-    of: str = ""
-    interval: Interval | None = None
-    unit: str = ""
-    percent: bool = False
-    name: str = ""
-    shown: str = ""
-
-    @property
-    def text(self) -> str:
-        return self.shown or figure(self.value, self.unit, self.percent)
 
 
 def headline(
@@ -69,29 +41,33 @@ class Weakness:
     severity: float
 
 
-def _no_rows(_: Any) -> Iterable[Mapping[str, Any]]:
+def _nothing(_: Any) -> Iterable[Any]:
     return ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Section:
-    """The first four functions get the experiment's `Scores`, with a summary that is not null."""
+    """The first four functions get the experiment's `Scores`, with a summary that is not null.
+
+    Only `figures` and the words are needed; the rest then comes from the figures.
+    """
 
     title: str
     question: str
     """What the experiment asks, in one sentence."""
     command: str
     """What would produce this evidence, for a card that lacks it."""
-    headlines: Callable[[Any], Iterable[Headline]]
+    figures: Declared = ()
+    headlines: Callable[[Any], Iterable[Headline]] | None = None
     """Four at most, with labels of three words or so. The first one or two reach the first page."""
-    weaknesses: Callable[[Any], Iterable[Weakness]]
+    weaknesses: Callable[[Any], Iterable[Weakness]] = _nothing
     methods: Callable[[Any], str]
     """Sentences in the past tense, with this run's settings, for a paper."""
-    body: Callable[[Any], Iterable[Block]]
+    body: Callable[[Any], Iterable[Block]] | None = None
     """Every scan is a point in some plot, and a row of a table that is `by_scan`."""
-    case_rows: Callable[[Any], Iterable[Mapping[str, Any]]]
+    case_rows: Callable[[Any], Iterable[Mapping[str, Any]]] = _nothing
     """From one scan's score, its rows of cases.tsv. Experiment, subject and scan are added."""
-    lesion_rows: Callable[[Any], Iterable[Mapping[str, Any]]] = _no_rows
+    lesion_rows: Callable[[Any], Iterable[Mapping[str, Any]]] = _nothing
     """The same for lesions.tsv."""
     checks: Sequence[Check] = ()
     outcomes: Callable[[Any], Iterable[Any]] | None = None
@@ -103,10 +79,50 @@ class Section:
     caveat: str = ""
     """A sentence that stands with the headlines: what they do not measure, or their known error."""
     labels: Mapping[str, str] = field(default_factory=dict)
-    """Words for the figures and groups that `--require` can name, by their own part of the name:
-    {"dice_mean": "Mean Dice", "by_size": "size"}. Headlines and checks need no entry."""
+    """Words for the other numbers and groups that `--require` can name, by their own part of the
+    name: {"cases": "Virtual patients", "by_size": "size"}."""
     terms: Mapping[str, str] = field(default_factory=dict)
     """For the card's glossary: a sentence or two on each term that the section uses."""
+
+    def __post_init__(self) -> None:
+        if not self.checks:
+            judged = [each for each in self.figures if isinstance(each, Figure) and each.is_judged]
+            object.__setattr__(self, "checks", [_as_check(each) for each in judged if each.values])
+
+    def figures_of(self, results: Results | None = None) -> list[Figure]:
+        """The figures that these results have. Without results, * stands for any group."""
+        return expand(self.figures, results)
+
+    def headlines_of(self, scores: Scores[Any, Any]) -> Iterable[Headline]:
+        if self.headlines:
+            return self.headlines(scores)
+        figures = leading_first(self.figures_of(scores.results))
+        return [headline_of(figure, scores) for figure in figures]
+
+    def blocks_of(self, scores: Scores[Any, Any]) -> Iterable[Block]:
+        if self.body:
+            return self.body(scores)
+        return [*plots(self.figures, scores), scan_table(self.figures, scores)]
+
+
+def _as_check(figure: Figure) -> Check:
+    def values(score: Any) -> Any:
+        found = (figure.judged_values or figure.values or _nothing)(score)
+        return found.value if isinstance(found, Weighted) else found
+
+    collapse = large = None
+    if isinstance(figure.matters, Relative) and figure.unit == "mm³":
+        collapse, large = Fall(50_000, 3), Fall(5_000, 1)
+    elif isinstance(figure.matters, Relative):
+        collapse, large = Fall(50 * figure.matters.least, 4), Fall(10 * figure.matters.least, 1)
+    elif figure.group and figure.pooling == "proportion":
+        collapse, large = NEVER, Fall(0.5)
+    elif figure.matters and not (figure.is_share and figure.better == "higher"):
+        collapse, large = Fall(25 * figure.matters, 4), Fall(5 * figure.matters, 1)
+    kind: Any = figure.pooling if figure.pooling in ("proportion", "rate") else "mean"
+    assert figure.better is not None
+    described = (figure.name, figure.label, values, kind, figure.better, figure.unit, figure.main)
+    return Check(*described, collapse=collapse, large=large, fault=figure.worse)
 
 
 def scalars(record: Record) -> dict[str, Any]:

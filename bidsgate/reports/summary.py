@@ -62,7 +62,7 @@ def topics(card: Segcard, scores: AllScores) -> list[Topic]:
         own, total = experiment(name).section, each.summary
         assert total
         scope = f"{counted(total.scans, 'scan')}, {counted(total.subjects, 'subject')}"
-        headlines = list(own.headlines(each))[:_HEADLINES]
+        headlines = list(own.headlines_of(each))[:_HEADLINES]
         found.append(Topic(experiment(name).key, own.title, scope, headlines, own.caveat))
     if COST in card.evidence:
         spent = Cost.model_validate(card.evidence[COST])
@@ -136,6 +136,7 @@ def _label(full_name: str, every: Sequence[Topic]) -> str:
             title = each.section.title
             known = {check.name: check.label for check in each.section.checks}
             known |= each.section.labels
+            known |= {figure.name: figure.label for figure in each.section.figures_of()}
     known |= {h.name: h.label for topic in every if topic.key == key for h in topic.headlines}
     *groups, last = [name] if name in known else name.split(".")
     text = known.get(last) or _in_words(last)

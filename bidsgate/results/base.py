@@ -1,9 +1,20 @@
 """What all records share."""
 
+from numbers import Real
 from types import UnionType
-from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Point = tuple[float, float, float]
 Matrix = list[list[float]]
@@ -39,13 +50,36 @@ class Interval(Record):
     """An interval over anything but subjects holds for these scans only."""
 
 
-class Evidence(Figures):
-    """An experiment's figures, pooled over scans. `--require` can bound any number in it."""
+class PooledFigures(Figures):
+    """Figures that are pooled over scans. Each declared figure is a key, and needs no field."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, int | float | None] = Field(init=False)
+
+    intervals: dict[str, Interval] = {}
+    """By the figure's name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_unknown_keys_that_are_no_figures(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        return {
+            key: value
+            for key, value in content.items()
+            if key in cls.model_fields or isinstance(value, Real | None)
+        }
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, key: str) -> Any: ...
+
+
+class Evidence(PooledFigures):
+    """An experiment's figures. `--require` can bound any number in it."""
 
     scans: int
     subjects: int
-    intervals: dict[str, Interval] = {}
-    """By the figure's name."""
 
 
 class Picture(Record):

@@ -48,6 +48,13 @@ class Sums:
         sums, counts = (np.bincount(index[kept], part[kept]) for part in (numbers, weights))
         return cls(sums[counts > 0], counts[counts > 0])
 
+    @classmethod
+    def weighted(cls, values: Values, subjects: Subjects, weights: Values | None) -> Sums:
+        """For a mean in which each value counts as often as its weight says."""
+        if weights is None:
+            return cls.of(values, subjects)
+        return cls.of(np.array(values, float) * np.array(weights, float), subjects, weights)
+
     @property
     def units(self) -> int:
         return len(self.counts)
@@ -108,7 +115,7 @@ def proportion(hits: Values, subjects: Subjects, totals: Values | None = None) -
     )
 
 
-def rate(counts: Values, subjects: Subjects) -> Interval | None:
+def rate(counts: Values, subjects: Subjects, weights: Values | None = None) -> Interval | None:
     """For the mean of a count, such as false lesions per scan: Poisson's, or Student's if wider.
 
     >>> round(rate([0, 0], ["a", "b"]).high, 2)
@@ -116,7 +123,7 @@ def rate(counts: Values, subjects: Subjects) -> Interval | None:
     """
     from scipy.special import gammaincinv
 
-    pooled = Sums.of(counts, subjects)
+    pooled = Sums.weighted(counts, subjects, weights)
     if not pooled.units:
         return None
     # A subject's scans share their false lesions, so each subject counts once.
@@ -136,6 +143,7 @@ def mean(
     low: float = -math.inf,
     high: float = math.inf,
     *,
+    weights: Values | None = None,
     per_lesion: bool = False,
 ) -> Interval | None:
     """Student's interval for the mean of the values that are not None, within possible limits.
@@ -148,10 +156,10 @@ def mean(
     >>> round(found.low, 2), found.high
     (0.55, 1.0)
     """
-    pooled = Sums.of(values, subjects)
+    pooled = Sums.weighted(values, subjects, weights)
     over = pooled.over
     if over == "lesions" and per_lesion:
-        pooled = Sums.of(values, range(len(values)))
+        pooled = Sums.weighted(values, range(len(values)), weights)
     if pooled.units < MIN_SUBJECTS:
         return None
     return _around(pooled.value, pooled.t * pooled.error, pooled.units, low, high, over)

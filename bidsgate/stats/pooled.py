@@ -19,19 +19,21 @@ from bidsgate.stats.intervals import Subjects, Sums, Values
 
 T = TypeVar("T")
 
-_NO_VALUE = "no scan has a value"
+NO_VALUE = "no scan has a value"
 _MOST_GROUPS = 40  # left out in turn, so that the work grows no faster than the cohort
 
 
 @dataclass(frozen=True)
-class Figure:
+class Estimate:
+    """A figure's pooled value."""
+
     value: float | None
     interval: Interval | None = None
-    why: str = _NO_VALUE
+    why: str = NO_VALUE
     """Why the value is None, if it is."""
 
 
-def fields(undefined: Mapping[str, str] | None = None, /, **figures: Figure) -> dict[str, Any]:
+def fields(undefined: Mapping[str, str] | None = None, /, **figures: Estimate) -> dict[str, Any]:
     """A record's keyword arguments: each figure by its name, `intervals` and `undefined`.
 
     `undefined` gives the reasons for the record's other null figures.
@@ -53,9 +55,10 @@ def mean(
     low: float = -math.inf,
     high: float = math.inf,
     *,
+    weights: Values | None = None,
     per_lesion: bool = False,
-    why: str = _NO_VALUE,
-) -> Figure:
+    why: str = NO_VALUE,
+) -> Estimate:
     """The mean over observations, of a quantity that lies between `low` and `high`.
 
     With under three subjects it has no interval, unless the values are `per_lesion`.
@@ -64,21 +67,24 @@ def mean(
     >>> round(found.value, 2), round(found.interval.low, 2), found.interval.high
     (0.8, 0.55, 1.0)
     """
-    interval = intervals.mean(values, subjects, low, high, per_lesion=per_lesion)
-    return _figure(Sums.of(values, subjects), interval, why)
+    interval = intervals.mean(values, subjects, low, high, weights=weights, per_lesion=per_lesion)
+    return _estimate(Sums.weighted(values, subjects, weights), interval, why)
 
 
 def proportion(
-    hits: Values, subjects: Subjects, totals: Values | None = None, *, why: str = _NO_VALUE
-) -> Figure:
+    hits: Values, subjects: Subjects, totals: Values | None = None, *, why: str = NO_VALUE
+) -> Estimate:
     """The share of all lesions: `hits` are one truth value each, or counts out of `totals`."""
     interval = intervals.proportion(hits, subjects, totals)
-    return _figure(Sums.of(hits, subjects, totals), interval, why)
+    return _estimate(Sums.of(hits, subjects, totals), interval, why)
 
 
-def rate(counts: Values, subjects: Subjects, *, why: str = _NO_VALUE) -> Figure:
+def rate(
+    counts: Values, subjects: Subjects, *, weights: Values | None = None, why: str = NO_VALUE
+) -> Estimate:
     """The mean of a count, such as false lesions per scan or per pair of scans."""
-    return _figure(Sums.of(counts, subjects), intervals.rate(counts, subjects), why)
+    interval = intervals.rate(counts, subjects, weights)
+    return _estimate(Sums.weighted(counts, subjects, weights), interval, why)
 
 
 def ratio(
@@ -88,8 +94,8 @@ def ratio(
     low: float = 0.0,
     high: float = math.inf,
     *,
-    why: str = _NO_VALUE,
-) -> Figure:
+    why: str = NO_VALUE,
+) -> Estimate:
     """One sum over another, such as the marked volume over the true volume.
 
     >>> ratio([3, 1], [4, 0], ["a", "b"]).value
@@ -113,8 +119,8 @@ def statistic(
     low: float = -math.inf,
     high: float = math.inf,
     *,
-    why: str = _NO_VALUE,
-) -> Figure:
+    why: str = NO_VALUE,
+) -> Estimate:
     """Any smooth `function` of the items, such as an F1 or a mean of means. It may return None.
 
     The interval is the jackknife's: the function is called again without each subject in turn
@@ -123,10 +129,10 @@ def statistic(
     """
     value = function(items) if len(items) else None
     if value is None:
-        return Figure(None, why=why)
+        return Estimate(None, why=why)
     places = {name: place % _MOST_GROUPS for place, name in enumerate(dict.fromkeys(subjects))}
     if len(places) < intervals.MIN_SUBJECTS:
-        return Figure(float(value))
+        return Estimate(float(value))
     groups = [places[subject] for subject in subjects]
     without = [
         function([item for item, group in zip(items, groups, strict=True) if group != left_out])
@@ -136,13 +142,13 @@ def statistic(
     return _holding(float(value), interval)
 
 
-def _figure(sums: Sums, interval: Interval | None, why: str) -> Figure:
-    return _holding(sums.value, interval) if sums.units else Figure(None, why=why)
+def _estimate(sums: Sums, interval: Interval | None, why: str) -> Estimate:
+    return _holding(sums.value, interval) if sums.units else Estimate(None, why=why)
 
 
-def _holding(value: float, interval: Interval | None) -> Figure:
+def _holding(value: float, interval: Interval | None) -> Estimate:
     """Rounding can leave a figure a hair beyond the limit at which its interval was cut."""
     if interval is None:
-        return Figure(value)
+        return Estimate(value)
     low, high = min(interval.low, value), max(interval.high, value)
-    return Figure(value, Interval(low=low, high=high, over=interval.over))
+    return Estimate(value, Interval(low=low, high=high, over=interval.over))

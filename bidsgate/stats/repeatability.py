@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+REPEATABILITY_FACTOR = 1.96
+
 
 def repeatability_coefficient(
     changes: Sequence[float], weights: Sequence[float] | None = None
@@ -14,4 +16,4 @@ def repeatability_coefficient(
     >>> repeatability_coefficient([10, -10])
     19.6
     """
-    return 1.96 * math.sqrt(np.average(np.square(changes), weights=weights))
+    return REPEATABILITY_FACTOR * math.sqrt(np.average(np.square(changes), weights=weights))

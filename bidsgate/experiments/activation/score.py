@@ -202,10 +202,10 @@ def summarise(
         which = f", in {lacking[0].scan}" if 0 < len(lacking) < len(results) else ""
         return lacking[0].score.undefined[name] + which if lacking else ""
 
-    def mean(name: str, low: float = -math.inf, of: Any = float) -> pooled.Figure:
+    def mean(name: str, low: float = -math.inf, of: Any = float) -> pooled.Estimate:
         values = [getattr(each, name) for each in scores]
         if None in values:  # to leave a run out would hide that the pipeline went wrong on it
-            return pooled.Figure(None, why=why(name))
+            return pooled.Estimate(None, why=why(name))
         return pooled.mean(list(map(of, values)), subjects, low)
 
     def half_detected(some: Sequence[ActivationScore]) -> float | None:
@@ -242,7 +242,7 @@ def summarise(
     )
 
 
-def _over_designs(rate: pooled.Figure, scores: Sequence[ActivationScore]) -> pooled.Figure:
+def _over_designs(rate: pooled.Estimate, scores: Sequence[ActivationScore]) -> pooled.Estimate:
     """The interval is to hold for other designs too, which with one design a run makes it wide."""
     if rate.value is None:
         return rate

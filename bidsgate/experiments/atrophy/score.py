@@ -24,7 +24,7 @@ from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CaseManifest
 from bidsgate.results.structures import SPECK_MM3
 from bidsgate.stats import pooled
-from bidsgate.stats.pooled import Figure
+from bidsgate.stats.pooled import Estimate
 from bidsgate.stats.repeatability import repeatability_coefficient
 from bidsgate.storage.volumes import VolumeTable
 
@@ -55,14 +55,14 @@ def summarise(results: Sequence[ScanResult[AtrophyScore]], _: Any = None) -> Atr
     # About zero and not about their mean: a tool that always reports a loss has a high floor.
     noise = [p.measured_change_pct for each in pairs.values() for _, p in each if p.factor == 1]
     floor_pct, slope = repeatability_coefficient(noise) if noise else None, figures["slope"]
-    floor = smallest = Figure(floor_pct, why=_NO_FLOOR)
+    floor = smallest = Estimate(floor_pct, why=_NO_FLOOR)
     if floor_pct is not None:
         if slope.value is None:
             smallest = slope
         elif slope.value < 0.01:  # a constant has no noise, which must meet no bound
-            floor = smallest = Figure(None, why=_NO_RESPONSE)
+            floor = smallest = Estimate(None, why=_NO_RESPONSE)
         else:
-            smallest = Figure(floor_pct / slope.value)
+            smallest = Estimate(floor_pct / slope.value)
 
     return AtrophyEvidence(
         **pooled.fields(
@@ -104,25 +104,25 @@ def _by_structure(
 
 
 def _dose(pairs: Sequence[tuple[str, PairChange]], floor_pct: float | None) -> Dose:
-    figures, detected = _means(pairs), Figure(None, why=NEAR_ZERO)
+    figures, detected = _means(pairs), Estimate(None, why=NEAR_ZERO)
     if floor_pct is None:
-        detected = Figure(None, why=_NO_FLOOR)
+        detected = Estimate(None, why=_NO_FLOOR)
     elif figures["recovery_mean"].value is not None:
         beyond = (pair for _, pair in pairs if abs(pair.measured_change_pct) > floor_pct)
-        detected = Figure(sum((pair.recovery or 0) > 0 for pair in beyond))
+        detected = Estimate(sum((pair.recovery or 0) > 0 for pair in beyond))
     return Dose(
         **pooled.fields(**figures, detected=detected), scans=len(pairs), factor=pairs[0][1].factor
     )
 
 
-def _means(owned: Sequence[tuple[str, Change | StructureChange]]) -> dict[str, Figure]:
+def _means(owned: Sequence[tuple[str, Change | StructureChange]]) -> dict[str, Estimate]:
     """The figures of a `MeanChange`, from each scan's subject and change."""
     subjects, changes = zip(*owned, strict=True)
     errors = [each.error_pct and abs(each.error_pct) for each in changes]
     why = NO_OUTLINE if errors[0] is None else NEAR_ZERO
     true = pooled.mean([each.injected_change_pct for each in changes], subjects)
     return {
-        "injected_change_pct_mean": Figure(true.value, why=why),
+        "injected_change_pct_mean": Estimate(true.value, why=why),
         "measured_change_pct_mean": pooled.mean([c.measured_change_pct for c in changes], subjects),
         "recovery_mean": pooled.mean([each.recovery for each in changes], subjects, why=why),
         "abs_error_pct_mean": pooled.mean(errors, subjects, 0, why=why),

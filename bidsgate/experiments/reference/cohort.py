@@ -64,7 +64,7 @@ def summarise(
     return ReferenceEvidence(
         **pooled.fields(
             dice_mean=pooled.mean(dice, subjects, 0, 1, why=_NO_CASE),
-            dice_median=pooled.Figure(median(defined) if defined else None, why=_NO_CASE),
+            dice_median=pooled.Estimate(median(defined) if defined else None, why=_NO_CASE),
         ),
         scans=len(scores),
         subjects=len(set(subjects)),

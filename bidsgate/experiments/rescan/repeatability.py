@@ -18,7 +18,7 @@ from bidsgate.metrics.components import at_most
 from bidsgate.metrics.overlap import dice
 from bidsgate.results.structures import LARGE_MM3, SPECK_MM3, at_least
 from bidsgate.stats import pooled
-from bidsgate.stats.pooled import Figure
+from bidsgate.stats.pooled import Estimate
 from bidsgate.stats.repeatability import repeatability_coefficient
 
 _NOTHING = "the tool marked nothing on any copy"
@@ -145,8 +145,8 @@ def figures(scans: Scans, names: Mapping[str, str]) -> dict[str, Any]:
     invented = [count for p in marked for count in (p.new, p.resolved) if count is not None]
     no_count = _NO_LESIONS if marked else _NOTHING
 
-    def believable(changes: Sequence[float]) -> Figure:
-        return Figure(repeatability_coefficient(changes) if changes else None, why=_NOTHING)
+    def believable(changes: Sequence[float]) -> Estimate:
+        return Estimate(repeatability_coefficient(changes) if changes else None, why=_NOTHING)
 
     found = pooled.fields(
         invented_new_per_pair=pooled.rate([p.new for p in pairs], subjects, why=_NO_LESIONS),
@@ -170,11 +170,11 @@ def figures(scans: Scans, names: Mapping[str, str]) -> dict[str, Any]:
             [abs(p.volume_change_mm3) for p in pairs], subjects, 0
         ),
         abs_volume_change_pct_mean=pooled.mean(sizes_pct, subjects, 0, why=_NOTHING),
-        believable_new_lesions=Figure(
+        believable_new_lesions=Estimate(
             int(np.quantile(invented, 0.95, method="higher")) + 1 if invented else None,
             why=no_count,
         ),
-        believable_count_change=Figure(
+        believable_count_change=Estimate(
             int(repeatability_coefficient(counts)) + 1 if counts else None, why=no_count
         ),
         believable_volume_change_mm3=believable([pair.volume_change_mm3 for pair in marked]),

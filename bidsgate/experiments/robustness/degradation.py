@@ -25,7 +25,7 @@ from bidsgate.imaging import Array
 from bidsgate.results.base import Interval
 from bidsgate.results.structures import LARGE_MM3
 from bidsgate.stats import pooled
-from bidsgate.stats.pooled import Figure
+from bidsgate.stats.pooled import Estimate
 
 _COUNTS = ("null_predictions", "failed_cases", "empty_truths")
 NO_TRUTH = "the corruption left nothing of the truth"
@@ -146,7 +146,7 @@ class _Corruption:
         for name, each, high in (("dice", table.dice, 1), ("hd95_mm", table.hd95, np.inf)):
             values = each.by_subject(each.filled)[:, place]
             mean = pooled.mean(values, range(len(values)), 0, high)
-            figures[name] = Figure(mean.value) if estimated else mean
+            figures[name] = Estimate(mean.value) if estimated else mean
         outlined = self.example.tool_kind != "volumes"
         return Level(
             **self.fields(figures),
@@ -159,10 +159,10 @@ class _Corruption:
             unchanged_cases=sum(case.unchanged for case in cases),
         )
 
-    def fields(self, figures: dict[str, Figure]) -> dict[str, Any]:
+    def fields(self, figures: dict[str, Estimate]) -> dict[str, Any]:
         return pooled.fields(
             **{
-                n: Figure(f.value, f.interval, why_null(n, self.example))
+                n: Estimate(f.value, f.interval, why_null(n, self.example))
                 for n, f in figures.items()
             }
         )
@@ -246,7 +246,7 @@ class _Corruption:
         return why_null("volume" if self.example.tool_kind == "volumes" else "dice", self.example)
 
 
-def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Figure]:
+def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Estimate]:
     """Means over corruptions, with intervals over subjects that allow for the cases not run."""
     subjects = corruptions[0].table.subjects
     figures = {}
@@ -262,13 +262,17 @@ def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Figure]:
         figure = pooled.statistic(mean, range(len(subjects)), subjects, low, high)
         if not all(each.table.dice.ran.all() for each in corruptions):
             figure = (
-                _widened(figure, name, corruptions, low) if "dice" in name else Figure(figure.value)
+                _widened(figure, name, corruptions, low)
+                if "dice" in name
+                else Estimate(figure.value)
             )
         figures[name] = figure
     return figures
 
 
-def _widened(figure: Figure, name: str, corruptions: Sequence[_Corruption], low: float) -> Figure:
+def _widened(
+    figure: Estimate, name: str, corruptions: Sequence[_Corruption], low: float
+) -> Estimate:
     """Without an interval over subjects, it holds for these scans only."""
     if (value := figure.value) is None:
         return figure
@@ -282,7 +286,7 @@ def _widened(figure: Figure, name: str, corruptions: Sequence[_Corruption], low:
         high=max(min(sampled.high + max(ends) - value, 1.0), value),
         over=sampled.over,
     )
-    return Figure(value, interval)
+    return Estimate(value, interval)
 
 
 def _overall(corruptions: Sequence[_Corruption], clean: Level) -> dict[str, Any]:
@@ -316,5 +320,5 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _figure(value: float | None) -> Figure:
-    return Figure(None if value is None or np.isnan(value) else float(value))
+def _figure(value: float | None) -> Estimate:
+    return Estimate(None if value is None or np.isnan(value) else float(value))

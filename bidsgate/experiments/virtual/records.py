@@ -6,9 +6,9 @@ from bidsgate.results.base import (
     Document,
     Evidence,
     Figures,
-    Interval,
     Picture,
     Point,
+    PooledFigures,
     Record,
     Scores,
 )
@@ -69,7 +69,7 @@ class FalseMark(Record):
 
 
 class VirtualFigures(Figures):
-    """What a case, a scan and a cohort all have."""
+    """What a case and a scan both have."""
 
     dice: float
     lesion_f1: float | None
@@ -108,33 +108,12 @@ class VirtualScore(VirtualFigures):
     per_case: list[CaseScore]
 
 
-class Recall(Figures):
-    """How many of a group of lesions were found."""
-
-    n: int
-    found: int
-    recall: float | None
-    intervals: dict[str, Interval] = {}
-
-
-class FalseVolume(Figures):
-    """The false marks in one tissue."""
-
-    mm3_per_scan: float
-    intervals: dict[str, Interval] = {}
-
-
-class VirtualEvidence(VirtualFigures, Evidence):
+class VirtualEvidence(Evidence):
     """`evidence.virtual` of a segcard. Recall and precision pool lesions; the rest are means."""
 
-    cases: int
-    true_lesions: int
-    found_lesions: int
-    false_lesions_per_scan: float
-    false_volume_mm3_per_scan: float
-    by_size: dict[str, Recall]
-    by_location: dict[str, Recall]
-    false_by_tissue: dict[str, FalseVolume]
+    by_size: dict[str, PooledFigures]
+    by_location: dict[str, PooledFigures]
+    false_by_tissue: dict[str, PooledFigures]
 
 
 class VirtualScores(Scores[VirtualScore, VirtualEvidence]):

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from bidsgate.experiments.virtual.figures import (
+    DICE,
+    FALSE_LESIONS,
+    FIGURES,
+    LESION_F1,
+    LESION_RECALL,
+    SIZE_WORDS,
+    TISSUE_WORDS,
+)
 from bidsgate.experiments.virtual.records import TISSUES, VirtualScore, VirtualScores
 from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE
-from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Series, Table, Text
+from bidsgate.reports.blocks import Axis, Block, Curves, Pictures, Series, Text
+from bidsgate.reports.figure_blocks import Headline, headline_of, plots, scan_table, worst_first
 from bidsgate.reports.numbers import counted, number, percent
-from bidsgate.reports.section import (
-    NEVER,
-    Check,
-    Fall,
-    Headline,
-    Section,
-    Weakness,
-    headline,
-    scalars,
-)
+from bidsgate.reports.section import Section, Weakness, scalars
 
 # The errors are those of benchmarks/accuracy/virtual.py.
 _CAVEAT = (
@@ -28,18 +29,6 @@ _CAVEAT = (
     "bidsgate was checked with 24 tools on two patients, they were off by 0.03 in Dice and 0.04 "
     "in lesion F1, on average."
 )
-_SIZES = {
-    "0-100mm3": "up to 100 mm³",
-    "100-500mm3": "100 to 500 mm³",
-    "500-2000mm3": "500 to 2,000 mm³",
-    "2000-infmm3": "over 2,000 mm³",
-}
-_WHERE = {
-    "outside_brain": "outside the brain",
-    "fluid": "in fluid",
-    "cortex": "in cortex or other grey matter",
-    "white_matter": "in white matter",
-}
 _LOADS = {
     "estimated": "a load that was estimated from the image",
     "lesion mask": "the load of --lesion-mask",
@@ -63,12 +52,11 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     blind = sum(not {"FLAIR", "lesion_mask"} & each.inputs.keys() for each in scores.results)
     if blind:
         of += f"; too low if the {blind:,} without a FLAIR have lesions: give --lesion-mask"
-    yield headline(total, "dice", "Virtual Dice", of)
-    yield headline(total, "lesion_f1", "Virtual lesion F1", of)
-    found = f"{total.found_lesions:,} of {counted(total.true_lesions, 'lesion')}"
-    yield headline(total, "lesion_recall", "Lesions found", found, percent=True)
-    of = "per scan; includes marks on a true lesion that leave most of it unmarked"
-    yield headline(total, "false_lesions_per_scan", "False lesions", of)
+    yield headline_of(DICE, scores, of)
+    yield headline_of(LESION_F1, scores, of)
+    yield headline_of(LESION_RECALL, scores)
+    of = "includes marks on a true lesion that leave most of it unmarked"
+    yield headline_of(FALSE_LESIONS, scores, of)
 
 
 def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
@@ -84,11 +72,11 @@ def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
     if share > 0.2:
         yield Weakness(
             f"Marks {number(false_ml, 'ml')} a scan falsely, "
-            f"{percent(most.mm3_per_scan / 1000 / false_ml)} of it {_WHERE[tissue]}.",
+            f"{percent(most.mm3_per_scan / 1000 / false_ml)} of it {TISSUE_WORDS[tissue]}.",
             share,
         )
     for groups in (
-        {f"virtual lesions of {_SIZES[size]}": each for size, each in total.by_size.items()},
+        {f"virtual lesions of {SIZE_WORDS[size]}": each for size, each in total.by_size.items()},
         {f"{name} virtual lesions": each for name, each in total.by_location.items()},
     ):
         recalls = {name: each.found / each.n for name, each in groups.items() if each.n >= _FEWEST}
@@ -119,17 +107,6 @@ def _methods(scores: VirtualScores) -> str:
     )
 
 
-def _row(scores: VirtualScores, label: str, name: str, field: str = "") -> Row:
-    total = scores.summary
-    assert total
-    points = [(result.scan, getattr(result.score, field or name)) for result in scores.results]
-    return Row(label, points, getattr(total, name), total.intervals.get(name))
-
-
-def _false_in(score: VirtualScore, tissue: str) -> float:
-    return fmean(case.false_volume_mm3_by_tissue[tissue] for case in score.per_case)
-
-
 def _body(scores: VirtualScores) -> Iterator[Block]:
     total = scores.summary
     assert total
@@ -141,17 +118,7 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
         f"holds {number(total.unjudged_ml, 'ml')} a scan on average; every other mark outside the "
         "truth is false."
     )
-    yield Dots(
-        "Agreement with the truth",
-        [
-            _row(scores, "Dice", "dice"),
-            _row(scores, "Lesion F1", "lesion_f1"),
-            _row(scores, "Lesion recall", "lesion_recall"),
-            _row(scores, "Lesion precision", "lesion_precision"),
-        ],
-        Axis(low=0, high=1, reference=1, reference_label="perfect"),
-        "A point is one scan's virtual patients. It is no estimate of that scan's expert score.",
-    )
+    yield from plots(FIGURES, scores)
     points = [(each.scan, each.score.load_ml, each.score.dice) for each in scores.results]
     yield Curves(
         "Dice by lesion load",
@@ -160,54 +127,8 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
         Axis("Dice", low=0, high=1),
         "The same false marks cost more Dice when there are fewer lesions.",
     )
-    for title, groups in (("size", total.by_size), ("location", total.by_location)):
-        rows = [
-            Row(
-                _SIZES.get(name, name),
-                value=each.recall,
-                interval=each.intervals.get("recall"),
-                note=f"{each.found:,} of {each.n:,}",
-            )
-            for name, each in groups.items()
-        ]
-        yield Dots(f"Lesions found, by {title}", rows, Axis(percent=True))
-    yield Dots(
-        "False marks, by where they lie",
-        [
-            Row(
-                _WHERE[tissue].removeprefix("in ").replace(" or other grey matter", ""),
-                [(result.scan, _false_in(result.score, tissue)) for result in scores.results],
-                each.mm3_per_scan,
-                each.intervals.get("mm3_per_scan"),
-            )
-            for tissue, each in total.false_by_tissue.items()
-        ],
-        Axis("mm³ per scan", low=0, high=1),
-        "Cortex includes the deep grey matter. An outline that is too wide counts here too.",
-    )
-    yield Dots(
-        "Marked volume over true volume",
-        [_row(scores, "Volume ratio", "volume_ratio")],
-        Axis(low=0, high=1, reference=1, reference_label="perfect"),
-    )
-    results = sorted(scores.results, key=lambda result: (result.score.dice, result.scan))
-    yield from _pictures(results)
-    columns = {
-        "Dice": "dice",
-        "Lesion F1": "lesion_f1",
-        "Volume ratio": "volume_ratio",
-        "False lesions": "false_lesions",
-        "False mm³": "false_volume_mm3",
-        "Load ml": "load_ml",
-        "Own lesions ml": "own_load_ml",
-        "Unjudged ml": "unjudged_ml",
-    }
-    yield Table(
-        "Every scan, worst first",
-        ["Scan", *columns],
-        [[r.scan, *(getattr(r.score, field) for field in columns.values())] for r in results],
-        by_scan=True,
-    )
+    yield from _pictures(worst_first(DICE, scores))
+    yield scan_table(FIGURES, scores)
 
 
 def _pictures(results: Sequence[Any]) -> Iterator[Block]:
@@ -238,7 +159,7 @@ def _pictures(results: Sequence[Any]) -> Iterator[Block]:
     ranked = []
     for scan, mark in sorted(marks, key=lambda item: -item[1].volume_mm3):
         if mark.picture:
-            caption = f"{scan}: {number(mark.volume_mm3, 'mm³')} {_WHERE[mark.tissue]}"
+            caption = f"{scan}: {number(mark.volume_mm3, 'mm³')} {TISSUE_WORDS[mark.tissue]}"
             ranked.append(
                 (ranks[mark.tissue], mark.picture.model_copy(update={"caption": caption}))
             )
@@ -268,24 +189,11 @@ def _lesion_rows(score: VirtualScore) -> Iterator[Mapping[str, Any]]:
             yield {"condition": case.condition} | row | centre
 
 
-def _found(size: str) -> Callable[[VirtualScore], Mapping[Hashable, float | None]]:
-    return lambda score: {
-        (case.condition, case.grid, lesion.index): lesion.found
-        for case in score.per_case
-        for lesion in case.per_lesion
-        if lesion.size == size
-    }
-
-
-def _more_false(pairs: Sequence[tuple[VirtualScore, VirtualScore]]) -> str:
-    rise = {t: fmean(_false_in(b, t) - _false_in(a, t) for a, b in pairs) for t in TISSUES}
-    return f"Marks more that is no lesion, mostly {_WHERE[max(rise, key=rise.__getitem__)]}."
-
-
 SECTION = Section(
     title="Virtual patients",
     question="What Dice and lesion F1 would an expert's masks give the tool on these scans?",
     command="bidsgate BIDS OUT participant --experiments virtual --cmd TOOL",
+    figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
@@ -302,62 +210,4 @@ SECTION = Section(
         "lesion F1": "The harmonic mean of the share of lesions that are found (recall) and the "
         "share of marks that are lesions (precision).",
     },
-    labels={
-        "lesion_precision": "Lesion precision",
-        "volume_ratio": "Volume ratio",
-        "load_ml": "Lesion load",
-        "unjudged_ml": "Unjudged zone",
-        "cases": "Virtual patients",
-        "true_lesions": "Virtual lesions",
-        "found_lesions": "Lesions found",
-        "found": "Lesions found",
-        "recall": "Lesion recall",
-        "mm3_per_scan": "False volume per scan",
-        "by_size": "size",
-        "by_location": "location",
-        "false_by_tissue": "tissue",
-    },
-    checks=[
-        Check(
-            "dice",
-            "Virtual Dice",
-            lambda score: score.dice,
-            "mean",
-            "higher",
-            primary=True,
-            fault="Agrees less with the lesions of virtual patients.",
-        ),
-        Check(
-            "lesion_f1",
-            "Virtual lesion F1",
-            lambda score: score.lesion_f1,
-            "mean",
-            "higher",
-            # A light load has only a dozen lesions, so one scan's F1 moves in large steps.
-            collapse=Fall(0.3, 0.75),
-            large=Fall(0.2),
-            fault="Misses more lesions, or marks more false ones.",
-        ),
-        Check(
-            "false_volume_mm3_per_scan",
-            "False volume per scan",
-            lambda score: score.false_volume_mm3,
-            "mean",
-            "lower",
-            unit="mm³",
-            collapse=Fall(50_000, 3),
-            large=Fall(5_000, 1),
-            fault=_more_false,
-        ),
-        Check(
-            "by_size.2000-infmm3.recall",
-            "Lesions over 2 ml found",
-            _found("2000-infmm3"),
-            "proportion",
-            "higher",
-            collapse=NEVER,
-            large=Fall(0.5, 0.75),
-            fault="Misses large lesions.",
-        ),
-    ],
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,15 +10,13 @@ import numpy as np
 from bidsgate.engine.context import ScoringContext, primary_modality
 from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.worlds import share_outside
+from bidsgate.experiments.virtual.figures import NO_LESION, NO_MARK
 from bidsgate.experiments.virtual.records import (
     SIZES,
     TISSUES,
     CaseScore,
     FalseMark,
-    FalseVolume,
     FoundLesion,
-    Recall,
-    VirtualEvidence,
     VirtualScore,
     VirtualTruth,
 )
@@ -28,16 +25,9 @@ from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE, Outline, Panel, close
 from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.virtual import judged, score_lesions
 from bidsgate.metrics import label
-from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import Case
-from bidsgate.results.injection import LOCATIONS
-from bidsgate.stats import pooled
 
-_WHY = {
-    "lesion_f1": "no lesion is larger than 3 mm³",
-    "lesion_recall": "no lesion is larger than 3 mm³",
-    "lesion_precision": "the tool marked no lesion outside the unjudged zone",
-}
+_WHY = {"lesion_f1": NO_LESION, "lesion_recall": NO_LESION, "lesion_precision": NO_MARK}
 # Pictures hide the face, so a mark with no brain this near would be a black square.
 _AROUND_MM = 7 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 _VISIBLE_MM3 = 5
@@ -175,56 +165,4 @@ def _largest_false_marks(false: Image, tissue: Array) -> list[FalseMark]:
     return marks
 
 
-def summarise(results: Sequence[ScanResult[VirtualScore]], _: Any = None) -> VirtualEvidence:
-    subjects = [each.subject for each in results]
-    cases = [(each.subject, case) for each in results for case in each.score.per_case]
-    lesions = [(subject, lesion) for subject, case in cases for lesion in case.per_lesion]
-
-    def of(name: str) -> list[Any]:
-        return [getattr(each.score, name) for each in results]
-
-    def recall(key: str = "", group: str = "") -> Recall:
-        chosen = [pair for pair in lesions if not key or getattr(pair[1], key) == group]
-        hits, owners = [each.found for _, each in chosen], [subject for subject, _ in chosen]
-        figure = pooled.proportion(hits, owners, why="there is no such lesion")
-        return Recall(n=len(hits), found=sum(hits), **pooled.fields(recall=figure))
-
-    def false_volume(tissue: str) -> FalseVolume:
-        volumes = [
-            fmean(case.false_volume_mm3_by_tissue[tissue] for case in each.score.per_case)
-            for each in results
-        ]
-        return FalseVolume(**pooled.fields(mm3_per_scan=pooled.mean(volumes, subjects, 0)))
-
-    total = recall()
-    return VirtualEvidence(
-        **pooled.fields(
-            dice=pooled.mean(of("dice"), subjects, 0, 1),
-            lesion_f1=pooled.mean(of("lesion_f1"), subjects, 0, 1, why=_WHY["lesion_f1"]),
-            lesion_recall=pooled.Figure(
-                total.recall, total.intervals.get("recall"), _WHY["lesion_recall"]
-            ),
-            lesion_precision=pooled.proportion(
-                [case.true_marks for _, case in cases],
-                [subject for subject, _ in cases],
-                [case.true_marks + case.false_lesions for _, case in cases],
-                why=_WHY["lesion_precision"],
-            ),
-            volume_ratio=pooled.mean(of("volume_ratio"), subjects, 0),
-            false_lesions_per_scan=pooled.rate(of("false_lesions"), subjects),
-            false_volume_mm3_per_scan=pooled.mean(of("false_volume_mm3"), subjects, 0),
-        ),
-        load_ml=fmean(of("load_ml")),
-        unjudged_ml=fmean(of("unjudged_ml")),
-        scans=len(results),
-        subjects=len(set(subjects)),
-        cases=len(cases),
-        true_lesions=total.n,
-        found_lesions=total.found,
-        by_size={size: recall("size", size) for size in SIZES},
-        by_location={location: recall("location", location) for location in LOCATIONS},
-        false_by_tissue={tissue: false_volume(tissue) for tissue in TISSUES},
-    )
-
-
-SCORER = Scorer(score=score, summarise=summarise)
+SCORER = Scorer(score=score)

@@ -1,0 +1,289 @@
+"""A figure, declared once.
+
+The evidence, the headline, the plot's row, the table's column, the column of scans.tsv, the label
+of a requirement, the comparison and the reference page all come from the declaration.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from statistics import fmean
+from typing import Any, Literal
+
+from bidsgate.results.base import ScanResult
+from bidsgate.stats import pooled
+from bidsgate.stats.observations import Kind, Observations, ScanValues
+from bidsgate.stats.pooled import NO_VALUE, Estimate
+
+Results = Sequence[ScanResult[Any]]
+
+ANY_GROUP = "*"
+
+_NOT_STORED = "the release that made this card did not measure it"
+
+
+@dataclass(frozen=True)
+class Relative:
+    """A change of `share` of the figure's own value, or of the `load`; and of at least `least`."""
+
+    share: float
+    least: float
+    load: Callable[[Any], float] | None = None
+    """From one scan's score, its true lesion load in the figure's unit."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Figures that name the same plot are its rows. The first of them sets the axis."""
+
+    title: str = ""
+    """Without one, the figure has a plot of its own, named by its label."""
+    caption: str = ""
+    axis: str = ""
+    """What the axis is labelled, if not the unit."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One number of an experiment's evidence.
+
+    Attributes
+    ----------
+    key
+        Its name in the evidence, and for `--require`.
+    label
+        Its name on pages, in three words or so. No two figures of a card have the same.
+    values
+        From one scan's score, its value; or several, by a key that is the same for every tool.
+        Without it or `cohort_values`, the experiment's `summarise` gives the figure.
+    better
+        Which way is better; or the best value, such as a ratio of 1. None if it only describes.
+    pooling
+        How the values of many scans become one.
+    low, high
+        The least and the most that it can be. A figure from 0 to 1 is a share.
+    percent
+        It is a share that pages show in per cent.
+    matters
+        The smallest change that matters. `compare` judges only figures that have one.
+    main
+        A fall in it is a regression whatever else is gained. The first main figure leads.
+    worse
+        What a worse value means, in a sentence whose subject is the tool: "Finds fewer lesions."
+        Or a function that writes it, from each scan's scores by the first tool and by the other.
+    judged_values
+        What `compare` judges in place of `values`, as where a scan's value is no fair test.
+    ideal
+        What `compare` holds a tool against if the first tool has no value.
+    undefined
+        Why it is null, if no scan has a value; or a function that says so, from the results.
+    counts
+        For a proportion of lesions, the keys under which the evidence holds its two counts.
+    per_lesion
+        The values are of lesions, so a mean has an interval even with under three subjects.
+    cohort_values
+        In place of `values`, where a scan's values or weights depend on the other scans: from the
+        results, an entry for each.
+    estimate
+        From the results, the pooled value and its interval, where `pooling` cannot give them.
+    group
+        Where it lies in the evidence, as ("by_size", "0-100mm3").
+    short_label
+        Its name as a row of a plot whose title says the rest.
+    plot
+        Where each scan's value is plotted; None for nowhere.
+    column
+        Whether the card's table of scans has it.
+    """
+
+    key: str
+    label: str
+    values: Callable[[Any], ScanValues] | None = None
+    _: KW_ONLY
+    unit: str = ""
+    better: Literal["higher", "lower"] | float | None = None
+    pooling: Kind = "mean"
+    low: float = 0.0
+    high: float = math.inf
+    percent: bool = False
+    matters: float | Relative | None = None
+    main: bool = False
+    worse: str | Callable[[Sequence[tuple[Any, Any]]], str] = ""
+    judged_values: Callable[[Any], ScanValues] | None = None
+    ideal: float | None = None
+    undefined: str | Callable[[Results], str] = NO_VALUE
+    counts: tuple[str, str] | None = None
+    per_lesion: bool = False
+    cohort_values: Callable[[Results], Sequence[ScanValues]] | None = None
+    estimate: Callable[[Results], Estimate] | None = None
+    group: tuple[str, ...] = ()
+    short_label: str = ""
+    plot: Plot | None = Plot()
+    column: bool = True
+
+    def __post_init__(self) -> None:
+        if self.is_judged and (self.better is None or not self.has_scan_values):
+            raise ValueError(f"the figure {self.name} has `matters`, but no `better` or values")
+        if self.main and not self.is_judged:
+            raise ValueError(f"the figure {self.name} is `main`, so it needs `matters`")
+
+    @property
+    def name(self) -> str:
+        """Its full name under the experiment's evidence, as by_size.0-100mm3.recall."""
+        return ".".join((*self.group, self.key))
+
+    @property
+    def is_share(self) -> bool:
+        return self.pooling == "proportion" or (self.low, self.high) == (0, 1)
+
+    @property
+    def is_judged(self) -> bool:
+        return self.matters is not None
+
+    @property
+    def has_scan_values(self) -> bool:
+        return bool(self.values or self.cohort_values)
+
+    @property
+    def target(self) -> float | None:
+        """The best value, if neither higher nor lower is always better."""
+        return None if isinstance(self.better, str) else self.better
+
+    def smallest_change(self, results: Results) -> float:
+        """The smallest change that matters, from the first tool's results on one scan or more."""
+        if self.matters is None:
+            return math.inf
+        if not isinstance(self.matters, Relative):
+            return self.matters
+        if self.matters.load:
+            whole = fmean(self.matters.load(result.score) for result in results)
+        else:
+            whole = abs(self.observe(results).value or 0)
+        return max(self.matters.share * whole, self.matters.least)
+
+    def observe(self, results: Results) -> Observations:
+        """The values that are pooled, with their weights."""
+        values: Sequence[ScanValues] = [None] * len(results)
+        if self.cohort_values and results:
+            values = self.cohort_values(results)
+        elif self.values:
+            values = [self.values(result.score) for result in results]
+        return Observations.of(self.pooling, results, values)
+
+    def observe_judged(self, results: Results) -> Observations:
+        """The values that `compare` judges."""
+        if not self.judged_values:
+            return self.observe(results)
+        values = [self.judged_values(result.score) for result in results]
+        return Observations.of(self.pooling, results, values)
+
+    def pool(self, results: Results) -> Estimate:
+        """The figure over any scans, with its interval."""
+        if self.estimate:
+            return self.estimate(results)
+        return self._estimate_from(self.observe(results), results)
+
+    def read(self, evidence: Any) -> Estimate:
+        """The figure as an experiment's evidence holds it."""
+        holder = self._holder(evidence)
+        if self.key not in holder:
+            return Estimate(None, why=_NOT_STORED)
+        interval = holder.get("intervals", {}).get(self.key)
+        why = holder.get("undefined", {}).get(self.key, NO_VALUE)
+        return Estimate(holder[self.key], interval, why)
+
+    def read_counts(self, evidence: Any) -> tuple[int, int] | None:
+        """The two counts of a proportion, as (30, 36)."""
+        holder = self._holder(evidence)
+        if not self.counts or not holder.keys() >= set(self.counts):
+            return None
+        return holder[self.counts[0]], holder[self.counts[1]]
+
+    def fields(self, results: Results) -> dict[str, Any]:
+        """What the figure adds to the record that holds it."""
+        if self.estimate:
+            return pooled.fields(**{self.key: self.estimate(results)})
+        seen = self.observe(results)
+        found = pooled.fields(**{self.key: self._estimate_from(seen, results)})
+        if self.counts:
+            hits, total = self.counts
+            found[hits] = round(seen.values @ seen.weights)
+            found[total] = round(seen.weights.sum())
+        return found
+
+    def _holder(self, evidence: Any) -> dict[str, Any]:
+        holder = dict(evidence or {})
+        for name in self.group:
+            holder = dict(holder.get(name) or {})
+        return holder
+
+    def _estimate_from(self, seen: Observations, results: Results) -> Estimate:
+        if self.pooling == "total":
+            return Estimate(round(seen.value or 0))
+        if not len(seen):
+            why = self.undefined if isinstance(self.undefined, str) else self.undefined(results)
+            return Estimate(None, why=why)
+        subjects = seen.subjects.tolist()
+        if self.pooling == "proportion":
+            return pooled.proportion(seen.values * seen.weights, subjects, seen.weights)
+        if self.pooling == "rate":
+            return pooled.rate(seen.values, subjects, weights=seen.weights)
+        if self.pooling == "mean":
+            return pooled.mean(
+                seen.values,
+                subjects,
+                self.low,
+                self.high,
+                weights=seen.weights,
+                per_lesion=self.per_lesion,
+            )
+        return Estimate(seen.value)
+
+
+@dataclass(frozen=True)
+class PerGroup:
+    """Figures for each of the groups that the data decide, such as a tool's structures."""
+
+    groups: Callable[[Results], Mapping[str, str]]
+    """From the results, each group's name in words, by its key."""
+    figures: Callable[[str, str], Iterable[Figure]]
+    """From a group's key and its name, its figures."""
+
+
+Declared = Sequence[Figure | PerGroup]
+
+
+def expand(declared: Declared, results: Results | None = None) -> list[Figure]:
+    """The figures that these results have. Without results, * stands for any group."""
+    figures = []
+    for each in declared:
+        if isinstance(each, Figure):
+            figures.append(each)
+            continue
+        groups = {ANY_GROUP: ANY_GROUP} if results is None else each.groups(results)
+        for key, name in groups.items():
+            figures.extend(each.figures(key, name))
+    return figures
+
+
+def evidence_fields(declared: Declared, results: Results) -> dict[str, Any]:
+    """The keyword arguments of an `Evidence`: every figure that can be pooled, in its group."""
+    fields: dict[str, Any] = {
+        "scans": len(results),
+        "subjects": len({result.subject for result in results}),
+        "intervals": {},
+        "undefined": {},
+    }
+    for figure in expand(declared, results):
+        if not (figure.has_scan_values or figure.estimate):
+            continue
+        holder = fields
+        for name in figure.group:
+            holder = holder.setdefault(name, {})
+        own = figure.fields(results)
+        for notes in ("intervals", "undefined"):
+            holder.setdefault(notes, {}).update(own.pop(notes))
+        holder.update(own)
+    return fields
