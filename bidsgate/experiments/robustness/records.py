@@ -1,6 +1,8 @@
 """Truth and scores of the `robustness` experiment."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.results.base import (
@@ -147,6 +149,18 @@ class Curve(Aggregates):
     levels: list[Level]
     first_break: Break | None = None
     intervals: dict[str, Interval] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_first_break(cls, stored: Any) -> Any:
+        """Release 1.0.0 stored only the severity of a break, since only Dice could cause one."""
+        if not isinstance(stored, dict) or "first_break" in stored:
+            return stored
+        for level in map(Level.model_validate, stored.get("levels", ())):
+            if level.severity == stored.get("breaks_at"):
+                found = Break(severity=level.severity, cause="dice", value=level.dice)
+                return stored | {"first_break": found}
+        return stored
 
 
 class StructureRobustness(Structure, Figures):
