@@ -72,7 +72,7 @@ class ScoringContext:
 
     def image(self, case: Case, modality: str | None = None) -> Image:
         """A case's image; by default, the one that carries the truth."""
-        modality = modality or primary_modality(case)
+        modality = modality or self.record.truth_channel
         image = read_image(self.layout.root / case.images[modality].path)
         return image.moved(self._offset(modality))
 
@@ -122,7 +122,7 @@ class ScoringContext:
         path = pick_output(path or self.output(case), scoring, case.base)
         image = read_values(path)
         anatomical = scoring.tool_kind != "lesions" if scoring.tool_kind else own_grid
-        usual = structural_modality(case) if anatomical else primary_modality(case)
+        usual = self.record.anatomy_channel if anatomical else self.record.truth_channel
         worlds = preferred(self._worlds(case), path, usual)
         fitting = traced(image.grid, worlds)
         read = Segmentation(path, image, scoring.pred_label, scoring.threshold)
@@ -157,7 +157,7 @@ class ScoringContext:
 
         A grid that cannot be traced gives `None`, and lies with `drawn_on`, or else with the truth.
         """
-        worlds = preferred(self._worlds(case), path, drawn_on or primary_modality(case))
+        worlds = preferred(self._worlds(case), path, drawn_on or self.record.truth_channel)
         fitting = traced(image.grid, worlds)
         world = (fitting or worlds)[0]
         if fitting and differ(fitting):
@@ -227,11 +227,3 @@ class ScoringContext:
     def _offset(self, modality: str | None) -> Array:
         offset = self.record.offsets.get(modality or "")
         return np.eye(4) if offset is None else np.array(offset.matrix)
-
-
-def structural_modality(case: Case) -> str:
-    return "T1w" if "T1w" in case.images else "FLAIR"
-
-
-def primary_modality(case: Case) -> str:
-    return "FLAIR" if "FLAIR" in case.images else "T1w"

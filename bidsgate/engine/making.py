@@ -18,6 +18,7 @@ from bidsgate.errors import BidsgateError
 from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import CLEAN, EXTRA, NEVER_DISCARDED, Case, CaseManifest, digest
+from bidsgate.settings.channels import anatomy_channel, truth_channel
 from bidsgate.settings.common import Writing
 from bidsgate.storage.case_store import CaseStore, ReplacementError, kept_files
 from bidsgate.storage.cases import CaseWriter, Extra
@@ -138,6 +139,8 @@ class Making:
         writer = self._write(name, source, store, record, {c.base: c for c in earlier if c})
         made = {key: getattr(writer, key) for key in ("cases", "visit_sets", "truth", "notes")}
         made |= {"offsets": dict(source.offsets), "discarded": self.discards(name)}
+        names = writer.cases[0].images if writer.cases else files.paths
+        made |= {"truth_channel": truth_channel(names), "anatomy_channel": anatomy_channel(names)}
         record = record.model_copy(
             update=made | {"status": "ready", "plan_checksum": round(writer.plan_checksum, 3)}
         )

@@ -94,7 +94,7 @@ class Source:
         scan, key = self.scan, tuple(map(self.inputs.get, ("mask", "wm_mask", "dseg")))
         if key not in self._anatomies:
             mask, wm_mask, dseg = self.mask("mask"), self.mask("wm_mask"), self.labels("dseg")
-            with _naming(self.files.paths[scan.structural_modality], *filter(None, key)):
+            with _naming(self.files.paths[scan.anatomy_channel], *filter(None, key)):
                 self._anatomies[key] = estimate_anatomy(scan, mask=mask, wm_mask=wm_mask, dseg=dseg)
         return self._anatomies[key]
 
@@ -120,9 +120,7 @@ class Source:
             for modality, image in self.unaligned.images.items()
             for stated in filter(None, (image.grid, image.header and image.header.qform))
         ]
-        worlds = preferred(
-            worlds, path, scan.primary_modality if lesions else scan.structural_modality
-        )
+        worlds = preferred(worlds, path, scan.truth_channel if lesions else scan.anatomy_channel)
         worlds = traced(read.values.grid, worlds) or worlds[:1]
         world = worlds[0]
         if differ(worlds):

@@ -75,10 +75,10 @@ def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
     DataError
         If an image does not show the same head as the primary.
     """
-    others = [name for name in scan.images if name != scan.primary_modality]
+    others = [name for name in scan.images if name != scan.truth_channel]
     if not others:
         return scan, {}
-    names = [scan.primary_modality, *others]
+    names = [scan.truth_channel, *others]
     fixed, *moving = thread_map(lambda name: _Pyramid(scan.images[name], name), names)
     offsets = dict(zip(others, thread_map(partial(_offset, fixed), moving), strict=True))
     moved = {name: scan.images[name].moved(o.matrix) for name, o in offsets.items() if o.applied}

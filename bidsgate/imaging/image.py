@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.imaging.grid import Array, Box, Grid
-
-MODALITIES = ("T1w", "FLAIR", "T2w", "PDw")
+from bidsgate.settings import channels
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,28 +70,40 @@ class Image:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One visit's images by BIDS suffix, in one world space and each on its own grid."""
+    """One visit's images by channel, in one world space and each on its own grid."""
 
     images: Mapping[str, Image]
+    declared: tuple[channels.Channel, ...] = ()
+    """The channels that a preset or a plug-in has added."""
 
     @property
-    def primary_modality(self) -> str:
+    def truth_channel(self) -> str:
         """The image that carries the truth, and whose world the others are aligned to."""
-        return "FLAIR" if "FLAIR" in self.images else "T1w"
+        return channels.truth_channel(self.images)
 
     @property
-    def structural_modality(self) -> str:
+    def anatomy_channel(self) -> str:
         """The image that anatomy is estimated from."""
-        return "T1w" if "T1w" in self.images else "FLAIR"
+        return channels.anatomy_channel(self.images)
 
     @property
     def primary(self) -> Image:
-        return self.images[self.primary_modality]
+        return self.images[self.truth_channel]
 
     @property
     def structural(self) -> Image:
-        return self.images[self.structural_modality]
+        return self.images[self.anatomy_channel]
+
+    def channel(self, name: str) -> channels.Channel:
+        return channels.channel_named(name, self.declared)
+
+    def contrast_of(self, name: str) -> str:
+        """The channel whose contrast this one has: T1w for T1c, and usually its own."""
+        return self.channel(name).like or name
+
+    def with_images(self, images: Mapping[str, Image]) -> Scan:
+        return Scan(images, self.declared)
 
     def map(self, change: Callable[[str, Image], Image]) -> Scan:
-        """The scan with `change(modality, image)` in place of each image."""
-        return Scan({name: change(name, image) for name, image in self.images.items()})
+        """The scan with `change(channel, image)` in place of each image."""
+        return self.with_images({name: change(name, image) for name, image in self.images.items()})

@@ -12,11 +12,11 @@ import numpy as np
 from bidsgate.engine.source import Source
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.imaging import Scan
-from bidsgate.imaging.image import MODALITIES
 from bidsgate.imaging.pictures import GREEN, Outline, Panel, levels, strip
 from bidsgate.parallel import together
 from bidsgate.results.base import Picture
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
+from bidsgate.settings.channels import CHANNELS
 from bidsgate.settings.lesions import GENERATOR_VERSION, LibrarySettings, ShapeSettings
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.layout import Layout, ScanFiles
@@ -80,7 +80,7 @@ def replay(source: Source, writer: CaseWriter, conditions: Sequence[str]) -> Non
         saved = read_record(path, LesionTruth)
         if saved.generator_version > GENERATOR_VERSION:
             raise DataError(f"{path}: is from a later generator; upgrade bidsgate to replay it")
-        for modality in MODALITIES:
+        for modality in source.files.paths.keys() | (saved.inputs.keys() & CHANNELS.keys()):
             if saved.inputs.get(modality) != source.hashes.get(modality):
                 raise DataError(
                     f"{path}: was planned with another {modality} than this scan has; replay it "
@@ -162,9 +162,9 @@ def write_case(
         lambda: _before_and_after(source, scan, injected, condition),
     )
     labels: dict[str, str] = {}
-    rows = [_row(lesion, scan.primary_modality) for lesion in injected.lesions]
+    rows = [_row(lesion, scan.truth_channel) for lesion in injected.lesions]
     for first, modalities in distinct_grids(scan).items():
-        primary = first == scan.primary_modality
+        primary = first == scan.truth_channel
         desc = condition if primary else f"{condition}On{first}"
         labels |= dict.fromkeys(modalities, desc)
         writer.truth_image(desc, "dseg", injected.labels[first])
@@ -232,7 +232,7 @@ def _before_and_after(source: Source, scan: Scan, injected: Injected, condition:
         ]
     which = f"{len(shown)} of the {len(injected.lesions)} lesions"
     caption = (
-        f"{which} in the case “{condition}”, on the {scan.primary_modality}: before, with the "
+        f"{which} in the case “{condition}”, on the {scan.truth_channel}: before, with the "
         "label outlined, and after."
     )
     return strip(panels, source.anatomy.brain, width_mm=40, columns=4, caption=caption)

@@ -11,8 +11,6 @@ import numpy as np
 
 from bidsgate.engine.context import (
     ScoringContext,
-    primary_modality,
-    structural_modality,
 )
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid, Image
@@ -77,7 +75,7 @@ def score_case(
             centre_mm=lesion.centre_mm,
             nominal_volume_mm3=lesion.nominal_volume_mm3,
             volume_mm3=found.voxels[i] * mask.grid.voxel_mm3,
-            contrast=lesion.contrasts[primary_modality(case)],
+            contrast=lesion.contrasts[context.record.truth_channel],
             voxels=found.voxels[i],
             height_frac=lesion.height,
             depth_mm=lesion.depth_mm,
@@ -113,7 +111,7 @@ def score_case(
         preexisting_fp_volume_mm3=false.volume_mm3 - induced.volume_mm3 if induced else None,
         **breakdowns(outcomes, lambda chosen: _tally([outcomes[i] for i in chosen])),
         per_lesion=outcomes,
-        untouched=_sketch(untouched, context.grid(case, primary_modality(case)))
+        untouched=_sketch(untouched, context.grid(case, context.record.truth_channel))
         if untouched and details
         else None,
     )
@@ -125,7 +123,7 @@ def labels_for(
     """The grid to score on, and its labels: the tool's own, unless lesions lie beyond it."""
     centres_mm = np.reshape([lesion.centre_mm for lesion in truth.lesions], (-1, 3))
     if not context.grid(case, modality).contains(centres_mm).all():
-        modality = primary_modality(case)
+        modality = context.record.truth_channel
     labels = context.truth_image(truth.labels[modality], "dseg", modality)
     return modality, resample_like(labels, context.grid(case, modality))
 
@@ -197,7 +195,7 @@ def _regions(context: ScoringContext, case: Case, labels: Image, count: int) -> 
         return [None] * count
     path = context.inputs["regions"]
     given = read_segmentation(path, option="regions").whole
-    _, regions = context.placed(given, case, structural_modality(case), path)
+    _, regions = context.placed(given, case, context.record.anatomy_channel, path)
     names = {0: "outside all regions"} | read_label_names(context.inputs.get("region_names"))
     occupied = labels.crop(bounding_box(labels.data))
     voxels = np.argwhere(occupied.data)
@@ -215,7 +213,7 @@ def _pictures(
     mask: Image,
     twin_marks: Image | None,
 ) -> dict[int, Picture]:
-    brain = context.truth_image("brain", "mask", structural_modality(case))
+    brain = context.truth_image("brain", "mask", context.record.anatomy_channel)
     after, twin = context.image(case), context.case(CLEAN)
     marked = [Outline(twin_marks, PINK)] if twin_marks else []
     panels = [Panel(context.image(twin), "before", marked)] if twin else []

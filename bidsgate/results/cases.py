@@ -5,7 +5,10 @@ import json
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from bidsgate.results.base import Document, Matrix, Picture, Recipe, Record
+from bidsgate.settings.channels import WITH_ANATOMY, anatomy_channel, truth_channel
 
 CLEAN = "clean"
 UNCORRUPTED = "uncorrupted"
@@ -120,6 +123,10 @@ class CaseManifest(Name, Document):
     """The scan's place in its dataset when its cases were first made."""
     inputs: dict[str, str] = {}
     """SHA-256 of the source's images by modality, and of other input files by option."""
+    truth_channel: str = "FLAIR"
+    """The image that carries the truth, and in whose world everything is scored."""
+    anatomy_channel: str = "T1w"
+    """The image that shows the anatomy best."""
     offsets: dict[str, Offset] = {}
     cases: list[Case] = []
     visit_sets: list[VisitSet] = []
@@ -131,6 +138,20 @@ class CaseManifest(Name, Document):
     """Whether the changed cases were deleted after the tool had run on them."""
     notes: list[str] = []
     """What a reader should know, such as a shortfall of lesions."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_channels(cls, fields: Any) -> Any:
+        """Manifests of releases before 3.0 name no channels, which follow from their images."""
+        if not isinstance(fields, dict) or "truth_channel" in fields:
+            return fields
+        names = [name for name in WITH_ANATOMY if name in (fields.get("inputs") or ())]
+        if not names:
+            return fields
+        return fields | {
+            "truth_channel": truth_channel(names),
+            "anatomy_channel": anatomy_channel(names),
+        }
 
     @property
     def files(self) -> list[StoredFile]:

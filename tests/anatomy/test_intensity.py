@@ -4,8 +4,8 @@ import pytest
 from bidsgate.errors import DataError
 from bidsgate.imaging import Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
-from bidsgate.imaging.image import MODALITIES
 from bidsgate.imaging.intensity import as_magnitude, true_zero
+from bidsgate.imaging.phantom.tissues import MODALITIES
 from tests.anatomy import perturb
 from tests.phantoms import phantom
 

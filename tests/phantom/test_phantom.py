@@ -4,8 +4,8 @@ import pytest
 
 from bidsgate.errors import UsageError
 from bidsgate.imaging.anatomy import estimate_anatomy
-from bidsgate.imaging.image import MODALITIES
 from bidsgate.imaging.phantom import LABEL_NAMES, make_phantom
+from bidsgate.imaging.phantom.tissues import MODALITIES
 from bidsgate.imaging.resample import resample_like
 from bidsgate.metrics import dice
 from tests.phantoms import phantom

@@ -82,7 +82,7 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
 
 
 def _tissue(source: Source, sham: Scan, brain: Image, *, checked: bool) -> Image:
-    tissue = warps.find_tissue(sham.structural, brain, sham.structural_modality, checked)
+    tissue = warps.find_tissue(sham.structural, brain, sham.anatomy_channel, checked)
     if lesions := source.mask("lesion_mask"):  # those that are dark would swell like CSF
         return tissue.with_data(
             tissue.data | (resample_like(lesions, brain.grid).data & brain.data)

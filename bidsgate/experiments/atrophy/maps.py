@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsgate.engine.context import ScoringContext, structural_modality
+from bidsgate.engine.context import ScoringContext
 from bidsgate.errors import DataError
 from bidsgate.experiments.atrophy.records import MASKS
 from bidsgate.imaging import Array, Grid, Image
@@ -85,7 +85,7 @@ class Maps:
 
     @cached_property
     def _structural(self) -> str:
-        return structural_modality(self.context.record.cases[0])
+        return self.context.record.anatomy_channel
 
     def _mask(self, desc: str) -> Image:
         mask = self.context.truth_image(desc, "mask", self._structural)

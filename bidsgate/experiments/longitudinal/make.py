@@ -76,7 +76,7 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
         own_lesions_known=not plan.baseline.injected,
     )
     if plan.baseline.injected:
-        zone = survey_host(source.scan, source.anatomy).unjudged[source.scan.primary_modality]
+        zone = survey_host(source.scan, source.anatomy).unjudged[source.scan.truth_channel]
         writer.truth_image(UNJUDGED, "mask", source.scan.primary.with_data(zone))
     writer.truth_record(CONDITION, "truth", truth)
     writer.truth_table(CONDITION, "truth", COLUMNS, truth_rows(truth))

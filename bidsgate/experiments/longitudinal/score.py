@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bidsgate.engine.context import ScoringContext, primary_modality
+from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import UsageError
 from bidsgate.experiments.longitudinal.options import SeriesScoring
@@ -174,7 +174,7 @@ def _pictured(
         Still(visit, context.image(case), context.truth_image(visit.name, "dseg"))
         for visit, case in ((truth.visits[n], context.record.cases[n]) for n in (0, -1))
     )
-    brain = find_brain(first.image, primary_modality(context.record.cases[0])).moved(first.back)
+    brain = find_brain(first.image, context.record.truth_channel).moved(first.back)
     lesions = {lesion.index: lesion for lesion in truth.lesions}
 
     def pictured(call: LesionCall) -> LesionCall:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import bidsgate
-from bidsgate.engine.context import ScoringContext, primary_modality
+from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import DataError
 from bidsgate.experiments.reference import cohort
@@ -61,7 +61,7 @@ def score(context: ScoringContext, scoring: ReferenceScoring) -> ReferenceScore:
     path = context.inputs["reference"]
     read = read_segmentation(path, scoring.reference_label, option="reference")
     modality, placed = context.placed(read.values, twin, path=path)
-    shown = modality or primary_modality(twin)
+    shown = modality or context.record.truth_channel
     grid = context.grid(twin, shown)
     if modality is None and not scoring.resample_pred:
         raise DataError(

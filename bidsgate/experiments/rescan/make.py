@@ -32,7 +32,7 @@ def prepare(source: Source, settings: RescanSettings, writer: CaseWriter) -> Non
             move = partial(acquisition.move_labels, matrix=matrix) if plan.movement else None
             writer.case(condition, copy, move=move)
         if condition == "rescan1":
-            writer.pictures.append(_picture(scan.primary, copy.primary, scan.primary_modality))
+            writer.pictures.append(_picture(scan.primary, copy.primary, scan.truth_channel))
     writer.truth_record("rescan", "truth", RescanTruth(plans=plans))
 
 

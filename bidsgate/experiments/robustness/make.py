@@ -115,7 +115,7 @@ def _stays_in_view(brain: Image, scan: Scan, plan: CorruptionPlan) -> bool:
 
 
 def _start(source: Source, settings: RobustnessSettings) -> _Start:
-    scan, modality = source.scan, source.scan.primary_modality
+    scan, modality = source.scan, source.scan.truth_channel
     if settings.truth == "consistency":
         return _Start(scan, modality)
     if settings.truth == "lesions":

@@ -36,7 +36,7 @@ def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> No
         patient = virtual.virtual_patient(source, settings, number, host)
         _write_case(source, settings, writer, host, patient, f"virtual{number}")
         if number == 1:
-            modality = host.scan.primary_modality
+            modality = host.scan.truth_channel
             outlines = [
                 Outline(patient.labels[modality], BLUE),
                 Outline(patient.unjudged[modality], GREEN),
@@ -62,7 +62,7 @@ def _write_case(
     grids: dict[str, str] = {}
     lesions = {}
     for first, modalities in distinct_grids(host.scan).items():
-        ending = "" if first == host.scan.primary_modality else f"On{first}"
+        ending = "" if first == host.scan.truth_channel else f"On{first}"
         grids |= dict.fromkeys(modalities, ending)
         desc = condition + ending
         lesions[desc] = _measured(host, patient.labels[first])

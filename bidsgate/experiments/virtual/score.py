@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsgate.engine.context import ScoringContext, primary_modality
+from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.worlds import share_outside
 from bidsgate.experiments.virtual.figures import NO_LESION, NO_MARK
@@ -131,7 +131,7 @@ def _truth_for(
     context: ScoringContext, case: Case, record: VirtualTruth, modality: str
 ) -> tuple[str, Image]:
     """The grid to score on, and its truth: the tool's own, unless that leaves lesions out."""
-    grid, primary = context.grid(case, modality), primary_modality(case)
+    grid, primary = context.grid(case, modality), context.record.truth_channel
     if ending := record.grids[modality]:
         centres_mm = [lesion.centre_mm for lesion in record.lesions[case.condition]]
         if (

@@ -157,7 +157,7 @@ class Anatomy:
     def _fitted(self) -> TemplateFit:
         if self._fit is None:
             raise DataError(
-                f"the template does not fit the {self._scan.structural_modality} (correlation "
+                f"the template does not fit the {self._scan.anatomy_channel} (correlation "
                 f"{self.quality:.2f}), so places in it are unknown; check the image"
             )
         return self._fit
@@ -175,7 +175,7 @@ class Anatomy:
             found = getattr(self._estimated, name)
         else:
             raise DataError(
-                f"the template does not fit the {self._scan.structural_modality} (correlation "
+                f"the template does not fit the {self._scan.anatomy_channel} (correlation "
                 f"{self.quality:.2f}), so its {name.replace('_', ' ')} cannot be estimated; "
                 f"give {remedy}"
             )
@@ -197,7 +197,7 @@ class Anatomy:
 
     @lazy
     def _estimated(self) -> Tissues:
-        modality = self._scan.structural_modality
+        modality = self._scan.anatomy_channel
         return classify(self._magnitude, modality, self._fitted, self._near, self._inside.grid)
 
 
@@ -221,7 +221,7 @@ def estimate_anatomy(
     DataError
         If the template fits poorly and no brain is given, or an override is not on the brain.
     """
-    modality = scan.structural_modality
+    modality = scan.anatomy_channel
     structural = as_magnitude(scan.structural, modality)
     image, to_world = axis_aligned(structural)
     own_grid = image.grid.moved(to_world)

@@ -10,12 +10,12 @@ import numpy as np
 from bidsgate.errors import UsageError
 from bidsgate.imaging.axis_aligned import rotation
 from bidsgate.imaging.grid import Array, Grid
-from bidsgate.imaging.image import MODALITIES, Image, Scan
+from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.phantom import tissues
 from bidsgate.imaging.phantom.brain import outline, paint_brain, paint_lesions
 from bidsgate.imaging.phantom.canvas import Canvas, coordinates
 from bidsgate.imaging.phantom.head import paint_head
-from bidsgate.imaging.phantom.tissues import LABEL_NAMES
+from bidsgate.imaging.phantom.tissues import LABEL_NAMES, MODALITIES
 from bidsgate.imaging.resample import resample
 
 __all__ = ["LABEL_NAMES", "Phantom", "make_phantom"]
@@ -123,7 +123,7 @@ def make_phantom(
         images[modality] = image.with_data(data)
     scan = Scan(images)
     return Phantom(
-        scan, _with_sides(canvas), mask(canvas.labels == tissues.LESION.left, scan.primary_modality)
+        scan, _with_sides(canvas), mask(canvas.labels == tissues.LESION.left, scan.truth_channel)
     )
 
 

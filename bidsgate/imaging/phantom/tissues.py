@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from bidsgate.imaging.image import MODALITIES
+MODALITIES = ("T1w", "FLAIR", "T2w", "PDw")
+"""The channels that a phantom can have."""
 
 
 @dataclass(frozen=True)

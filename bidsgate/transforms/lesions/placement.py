@@ -75,7 +75,7 @@ class _Placer:
         self.grids = [
             scan.images[first].grid
             for first, modalities in distinct_grids(scan).items()
-            if {scan.primary_modality, scan.structural_modality} & set(modalities)
+            if {scan.truth_channel, scan.anatomy_channel} & set(modalities)
         ]
         self.voxel_mm = max(float(np.linalg.norm(grid.spacing_mm)) for grid in self.grids)
         self.taken: list[tuple[PlacedSolid, list[Array]]] = []

@@ -75,7 +75,7 @@ class PlacementMap:
     def notes(self) -> Iterator[str]:
         """On the images that cover only part of the white matter."""
         for modality, share in self.covered.items():
-            confines = modality in (self.scan.primary_modality, self.scan.structural_modality)
+            confines = modality in (self.scan.truth_channel, self.scan.anatomy_channel)
             where = "lie in that part" if confines else "lie anywhere, and it shows those within it"
             if share < _MOST_OF_IT:
                 yield f"The {modality} covers {share:.0%} of the white matter. Lesions {where}."
@@ -132,7 +132,7 @@ def build_placement_map(
         inside = ((inside > 1) & (inside < np.array(image.grid.shape) - 2)).all(axis=1)
         shown = inside & has_signal(image.at(sample_mm), modality, intensities)
         covered[modality] = float(shown.mean()) if shown.size else 1.0
-        if modality in (scan.primary_modality, scan.structural_modality) and not shown.all():
+        if modality in (scan.truth_channel, scan.anatomy_channel) and not shown.all():
             view = image.with_data(has_signal(image.data, modality, intensities))
             free &= erode(resample_like(view, grid).data, SOFT_MM + image.grid.spacing_mm.max())
 

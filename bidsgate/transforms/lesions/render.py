@@ -61,7 +61,7 @@ class Injected:
     @property
     def label_map(self) -> Image:
         """The labels on the image that carries the truth."""
-        return self.labels[self.scan.primary_modality]
+        return self.labels[self.scan.truth_channel]
 
 
 def distances_in_box(
@@ -113,7 +113,7 @@ def _quadrature(counts: tuple[int, ...]) -> tuple[Array, Array]:
 
 def distinct_grids(scan: Scan) -> dict[str, list[str]]:
     """The modalities that share each grid, under the first of them; the primary comes first."""
-    groups: dict[str, list[str]] = {scan.primary_modality: []}
+    groups: dict[str, list[str]] = {scan.truth_channel: []}
     for modality, image in scan.images.items():
         same = (first for first in groups if scan.images[first].grid.matches(image.grid))
         groups.setdefault(next(same, modality), []).append(modality)
@@ -142,7 +142,7 @@ def apply(scan: Scan, plan: LesionPlan) -> Injected:
         changed = {name: np.array(scan.images[name].data, order="F") for name in modalities}
         for index, (lesion, solid) in enumerate(zip(plan.lesions, solids, strict=True), 1):
             patch = render(solid, lesion.centre_mm, lesion.axes, grid)
-            if first == scan.primary_modality:
+            if first == scan.truth_channel:
                 if not len(patch.voxels):
                     raise DataError(
                         f"lesion {index} lies outside the {first}; the plan is not its own"
@@ -167,7 +167,7 @@ def apply(scan: Scan, plan: LesionPlan) -> Injected:
 def _measure(index: int, lesion: PlannedLesion, patch: Patch, scan: Scan) -> InjectedLesion:
     site = {name: getattr(lesion, name) for name in Site.model_fields}
     site["contrasts"] = {name: lesion.contrasts[name] for name in scan.images}
-    contrast = lesion.contrasts[scan.primary_modality]
+    contrast = lesion.contrasts[scan.truth_channel]
     return InjectedLesion(
         **site,
         index=index,

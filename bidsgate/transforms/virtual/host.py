@@ -60,7 +60,7 @@ class Host:
 
 def survey_host(scan: Scan, anatomy: Anatomy, lesion_mask: Image | None = None) -> Host:
     """Measure a scan. Its own lesions are those of `lesion_mask`, or else are looked for."""
-    grid, modality = anatomy.grid, scan.primary_modality
+    grid, modality = anatomy.grid, scan.truth_channel
     white, ventricles = (
         blurred(anatomy.template_map(name).data, _FIT_SIGMA_MM)
         for name in ("placeable", "ventricles")

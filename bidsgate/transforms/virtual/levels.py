@@ -50,7 +50,7 @@ def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, 
     }
     usual = {name: anatomy.white_level(name) for name in images}
 
-    modality = magnitudes.primary_modality
+    modality = magnitudes.truth_channel
     values, (low, high) = images[modality], _NORMAL[modality]
     level = np.full(small.shape, usual[modality][1], np.float32)
     for _ in range(3):

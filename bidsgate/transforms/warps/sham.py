@@ -24,7 +24,7 @@ def choose_shift(scan: Scan) -> Array:
     cost = _LENGTH_COST * np.square(shifts_mm).sum(axis=0)
     for modality, image in sorted(scan.images.items()):
         phases = np.cos(2 * np.pi * image.grid.inverse[:3, :3] @ shifts_mm)
-        cost += np.square(phases).sum(axis=0) * (4 if modality == scan.structural_modality else 1)
+        cost += np.square(phases).sum(axis=0) * (4 if modality == scan.anatomy_channel else 1)
     matrix = np.eye(4)
     # The first of the near-ties, so that a header's last digits decide nothing.
     matrix[:3, 3] = shifts_mm[:, np.argmax(cost < cost.min() + 1e-3)]

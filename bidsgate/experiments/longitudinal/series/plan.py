@@ -133,7 +133,7 @@ def _counts(settings: SeriesSettings) -> dict[Design, int]:
 
 def _atrophy(baseline: Baseline, courses: list[Course]) -> warps.Atrophy:
     brain = baseline.anatomy.brain
-    tissue = warps.find_tissue(baseline.scan.structural, brain, baseline.scan.structural_modality)
+    tissue = warps.find_tissue(baseline.scan.structural, brain, baseline.scan.anatomy_channel)
     # A lesion that is dark on the T1w would swell like CSF.
     same = brain.canonical().grid.matches(courses[0].body.grid)
     parts_mm = [c.body.points_mm if same else c.body.fine_mm for c in courses]
