@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bidsgate.reports.section import Section
     from bidsgate.results.base import Evidence, Failure, Record, Scores
     from bidsgate.results.cases import CaseManifest
+    from bidsgate.results.untouched import UntouchedOutput
     from bidsgate.storage.cases import CaseWriter
     from bidsgate.storage.layout import ScanFiles
 
@@ -49,6 +50,8 @@ class Scorer:
     """(all experiments' manifests, scoring): those to score, if not just this experiment's."""
     reads: Callable[[ScoringContext, Any], Iterable[Path]] | None = None
     """(context, scoring): the files that a score depends on, if not just its outputs and inputs."""
+    untouched: Callable[[ScoringContext, Any], UntouchedOutput | None] | None = None
+    """(context, score): the tool's output on the scan itself, if not just that on the twin."""
     read_saved: Callable[[Path], Scores[Any, Any]] | None = None
     """A file that one of `Experiment.saved` names, as scores."""
 

@@ -18,7 +18,8 @@ from typing import Any, Union, get_args, get_origin
 from bidsgate.engine.registry import evidence_key, experiment, experiments
 from bidsgate.errors import UsageError
 from bidsgate.results.base import Record
-from bidsgate.results.card import COST, Cost, Judgement
+from bidsgate.results.card import COST, Cost, Judgement, UntouchedEvidence
+from bidsgate.results.untouched import UNTOUCHED
 from bidsgate.storage.files import read_text
 
 _OPERATORS = {
@@ -156,6 +157,8 @@ def _is_figure(key: str, name: str) -> bool:
 @cache
 def figure_names(key: str) -> tuple[str, ...]:
     """The numbers that one kind of evidence can hold, with * for a key that the data decide."""
+    if key == UNTOUCHED:
+        return tuple(_names_in(UntouchedEvidence, ()))
     if key == COST:
         return tuple(_names_in(Cost, ()))
     names = {evidence_key(name): name for name in experiments()}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import bidsgate
+from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment
 from bidsgate.engine.kinds import with_tool_kind
@@ -22,6 +23,7 @@ from bidsgate.engine.workers import failure, run_all
 from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
 from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
 from bidsgate.results.cases import CaseManifest, Name, digest
+from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.settings.common import Resources, Selection
 from bidsgate.storage.files import file_stem, sha256, stamp, write_text
 from bidsgate.storage.layout import Layout
@@ -193,6 +195,7 @@ class _Stage:
         kept = folder / f"{digest(self._depends_on(context))}.json"
         with suppress(BidsgateError):
             return read_record(kept, kind)
+        score = self.experiment.scorer.score(context, self.scoring)
         result = kind(
             subject=record.subject,
             session=record.session,
@@ -201,13 +204,24 @@ class _Stage:
             recipe=record.recipe,
             seed=record.seed,
             inputs=record.inputs,
-            score=self.experiment.scorer.score(context, self.scoring),
+            score=score,
+            untouched=self._untouched(context, score),
         )
         with suppress(BidsgateError, OSError):  # cases on a read-only disk can still be scored
             for old in folder.glob("*"):
                 old.unlink()
             write_text(kept, result.model_dump_json())
         return result
+
+    def _untouched(self, context: ScoringContext, score: Any) -> UntouchedOutput | None:
+        if not self.experiment.tool_kinds:
+            return None
+        read = self.experiment.scorer.untouched or untouched.on_twin
+        try:
+            return read(context, score)
+        except BidsgateError:
+            # Either the score reports it, or the tool gives no output for a scan on its own.
+            return None
 
     def _depends_on(self, context: ScoringContext) -> Iterable[str]:
         yield bidsgate.__version__

@@ -8,11 +8,13 @@ from statistics import fmean, median
 from typing import Any
 
 import bidsgate
+from bidsgate.engine import untouched
 from bidsgate.engine.gate import Requirement, judge
 from bidsgate.engine.registry import evidence_key, experiments
 from bidsgate.results.base import Scores, picture_fields
 from bidsgate.results.card import COST, Cost, Details, Run, Segcard, Verdict
 from bidsgate.results.launches import Launch, Tool
+from bidsgate.results.untouched import UNTOUCHED
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
         for name, each in scores.items()
         if each.summary
     }
+    if on_untouched := untouched.summarise(scores):
+        evidence[UNTOUCHED] = on_untouched.model_dump(mode="json")
     if found.runs:
         evidence[COST] = _cost(found.runs).model_dump(mode="json")
     failures = [failure for each in scores.values() for failure in each.failures]

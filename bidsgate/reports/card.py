@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 import bidsgate
 from bidsgate.engine.registry import evidence_key, experiment
-from bidsgate.reports import cost, summary
+from bidsgate.engine.untouched import by_scan
+from bidsgate.reports import cost, summary, untouched
 from bidsgate.reports.blocks import Block, Table, Text
 from bidsgate.reports.glossary import glossary
 from bidsgate.reports.numbers import counted, listed
@@ -24,8 +25,9 @@ from bidsgate.reports.pages import (
 from bidsgate.reports.render import Sheet, render
 from bidsgate.reports.summary import AllScores
 from bidsgate.results.base import Failure, Scores
-from bidsgate.results.card import COST, Cost, Judgement, Run, Segcard, Verdict
+from bidsgate.results.card import COST, Cost, Judgement, Run, Segcard, UntouchedEvidence, Verdict
 from bidsgate.results.redact import shareable
+from bidsgate.results.untouched import UNTOUCHED
 
 _REQUIREMENTS = 4
 _REASON_LETTERS = 600
@@ -69,6 +71,9 @@ def segcard_page(
         sheet.pages = {r.scan: scan_address(r, name) for r in each.results if linked}
         add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
     sheet.pages = {}
+    if UNTOUCHED in card.evidence:
+        marked = UntouchedEvidence.model_validate(card.evidence[UNTOUCHED])
+        add(UNTOUCHED, untouched.TITLE, untouched.QUESTION, untouched.body(marked, by_scan(scored)))
     if runs:
         spent = Cost.model_validate(card.evidence[COST])
         add(COST, cost.TITLE, cost.QUESTION, cost.body(spent, runs))

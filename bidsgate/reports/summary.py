@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from bidsgate.engine.registry import experiment, experiments
-from bidsgate.reports import cost
+from bidsgate.reports import cost, untouched
 from bidsgate.reports.numbers import NBSP, counted, span
 from bidsgate.reports.section import Headline
 from bidsgate.results.base import Scores
 from bidsgate.results.card import COST, Cost, Judgement, Segcard
+from bidsgate.results.untouched import UNTOUCHED
 
 AllScores = Mapping[str, Scores[Any, Any]]
 
@@ -130,7 +131,8 @@ def explained(judged: Judgement) -> str:
 def _label(full_name: str, every: Sequence[Topic]) -> str:
     """As "Mean Dice (Reference masks)"."""
     key, _, name = full_name.partition(".")
-    title, known = cost.TITLE, dict[str, str]()
+    title = untouched.TITLE if key == UNTOUCHED else cost.TITLE
+    known: dict[str, str] = {}
     for each in experiments().values():
         if each.key == key:
             title = each.section.title

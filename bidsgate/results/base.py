@@ -16,16 +16,13 @@ from typing import (
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from bidsgate.results.record import Record as Record
+from bidsgate.results.untouched import UntouchedOutput
+
 Point = tuple[float, float, float]
 Matrix = list[list[float]]
 
 _PLAN_TOLERANCE = 0.05
-
-
-class Record(BaseModel):
-    """Frozen, and never NaN or infinite. Unknown keys are ignored, since keys may be added."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Document(Record):
@@ -164,6 +161,8 @@ class ScanResult(Record, Generic[S]):
     inputs: dict[str, str] = {}
     """SHA-256 of the source's images by modality, and of other input files by option."""
     score: S
+    untouched: UntouchedOutput | None = None
+    """The tool's output on the scan itself, if the experiment has it."""
 
     def same_cases(self, other: "ScanResult[Any]") -> bool:
         if self.cases_digest == other.cases_digest:

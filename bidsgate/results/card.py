@@ -7,6 +7,7 @@ from pydantic import computed_field
 
 from bidsgate.results.base import (
     Document,
+    Evidence,
     Failure,
     Figures,
     Interval,
@@ -15,6 +16,7 @@ from bidsgate.results.base import (
     picture_fields,
 )
 from bidsgate.results.launches import Tool
+from bidsgate.results.structures import ToolKind
 
 COST = "cost"
 
@@ -42,6 +44,28 @@ class Cost(Figures):
     peak_memory_mb_median: float | None
     peak_memory_mb_max: float | None
     threads_max: int
+
+
+class StructureVolume(Figures):
+    """One structure over the scans. A scan that lacks it counts as 0."""
+
+    name: str
+    volume_mm3_per_scan: float
+    missing_scans: int
+    intervals: dict[str, Interval] = {}
+
+
+class UntouchedEvidence(Evidence):
+    """`evidence.untouched`: what the tool gives on the scans themselves."""
+
+    tool_kind: ToolKind
+    volume_mm3_per_scan: float | None
+    """Of all that is marked. Null for a table, whose columns may overlap."""
+    lesions_per_scan: float | None
+    empty_scans: int
+    """Those on which the tool marks nothing."""
+    by_structure: dict[str, StructureVolume] = {}
+    """For label maps and tables."""
 
 
 class Judgement(Record):
@@ -138,7 +162,7 @@ class Segcard(Document):
     bidsgate_version: str
     verdict: Verdict
     evidence: dict[str, dict[str, Any]]
-    """Each experiment's summary, by `evidence_key`, and `cost`."""
+    """Each experiment's summary, by `evidence_key`; and `untouched` and `cost`."""
     missing: list[str]
     """The keys that `evidence` lacks."""
     failures: list[Failure]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from bidsgate.results.base import Record
+from bidsgate.results.record import Record
 
 ToolKind = Literal["lesions", "structure", "labels", "volumes"]
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from bidsgate.engine import untouched
+from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import DataError
 from bidsgate.experiments.atrophy.measuring import NEAR_ZERO, NO_OUTLINE, score
@@ -23,6 +25,7 @@ from bidsgate.experiments.atrophy.records import (
 from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CaseManifest
 from bidsgate.results.structures import SPECK_MM3
+from bidsgate.results.untouched import WHOLE_MASK, SketchedStructure, UntouchedOutput
 from bidsgate.stats import pooled
 from bidsgate.stats.pooled import Estimate
 from bidsgate.stats.repeatability import repeatability_coefficient
@@ -135,6 +138,29 @@ def _select(records: Sequence[CaseManifest], scoring: AtrophyScoring) -> list[Ca
     return [record for record in records if record.experiment == "atrophy"]
 
 
+def _untouched(context: ScoringContext, score: AtrophyScore) -> UntouchedOutput | None:
+    """The output on the sham; or the volumes before, from a tool that gets both visits at once."""
+    sham = context.record.cases[0]
+    if context.has_output(sham):
+        return untouched.on_case(context, sham)
+    if score.volume_before_mm3 is None:
+        return None
+    main = next(pair for pair in score.pairs if pair.condition == score.condition)
+    structures = {
+        str(each.label): SketchedStructure(name=each.name, volume_mm3=each.volume_before_mm3)
+        for each in main.structures
+        if each.volume_before_mm3 is not None
+    }
+    total = {WHOLE_MASK: SketchedStructure(name="the volume", volume_mm3=score.volume_before_mm3)}
+    return UntouchedOutput(
+        read_on=sham.condition, tool_kind="volumes", structures=structures or total
+    )
+
+
 SCORER = Scorer(
-    score=score, summarise=summarise, case_failures=lambda score: score.failures, select=_select
+    score=score,
+    summarise=summarise,
+    untouched=_untouched,
+    case_failures=lambda score: score.failures,
+    select=_select,
 )

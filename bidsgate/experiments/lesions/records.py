@@ -1,7 +1,11 @@
 """Scores of the `lesions` experiment."""
 
-from bidsgate.results.base import Evidence, Scores
+from pydantic import field_validator
+
+from bidsgate.results.base import Evidence, ScanResult, Scores
+from bidsgate.results.cases import CLEAN
 from bidsgate.results.lesions import LesionScore, Tally
+from bidsgate.results.untouched import UntouchedOutput
 
 
 class InjectionEvidence(Evidence):
@@ -36,6 +40,21 @@ class InjectionEvidence(Evidence):
 
 class LesionScores(Scores[LesionScore, InjectionEvidence]):
     """`scores_lesions.json`."""
+
+    @field_validator("results")
+    @classmethod
+    def _with_untouched(
+        cls, results: list[ScanResult[LesionScore]]
+    ) -> list[ScanResult[LesionScore]]:
+        """Version 2 kept the output on the twin in the score itself."""
+        upgraded = []
+        for result in results:
+            if result.score.untouched and not result.untouched:
+                output = UntouchedOutput.of_lesions(CLEAN, result.score.untouched)
+                upgraded.append(result.model_copy(update={"untouched": output}))
+            else:
+                upgraded.append(result)
+        return upgraded
 
 
 SCORES = LesionScores

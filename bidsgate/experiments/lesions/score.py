@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import DataError
@@ -14,6 +15,7 @@ from bidsgate.injection.scoring import NO_LESIONS, NO_TWIN, breakdowns, score_ca
 from bidsgate.results.base import ScanResult
 from bidsgate.results.injection import LOCATIONS
 from bidsgate.results.lesions import SIZE_BINS, LesionScore, Outcome, Tally
+from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.settings.lesions import LesionScoring
 from bidsgate.stats import pooled
 
@@ -85,4 +87,10 @@ def summarise(results: Sequence[ScanResult[LesionScore]], _: Any = None) -> Inje
     )
 
 
-SCORER = Scorer(score=score, summarise=summarise)
+def _untouched(context: ScoringContext, _: LesionScore) -> UntouchedOutput:
+    case = context.record.cases[-1]
+    added = context.truth_image(case.condition, "dseg")
+    return untouched.beside_added_lesions(context, case, added)
+
+
+SCORER = Scorer(score=score, summarise=summarise, untouched=_untouched)

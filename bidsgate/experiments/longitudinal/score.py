@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import UsageError
@@ -31,6 +32,7 @@ from bidsgate.experiments.longitudinal.trackers import read_claims
 from bidsgate.imaging.pictures import find_brain
 from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CaseManifest, Gallery
+from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.stats import pooled
 
 _PICTURED = 8
@@ -230,4 +232,14 @@ def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring
     )
 
 
-SCORER = Scorer(score=score, summarise=summarise, select=select)
+def _untouched(context: ScoringContext, _: SeriesScore) -> UntouchedOutput:
+    """The output on the first visit, which has added lesions unless the scan's own are known."""
+    truth = context.truth_record(CONDITION, "truth", SeriesTruth)
+    first = context.record.cases[0]
+    if truth.own_lesions_known:
+        return untouched.on_case(context, first)
+    added = context.truth_image(truth.visits[0].name, "dseg")
+    return untouched.beside_added_lesions(context, first, added)
+
+
+SCORER = Scorer(score=score, summarise=summarise, untouched=_untouched, select=select)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.structures import Output, StructureReader, label_dice, label_volumes_mm3
@@ -29,6 +30,7 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import dilate, label
 from bidsgate.imaging.resample import resample, resample_like
 from bidsgate.results.base import ScanResult
+from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.transforms.acquisition import movement_matrix
 
 _MOST_LESION_MM3 = 500_000  # more than the largest stroke
@@ -213,4 +215,8 @@ def _read_saved(path: Path) -> RescanScores:
     return scores.model_copy(update={"summary": total})
 
 
-SCORER = Scorer(score=score, summarise=summarise, read_saved=_read_saved)
+def _untouched(context: ScoringContext, _: RescanScore) -> UntouchedOutput:
+    return untouched.on_case(context, context.record.cases[0])
+
+
+SCORER = Scorer(score=score, summarise=summarise, untouched=_untouched, read_saved=_read_saved)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.worlds import share_outside
@@ -26,6 +27,7 @@ from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.virtual import judged, score_lesions
 from bidsgate.metrics import label
 from bidsgate.results.cases import Case
+from bidsgate.results.untouched import UntouchedOutput
 
 _WHY = {"lesion_f1": NO_LESION, "lesion_recall": NO_LESION, "lesion_precision": NO_MARK}
 # Pictures hide the face, so a mark with no brain this near would be a black square.
@@ -165,4 +167,11 @@ def _largest_false_marks(false: Image, tissue: Array) -> list[FalseMark]:
     return marks
 
 
-SCORER = Scorer(score=score)
+def _untouched(context: ScoringContext, _: VirtualScore) -> UntouchedOutput:
+    case = context.record.cases[0]
+    added = context.truth_image(case.condition, "dseg")
+    zone = context.truth_image(f"{case.condition}Unjudged", "mask")
+    return untouched.beside_added_lesions(context, case, added, zone)
+
+
+SCORER = Scorer(score=score, untouched=_untouched)

@@ -1,0 +1,169 @@
+"""The tool's output on the untouched scans: read from one case of each scan, and pooled.
+
+That case is the clean twin. An experiment without a twin names its least changed case instead, so
+this evidence never costs a run of the tool.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.structures import StructureReader
+from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging.grid import bounding_box
+from bidsgate.imaging.morphology import dilate, label
+from bidsgate.imaging.resample import resample_like
+from bidsgate.results.base import ScanResult, Scores
+from bidsgate.results.card import StructureVolume, UntouchedEvidence
+from bidsgate.results.cases import CLEAN, Case
+from bidsgate.results.sketch import MaskSketch
+from bidsgate.results.untouched import (
+    MarksBesideTruth,
+    SketchedStructure,
+    UntouchedOutput,
+)
+from bidsgate.settings.structures import StructureScoring
+from bidsgate.stats import pooled
+from bidsgate.stats.sketch import sketch_labels, sketch_of_places
+
+_AROUND_ADDED_MM = 3.0  # a mark this near an added lesion is taken to be the lesion's doing
+
+
+def on_twin(context: ScoringContext, score: Any = None) -> UntouchedOutput | None:
+    """The output on the clean twin, if the scan has one."""
+    twin = context.case(CLEAN)
+    if twin is None:
+        return None
+    return on_case(context, twin)
+
+
+def on_case(context: ScoringContext, case: Case) -> UntouchedOutput:
+    """The output on a case that has the scan's own anatomy and lesions, and no others."""
+    scoring = context.scoring
+    if not isinstance(scoring, StructureScoring):
+        scoring = StructureScoring.pick(vars(scoring))
+    reader = StructureReader(context, scoring, case)
+    if reader.kind == "lesions":
+        return _lesions_output(context, case, context.prediction(case).mask)
+    output = reader.read(case)
+    sketches = {}
+    if output.labels:
+        labels = resample_like(output.labels, context.grid(case, context.record.anatomy_channel))
+        sketches = sketch_labels(labels.data, labels.grid.affine)
+    structures = {
+        key: SketchedStructure(name=each.name, volume_mm3=each.volume_mm3, sketch=sketches.get(key))
+        for key, each in output.structures.items()
+    }
+    return UntouchedOutput(read_on=case.condition, tool_kind=reader.kind, structures=structures)
+
+
+def beside_added_lesions(
+    context: ScoringContext, case: Case, added: Image, unjudged: Image | None = None
+) -> UntouchedOutput:
+    """A lesion tool's output on the twin, with what it makes of the lesions `added` to a case.
+
+    Without a twin, the case stands in for it, less the marks on those lesions. `unjudged` is where
+    the scan's own lesions lie, if that is known.
+    """
+    grid = context.grid(case, context.record.truth_channel)
+    marked = resample_like(context.prediction(case).mask, grid).data
+    lesions = resample_like(added, grid).data > 0
+    places = np.flatnonzero(marked.T)
+    is_on_added = _values_at(_around(lesions, grid), places)
+    unjudged_marks = false_marks = None
+    if unjudged:
+        is_unjudged = _values_at(resample_like(unjudged, grid).data, places) > 0
+        is_on_added &= ~is_unjudged
+        unjudged_marks = _sketch(places[is_unjudged], grid)
+        false_marks = _sketch(places[~is_on_added & ~is_unjudged], grid)
+    beside_truth = MarksBesideTruth(
+        added_mm3=np.count_nonzero(lesions) * grid.voxel_mm3,
+        on_added=_sketch(places[is_on_added], grid),
+        unjudged=unjudged_marks,
+        false=false_marks,
+    )
+    if twin := context.case(CLEAN):
+        output = _lesions_output(context, twin, context.prediction(twin).mask)
+    else:
+        elsewhere = np.zeros(grid.shape, bool, order="F")
+        elsewhere.T.flat[places[~is_on_added]] = True
+        output = _lesions_output(context, case, Image(elsewhere, grid))
+    return output.model_copy(update={"beside_truth": beside_truth})
+
+
+def _lesions_output(context: ScoringContext, case: Case, mask: Image) -> UntouchedOutput:
+    """Measured on the tool's grid, and sketched on the one that all tools share."""
+    marked = mask.data[bounding_box(mask.data)]
+    shared = resample_like(mask, context.grid(case, context.record.truth_channel))
+    measures = {
+        "volume_mm3": np.count_nonzero(marked) * mask.grid.voxel_mm3,
+        "lesions": label(marked, 18)[1],
+    }
+    sketch = _sketch(np.flatnonzero(shared.data.T), shared.grid)
+    return UntouchedOutput.of_lesions(case.condition, sketch.model_copy(update=measures))
+
+
+def _around(lesions: Array, grid: Grid) -> Array:
+    near = np.zeros(grid.shape, bool, order="F")
+    if lesions.any():
+        box = bounding_box(lesions, np.ceil(_AROUND_ADDED_MM / grid.spacing_mm).astype(int))
+        near[box] = dilate(lesions[box], _AROUND_ADDED_MM, grid.spacing_mm)
+    return near
+
+
+def _values_at(array: Array, places: Array) -> Array:
+    return array.ravel(order="F")[places]
+
+
+def _sketch(places: Array, grid: Grid) -> MaskSketch:
+    return sketch_of_places(places, grid.shape, grid.affine)
+
+
+def by_scan(scores: Mapping[str, Scores[Any, Any]]) -> list[ScanResult[Any]]:
+    """One result with an `untouched` output for each scan: the twin's, if any experiment has it."""
+    having = [result for each in scores.values() for result in each.results if result.untouched]
+    having.sort(key=lambda result: result.untouched.read_on != CLEAN)  # type: ignore[union-attr]
+    chosen: dict[str, ScanResult[Any]] = {}
+    for result in having:
+        chosen.setdefault(result.scan, result)
+    return [chosen[scan] for scan in sorted(chosen)]
+
+
+def summarise(scores: Mapping[str, Scores[Any, Any]]) -> UntouchedEvidence | None:
+    """None if no experiment has the tool's output on a single scan, as with fMRI."""
+    results = by_scan(scores)
+    outputs = [result.untouched for result in results if result.untouched]
+    if not outputs:
+        return None
+    subjects, kind = [result.subject for result in results], outputs[0].tool_kind
+    volume = pooled.Estimate(None, why="a table's columns may overlap, so they have no total")
+    if kind != "volumes":
+        volume = pooled.mean([each.volume_mm3 for each in outputs], subjects, 0)
+    lesions = pooled.rate([each.lesions for each in outputs], subjects, why="it marks no lesions")
+    return UntouchedEvidence(
+        **pooled.fields(volume_mm3_per_scan=volume, lesions_per_scan=lesions),
+        scans=len(results),
+        subjects=len(set(subjects)),
+        tool_kind=kind,
+        empty_scans=sum(not each.volume_mm3 for each in outputs),
+        by_structure=_by_structure(outputs, subjects) if kind in ("labels", "volumes") else {},
+    )
+
+
+def _by_structure(
+    outputs: Sequence[UntouchedOutput], subjects: Sequence[str]
+) -> dict[str, StructureVolume]:
+    names = {key: each.name for output in outputs for key, each in output.structures.items()}
+    found = {}
+    for key, name in names.items():
+        volumes_mm3 = [output.volume_of(key) for output in outputs]
+        found[key] = StructureVolume(
+            **pooled.fields(volume_mm3_per_scan=pooled.mean(volumes_mm3, subjects, 0)),
+            name=name,
+            missing_scans=volumes_mm3.count(0.0),
+        )
+    return found

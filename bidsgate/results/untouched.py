@@ -1,0 +1,66 @@
+"""What a card keeps of a tool's output on the untouched scans. None of it can give a picture."""
+
+from typing import Self
+
+from bidsgate.results.record import Record
+from bidsgate.results.sketch import MaskSketch
+from bidsgate.results.structures import Structure, ToolKind
+
+UNTOUCHED = "untouched"
+"""The key under a card's `evidence`."""
+WHOLE_MASK = "1"
+"""The key of the one structure that a mask has."""
+
+
+class SketchedStructure(Structure):
+    """A mask, a label or a table's column."""
+
+    sketch: MaskSketch | None = None
+    """A table has none."""
+
+
+class MarksBesideTruth(Record):
+    """A lesion tool's marks on a case with added lesions, split by what the truth says of them."""
+
+    added_mm3: float
+    """The volume of the added lesions."""
+    on_added: MaskSketch
+    """The marks on the added lesions, or close around them."""
+    unjudged: MaskSketch | None = None
+    """The marks where the scan's own lesions lie. Null if the experiment does not know where."""
+    false: MaskSketch | None = None
+    """All other marks. Null likewise."""
+
+
+class UntouchedOutput(Record):
+    """A tool's output on one untouched scan."""
+
+    read_on: str
+    """The case's condition: `clean`, or that of the least changed case if there is no twin."""
+    tool_kind: ToolKind
+    structures: dict[str, SketchedStructure]
+    """By label number, or by a column's name."""
+    lesions: int | None = None
+    """How many pieces a lesion mask has."""
+    beside_truth: MarksBesideTruth | None = None
+
+    @classmethod
+    def of_lesions(cls, read_on: str, sketch: MaskSketch) -> Self:
+        """From the sketch of a lesion mask, in which its pieces were counted."""
+        mask = SketchedStructure(
+            name="the lesion mask", volume_mm3=sketch.volume_mm3, sketch=sketch
+        )
+        return cls(
+            read_on=read_on,
+            tool_kind="lesions",
+            structures={WHOLE_MASK: mask},
+            lesions=sketch.lesions,
+        )
+
+    @property
+    def volume_mm3(self) -> float:
+        return sum(each.volume_mm3 for each in self.structures.values())
+
+    def volume_of(self, key: str) -> float:
+        """A structure's volume in mm³, which is 0 if the output lacks it."""
+        return self.structures[key].volume_mm3 if key in self.structures else 0.0
