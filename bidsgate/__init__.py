@@ -1,6 +1,7 @@
 """A recovery gate for neuroimaging pipelines.
 
-The stages are in `bidsgate.api`, and the metrics on arrays in `bidsgate.metrics`.
+The stages are in `bidsgate.api`, the metrics on arrays in `bidsgate.metrics`, and what a new
+experiment needs in `bidsgate.plugin`.
 """
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bidsgate.results.base import Failure
 
 _SHOWN_FAILURES = 20
+_REPORTED_PACKAGES = ("bidsgate", "numpy", "scipy", "nibabel", "pydantic")
 
 
 class _ToStderr(logging.Handler):
@@ -24,6 +25,18 @@ def start_logging(level: int = logging.INFO) -> None:
     log = logging.getLogger("bidsgate")
     log.handlers = [_ToStderr()]
     log.setLevel(level)
+
+
+def start_verbose_logging() -> None:
+    """The log opens with the versions that a report of a fault needs."""
+    import platform
+    from importlib.metadata import version
+
+    start_logging(logging.DEBUG)
+    packages = ", ".join(f"{name} {version(name)}" for name in _REPORTED_PACKAGES)
+    logging.getLogger("bidsgate").debug(
+        "%s; Python %s on %s", packages, platform.python_version(), platform.platform()
+    )
 
 
 def report(failures: Sequence[Failure]) -> int:

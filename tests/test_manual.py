@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.outside import ROOT
-from tools.write_reference import GENERATED_PAGES, STUB, api_stub, schemas
+from tools.write_reference import GENERATED_PAGES, PLUGIN_STUB, STUB, api_stub, plugin_stub, schemas
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 STALE = "run python tools/write_reference.py"
@@ -47,8 +47,9 @@ def test_a_generated_page_is_current(name):
     assert (ROOT / "docs" / name).read_text() == GENERATED_PAGES[name](), STALE
 
 
-def test_the_stub_is_current():
-    assert ast.dump(ast.parse(STUB.read_text())) == ast.dump(ast.parse(api_stub())), STALE
+@pytest.mark.parametrize(("path", "write"), [(STUB, api_stub), (PLUGIN_STUB, plugin_stub)])
+def test_the_stubs_are_current(path, write):
+    assert ast.dump(ast.parse(path.read_text())) == ast.dump(ast.parse(write())), STALE
 
 
 def test_the_schemas_are_current():

@@ -1,4 +1,4 @@
-"""Write what is generated from the code: the API's stub, docs/{commands,api,glossary}.md,
+"""Write what is generated from the code: the two stubs, docs/{commands,api,glossary}.md,
 docs/schemas and boutiques/*.json.
 
 Run `python tools/write_reference.py` after changing an option, a record, a term or a docstring.
@@ -20,7 +20,7 @@ import pydantic
 # For the schemas' descriptions, before any record is defined. It would slow every command's start.
 pydantic.BaseModel.model_config["use_attribute_docstrings"] = __name__ == "__main__"
 
-from bidsgate import api, errors, metrics, results
+from bidsgate import api, errors, metrics, plugin, results
 from bidsgate.api.commands import COMMANDS, LEVELS
 from bidsgate.cli import subcommands
 from bidsgate.cli.app import build_parser
@@ -30,6 +30,7 @@ from bidsgate.results.base import Document
 
 ROOT = Path(__file__).resolve().parent.parent
 STUB = ROOT / "bidsgate/api/__init__.pyi"
+PLUGIN_STUB = ROOT / "bidsgate/plugin.pyi"
 PUBLISHED_AS = {"CaseManifest": "Preparation"}
 
 
@@ -61,7 +62,7 @@ def items(parser):
     """Each argument's heading, its action, and its line on the page."""
     for group in parser._action_groups:
         for action in group._group_actions:
-            if action.help == argparse.SUPPRESS or action.dest in ("help", "version"):
+            if action.help == argparse.SUPPRESS or action.dest in ("help", "version", "verbose"):
                 continue
             value = action.metavar or action.dest.upper()
             spelled = ", ".join(f"`{flag}`" for flag in action.option_strings) or f"`{value}`"
@@ -75,7 +76,8 @@ def commands_page():
         "# Commands",
         "",
         "Flags take hyphens or underscores. A PATTERN [finds a file for each scan](masks.md), and",
-        "may also be a folder. `--help` after a subcommand lists all of its options.",
+        "may also be a folder. `--help` after a subcommand lists all of its options. Every command",
+        "takes `--verbose` (`-v`), which adds the versions in use and where an error arose.",
         "",
         "## bidsgate BIDS_DIR OUTPUT_DIR participant|group",
         "",
@@ -113,6 +115,20 @@ def short_signature(function):
     return f"{inspect.Signature(bare)} -> {result}"
 
 
+def plugin_reference():
+    lines = [
+        "## bidsgate.plugin",
+        "",
+        "For [adding an experiment](architecture.md#adding-an-experiment), by the file that",
+        "first needs each name.",
+        "",
+    ]
+    for file, modules in plugin.NAMES_BY_FILE.items():
+        names = [f"`{name}`" for names in modules.values() for name in names]
+        lines += [f"`{file}`", f": {', '.join(names)}.", ""]
+    return lines
+
+
 def api_page():
     lines = [
         "# API reference",
@@ -132,6 +148,7 @@ def api_page():
             lines += entry(name, thing)
         else:
             lines += [f"`{name}`", f": {', '.join(f'`{each}`' for each in thing)}.", ""]
+    lines += plugin_reference()
     kinds = [kind for kind in vars(errors).values() if inspect.isclass(kind)]
     named = ", ".join(f"`{kind.__name__}` ({kind.exit_code})" for kind in kinds)
     lines += ["## bidsgate.errors", "", "All derive from the first. Each has its"]
@@ -169,7 +186,17 @@ def api_stub():
         return match[2]
 
     text = re.sub(r"\b((?:bidsgate|collections)(?:\.[a-z_]+)+)\.([A-Z]\w+)", imported, text)
-    text = "# Written by tools/write_reference.py.\n" + "\n".join(sorted(imports)) + "\n" + text
+    return formatted_stub("\n".join(sorted(imports)) + "\n" + text)
+
+
+def plugin_stub():
+    """The names of `bidsgate.plugin`, for editors and type checkers."""
+    imports = [f"from {module} import {name}" for name, module in plugin.MODULES_BY_NAME.items()]
+    return formatted_stub("\n".join([*imports, f"__all__ = {sorted(plugin.__all__)}"]))
+
+
+def formatted_stub(text):
+    text = "# Written by tools/write_reference.py.\n" + text
     for step in (["check", "--select", "I", "--fix"], ["format"]):
         ruff = [sys.executable, "-m", "ruff", *step, "--stdin-filename", STUB]
         text = subprocess.check_output([*ruff, "--quiet"], input=text, text=True, cwd=ROOT)
@@ -178,6 +205,7 @@ def api_stub():
 
 if __name__ == "__main__":
     STUB.write_text(api_stub(), encoding="utf-8")
+    PLUGIN_STUB.write_text(plugin_stub(), encoding="utf-8")
     for name, page in GENERATED_PAGES.items():
         (ROOT / "docs" / name).write_text(page(), encoding="utf-8")
     (folder := ROOT / "docs/schemas").mkdir(exist_ok=True)

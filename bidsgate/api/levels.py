@@ -119,7 +119,10 @@ def _made(records: Sequence[CaseManifest], asked: Sequence[str], layout: Layout)
             f"{layout.top} holds cases of {unknown[0]}, which is not installed; install its "
             "package, or name the others with --experiments"
         )
-    if absent := [name for name in asked if name not in made and not experiment(name).scored_with]:
+    absent = [
+        name for name in asked if name not in made and not experiment(name).is_chosen_by_option
+    ]
+    if absent:
         raise UsageError(
             f"{layout.top} holds no {absent[0]} cases; make them at the participant level, with "
             f"--experiments {absent[0]}"

@@ -8,12 +8,14 @@ from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Any
 
+from bidsgate.engine.registry import leave_out_broken_plug_ins
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import Declared
 from bidsgate.settings.command import Command, PathName
 
 
 def function_of(command: Command) -> Callable[..., Any]:
+    leave_out_broken_plug_ins()
     function = command.load()
     whole = _signature(command, function)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -77,6 +78,7 @@ def _with_method(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
         help="standard deviations above the brain's median (default: %(default)s)",
     )
     add("--probability", action="store_true", help="write probabilities instead of a mask")
+    add("--verbose", action="store_true", help="say where an error arose")
     add("-v", "--version", action="version", version=f"{PROGRAM} {bidsgate.__version__}")
     return parser
 
@@ -97,6 +99,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BidsgateError as error:
         errors = [error]
     for failure in errors:
+        if "--verbose" in words:
+            traceback.print_exception(failure)
         print(f"{PROGRAM}: error: {failure}", file=sys.stderr)
     return errors[0].exit_code if errors else 0
 

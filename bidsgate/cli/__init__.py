@@ -10,10 +10,13 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from itertools import takewhile
 
 from bidsgate.blas import pin_kernels
-from bidsgate.console import start_logging
+from bidsgate.console import start_logging, start_verbose_logging
 from bidsgate.errors import BidsgateError
+
+_VERBOSE = ("-v", "-vv", "-vvv", "--verbose")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,7 +27,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    start_logging()
+    if arguments == ["-v"]:  # as other BIDS Apps have it
+        arguments = ["--version"]
+    # Plug-ins load before any argument is parsed, and their faults belong in a verbose log.
+    if any(word in _VERBOSE for word in arguments):
+        start_verbose_logging()
+    else:
+        start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # mm³ in a batch job's ASCII locale
     if threading.current_thread() is threading.main_thread():
@@ -42,10 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    from bidsgate.api.commands import COMMANDS  # here, where a faulty plug-in can be reported
+    from bidsgate.api.commands import COMMANDS  # after the log starts, for a broken plug-in's sake
     from bidsgate.cli import app, subcommands
 
-    for words in (2, 1):
-        if len(arguments) >= words and (name := " ".join(arguments[:words])) in COMMANDS:
-            return subcommands.run(COMMANDS[name], arguments[words:])
+    leading_flags = list(takewhile(lambda word: word in _VERBOSE, arguments))
+    words = arguments[len(leading_flags) :]
+    for length in (2, 1):
+        name = " ".join(words[:length])
+        if name in COMMANDS:
+            return subcommands.run(COMMANDS[name], [*leading_flags, *words[length:]])
     return app.run(arguments)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import logging
 import shlex
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from bidsgate.api import commands as declared
 from bidsgate.api.commands import COMMANDS
 from bidsgate.cli.options import add_options
 from bidsgate.cli.parser import Parser
-from bidsgate.console import report, start_logging
+from bidsgate.console import report
 from bidsgate.errors import MixedInvocationError, UnknownLevelError
 
 # The second of each pair is the BIDS execution specification's name.
@@ -49,7 +48,6 @@ def build_parser() -> Parser:
         parser.add_argument(
             flag, dest=f"named_{name}", metavar=name.upper(), help="in place of the positional"
         )
-    parser.add_argument("-v", "--verbose", action="count", help="say more; alone, the version")
     parser.add_argument("--bids-exec-spec", action="store_true", help="print the descriptor")
     parser.add_argument("--invocation", metavar="JSON", help="take all arguments from this file")
     parser.add_argument("--notrack", action="store_true", help=argparse.SUPPRESS)  # we never do
@@ -59,7 +57,7 @@ def build_parser() -> Parser:
 
 def run(arguments: list[str]) -> int:
     parser = build_parser()
-    options = parser.options(["--version"] if arguments == ["-v"] else arguments)
+    options = parser.options(arguments)
     if options.pop("bids_exec_spec"):
         from bidsgate.cli.descriptors import descriptor
 
@@ -71,8 +69,6 @@ def run(arguments: list[str]) -> int:
                 "--invocation takes no other arguments; put them in its file"
             )
         return run(_invoked(Path(invocation)))
-    if options.pop("verbose"):
-        start_logging(logging.DEBUG)
     del options["notrack"]
     bids_dir, output_dir, level = _places(parser, options)
     if LEVELS[level] == "participant":

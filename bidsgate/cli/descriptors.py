@@ -147,7 +147,11 @@ def _cbrain(parser: argparse.ArgumentParser) -> Json:
 
 def _baseline(parser: argparse.ArgumentParser) -> Json:
     flagged = [each for each in parser._actions if each.option_strings]
-    options = [_option(each, each.dest) for each in flagged if each.dest not in ("help", "version")]
+    options = [
+        _option(each, each.dest)
+        for each in flagged
+        if each.dest not in ("help", "version", "verbose")
+    ]
     return _bids_form(parser, ["participant"], options)
 
 

@@ -17,6 +17,9 @@ class Parser(argparse.ArgumentParser):
         details.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
         super().__init__(prog, allow_abbrev=False, **details)
         self.add_argument("--version", action=_Version, nargs=0, help="print the version")
+        self.add_argument(
+            "-v", "--verbose", action="count", help="say more, and where an error arose"
+        )
 
     def options(self, arguments: Sequence[str]) -> dict[str, Any]:
         def spelled(argument: str) -> str:
@@ -32,6 +35,7 @@ class Parser(argparse.ArgumentParser):
             self.error(f"{unknown[0]} is not known here" + (f" (is it {near[0]}?)" if near else ""))
         options = vars(given)
         options.pop("version", None)
+        del options["verbose"]  # `main` has acted on it
         return options
 
     def error(self, message: str) -> NoReturn:

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from bidsgate.storage.cases import CaseWriter
     from bidsgate.storage.layout import ScanFiles
 
+EVIDENCE_KEYS = {"lesions": "injection"}
+"""Where cards store an experiment's evidence, if not under its name."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Maker:
@@ -70,6 +73,18 @@ class Demo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """What an experiment's cases take in memory and on disk."""
+
+    memory_factor: float = 3.0
+    """Peak memory while one scan is prepared, over the size of its images as float32."""
+    local: bool = False
+    """Whether most voxels keep their values, so that a case takes no more disk than its source."""
+    discardable: bool = False
+    """Whether `score` does without the changed cases' images, for `--discard-cases`."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Experiment:
     """What an entry point in the group `bidsgate.experiments` names.
 
@@ -93,24 +108,11 @@ class Experiment:
     """The kinds of output that it can score. With none, it reads outputs in a way of its own."""
     expects_lesions: Callable[[Mapping[str, Any]], bool] = lambda settings: False
     """(a manifest's settings): whether these cases were asked for as a test of lesion masks."""
-    default: bool = False
-    """Whether it is made without `--experiments`."""
     order: int = 100
     """Its place on cards."""
-    evidence_key: str | None = None
-    """Its name under `evidence`, if not `name`."""
-    bare_names: bool = False
-    """Whether a figure that `--require` names without an experiment is first sought here."""
-    scored_with: str | None = None
-    """A scoring option that asks for it, on whatever cases are there."""
     has_twin: bool = True
     """Whether `prepare` writes the clean twin, which experiments share."""
-    local: bool = False
-    """Whether most voxels keep their values, so that a case takes no more disk than its source."""
-    memory_factor: float = 3.0
-    """Peak memory while one scan is prepared, over the size of its images as float32."""
-    discardable: bool = False
-    """Whether `score` does without the changed cases' images, for `--discard-cases`."""
+    footprint: Footprint = Footprint()
     cheaper: Callable[[Any], Iterable[Mapping[str, Any]]] = lambda settings: ()
     """(settings): changes to them that give fewer cases, from which `--budget` chooses."""
     extendable: Sequence[str] = ()
@@ -123,7 +125,16 @@ class Experiment:
 
     @property
     def key(self) -> str:
-        return self.evidence_key or self.name
+        """Its name under a card's `evidence`."""
+        return EVIDENCE_KEYS.get(self.name, self.name)
+
+    @property
+    def is_chosen_by_option(self) -> bool:
+        """Whether a scoring option has its name, as `--reference` has.
+
+        That option then asks for the experiment, on whatever cases are there.
+        """
+        return any(option.name == self.name for option in self.scoring.declared())
 
     @property
     def maker(self) -> Maker:

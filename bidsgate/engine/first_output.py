@@ -118,4 +118,4 @@ class FirstOutput:
 
 def _taking(kind: str) -> str:
     able = (each for each in experiments().values() if kind in each.tool_kinds)
-    return " ".join(each.name for each in able if not each.scored_with)
+    return " ".join(each.name for each in able if not each.is_chosen_by_option)

@@ -45,6 +45,7 @@ _UNIT = re.compile(r"_mm|seconds|_mb")
 _MAX_LETTERS = 300
 _MAX_FILE_BYTES = 2**20
 _ANY = "*"  # in a name from the schema, any key
+_BARE_NAMES = "injection"  # where a name without its experiment is sought first
 _NOT_FIGURES = ("intervals", "undefined")
 _ENDS = {"low": "lower", "high": "upper"}
 
@@ -110,14 +111,13 @@ def parse(text: str) -> Requirement:
 
 
 def _full_name(name: str) -> str:
-    """A name without its experiment means that of one with `bare_names`, or else the only one."""
+    """A name without its experiment means that of the injected lesions, or else the only one."""
     keys = [*map(evidence_key, experiments()), COST]
     first, _, rest = name.partition(".")
     if _is_figure(evidence_key(first), rest):
         return f"{evidence_key(first)}.{rest}"
-    for key in _bare_keys():
-        if _is_figure(key, name):
-            return f"{key}.{name}"
+    if _is_figure(_BARE_NAMES, name):
+        return f"{_BARE_NAMES}.{name}"
     matches = [f"{key}.{name}" for key in keys if _is_figure(key, name)]
     if len(matches) == 1:
         return matches[0]
@@ -141,11 +141,7 @@ def _nearest(name: str, known: Sequence[str]) -> str:
 
     nearest = max(known, key=likeness)
     key, _, bare = nearest.partition(".")
-    return bare if key in _bare_keys() else nearest
-
-
-def _bare_keys() -> list[str]:
-    return [each.key for each in experiments().values() if each.bare_names]
+    return bare if key == _BARE_NAMES else nearest
 
 
 def _is_figure(key: str, name: str) -> bool:

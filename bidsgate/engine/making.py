@@ -61,7 +61,7 @@ class Making:
         return [name for name in self.settings if experiment(name).inputs == files.inputs]
 
     def discards(self, name: str) -> bool:
-        return self.writing.discard_cases and experiment(name).discardable
+        return self.writing.discard_cases and experiment(name).footprint.discardable
 
     def would_keep(self, old: CaseManifest) -> bool:
         """Whether the settings ask for these cases, and perhaps for more."""

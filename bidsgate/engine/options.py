@@ -10,7 +10,7 @@ from bidsgate.settings.common import Planning, Resources, Selection, Writing
 from bidsgate.settings.gate import GateSettings
 from bidsgate.settings.tool import ToolSettings
 
-DEFAULT_EXPERIMENTS = tuple(name for name, each in experiments().items() if each.default)
+DEFAULT_EXPERIMENTS = ("virtual", "lesions")
 
 
 @dataclass(frozen=True, kw_only=True)

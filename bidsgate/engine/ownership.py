@@ -29,7 +29,11 @@ def given(options: Options) -> dict[str, Any]:
 
 def with_scored(chosen: Iterable[str], options: Options) -> list[str]:
     """The experiments, and those that an option asks for on the same cases."""
-    asked = [name for name, each in experiments().items() if options.get(each.scored_with or "")]
+    asked = [
+        name
+        for name, each in experiments().items()
+        if each.is_chosen_by_option and options.get(name)
+    ]
     return [name for name in experiments() if name in (*chosen, *asked)]
 
 

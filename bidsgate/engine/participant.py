@@ -112,7 +112,7 @@ def prepare_all(
     datasets.create(layout)
     log.info("%s", forecast)
     _require_space(layout, forecast)
-    factor = max(experiment(name).memory_factor for name in settings)
+    factor = max(experiment(name).footprint.memory_factor for name in settings)
     stop = launcher.stop if launcher else None
     made = run_all(
         "Making cases",
@@ -152,7 +152,7 @@ def _forecast(
         beside = sum(path.stat().st_size for path in scan.companions if path.exists())
         for name, settings in own.items():
             # Noise in every voxel leaves gzip little to gain; other cases pack like the source.
-            growth = 1.5 if experiment(name).local else 4
+            growth = 1.5 if experiment(name).footprint.local else 4
             case = min(0.9 * sizes[scan.name.base], growth * stored) + beside
             count = experiment(name).count_cases(settings)
             if making.discards(name):

@@ -1,6 +1,6 @@
 """The `activation` experiment: how much of a known BOLD response does an fMRI pipeline return?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.activation.options import ActivationScoring, ActivationSettings
 from bidsgate.settings.inputs import Inputs
 
@@ -21,7 +21,5 @@ EXPERIMENT = Experiment(
     tool_kinds=(),
     order=90,
     has_twin=False,
-    local=True,
-    memory_factor=1.5,
-    discardable=True,
+    footprint=Footprint(memory_factor=1.5, local=True, discardable=True),
 )

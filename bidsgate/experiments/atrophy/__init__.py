@@ -1,6 +1,6 @@
 """The `atrophy` experiment: how much of a volume change is measured?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.engine.fronts import inject_command, score_command
 from bidsgate.experiments.atrophy.options import AtrophyScoring, AtrophySettings
 
@@ -19,7 +19,7 @@ EXPERIMENT = Experiment(
     scoring=AtrophyScoring,
     order=60,
     has_twin=False,
-    memory_factor=8.0,
+    footprint=Footprint(memory_factor=8.0),
     cheaper=lambda settings: ({"unchanged": n} for n in range(1, settings.unchanged)),
     extendable=["factor", "unchanged"],
     commands=[

@@ -1,6 +1,6 @@
 """The `lesions` experiment: which injected lesions are found?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.engine.fronts import inject_command, score_command
 from bidsgate.experiments.lesions.options import LesionSettings
 from bidsgate.settings.lesions import GENERATOR_VERSION, LesionScoring
@@ -13,11 +13,8 @@ EXPERIMENT = Experiment(
     settings=LesionSettings,
     scoring=LesionScoring,
     tool_kinds=["lesions"],
-    default=True,
     order=20,
-    evidence_key="injection",
-    bare_names=True,
-    local=True,
+    footprint=Footprint(local=True),
     draws=["n"],
     commands=[
         inject_command(

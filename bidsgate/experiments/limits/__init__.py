@@ -1,6 +1,6 @@
 """The `limits` experiment: how small and how faint a lesion is still found?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.limits.options import LimitsScoring, LimitsSettings
 from bidsgate.settings.lesions import GENERATOR_VERSION
 
@@ -13,7 +13,7 @@ EXPERIMENT = Experiment(
     scoring=LimitsScoring,
     tool_kinds=["lesions"],
     order=30,
-    local=True,
+    footprint=Footprint(local=True),
     cheaper=lambda settings: [{"limits_cases": n} for n in range(1, settings.limits_cases)],
     extendable=["limits_cases"],
 )

@@ -1,6 +1,6 @@
 """The `longitudinal` experiment: is each lesion's fate called correctly?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.engine.fronts import SCORES_FOLDER
 from bidsgate.experiments.longitudinal.options import SeriesScoring, SeriesSettings
 from bidsgate.settings.command import Argument, Command
@@ -59,7 +59,7 @@ EXPERIMENT = Experiment(
     tool_kinds=["lesions"],
     order=70,
     has_twin=False,
-    memory_factor=15.0,
+    footprint=Footprint(memory_factor=15.0),
     cheaper=lambda settings: [{"visits": n} for n in range(2, len(settings.made))],
     extendable=["visits"],
     commands=[_MAKE, _SCORE],

@@ -1,6 +1,6 @@
 """The `reference` experiment: how well does a tool agree with expert masks?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.reference.options import Evaluation, ReferenceScoring, SavedTable
 from bidsgate.settings.command import Command
 from bidsgate.settings.common import ONLY_WITH_A_TOOL, Pipeline, Resources
@@ -21,8 +21,7 @@ EXPERIMENT = Experiment(
     count_cases=lambda settings: 1,
     scoring=ReferenceScoring,
     order=80,
-    scored_with="reference",
-    local=True,
+    footprint=Footprint(local=True),
     saved=SavedTable,
     commands=[_EVALUATE],
 )

@@ -1,6 +1,6 @@
 """The `rescan` experiment: what does a tool invent when nothing has changed?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.rescan.options import RescanScoring, RescanSettings, SavedRescans
 from bidsgate.settings.command import Argument, Command
 from bidsgate.settings.common import Resources, Writing
@@ -29,7 +29,7 @@ EXPERIMENT = Experiment(
     scoring=RescanScoring,
     order=40,
     has_twin=False,
-    memory_factor=6.0,
+    footprint=Footprint(memory_factor=6.0),
     cheaper=lambda settings: ({"k": k} for k in range(2, settings.k)),
     extendable=["k"],
     draws=["k"],

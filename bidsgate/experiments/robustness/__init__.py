@@ -1,6 +1,6 @@
 """The `robustness` experiment: how does a tool degrade as its input is corrupted?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.robustness.options import (
     INJECTED,
     RobustnessScoring,
@@ -17,8 +17,7 @@ EXPERIMENT = Experiment(
     settings=RobustnessSettings,
     scoring=RobustnessScoring,
     order=50,
-    memory_factor=13.0,
-    discardable=True,
+    footprint=Footprint(memory_factor=13.0, discardable=True),
     cheaper=cheaper,
     expects_lesions=lambda settings: settings.get("robustness_truth") in INJECTED,
     extendable=["corruptions", "severities", "corrupted_cases"],

@@ -1,6 +1,6 @@
 """The `virtual` experiment: what Dice and lesion F1 would an expert give the tool?"""
 
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.virtual.options import GENERATOR_VERSION, VirtualSettings
 
 EXPERIMENT = Experiment(
@@ -10,11 +10,9 @@ EXPERIMENT = Experiment(
     count_cases=lambda settings: settings.virtual_cases,
     settings=VirtualSettings,
     tool_kinds=["lesions"],
-    default=True,
     order=10,
     has_twin=False,
-    local=True,
-    memory_factor=6.0,
+    footprint=Footprint(memory_factor=6.0, local=True),
     cheaper=lambda settings: ({"virtual_cases": n} for n in range(1, settings.virtual_cases)),
     extendable=["virtual_cases"],
     draws=["virtual_cases"],

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from bidsgate.engine.experiment import Experiment
-from bidsgate.settings import option
-from bidsgate.settings.common import CaseSettings
+from bidsgate.plugin import CaseSettings, Experiment, option
 
 AXES = ("left-right", "posterior-anterior", "inferior-superior")
 

@@ -4,11 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from bidsgate.engine.experiment import Maker
-from bidsgate.engine.source import Source
-from bidsgate.imaging import Array, Grid, Image
-from bidsgate.imaging.resample import Order, resample
-from bidsgate.storage.cases import CaseWriter
+from bidsgate.plugin import Array, CaseWriter, Grid, Image, Maker, Order, Source, resample
 from bidsgate_mirror import AXES, MirrorSettings
 from bidsgate_mirror.records import MirrorTruth
 

@@ -1,6 +1,6 @@
 """What the experiment stores."""
 
-from bidsgate.results.base import Document, Evidence, Matrix, Record, Scores
+from bidsgate.plugin import Document, Evidence, Matrix, Record, Scores
 
 
 class MirrorTruth(Document):
@@ -9,18 +9,12 @@ class MirrorTruth(Document):
 
 
 class MirrorScore(Record):
+    """What was measured on one scan."""
+
     dice: float | None
     """Null if the tool marked nothing on either copy."""
+    clean_mm3: float
+    mirrored_mm3: float
 
 
-class MirrorEvidence(Evidence):
-    """`evidence.mirror`. `--require` can bound each number."""
-
-    dice: float | None
-
-
-class MirrorScores(Scores[MirrorScore, MirrorEvidence]):
-    """All scans' scores."""
-
-
-SCORES = MirrorScores
+SCORES = Scores[MirrorScore, Evidence]
