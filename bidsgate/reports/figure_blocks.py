@@ -126,14 +126,37 @@ def scan_table(declared: Declared, scores: Scores[Any, Any], caption: str = "") 
     return Table("Every scan, worst first", headings, rows, caption, by_scan=True)
 
 
+def group_table(
+    title: str,
+    heading_of_groups: str,
+    groups: Sequence[tuple[str, Iterable[Figure]]],
+    scores: Scores[Any, Any],
+    caption: str = "",
+) -> Table:
+    """A row for each group, by its name in words, and a column for each figure that has a value."""
+    cells: dict[str, dict[int, Cell]] = {}
+    for row, (_, figures) in enumerate(groups):
+        for figure in figures:
+            column = cells.setdefault(heading(figure, short=True), {})
+            value = figure.read(scores.summary).value
+            if value is not None:
+                column[row] = _cell(figure, value)
+    columns = {column: own for column, own in cells.items() if own}
+    rows = [
+        [name, *(own.get(row) for own in columns.values())] for row, (name, _) in enumerate(groups)
+    ]
+    return Table(title, [heading_of_groups, *columns], rows, caption)
+
+
 def leading_first(figures: Iterable[Figure]) -> list[Figure]:
     """The main figures, then the other judged ones, then the rest."""
     return sorted(figures, key=lambda figure: (not figure.main, not figure.is_judged))
 
 
-def heading(figure: Figure) -> str:
+def heading(figure: Figure, short: bool = False) -> str:
     """A figure's label and unit, as a column's heading."""
-    return f"{figure.label}, {figure.unit}" if figure.unit else figure.label
+    label = figure.short_label if short and figure.short_label else figure.label
+    return f"{label}, {figure.unit}" if figure.unit else label
 
 
 def _cell(figure: Figure, value: float | None) -> Cell:

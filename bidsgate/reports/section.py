@@ -8,11 +8,10 @@ from typing import Any
 
 from bidsgate.reports.blocks import Block
 from bidsgate.reports.figure_blocks import Headline, headline_of, leading_first, plots, scan_table
-from bidsgate.results.base import Figures, Record, Scores
+from bidsgate.results.base import Figures, Record, ScanResult, Scores
 from bidsgate.results.sketch import MaskSketch
 from bidsgate.stats.checks import NEVER, Check, Fall
 from bidsgate.stats.figures import Declared, Figure, Relative, Results, expand
-from bidsgate.stats.observations import Weighted
 
 __all__ = ["NEVER", "Check", "Fall", "Headline", "Section", "Weakness", "headline", "scalars"]
 
@@ -87,7 +86,7 @@ class Section:
     def __post_init__(self) -> None:
         if not self.checks:
             judged = [each for each in self.figures if isinstance(each, Figure) and each.is_judged]
-            object.__setattr__(self, "checks", [_as_check(each) for each in judged if each.values])
+            object.__setattr__(self, "checks", [_as_check(each) for each in judged])
 
     def figures_of(self, results: Results | None = None) -> list[Figure]:
         """The figures that these results have. Without results, * stands for any group."""
@@ -107,8 +106,11 @@ class Section:
 
 def _as_check(figure: Figure) -> Check:
     def values(score: Any) -> Any:
-        found = (figure.judged_values or figure.values or _nothing)(score)
-        return found.value if isinstance(found, Weighted) else found
+        alone = ScanResult[Any].model_construct(subject="", scan="", score=score)
+        seen = figure.observe_judged([alone])
+        if figure.pooling == "proportion":
+            return dict(zip(seen.keys, seen.values.tolist(), strict=True))
+        return seen.value
 
     collapse = large = None
     if isinstance(figure.matters, Relative) and figure.unit == "mm³":
@@ -127,4 +129,4 @@ def _as_check(figure: Figure) -> Check:
 
 def scalars(record: Record) -> dict[str, Any]:
     """A record's plain fields, as a row of a table."""
-    return {name: value for name, value in vars(record).items() if isinstance(value, _PLAIN)}
+    return {name: value for name, value in record if isinstance(value, _PLAIN)}

@@ -85,6 +85,11 @@ class Picture(Record):
     source: str = Field(pattern=r"^data:image/(png|jpeg|webp);base64,[A-Za-z0-9+/=]*$")
     caption: str = ""
 
+    def of_scan(self, scan: str, caption: str | None = None) -> "Picture":
+        """With the scan's name before its caption, or before another."""
+        text = self.caption if caption is None else caption
+        return self.model_copy(update={"caption": f"{scan}: {text}"})
+
 
 def picture_fields(hint: Any) -> Any:
     """Where a type holds pictures, in the form of `model_dump`'s `include` and `exclude`.

@@ -173,9 +173,10 @@ class Figure:
         return Observations.of(self.pooling, results, values)
 
     def observe_judged(self, results: Results) -> Observations:
-        """The values that `compare` judges."""
-        if not self.judged_values:
-            return self.observe(results)
+        """The values that `compare` judges; none, if the figure is null."""
+        seen = self.observe(results)
+        if not (self.judged_values and len(seen)):
+            return seen
         values = [self.judged_values(result.score) for result in results]
         return Observations.of(self.pooling, results, values)
 
@@ -187,7 +188,7 @@ class Figure:
 
     def read(self, evidence: Any) -> Estimate:
         """The figure as an experiment's evidence holds it."""
-        holder = self._holder(evidence)
+        holder = self.holder_in(evidence)
         if self.key not in holder:
             return Estimate(None, why=_NOT_STORED)
         interval = holder.get("intervals", {}).get(self.key)
@@ -196,7 +197,7 @@ class Figure:
 
     def read_counts(self, evidence: Any) -> tuple[int, int] | None:
         """The two counts of a proportion, as (30, 36)."""
-        holder = self._holder(evidence)
+        holder = self.holder_in(evidence)
         if not self.counts or not holder.keys() >= set(self.counts):
             return None
         return holder[self.counts[0]], holder[self.counts[1]]
@@ -213,7 +214,8 @@ class Figure:
             found[total] = round(seen.weights.sum())
         return found
 
-    def _holder(self, evidence: Any) -> dict[str, Any]:
+    def holder_in(self, evidence: Any) -> dict[str, Any]:
+        """The content of the record of its group; empty if the evidence has no such group."""
         holder = dict(evidence or {})
         for name in self.group:
             holder = dict(holder.get(name) or {})
@@ -268,22 +270,29 @@ def expand(declared: Declared, results: Results | None = None) -> list[Figure]:
     return figures
 
 
-def evidence_fields(declared: Declared, results: Results) -> dict[str, Any]:
-    """The keyword arguments of an `Evidence`: every figure that can be pooled, in its group."""
+def evidence_fields(
+    declared: Declared, results: Results, known: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The keyword arguments of an `Evidence`: every figure, in its group.
+
+    `known` are those that the experiment has worked out itself, which are not pooled again.
+    """
     fields: dict[str, Any] = {
         "scans": len(results),
         "subjects": len({result.subject for result in results}),
         "intervals": {},
         "undefined": {},
+        **(known or {}),
     }
     for figure in expand(declared, results):
-        if not (figure.has_scan_values or figure.estimate):
+        if figure.key in figure.holder_in(known):
             continue
         holder = fields
         for name in figure.group:
-            holder = holder.setdefault(name, {})
+            holder[name] = dict(holder.get(name, {}))
+            holder = holder[name]
         own = figure.fields(results)
         for notes in ("intervals", "undefined"):
-            holder.setdefault(notes, {}).update(own.pop(notes))
+            holder[notes] = holder.get(notes, {}) | own.pop(notes)
         holder.update(own)
     return fields

@@ -14,7 +14,6 @@ from bidsgate.engine.saved import read_findings
 from bidsgate.engine.segcard import Findings, build_segcard
 from bidsgate.errors import CannotCreateError, DataError
 from bidsgate.experiments.rescan.records import Copy, CopyPair, RescanSummary
-from bidsgate.experiments.rescan.repeatability import figures
 from bidsgate.reports.card import scorecard
 from bidsgate.reports.summary import next_steps
 from bidsgate.results.base import without_pictures
@@ -241,7 +240,6 @@ def rescan_summary(path, image, new):
     pairs = [CopyPair(first="rescan1", second="rescan2", dice=0.9, **counts, **change)]
     made = {"pipeline": "tool", "bidsgate_version": "1.0.0", "grid": "FLAIR", "seed": 0}
     made |= {"min_mm3": 10, "repositioned": False, "inputs": {"FLAIR": image}, "copies": 2}
-    made = figures([("a", copies, pairs)], {}) | made
     write_record(path, RescanSummary(**made, cases_digest=image, per_copy=copies, per_pair=pairs))
     return path
 

@@ -110,7 +110,7 @@ def test_marking_nothing_is_a_regression_and_no_improvement(tmp_path):
     results = [scores_of(tool, *cases, tmp_path).results for tool in tools]
     pairs = list(zip(*results, strict=True))
     found = contrasts([Paired.of("rescan", check, pairs) for check in SECTION.checks])
-    assert {each.name: each.finding for each in found} == {"empty_copies": "worse"}
+    assert {each.name: each.finding for each in found} == {"empty_fraction": "worse"}
 
 
 def test_one_empty_mask_counts_against_the_tool(still, tmp_path):

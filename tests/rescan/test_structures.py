@@ -96,7 +96,7 @@ def test_labels_that_trade_voxels_are_unsteady_though_their_sum_is_not(copies, t
     assert found.dice == pytest.approx((1 + 2 * 18 / 19) / 3)
     assert total.abs_volume_change_pct_mean == pytest.approx(20 / 3)
     assert (total.by_structure["17"].dice, total.invented_new_per_pair) == (1, None)
-    assert [each.label for each in SECTION.headlines(scores)][1] == "Believable volume change"
+    assert [each.label for each in SECTION.headlines(scores)][1].startswith("Believable volume")
 
 
 def test_a_label_that_one_copy_lacks_comes_first(copies, tmp_path):

@@ -68,7 +68,7 @@ def test_each_experiment_has_its_own_page_and_can_be_pooled_again(cards, release
         experiment = experiments()[experiment_name]
         assert experiment.section.title in scorecard(scores)
         scoring = experiment.scoring.pick(scores.scoring)
-        assert experiment.scorer.summarise(scores.results[:2], scoring).subjects == 2
+        assert experiment.summarise(scores.results[:2], scoring).subjects == 2
 
 
 @pytest.mark.parametrize("release", CARDS)

@@ -56,7 +56,14 @@ def rescanphantom(
     )["rescan"]
     raise_first(scores.failures)
     (result,) = scores.results
-    summary = RescanSummary(**{**dict(scores), **dict(result), **dict(result.score)})
+    summary = RescanSummary(
+        **dict(result.score),
+        pipeline=scores.pipeline,
+        bidsgate_version=scores.bidsgate_version,
+        seed=result.seed,
+        inputs=result.inputs,
+        cases_digest=result.cases_digest,
+    )
     rows = list(_rows(result.score))
     write_table(layout.root / "pairs.tsv", list(rows[0]), rows)
     write_scores(out, scores)

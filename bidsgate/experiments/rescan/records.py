@@ -5,9 +5,9 @@ from bidsgate.results.base import (
     Document,
     Evidence,
     Figures,
-    Interval,
     Picture,
     Point,
+    PooledFigures,
     Record,
     ScanResult,
     Scores,
@@ -65,42 +65,17 @@ class Flicker(Record):
     picture: Picture | None = None
 
 
-class StructureRepeatability(Structure, Figures):
+class StructureRepeatability(Structure, PooledFigures):
     """One structure, over the pairs of copies of which either has it."""
 
-    dice: float | None
-    volume_change_pct: float
-    """The mean, from the earlier copy to the later one."""
-    abs_volume_change_pct_mean: float
-    largest_volume_change_pct: float
-    believable_volume_change_pct: float
-    believable_volume_change_mm3: float
-    missing_copies: int
-    intervals: dict[str, Interval] = {}
 
-
-class Repeatability(Figures):
+class Repeatability(PooledFigures):
     """Figures over pairs of copies. The `believable_` ones are lower bounds."""
 
     copies: int
     """Per scan."""
-    pairs: int
-    empty_copies: int
-    """Copies on which the tool marked nothing."""
-    mean_dice: float | None
-    invented_new_per_pair: float | None
-    invented_resolved_per_pair: float | None
-    invented_new_mm3_per_pair: float | None
-    invented_resolved_mm3_per_pair: float | None
-    abs_volume_change_mm3_mean: float | None
-    abs_volume_change_pct_mean: float | None
-    believable_new_lesions: int | None
-    """The fewest new, or resolved, lesions that are more than 95 % of pairs show."""
-    believable_count_change: int | None
-    """The smallest change in the number of lesions beyond the repeatability coefficient."""
-    believable_volume_change_mm3: float | None
-    """The repeatability coefficient: 1.96 times the root mean square change."""
-    believable_volume_change_pct: float | None
+    min_mm3: float
+    repositioned: bool
     tool_kind: ToolKind = "lesions"
     by_structure: dict[str, StructureRepeatability] = {}
     """Worst first."""
@@ -111,8 +86,6 @@ class RescanScore(Repeatability):
 
     grid: str
     """The modality whose grid was scored on."""
-    min_mm3: float
-    repositioned: bool
     per_copy: list[Copy]
     per_pair: list[CopyPair]
     flickering: list[Flicker]
@@ -121,9 +94,6 @@ class RescanScore(Repeatability):
 
 class RescanEvidence(Repeatability, Evidence):
     """`evidence.rescan` of a segcard."""
-
-    min_mm3: float
-    repositioned: bool
 
 
 class RescanScores(Scores[RescanScore, RescanEvidence]):
@@ -136,8 +106,6 @@ class RescanSummary(Repeatability, Document):
     pipeline: str
     bidsgate_version: str
     grid: str
-    min_mm3: float
-    repositioned: bool
     seed: int
     """The scan's own seed."""
     inputs: dict[str, str]
@@ -148,15 +116,24 @@ class RescanSummary(Repeatability, Document):
     def as_scores(self) -> RescanScores:
         """For a card. The scan has no name of its own, so it is named after its images' hashes."""
         name = f"sub-{digest(sorted(self.inputs.values()))[:8]}"
-        fields = dict(self)
-        score = RescanScore(**fields, flickering=[])
+        provenance = {"format_version", "pipeline", "bidsgate_version", "seed"}
+        fields = {key: value for key, value in self if key not in provenance}
+        result = ScanResult[RescanScore](
+            subject=name,
+            scan=name,
+            cases_digest=self.cases_digest,
+            seed=self.seed,
+            inputs=self.inputs,
+            score=RescanScore(**fields, flickering=[]),
+        )
         return RescanScores(
-            **fields,
+            pipeline=self.pipeline,
             experiment="rescan",
+            bidsgate_version=self.bidsgate_version,
             settings={"k": self.copies, "reposition": self.repositioned},
             scoring={"min_mm3": self.min_mm3},
             summary=RescanEvidence(**fields, scans=1, subjects=1),
-            results=[ScanResult[RescanScore](**fields, subject=name, scan=name, score=score)],
+            results=[result],
         )
 
 

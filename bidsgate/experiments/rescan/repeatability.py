@@ -11,18 +11,14 @@ from typing import Any
 import numpy as np
 
 from bidsgate.engine.structures import change_pct
-from bidsgate.experiments.rescan.records import Copy, CopyPair
-from bidsgate.experiments.rescan.structures import Scans, by_structure
+from bidsgate.experiments.rescan.figures import FIGURES, STRUCTURES
+from bidsgate.experiments.rescan.records import Copy, CopyPair, RescanScore, StructureRepeatability
 from bidsgate.imaging import Array
 from bidsgate.metrics.components import at_most
 from bidsgate.metrics.overlap import dice
+from bidsgate.results.base import ScanResult
 from bidsgate.results.structures import LARGE_MM3, SPECK_MM3, at_least
-from bidsgate.stats import pooled
-from bidsgate.stats.pooled import Estimate
-from bidsgate.stats.repeatability import repeatability_coefficient
-
-_NOTHING = "the tool marked nothing on any copy"
-_NO_LESIONS = "the tool does not mark lesions"
+from bidsgate.stats.figures import Results, evidence_fields
 
 
 @dataclass(frozen=True)
@@ -127,61 +123,28 @@ def of_structures(
     return pairs
 
 
-def _change_pct(pair: CopyPair) -> float | None:
-    if pair.volume_change_pct is None and pair.volume_change_mm3:
-        return change_pct(0, pair.volume_change_mm3)
-    return pair.volume_change_pct
+def pooled_figures(results: Results) -> dict[str, Any]:
+    """The figures of one scan or of several, with the structures named and the worst first."""
+    fields = evidence_fields(FIGURES, results)
+    structures = [
+        (key, StructureRepeatability(name=name, **fields["by_structure"][key]))
+        for key, name in STRUCTURES.groups(results).items()
+    ]
+    structures.sort(key=lambda item: _unsteadiness(item[1]), reverse=True)
+    return fields | {"by_structure": dict(structures)}
 
 
-def figures(scans: Scans, names: Mapping[str, str]) -> dict[str, Any]:
-    """The fields of `Repeatability`, but for `copies`, over the pairs of one scan or of several."""
-    owned = [(subject, pair) for subject, _, pairs in scans for pair in pairs]
-    subjects, pairs = [subject for subject, _ in owned], [pair for _, pair in owned]
-    # Two empty masks agree, but say nothing of how steadily the tool marks what it marks.
-    changes = list(map(_change_pct, pairs))
-    marked = [pair for pair, change in zip(pairs, changes, strict=True) if change is not None]
-    sizes_pct = [None if change is None else abs(change) for change in changes]
-    counts = [pair.count_change for pair in marked if pair.count_change is not None]
-    invented = [count for p in marked for count in (p.new, p.resolved) if count is not None]
-    no_count = _NO_LESIONS if marked else _NOTHING
+def with_figures(score: RescanScore) -> RescanScore:
+    """A scan's score, with the figures of its own pairs."""
+    alone = ScanResult[RescanScore](subject="", scan="", cases_digest="", seed=0, score=score)
+    fields = pooled_figures([alone])
+    for name in ("scans", "subjects", "intervals"):
+        del fields[name]
+    return RescanScore(**dict(score) | fields)
 
-    def believable(changes: Sequence[float]) -> Estimate:
-        return Estimate(repeatability_coefficient(changes) if changes else None, why=_NOTHING)
 
-    found = pooled.fields(
-        invented_new_per_pair=pooled.rate([p.new for p in pairs], subjects, why=_NO_LESIONS),
-        invented_resolved_per_pair=pooled.rate(
-            [p.resolved for p in pairs], subjects, why=_NO_LESIONS
-        ),
-        invented_new_mm3_per_pair=pooled.mean(
-            [p.new_mm3 for p in pairs], subjects, 0, why=_NO_LESIONS
-        ),
-        invented_resolved_mm3_per_pair=pooled.mean(
-            [p.resolved_mm3 for p in pairs], subjects, 0, why=_NO_LESIONS
-        ),
-        mean_dice=pooled.mean(
-            [p.dice for p in pairs],
-            subjects,
-            0,
-            1,
-            why="a table has no outlines" if marked else _NOTHING,
-        ),
-        abs_volume_change_mm3_mean=pooled.mean(
-            [abs(p.volume_change_mm3) for p in pairs], subjects, 0
-        ),
-        abs_volume_change_pct_mean=pooled.mean(sizes_pct, subjects, 0, why=_NOTHING),
-        believable_new_lesions=Estimate(
-            int(np.quantile(invented, 0.95, method="higher")) + 1 if invented else None,
-            why=no_count,
-        ),
-        believable_count_change=Estimate(
-            int(repeatability_coefficient(counts)) + 1 if counts else None, why=no_count
-        ),
-        believable_volume_change_mm3=believable([pair.volume_change_mm3 for pair in marked]),
-        believable_volume_change_pct=believable([each for each in changes if each is not None]),
-    )
-    return found | {
-        "pairs": len(pairs),
-        "empty_copies": sum(not copy.volume_mm3 for _, copies, _ in scans for copy in copies),
-        "by_structure": by_structure(scans, names),
-    }
+def _unsteadiness(structure: StructureRepeatability) -> tuple[bool, float]:
+    """The smallest structures come last, however unsteady."""
+    lost = 0.0 if structure.dice is None else 1 - structure.dice
+    changed = structure.believable_volume_change_pct / 100
+    return structure.volume_mm3 >= SPECK_MM3, max(lost, changed)

@@ -22,6 +22,7 @@ from bidsgate.experiments.rescan.records import (
     RescanScore,
     RescanScores,
     RescanTruth,
+    StructureRepeatability,
 )
 from bidsgate.experiments.rescan.repeatability import Marks
 from bidsgate.experiments.rescan.saved import read_saved
@@ -34,7 +35,6 @@ from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.transforms.acquisition import movement_matrix
 
 _MOST_LESION_MM3 = 500_000  # more than the largest stroke
-_SAME_FOR_ALL = "the tool gives the same output for different people, so it ignores its input"
 
 
 def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
@@ -85,10 +85,14 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
         overlaps = [label_dice(first, second) for first, second in combinations(placed, 2)]
         pairs = repeatability.of_structures(copies, overlaps, pairs)
 
-    found = (item for output in outputs.values() for item in output.structures.items())
-    names = {key: s.name for key, s in found if any(key in copy.volumes_mm3 for copy in copies)}
-    return RescanScore(
-        **repeatability.figures([("", copies, pairs)], names),
+    structures = {
+        key: StructureRepeatability(**dict(structure))
+        for output in outputs.values()
+        for key, structure in output.structures.items()
+        if any(key in copy.volumes_mm3 for copy in copies)
+    }
+    measured = RescanScore(
+        by_structure=structures,
         tool_kind=reader.kind,
         copies=len(copies),
         grid=modality,
@@ -98,37 +102,18 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
         per_pair=pairs,
         flickering=flickers,
     )
+    return repeatability.with_figures(measured)
 
 
 def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring) -> RescanEvidence:
     scores = [result.score for result in results]
-    names = {key: each.name for score in scores for key, each in score.by_structure.items()}
-    scans = [(result.subject, result.score.per_copy, result.score.per_pair) for result in results]
-    figures = repeatability.figures(scans, names)
-    # To mark nothing, or always the same, is to invent nothing, which must meet no bound.
-    reason = figures["undefined"].get("abs_volume_change_pct_mean")
-    if reason := reason or _SAME_FOR_ALL * _is_constant(results):
-        figures["by_structure"] = {}
-        for name in [n for n in figures if n.startswith(("invented", "abs", "mean", "believable"))]:
-            figures[name], figures["undefined"][name] = None, reason
-            figures["intervals"].pop(name, None)
     return RescanEvidence(
-        **figures,
+        **repeatability.pooled_figures(results),
         tool_kind=scores[0].tool_kind,
-        scans=len(scores),
-        subjects=len({result.subject for result in results}),
         copies=min(each.copies for each in scores),
         min_mm3=scoring.min_mm3,
         repositioned=any(each.repositioned for each in scores),
     )
-
-
-def _is_constant(results: Sequence[ScanResult[RescanScore]]) -> bool:
-    """On one person's copies, a perfect tool gives the same output too."""
-    people = {each.subject for each in results}, {str(each.inputs) for each in results}
-    sizes = {(c.volume_mm3, *c.volumes_mm3.values()) for r in results for c in r.score.per_copy}
-    overlaps = {pair.dice for each in results for pair in each.score.per_pair}
-    return min(map(len, people)) > 1 and len(sizes) == 1 and overlaps <= {None, 1}
 
 
 def _require_movement(path: Path, maps: Sequence[Image]) -> None:
@@ -207,7 +192,7 @@ def _marks(condition: str, mask: Image, common: Grid, moved: bool, min_mm3: floa
 
 
 def _read_saved(path: Path) -> RescanScores:
-    """A summary.json has one scan's figures, which are not yet fit for a gate."""
+    """Pooled again, since the summary.json of an earlier release lacks some figures."""
     scores = read_saved(path)
     total = (
         summarise(scores.results, RescanScoring.pick(scores.scoring)) if scores.results else None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from bidsgate.experiments.robustness.records import (
     RobustnessEvidence,
     RobustnessScore,
 )
-from bidsgate.experiments.robustness.responses import DECAY, Responses
+from bidsgate.experiments.robustness.responses import Responses
 from bidsgate.experiments.robustness.tables import CaseTable, Results, case_tables
 from bidsgate.imaging import Array
 from bidsgate.results.base import Interval
 from bidsgate.results.structures import LARGE_MM3
 from bidsgate.stats import pooled
+from bidsgate.stats.observations import Weighted
 from bidsgate.stats.pooled import Estimate
 
 _COUNTS = ("null_predictions", "failed_cases", "empty_truths")
@@ -74,17 +75,37 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
     )
 
 
-def scan_mean(score: RobustnessScore, figure: str = "dice", only: str = "") -> float | None:
-    """One scan's weighted mean of a figure's size in the cases that were run."""
-    clean, *cases = score.cases
-    start = [clean] if score.truth != "consistency" and "volume" not in figure else []
-    means = []
-    for name in dict.fromkeys(case.corruption for case in cases if only in ("", case.corruption)):
-        own = (*start, *(case for case in cases if case.corruption == name))
-        known = {c.severity: abs(v) for c in own if (v := getattr(c, figure)) is not None}
-        if known:
-            means.append(fmean(known.values(), [DECAY**severity for severity in known]))
-    return fmean(means) if means else None
+def scan_means(
+    measure: Literal["dice", "hd95", "volume"], results: Results, only: str = ""
+) -> list[Weighted | None]:
+    """Each scan's part in a weighted mean over all corruptions, or over `only` one.
+
+    The parts pool to the cohort's figure, so under a budget they include the estimated cases.
+    """
+    structures = breaks.Structures.of(results)
+    corruptions = [
+        _Corruption(table, structures, results[0].score)
+        for name, table in case_tables(results).items()
+        if only in ("", name) and table.harshest
+    ]
+    sums, weights = np.zeros((2, len(results)))
+    for corruption in _judged(corruptions):
+        if measure == "volume":
+            responses, first = corruption.worst_volume_bias, 1
+        else:
+            responses, first = getattr(corruption.table, measure), corruption.first
+        own = responses.weights(first)
+        sums += (own * np.nan_to_num(responses.filled)).sum(axis=1)
+        weights += own.sum(axis=1)
+    return [
+        Weighted(total / weight, weight) if weight else None
+        for total, weight in zip(sums.tolist(), weights.tolist(), strict=True)
+    ]
+
+
+def _judged(corruptions: Sequence[_Corruption]) -> Sequence[_Corruption]:
+    """What leaves no truth at any severity says nothing of the tool, unless there is no other."""
+    return [each for each in corruptions if each.is_judged] or corruptions
 
 
 def why_null(figure: str, score: RobustnessScore) -> str:
@@ -123,10 +144,28 @@ class _Corruption:
         )
 
     @cached_property
+    def worst_volume_bias(self) -> Responses:
+        """At each severity, that of the large structure whose mean is greatest there."""
+        table = self.table
+        nothing = table.responses(lambda case: None, falls=False)
+        values, greatest = nothing.values, np.full(len(table.severities), -np.inf)
+        for key in self.structures.at_least(LARGE_MM3):
+            bias = breaks.volume_bias(table, key)
+            greater = bias.means > greatest
+            values = np.where(greater, bias.filled, values)
+            greatest = np.where(greater, bias.means, greatest)
+        return replace(nothing, values=values, ran=np.ones_like(nothing.ran))
+
+    @property
     def volume(self) -> Array:
-        large = self.structures.at_least(LARGE_MM3)
-        means = [breaks.volume_bias(self.table, key).means for key in large]
-        return np.fmax.reduce([*means, np.full(len(self.table.severities), np.nan)])
+        return self.worst_volume_bias.means
+
+    @property
+    def is_judged(self) -> bool:
+        run = [0 < severity <= self.table.harshest for severity in self.table.severities]
+        if np.isfinite(self.table.dice.means[run]).any() or np.isfinite(self.volume[run]).any():
+            return True
+        return bool(self.breaks)
 
     def spread(self, responses: Responses) -> Array:
         """The SD over subjects, which estimates would make too small."""
@@ -292,8 +331,7 @@ def _widened(
 def _overall(corruptions: Sequence[_Corruption], clean: Level) -> dict[str, Any]:
     """The fields of `Aggregates`, with every corruption weighing the same."""
     counts = {n: getattr(clean, n) + sum(getattr(c.curve, n) for c in corruptions) for n in _COUNTS}
-    # What leaves no truth at any severity says nothing of the tool.
-    judged = [c for c in corruptions if c.curve.breaks_at or c.curve.holds_to] or corruptions
+    judged = _judged(corruptions)
     curves = [each.curve for each in judged]
     found = judged[0].fields(_main_figures(judged)) | counts
     if curves[0].undefined.get(lost := "dice_degradation") == _NOTHING_TO_LOSE:

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bidsgate.experiments.robustness.breaks import BREAKS_BELOW, LEAST_DICE
-from bidsgate.experiments.robustness.degradation import scan_mean
+from bidsgate.experiments.robustness.figures import DICE, DICE_LOST, EMPTY, FAILED, VOLUME_CHANGE
 from bidsgate.experiments.robustness.options import CORRUPTIONS
 from bidsgate.experiments.robustness.records import (
     Aggregates,
     Break,
     Level,
     RobustnessEvidence,
-    RobustnessScore,
 )
-from bidsgate.experiments.robustness.tables import Results
 from bidsgate.reports.blocks import Axis, Block, Cell, Curves, Heatmap, Series, Table
+from bidsgate.reports.figure_blocks import heading
 from bidsgate.reports.numbers import number, span
 
 _FAMILIES = {
@@ -38,28 +37,23 @@ def cause(total: RobustnessEvidence, found: Break) -> str:
 
 
 def structures(total: RobustnessEvidence) -> Table:
-    rows: list[list[Cell]] = [
-        [
-            each.name,
-            each.volume_mm3 / 1000,
-            each.breaks_at or ("none tried" if total.estimated_cases else "never"),
-            number(each.volume_change_pct, signed=True),
-            each.volume_change_case,
-            each.believable_volume_change_pct,
-            each.clean_dice,
-            each.dice,
-            each.dice_case,
-        ]
+    unbroken = "none tried" if total.estimated_cases else "never"
+    rows: list[dict[str, Cell]] = [
+        {
+            "Structure": each.name,
+            "Volume, ml": each.volume_mm3 / 1000,
+            "Breaks at": each.breaks_at or unbroken,
+            "Largest volume change, %": number(each.volume_change_pct, signed=True),
+            "Case of that change": each.volume_change_case,
+            "Dice before corruption": each.clean_dice,
+            "Lowest Dice": each.dice,
+            "Case of that Dice": each.dice_case,
+        }
         for each in total.by_structure.values()
     ]
-    columns = ["Structure", "Volume, ml", "Breaks at", "Largest change, %", "In"]
-    columns += ["Believable change, %", "Clean Dice", "Lowest Dice", "In"]
-    hidden = {"volumes": (6, 7, 8)}.get(total.tool_kind, (6,) * (total.truth == "consistency"))
-    shown = [place for place in range(len(columns)) if place not in hidden]
-    return Table(
+    return _table(
         "By structure, worst first",
-        [columns[place] for place in shown],
-        [[row[place] for place in shown] for row in rows],
+        rows,
         "The change is from the tool's own volume on the uncorrupted scan, beyond what a movement "
         "did to the true volume. Structures under 0.1 ml come last and break nothing.",
     )
@@ -120,23 +114,6 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
         )
 
 
-def scans(total: RobustnessEvidence, results: Results) -> Curves:
-    volumes = total.tool_kind == "volumes"
-    points = []
-    for result in results:
-        for severity in (0, *total.severities):
-            cases = [case for case in result.score.cases if case.severity == severity]
-            values = [case.volume_change_pct if volumes else case.dice for case in cases]
-            if known := [abs(value) for value in values if value is not None]:
-                points.append((result.scan, severity, sum(known) / len(known)))
-    return Curves(
-        "Each scan, over all its corruptions",
-        [Series(points=points)],
-        _severity(total),
-        Axis("mean volume change, %", 0) if volumes else Axis("mean Dice", 0, 1),
-    )
-
-
 def by_corruption(total: RobustnessEvidence) -> Table:
     def row(label: str, each: Aggregates, how: str, lost: str) -> dict[str, Cell]:
         tried = "never" if each.holds_to == total.severities[-1] else f"not up to {each.holds_to}"
@@ -144,14 +121,12 @@ def by_corruption(total: RobustnessEvidence) -> Table:
             "Corruption": label,
             "Breaks at": each.breaks_at or (tried if each.holds_to else "not judged"),
             "How": how or None,
-            "Weighted Dice": each.dice_weighted_mean,
-            "Dice lost": each.dice_degradation,
+            heading(DICE): each.dice_weighted_mean,
+            heading(DICE_LOST): each.dice_degradation,
             "Its interval": lost or None,
-            "Volume change, %": each.abs_volume_change_pct_weighted_mean,
-            "HD95, mm": each.hd95_weighted_mean_mm,
-            "HD95 gained, mm": each.hd95_degradation_mm,
-            "Empty": each.null_predictions,
-            "No output": each.failed_cases,
+            heading(VOLUME_CHANGE): each.abs_volume_change_pct_weighted_mean,
+            heading(EMPTY): each.null_predictions,
+            heading(FAILED): each.failed_cases,
         }
 
     rows = [
@@ -169,28 +144,10 @@ def by_corruption(total: RobustnessEvidence) -> Table:
     return _table("By corruption", rows, "Each severity weighs two thirds of the one before it.")
 
 
-def by_scan(results: Results) -> Table:
-    def row(scan: str, score: RobustnessScore) -> dict[str, Cell]:
-        return {
-            "Scan": scan,
-            "Clean Dice": None if score.truth == "consistency" else score.cases[0].dice,
-            "Weighted Dice": scan_mean(score),
-            "Volume change, %": scan_mean(score, "volume_change_pct"),
-            "Weighted HD95, mm": scan_mean(score, "hd95_mm"),
-            "Empty": sum(case.outcome == "null" and bool(case.truth_mm3) for case in score.cases),
-            "No output": len(score.failures),
-        }
-
-    rows = [row(result.scan, result.score) for result in results]
-    return _table("Every scan, worst first", rows, "Of the cases that were run.", by_scan=True)
-
-
-def _table(title: str, rows: list[dict[str, Cell]], caption: str, by_scan: bool = False) -> Table:
+def _table(title: str, rows: list[dict[str, Cell]], caption: str) -> Table:
     """Without the columns that this kind of tool has nothing in."""
     columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    return Table(
-        title, columns, [[row[name] for name in columns] for row in rows], caption, by_scan
-    )
+    return Table(title, columns, [[row[name] for name in columns] for row in rows], caption)
 
 
 def _severity(total: RobustnessEvidence) -> Axis:

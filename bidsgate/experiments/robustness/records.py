@@ -12,6 +12,7 @@ from bidsgate.results.base import (
     Figures,
     Interval,
     Picture,
+    PooledFigures,
     Record,
     Scores,
 )
@@ -107,7 +108,7 @@ class Level(Figures):
     intervals: dict[str, Interval] = {}
 
 
-class Aggregates(Figures):
+class Aggregates(PooledFigures):
     """Over severities, with weights of (2/3)ˢ. A positive degradation is a loss."""
 
     null_predictions: int
@@ -148,7 +149,6 @@ class Curve(Aggregates):
 
     levels: list[Level]
     first_break: Break | None = None
-    intervals: dict[str, Interval] = {}
 
     @model_validator(mode="before")
     @classmethod

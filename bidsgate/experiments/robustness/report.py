@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bidsgate.experiments.robustness import plots
-from bidsgate.experiments.robustness.degradation import scan_mean
+from bidsgate.experiments.robustness.figures import (
+    DICE,
+    DICE_LOST,
+    FIGURES,
+    LARGEST_VOLUME_CHANGE,
+    VOLUME_CHANGE,
+    in_words,
+)
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES
 from bidsgate.experiments.robustness.records import (
     RobustnessEvidence,
@@ -13,9 +20,11 @@ from bidsgate.experiments.robustness.records import (
     RobustnessScores,
 )
 from bidsgate.imaging.pictures import BLUE
+from bidsgate.reports import figure_blocks
 from bidsgate.reports.blocks import Block, Pictures, Text
+from bidsgate.reports.figure_blocks import Headline, headline_of, scan_table, worst_first
 from bidsgate.reports.numbers import counted, listed, number
-from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.results.base import Picture
 from bidsgate.results.structures import DESCRIPTIONS, SPECK_MM3, unlike
 
@@ -38,32 +47,32 @@ def _total(scores: RobustnessScores) -> RobustnessEvidence:
     return scores.summary
 
 
-def _in_words(corruption: str) -> str:
-    return CORRUPTIONS[corruption].lower().replace("rician", "Rician")
-
-
 def _headlines(scores: RobustnessScores) -> Iterator[Headline]:
     total = _total(scores)
-    own, estimate = total.truth == "consistency", "estimated; " * bool(total.estimated_cases)
+    against_itself = total.truth == "consistency"
+    estimated = "estimated; " if total.estimated_cases else ""
     if total.tool_kind != "volumes":
-        label, of = "Dice under corruption", "with its own uncorrupted output"
-        if not own:
-            label, of = "Weighted Dice", f"on {_SHORT[total.truth]}, before and under corruption"
-        yield headline(total, "dice_weighted_mean", label, estimate + of)
+        of = "under corruption, with its own uncorrupted output"
+        if not against_itself:
+            of = f"on {_SHORT[total.truth]}, before and under corruption"
+        yield headline_of(DICE, scores, estimated + of)
     if total.tool_kind != "lesions":
-        worst = (
-            s for s in total.by_structure.values() if s.volume_change_pct == total.volume_change_pct
-        )
-        of = next((f"of {each.name}, in {each.volume_change_case}" for each in worst), "")
-        yield headline(total, "volume_change_pct", "Largest volume change", of, unit="%")
+        yield headline_of(LARGEST_VOLUME_CHANGE, scores, _where_largest(total))
     broken = sum(curve.breaks_at is not None for curve in total.by_corruption.values())
     first = f", first at severity {total.breaks_at}" if broken else ""
     yield Headline("Corruptions that break it", broken, f"of {len(total.by_corruption)}{first}")
-    if total.tool_kind == "lesions" and not own:
-        of = f"{estimate}under corruption alone; {number(total.clean.dice)} before it"
-        yield headline(total, "dice_degradation", "Dice lost", of)
+    if total.tool_kind == "lesions" and not against_itself:
+        of = f"{estimated}under corruption alone; {number(total.clean.dice)} before it"
+        yield headline_of(DICE_LOST, scores, of)
     nulls = total.null_predictions + total.failed_cases
     yield Headline("Empty or no output", nulls, f"of {counted(total.cases, 'case')}")
+
+
+def _where_largest(total: RobustnessEvidence) -> str:
+    for each in total.by_structure.values():
+        if each.volume_change_pct == total.volume_change_pct:
+            return f"of {each.name}, in {each.volume_change_case}"
+    return ""
 
 
 def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
@@ -74,19 +83,19 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
     if total.breaks_at:
         names = [name for name, c in total.by_corruption.items() if c.breaks_at == total.breaks_at]
         which = (
-            listed(map(_in_words, names)) if len(names) <= 3 else counted(len(names), "corruption")
+            listed(map(in_words, names)) if len(names) <= 3 else counted(len(names), "corruption")
         )
         names.sort(key=lambda name: found[name].estimated)
         verb = "Probably breaks" if found[names[0]].estimated else "Breaks"
         text = f"{verb} at severity {total.breaks_at} of {which}"
         if total.tool_kind != "lesions":
-            under = f"under {_in_words(names[0])}, " * (len(names) > 1)
+            under = f"under {in_words(names[0])}, " if len(names) > 1 else ""
             text += f": {under}{plots.cause(total, found[names[0]])}"
         yield Weakness(f"{text}.", 0.8 - 0.12 * total.breaks_at)
     judged = (each for each in total.by_structure.values() if each.volume_mm3 >= SPECK_MM3)
     lost = [each for each in judged if each.volume_change_pct == -100]
     if lost and len(lost) < len(total.by_structure):
-        others = f", and {counted(len(lost) - 1, 'other structure')}" * (len(lost) > 1)
+        others = f", and {counted(len(lost) - 1, 'other structure')}" if len(lost) > 1 else ""
         yield Weakness(f"Loses {lost[0].name} in {lost[0].volume_change_case}{others}.", 0.6)
     for count, verb in (
         (total.null_predictions, "Marks nothing"),
@@ -101,7 +110,7 @@ def _methods(scores: RobustnessScores) -> str:
     total, score = _total(scores), scores.results[0].score
     text = (
         f"Copies of {counted(total.scans, 'scan')} were corrupted by "
-        f"{listed(map(_in_words, total.by_corruption))} at severity "
+        f"{listed(map(in_words, total.by_corruption))} at severity "
         f"{listed(map(str, total.severities))}, after ROOD-MRI (Boone et al. 2022, "
         f"arXiv:2203.06060) with lengths in millimetres and seed {scores.settings.get('seed', 0)}. "
     )
@@ -110,15 +119,15 @@ def _methods(scores: RobustnessScores) -> str:
             f"Each scan got {counted(len(score.cases) - 1, 'corrupted case')}, and the others were "
             "estimated by isotonic regression on severity. "
         )
-    labels = f" (labels {listed(total.by_structure)})" * (total.tool_kind == "labels")
+    labels = f" (labels {listed(total.by_structure)})" if total.tool_kind == "labels" else ""
     text += (
         f"The tool's output, {DESCRIPTIONS[total.tool_kind]}{labels}, was compared with "
         f"{_TRUTHS[total.truth]}. An empty or absent output counted as a total loss. Means over "
         "subjects were weighted by (2/3) to the power of the severity. The tool broke where "
     )
-    rules = ["a mean Dice fell under 0.1 or 80 % of its clean value"] * (
-        total.tool_kind != "volumes"
-    )
+    rules = []
+    if total.tool_kind != "volumes":
+        rules.append("a mean Dice fell under 0.1 or 80 % of its clean value")
     if total.tool_kind != "lesions":
         most = number(score.volume_tolerance_pct, "%")
         rules.append(f"a structure's volume changed by over {most} on average")
@@ -132,11 +141,10 @@ def _warnings(total: RobustnessEvidence) -> Iterator[str]:
             "time scores well. To measure accuracy, make the cases with --reference."
         )
     elif (total.clean.dice or 0) < _POOR_DICE:
-        remedy = " If the tool does not mark lesions, give --tool-kind structure."
-        yield (
-            f"Dice is only {number(total.clean.dice)} before any corruption, so losses say little."
-            + remedy * (total.truth != "reference")
-        )
+        text = f"Dice is only {number(total.clean.dice)} before corruption, so losses say little."
+        if total.truth != "reference":
+            text += " If the tool does not mark lesions, give --tool-kind structure."
+        yield text
     if nulls := total.clean.null_predictions:
         yield (
             f"The tool marked nothing on {counted(nulls, 'uncorrupted scan')}. There, losses and "
@@ -150,7 +158,7 @@ def _warnings(total: RobustnessEvidence) -> Iterator[str]:
             "run. A larger --budget adds the rest."
         )
     if total.untried:
-        yield f"No scan got {listed(map(_in_words, total.untried))}, so holds_to is 0."
+        yield f"No scan got {listed(map(in_words, total.untried))}, so holds_to is 0."
     elif len(total.by_corruption) < len(CORRUPTIONS) or len(total.severities) < len(SEVERITIES):
         yield "Only part of the suite was run, so the means do not compare with a whole run's."
     if total.tool_kind == "volumes":
@@ -192,14 +200,7 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         )
     yield Text(text)
     yield from (Text(text, warning=True) for text in _warnings(total))
-    results = sorted(
-        scores.results,
-        key=lambda r: (
-            scan_mean(r.score) or 0,
-            -(scan_mean(r.score, "volume_change_pct") or 0),
-            r.scan,
-        ),
-    )
+    results = worst_first(VOLUME_CHANGE if total.tool_kind == "volumes" else DICE, scores)
     if total.by_structure:
         yield plots.structures(total)
     yield plots.by_corruption(total)
@@ -207,12 +208,11 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         yield plots.volume_map(total, results[0].score.volume_tolerance_pct)
     if total.tool_kind != "volumes":
         yield from plots.overlap(total)
-    yield plots.scans(total, results)
+    yield from figure_blocks.plots(FIGURES, scores)
     strips: dict[str, Picture] = {}  # under a budget, one scan may not have every corruption
     for result in results:
         for strip in result.score.strips:
-            named = strip.model_copy(update={"caption": f"{result.scan}: {strip.caption}"})
-            strips.setdefault(strip.caption.partition(",")[0], named)
+            strips.setdefault(strip.caption.partition(",")[0], strip.of_scan(result.scan))
     outlined = scores.settings.get("robustness_truth") or "lesions"
     meaning = "the truth" if outlined == total.truth else "what a lesion tool would be scored on"
     yield Pictures(
@@ -221,33 +221,8 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         "Judge which severities your own data could reach. Each panel has its own grey scale.",
         [] if outlined == "consistency" else [(BLUE, meaning)],
     )
-    yield plots.by_scan(results)
-
-
-def _dice_check(name: str) -> Check:
-    return Check(
-        f"by_corruption.{name}.dice_weighted_mean",
-        f"Weighted Dice: {CORRUPTIONS[name]}",
-        lambda score: scan_mean(score, only=name),
-        "mean",
-        "higher",
-        fault=f"Does worse under {_in_words(name)}.",
-    )
-
-
-def _volume_check(name: str) -> Check:
-    """A bias under one corruption hardly shows in Dice, or in the mean over all."""
-    return Check(
-        f"by_corruption.{name}.abs_volume_change_pct_weighted_mean",
-        f"Volume change: {CORRUPTIONS[name]}",
-        lambda score: scan_mean(score, "volume_change_pct", name),
-        "mean",
-        "lower",
-        unit="%",
-        collapse=Fall(20, 4),
-        large=Fall(5, 1),
-        fault=f"Changes its volumes more under {_in_words(name)}.",
-    )
+    caption = "The weighted figures include the estimated cases." if total.estimated_cases else ""
+    yield scan_table(FIGURES, scores, caption)
 
 
 def _mismatch(*both: RobustnessScore) -> str | None:
@@ -263,53 +238,15 @@ SECTION = Section(
     title="Robustness",
     question="How does the tool degrade as its input is corrupted, and where does it break?",
     command="bidsgate BIDS OUT participant --experiments robustness --cmd TOOL",
+    figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
     body=_body,
     case_rows=lambda score: map(scalars, score.cases),
     mismatch=_mismatch,
-    checks=[
-        Check(
-            "dice_weighted_mean",
-            "Weighted Dice",
-            scan_mean,
-            "mean",
-            "higher",
-            primary=True,
-            fault="Does worse on corrupted scans.",
-        ),
-        Check(
-            "abs_volume_change_pct_weighted_mean",
-            "Volume change under corruption",
-            lambda score: scan_mean(score, "volume_change_pct"),
-            "mean",
-            "lower",
-            unit="%",
-            collapse=Fall(10, 2),
-            large=Fall(2, 0.5),
-            fault="Changes its volumes more on corrupted scans.",
-        ),
-        Check(
-            "hd95_weighted_mean_mm",
-            "Weighted HD95",
-            lambda score: scan_mean(score, "hd95_mm"),
-            "mean",
-            "lower",
-            unit="mm",
-            large=Fall(20, 2),
-            fault="Strays farther from the truth on corrupted scans.",
-        ),
-        *map(_dice_check, CORRUPTIONS),
-        *map(_volume_check, CORRUPTIONS),
-    ],
     labels={
-        "holds_to": "Highest severity withstood",
-        "breaks_at": "First severity that breaks it",
-        "dice_degradation": "Dice lost",
-        "null_predictions": "Cases with an empty output",
-        "failed_cases": "Cases with no usable output",
-        "believable_volume_change_pct": "Believable volume change",
+        "believable_volume_change_pct": "Spread of the volume change under corruption",
         "clean": "before corruption",
         "by_corruption": "corruption",
         "by_structure": "structure",

@@ -105,3 +105,15 @@ class Responses:
         known = np.isfinite(values) & (self.severities >= first)
         weights = DECAY ** self.severities[known]
         return float(values[known] @ weights / weights.sum()) if known.any() else None
+
+    def weights(self, first: int = 0) -> Array:
+        """What each of `filled` weighs in the `weighted` mean of `means`; together, 1 or 0."""
+        known = np.isfinite(self.filled) & (self.severities >= first)
+        if not known.any():
+            return np.zeros(known.shape)
+        scans_of_subject = np.zeros((self.subjects.max() + 1, known.shape[1]))
+        np.add.at(scans_of_subject, self.subjects, known)
+        in_subject = known / np.maximum(scans_of_subject[self.subjects], 1)
+        in_severity = in_subject / np.maximum(np.count_nonzero(scans_of_subject, axis=0), 1)
+        weights = in_severity * DECAY**self.severities
+        return weights / weights.sum()

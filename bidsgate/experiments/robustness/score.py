@@ -15,8 +15,14 @@ from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.robustness import degradation
 from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.experiments.robustness.corruptions.spatial import Elastic
+from bidsgate.experiments.robustness.figures import FIGURES
 from bidsgate.experiments.robustness.options import RobustnessScoring
-from bidsgate.experiments.robustness.records import CaseScore, RobustnessScore, RobustnessTruth
+from bidsgate.experiments.robustness.records import (
+    CaseScore,
+    RobustnessEvidence,
+    RobustnessScore,
+    RobustnessTruth,
+)
 from bidsgate.experiments.robustness.truths import CaseTruth, Truths
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.resample import resample_like
@@ -25,6 +31,7 @@ from bidsgate.parallel import prefetch
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import Case, Gallery
 from bidsgate.results.structures import LARGE_MM3, SPECK_MM3, Structure, at_least
+from bidsgate.stats.figures import Results, evidence_fields
 
 Figures = dict[str, Any]
 
@@ -192,6 +199,9 @@ def _distance_mm(marked: Array, truth: Image) -> float:
     return truth.grid.diagonal_mm if distance_mm is None else distance_mm
 
 
-SCORER = Scorer(
-    score=score, summarise=degradation.summarise, case_failures=lambda score: score.failures
-)
+def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
+    known = dict(degradation.summarise(results))
+    return RobustnessEvidence(**evidence_fields(FIGURES, results, known))
+
+
+SCORER = Scorer(score=score, summarise=summarise, case_failures=lambda score: score.failures)

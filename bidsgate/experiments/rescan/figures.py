@@ -1,0 +1,361 @@
+"""The figures of rescans. Each is over pairs of copies, of one scan or of many."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from bidsgate.engine.structures import change_pct
+from bidsgate.experiments.rescan.records import CopyPair, RescanScore
+from bidsgate.stats.figures import Figure, PerGroup, Plot, Relative, Results
+from bidsgate.stats.observations import ScanValues
+from bidsgate.stats.pooled import Estimate
+from bidsgate.stats.repeatability import repeatability_coefficient
+
+_NOTHING = "the tool marked nothing on any copy"
+_SAME_FOR_ALL = "the tool gives the same output for different people, so it ignores its input"
+_NO_LESIONS = "the tool does not mark lesions"
+_NO_OUTLINES = "a table has no outlines"
+
+_INVENTED = Plot("Invented lesions", "Nothing changed, so a perfect tool has none.", "per pair")
+
+PairValue = Callable[[CopyPair], float | None]
+
+
+def why_not_steady(results: Results) -> str:
+    """Why steadiness would be no merit, if so: to mark nothing, or always the same, is steady."""
+    if not any(_is_marked(result.score) for result in results):
+        return _NOTHING
+    if _is_constant(results):
+        return _SAME_FOR_ALL
+    return ""
+
+
+def _is_constant(results: Results) -> bool:
+    """On one person's copies, a perfect tool gives the same output too."""
+    if len({result.subject for result in results}) < 2:
+        return False
+    if len({str(result.inputs) for result in results}) < 2:
+        return False
+    copies = [copy for result in results for copy in result.score.per_copy]
+    sizes = {(copy.volume_mm3, *copy.volumes_mm3.values()) for copy in copies}
+    overlaps = {pair.dice for result in results for pair in result.score.per_pair}
+    return len(sizes) == 1 and overlaps <= {None, 1}
+
+
+def _is_marked(score: RescanScore) -> bool:
+    return any(_change_pct(pair) is not None for pair in score.per_pair)
+
+
+def _change_pct(pair: CopyPair) -> float | None:
+    """None for two empty masks, which say nothing of how steadily the tool marks what it marks."""
+    if pair.volume_change_pct is None and pair.volume_change_mm3:
+        return change_pct(0, pair.volume_change_mm3)
+    return pair.volume_change_pct
+
+
+def _abs_change_pct(pair: CopyPair) -> float | None:
+    change = _change_pct(pair)
+    return None if change is None else abs(change)
+
+
+def _change_mm3(pair: CopyPair) -> float | None:
+    return None if _change_pct(pair) is None else pair.volume_change_mm3
+
+
+def _by_pair(score: RescanScore, value: PairValue) -> ScanValues:
+    return {(pair.first, pair.second): value(pair) for pair in score.per_pair}
+
+
+def _of_pairs(key: str, label: str, value: PairValue, why: str = _NOTHING, **more: Any) -> Figure:
+    """A figure of steadiness, with a value for each pair of copies."""
+
+    def cohort_values(results: Results) -> list[ScanValues]:
+        if why_not_steady(results):
+            return [None] * len(results)
+        return [_by_pair(result.score, value) for result in results]
+
+    return Figure(
+        key,
+        label,
+        cohort_values=cohort_values,
+        undefined=lambda results: why_not_steady(results) or why,
+        **more,
+    )
+
+
+def _invented(key: str, label: str, count: PairValue, **more: Any) -> Figure:
+    def judged_values(score: RescanScore) -> ScanValues:
+        """To mark nothing is to invent nothing, which must not pass for an improvement."""
+        if score.tool_kind == "lesions" and _is_marked(score):
+            return _by_pair(score, count)
+        return None
+
+    return _of_pairs(
+        key,
+        label,
+        count,
+        _NO_LESIONS,
+        better="lower",
+        pooling="rate",
+        matters=Relative(0.25, least=1),
+        judged_values=judged_values,
+        plot=_INVENTED,
+        **more,
+    )
+
+
+def _believable_count(key: str, label: str, least: Callable[[list[Any]], float]) -> Figure:
+    """The first whole number above `least` of the pairs in which the tool marked lesions."""
+
+    def estimate(results: Results) -> Estimate:
+        if why := why_not_steady(results):
+            return Estimate(None, why=why)
+        pairs = [
+            pair
+            for result in results
+            for pair in result.score.per_pair
+            if pair.count_change is not None and _change_pct(pair) is not None
+        ]
+        if not pairs:
+            return Estimate(None, why=_NO_LESIONS)
+        return Estimate(int(least(pairs)) + 1)
+
+    return Figure(key, label, better="lower", estimate=estimate, plot=None)
+
+
+def _usual_invented(pairs: list[Any]) -> float:
+    counts = [count for pair in pairs for count in (pair.new, pair.resolved)]
+    return float(np.quantile(counts, 0.95, method="higher"))
+
+
+def _structure_changes(score: RescanScore) -> ScanValues:
+    return None if score.tool_kind == "lesions" else _by_pair(score, _change_pct)
+
+
+def _empty(score: RescanScore) -> ScanValues:
+    return {copy.condition: not copy.volume_mm3 for copy in score.per_copy}
+
+
+def _structures(results: Results) -> dict[str, str]:
+    if why_not_steady(results):
+        return {}
+    return {key: each.name for result in results for key, each in result.score.by_structure.items()}
+
+
+def _structure_figures(key: str, name: str) -> Iterator[Figure]:
+    def of_volumes(value: Callable[[float, float], float]) -> Callable[[RescanScore], ScanValues]:
+        def values(score: RescanScore) -> ScanValues:
+            volumes = {copy.condition: copy.volumes_mm3.get(key, 0.0) for copy in score.per_copy}
+            # Two copies that both lack it say nothing of how steadily it is measured.
+            return {
+                (pair.first, pair.second): value(volumes[pair.first], volumes[pair.second])
+                for pair in score.per_pair
+                if volumes[pair.first] or volumes[pair.second]
+            }
+
+        return values
+
+    def figure(own: str, label: str, values: Callable[[Any], ScanValues], **more: Any) -> Figure:
+        group = ("by_structure", key)
+        return Figure(
+            own,
+            f"{label}: {name}",
+            values,
+            short_label=label,
+            group=group,
+            plot=None,
+            column=False,
+            **more,
+        )
+
+    yield figure(
+        "volume_mm3",
+        "Volume",
+        lambda score: {c.condition: c.volumes_mm3.get(key) or None for c in score.per_copy},
+        unit="mm³",
+    )
+    yield figure(
+        "dice",
+        "Dice between copies",
+        lambda score: _by_pair(score, lambda pair: pair.dice_by_structure.get(key)),
+        better="higher",
+        high=1,
+        undefined=_NO_OUTLINES,
+    )
+    signed = figure(
+        "volume_change_pct",
+        "Signed change between copies",
+        of_volumes(change_pct),
+        unit="%",
+        better=0,
+        low=-100,
+    )
+    yield signed
+    yield figure(
+        "abs_volume_change_pct_mean",
+        "Volume change between copies",
+        of_volumes(lambda before, after: abs(change_pct(before, after))),
+        unit="%",
+        better="lower",
+    )
+    yield Figure(
+        "largest_volume_change_pct",
+        f"Largest change between copies: {name}",
+        unit="%",
+        better=0,
+        low=-100,
+        estimate=lambda results: Estimate(max(signed.observe(results).values.tolist(), key=abs)),
+        group=signed.group,
+        short_label="Largest change between copies",
+        plot=None,
+    )
+    believable: dict[str, Any] = {"better": "lower", "pooling": "repeatability"}
+    yield figure(
+        "believable_volume_change_pct",
+        "Believable volume change",
+        of_volumes(change_pct),
+        unit="%",
+        **believable,
+    )
+    yield figure(
+        "believable_volume_change_mm3",
+        "Believable change in size",
+        of_volumes(lambda before, after: after - before),
+        unit="mm³",
+        **believable,
+    )
+    yield figure(
+        "missing_copies",
+        "Copies without it",
+        lambda score: sum(key not in copy.volumes_mm3 for copy in score.per_copy),
+        better="lower",
+        pooling="total",
+    )
+
+
+INVENTED_NEW = _invented(
+    "invented_new_per_pair",
+    "Invented new lesions",
+    lambda pair: pair.new,
+    main=True,
+    worse="Invents more new lesions between rescans.",
+)
+DICE = _of_pairs(
+    "mean_dice",
+    "Dice between copies",
+    lambda pair: pair.dice,
+    _NO_OUTLINES,
+    better="higher",
+    high=1,
+    matters=0.02,
+    main=True,
+    worse="Agrees less with itself between rescans.",
+)
+BELIEVABLE_VOLUME_PCT = _of_pairs(
+    "believable_volume_change_pct",
+    "Believable volume change",
+    _change_pct,
+    unit="%",
+    better="lower",
+    pooling="repeatability",
+    matters=Relative(0.25, least=1),
+    main=True,
+    worse="Measures its structures less steadily.",
+    judged_values=_structure_changes,
+    plot=None,
+)
+BELIEVABLE_VOLUME_MM3 = _of_pairs(
+    "believable_volume_change_mm3",
+    "Believable change in size",
+    _change_mm3,
+    unit="mm³",
+    better="lower",
+    pooling="repeatability",
+    plot=None,
+    column=False,
+)
+BELIEVABLE_NEW = _believable_count(
+    "believable_new_lesions", "Believable new lesions", _usual_invented
+)
+BELIEVABLE_COUNT = _believable_count(
+    "believable_count_change",
+    "Believable count change",
+    lambda pairs: repeatability_coefficient([pair.count_change for pair in pairs]),
+)
+STRUCTURES = PerGroup(_structures, _structure_figures)
+
+_NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
+
+FIGURES: list[Figure | PerGroup] = [
+    INVENTED_NEW,
+    _invented(
+        "invented_resolved_per_pair",
+        "Invented resolved lesions",
+        lambda pair: pair.resolved,
+        worse="Loses more lesions between rescans.",
+    ),
+    DICE,
+    _of_pairs(
+        "abs_volume_change_pct_mean",
+        "Volume change between copies",
+        _abs_change_pct,
+        unit="%",
+        better="lower",
+        matters=Relative(0.25, least=2),
+        worse="Changes its volume more between rescans.",
+        plot=Plot(
+            caption="With several structures, of the one of 1 ml or more that changed most.",
+            axis="% of the earlier copy's volume",
+        ),
+    ),
+    BELIEVABLE_VOLUME_PCT,
+    BELIEVABLE_VOLUME_MM3,
+    BELIEVABLE_NEW,
+    BELIEVABLE_COUNT,
+    Figure(
+        "empty_fraction",
+        "Empty copies",
+        _empty,
+        better="lower",
+        pooling="proportion",
+        percent=True,
+        matters=0.05,
+        main=True,
+        worse="Marks nothing on more rescans.",
+        counts=("empty_copies", "all_copies"),
+        plot=None,
+    ),
+    _of_pairs(
+        "invented_new_mm3_per_pair",
+        "Invented new volume",
+        lambda pair: pair.new_mm3,
+        _NO_LESIONS,
+        unit="mm³",
+        better="lower",
+        **_NOT_SHOWN,
+    ),
+    _of_pairs(
+        "invented_resolved_mm3_per_pair",
+        "Invented resolved volume",
+        lambda pair: pair.resolved_mm3,
+        _NO_LESIONS,
+        unit="mm³",
+        better="lower",
+        **_NOT_SHOWN,
+    ),
+    _of_pairs(
+        "abs_volume_change_mm3_mean",
+        "Change in size between copies",
+        lambda pair: abs(pair.volume_change_mm3),
+        unit="mm³",
+        better="lower",
+        **_NOT_SHOWN,
+    ),
+    Figure(
+        "pairs", "Pairs of copies", lambda score: len(score.per_pair), pooling="total", **_NOT_SHOWN
+    ),
+    STRUCTURES,
+]
