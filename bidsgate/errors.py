@@ -52,6 +52,10 @@ class DataError(BidsgateError, ValueError):
     exit_code = 65
 
 
+class NeedsOptionError(DataError):
+    """A file can be read in several ways, and the message names the option that chooses one."""
+
+
 class MissingInputError(BidsgateError):
     """A file, a folder or a program is not there."""
 

@@ -140,14 +140,11 @@ def _participant(bids_dir: str, output_dir: str, options: dict[str, Any]) -> int
 
 def _group(bids_dir: str, output_dir: str, options: dict[str, Any], command: str) -> int:
     from bidsgate.api import group
-    from bidsgate.engine.coverage import was_never_made
     from bidsgate.storage.layout import Layout
 
     cards = group(bids_dir, output_dir, command=command, **options)
     for card in cards:
         print(*card.verdict.lines, sep="\n")
         print(Layout.existing(Path(output_dir)).result(card.segmenter, "segcard.html"))
-    report(failures := [failure for card in cards for failure in card.failures])
-    # Without a gate, to score some of a dataset is no error: the card says what it lacks.
-    failed = next((each.exit_code for each in failures if not was_never_made(each)), 0)
+    failed = report([failure for card in cards for failure in card.failures])
     return max(card.verdict.exit_code for card in cards) or failed

@@ -20,7 +20,7 @@ from bidsgate.engine.worlds import (
     share_outside,
     traced,
 )
-from bidsgate.errors import BidsgateError, DataError, MissingInputError
+from bidsgate.errors import BidsgateError, DataError, MissingInputError, NeedsOptionError
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.resample import resample_like
 from bidsgate.results.base import Record
@@ -131,7 +131,7 @@ class ScoringContext:
         if placed.grid is not world.aligned:
             astray = not fitting or share_outside(placed, world.aligned) > _MOST_OUTSIDE
             if astray and not scoring.resample_pred:
-                raise DataError(
+                raise NeedsOptionError(
                     f"{path}: its grid ({image.grid}) is not one of the case's ({world.modality}: "
                     f"{world.stated}); if it is in the same world space, add --resample-pred"
                 )
@@ -216,7 +216,7 @@ class ScoringContext:
         for scan in self._scans(case):
             seen = scan.at(points_mm)
             if np.cov(values, seen)[0, 1] > 0.97 * values.std() * seen.std() > 0:
-                raise DataError(
+                raise NeedsOptionError(
                     f"{prediction.path}: is a copy of the scan, not a segmentation of it; name "
                     "the tool's mask with --tool-output or --pred"
                 )

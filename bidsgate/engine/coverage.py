@@ -10,7 +10,6 @@ from pathlib import Path
 from bidsgate.engine.group import stand_in
 from bidsgate.engine.registry import experiment
 from bidsgate.errors import BidsgateError, MissingInputError, NothingSelectedError
-from bidsgate.results.base import Failure
 from bidsgate.results.cases import CaseManifest
 from bidsgate.settings.common import Selection
 from bidsgate.settings.inputs import Inputs
@@ -108,11 +107,6 @@ def _lacking(scans: Sequence[ScanFiles], records: Sequence[CaseManifest]) -> lis
         if not bases & {scan.name.base, *scan.name.other_bases}
         and (scan.paths or (scan.name.subject, scan.name.session) not in visits)
     ]
-
-
-def was_never_made(failure: Failure) -> bool:
-    """Whether it is of a scan that no participant job was given."""
-    return failure.reason == str(_absent(failure.experiment))
 
 
 def _absent(name: str) -> BidsgateError:

@@ -56,6 +56,8 @@ class Launcher:
         self._state = threading.Condition()
         self._running = 0
         self._launched: dict[tuple[str, str], Launch] = {}
+        self._used: dict[str, Job] = {}
+        """The jobs whose outputs this command made or reused, by base name."""
         self._records: dict[str, CaseManifest] = {}
         self._halt: BidsgateError | None = None
 
@@ -77,7 +79,8 @@ class Launcher:
         self._first.subjects = len({job.source_subject for job in jobs})
         self._releases.settle(jobs)
         left = [job for job in jobs if not self._done(job)]
-        if reused := sum(_key(job) not in self._launched for job in jobs) - len(left):
+        reused = sum(_key(job) not in self._launched for job in jobs) - len(left)
+        if reused:
             message = "Reusing %d of the tool's outputs: %s (--rerun runs it again)."
             log.info(message, reused, self._releases.grounds)
 
@@ -102,7 +105,10 @@ class Launcher:
             on_interrupt=self.stop,
         )
         found = _failures(jobs, [_error(each) if each else None for each in early])
-        return found + [each for batch in done for each in batch]
+        found += [each for batch in done for each in batch]
+        if not any(each.exit_code == TRY_AGAIN for each in found):
+            self._finish()
+        return found
 
     def forecast(self, manifests: Sequence[CaseManifest]) -> tuple[int, float | None]:
         """How many of their runs remain, and the median seconds of those that were timed.
@@ -112,14 +118,14 @@ class Launcher:
         jobs = self._jobs(manifests)
         timed = (self._launches.files(job).success() for job in jobs)
         seconds = [each.seconds for each in timed if each and each.seconds is not None]
-        left = sum(self.tool.settings.rerun or not self._releases.kept(job) for job in jobs)
+        left = sum(not self._releases.reusable(job) for job in jobs)
         return left, median(seconds) if seconds else None
 
     def is_done(self, unit: Unit) -> bool:
-        """Whether this tool's output for these very images is there, whole."""
+        """Whether this tool's output for these very images is there, whole, and may be reused."""
         job = Job(unit, self._records.get(unit.base))
         self._releases.settle([job])
-        return bool(not self.tool.settings.rerun and self._releases.kept(job))
+        return self._releases.reusable(job) is not None
 
     def run(self, unit: Unit, paths: Mapping[str, Path] | None = None) -> Launch:
         """Launch the tool, unless that has been done. Its faults are in the result's `reason`.
@@ -140,16 +146,25 @@ class Launcher:
         """The clean twin belongs to several manifests, and is run once."""
         return [*{u.base: Job(u, each) for each in manifests for u in self.units(each)}.values()]
 
+    def _finish(self) -> None:
+        """From now on, the same command has nothing to resume."""
+        for job in self._used.values():
+            files = self._launches.files(job)
+            with self.layout.locked(_lock_name(files.folder)):
+                files.note_run_finished()
+
     def _raise_if_halted(self) -> None:
         if self._halt:
             raise self._halt
 
     def _done(self, job: Job) -> Launch | None:
         """This command's launch, or an earlier one that may be reused, which is then noted."""
-        if own := self._launched.get(_key(job)):
-            return own
-        if self.tool.settings.rerun or not (earlier := self._releases.kept(job)):
+        if _key(job) in self._launched:
+            return self._launched[_key(job)]
+        earlier = self._releases.reusable(job)
+        if earlier is None:
             return None
+        self._used[job.unit.base] = job
         self._launches.files(job).reuse(earlier, self._releases.grounds)
         self._read_first(job, Result(earlier, self._launches.files(job).folder))
         return earlier
@@ -159,7 +174,7 @@ class Launcher:
         """Wait for the jobs' locks, and for a free slot."""
         with ExitStack() as held:
             for folder in sorted(self._launches.files(job).folder for job in jobs):
-                held.enter_context(self.layout.locked(f"launch-{folder.parent.name}-{folder.name}"))
+                held.enter_context(self.layout.locked(_lock_name(folder)))
             held.enter_context(self._slots)
             with self._state:
                 self._running += 1
@@ -202,12 +217,15 @@ class Launcher:
 
     def _keep(self, job: Job, result: Result) -> Launch:
         files = self._launches.files(job)
-        launch = result.launch.model_copy(update={"tool": self._releases.tool})
+        resumable = not self.tool.why_unchanged  # the others' outputs are reused in any case
+        update = {"tool": self._releases.tool, "resumable": resumable}
+        launch = result.launch.model_copy(update=update)
         if launch.reason is not None:
             files.fail(launch)
         else:
             self._halt = self._halt or self._releases.launched()
             files.keep(launch, result.outputs)
+            self._used[job.unit.base] = job
         self._launched[_key(job)] = launch
         self._read_first(job, Result(launch, files.folder, result.error))
         return launch
@@ -223,6 +241,10 @@ def batches(jobs: Sequence[Job], size: int) -> list[list[Job]]:
         by_subject.setdefault(job.source_subject, []).append(job)
     rounds = [[job for job in each if job] for each in zip_longest(*by_subject.values())]
     return [each[start : start + size] for each in rounds for start in range(0, len(each), size)]
+
+
+def _lock_name(folder: Path) -> str:
+    return f"launch-{folder.parent.name}-{folder.name}"
 
 
 def _key(job: Job) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from bidsgate.engine.options import app_settings
 from bidsgate.engine.ownership import WHICH_TOOL
 from bidsgate.errors import UsageError
 from bidsgate.results.cases import RememberedOptions, digest
+from bidsgate.results.structures import ToolKind
 from bidsgate.settings.base import Declared, Options, flag
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import read_record, write_record
@@ -36,8 +37,22 @@ def remember(layout: Layout, pipeline: str | None, passed_on: Options, options: 
         old = _read(layout)
         merged = overridden(old.options.get(pipeline or "", {}), stored)
         tools = old.tools | ({pipeline: _tool(options)} if pipeline else {})
-        new = RememberedOptions(options=old.options | {pipeline or "": merged}, tools=tools)
-        write_record(layout.options, new)
+        update = {"options": old.options | {pipeline or "": merged}, "tools": tools}
+        write_record(layout.options, old.model_copy(update=update))
+
+
+def remember_kind(layout: Layout, pipeline: str, reading: str, kind: ToolKind) -> None:
+    """`reading` names the options with which the pipeline's output is of this kind."""
+    if recall_kind(layout, pipeline, reading) == kind:
+        return
+    with layout.locked("options"):
+        old = _read(layout)
+        kinds = old.tool_kinds | {pipeline: old.tool_kinds.get(pipeline, {}) | {reading: kind}}
+        write_record(layout.options, old.model_copy(update={"tool_kinds": kinds}))
+
+
+def recall_kind(layout: Layout, pipeline: str, reading: str) -> ToolKind | None:
+    return _read(layout).tool_kinds.get(pipeline, {}).get(reading)
 
 
 def recall(layout: Layout, pipeline: str | None) -> dict[str, Any]:

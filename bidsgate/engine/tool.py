@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from bidsgate.engine.placeholders import FilePlaceholders
 from bidsgate.errors import BidsgateError, MissingInputError, UsageError
@@ -16,13 +18,11 @@ from bidsgate.results.redact import tool_command
 from bidsgate.runners import runner_for
 from bidsgate.runners.base import Mount
 from bidsgate.runners.boutiques import Descriptor
-from bidsgate.runners.identity import named_files, program_name
-from bidsgate.runners.python_code import code_behind
+from bidsgate.runners.identity import MODELS, SCRIPTS, named_files, program_name
 from bidsgate.runners.template import OUTPUTS, Template
-from bidsgate.runners.watch import Watch
 from bidsgate.settings.inputs import ANATOMICAL
 from bidsgate.settings.tool import ToolSettings
-from bidsgate.storage.files import sha256
+from bidsgate.storage.files import sha256, stamp
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.patterns import Pattern
 from bidsgate.storage.presets import read_preset
@@ -57,12 +57,12 @@ class ToolUnderTest:
             self.output = self.output or _OUT.get(self.template.mode, _MASK)
             if "*" in self.output:
                 raise UsageError(f"{{out}} cannot stand for {self.output}; name one file")
-        self._top = layout.top
         self._check_mounts(layout)
         self._check_batch()
         self.pipeline: str = settings.pipeline or self.name
         self.problem: BidsgateError | None = None
         self._image_digest = None
+        self._stamps: dict[Path, str] = {}
         try:
             if self.descriptor:
                 self.descriptor.check()
@@ -77,6 +77,15 @@ class ToolUnderTest:
         if self.runner.image:
             return re.sub(r"[:@].*|\.(sif|simg|img)$", "", Path(self.runner.image).name) or "tool"
         return program_name(self.template.text)
+
+    def with_preset(self, scoring: Any) -> Any:
+        """The scoring options, with the preset's way of reading where the user has named none."""
+        reading = self.preset.prediction() if self.preset else {}
+        if scoring.pred_label or scoring.threshold is not None:
+            reading.pop("pred_label", None)
+            reading.pop("threshold", None)
+        unset = {key: value for key, value in reading.items() if not getattr(scoring, key)}
+        return replace(scoring, **unset)
 
     def output_name(self, unit: Name) -> str | None:
         """The file to score within a launch's folder, if it is known beforehand."""
@@ -100,27 +109,39 @@ class ToolUnderTest:
         files = all(mount.source.is_file() and not mount.writable for mount in self.mounts)
         return self.runner.contained and files and not self.settings.network
 
-    def watch(self) -> Watch:
-        folders = [m.source for m in self.mounts if m.source.is_dir() and not m.writable]
-        command = self._line + "".join(f" '{value}'" for value in self.variables.values())
-        return Watch("" if self.runner.contained else command, self._named, folders, [self._top])
-
     @property
-    def _line(self) -> str:
-        return self.descriptor.line if self.descriptor else self.template.text
+    def why_unchanged(self) -> str | None:
+        """What vouches that every launch with its digest was of the same tool, if anything does."""
+        if self.settings.tool_version:
+            return "it has the same --tool-version"
+        if self.is_sealed:
+            return "its image and all that it is given are unchanged"
+        return None
+
+    def edited_file(self) -> Path | None:
+        """A script or weights that the command names, if it has changed since the start.
+
+        Its other files are left out, since a tool may write to them.
+        """
+        for path, first_stamp in self._stamps.items():
+            if not path.name.lower().endswith(SCRIPTS + MODELS) or stamp(path) == first_stamp:
+                continue
+            if not path.is_file() or sha256(path) != self._named_files[path]:
+                return path
+        return None
 
     @cached_property
-    def _named(self) -> list[Path]:
+    def _named_files(self) -> dict[Path, str]:
+        """The files that are words of the command, and their hashes. None is searched for more."""
+        line = self.descriptor.line if self.descriptor else self.template.text
         mounts = self.mounts if self.runner.contained else None
-        return named_files(self._line, self.variables, mounts)
+        return {path: sha256(path) for path in named_files(line, self.variables, mounts)}
 
     @cached_property
     def identity(self) -> Tool:
         settings, contained = self.settings, self.runner.contained
-        line, paths = self._line, self._named
-        hashes = [(path.name, sha256(path)) for path in paths]
-        if behind := code_behind(paths, "" if contained else line):
-            hashes.append(("imported code", digest(map(sha256, behind))))
+        self._stamps = {path: stamp(path) for path in self._named_files}
+        hashes = [(path.name, file_hash) for path, file_hash in self._named_files.items()]
         if self.descriptor:
             hashes.append((self.descriptor.path.name, sha256(self.descriptor.path)))
         # Which GPU a job was dealt says nothing about the tool.
@@ -131,10 +152,13 @@ class ToolUnderTest:
             [(str(mount.source), str(mount.target)) for mount in self.mounts],
             *self.channels,
         ]
+        if settings.tool_version:
+            parts.append({"version": settings.tool_version})
         return Tool(
             digest=digest([json.dumps(parts)]),
             runner=f"boutiques, {self.runner.name}" if self.descriptor else self.runner.name,
             command=tool_command(self.template.text).encode(errors="replace").decode(),
+            version=settings.tool_version,
             preset=self.preset.name if self.preset else None,
             image=self.runner.image,
             image_digest=self._image_digest,

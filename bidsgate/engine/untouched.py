@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.structures import StructureReader
+from bidsgate.engine.readers import reader_for
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import dilate, label
@@ -26,7 +26,6 @@ from bidsgate.results.untouched import (
     SketchedStructure,
     UntouchedOutput,
 )
-from bidsgate.settings.structures import StructureScoring
 from bidsgate.stats import pooled
 from bidsgate.stats.sketch import sketch_labels, sketch_of_places
 
@@ -43,11 +42,8 @@ def on_twin(context: ScoringContext, score: Any = None) -> UntouchedOutput | Non
 
 def on_case(context: ScoringContext, case: Case) -> UntouchedOutput:
     """The output on a case that has the scan's own anatomy and lesions, and no others."""
-    scoring = context.scoring
-    if not isinstance(scoring, StructureScoring):
-        scoring = StructureScoring.pick(vars(scoring))
-    reader = StructureReader(context, scoring, case)
-    if reader.kind == "lesions":
+    reader = reader_for(context, case)
+    if not reader.of_anatomy:
         return _lesions_output(context, case, context.prediction(case).mask)
     output = reader.read(case)
     sketches = {}

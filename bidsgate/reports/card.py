@@ -162,6 +162,7 @@ def _provenance(card: Segcard, scores: AllScores) -> Iterator[Block]:
     for tool in card.tools:
         rows += [
             ["Tool", f"{tool.command} ({tool.preset or tool.runner})"],
+            ["Its version", tool.version or ""],
             ["Image", " ".join(filter(None, [tool.image, tool.image_digest]))],
             ["Its files (SHA-256)", hashes_text(tool.files)],
         ]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import model_validator
 
 from bidsgate.results.base import Document, Matrix, Picture, Recipe, Record
+from bidsgate.results.structures import ToolKind
 from bidsgate.settings.channels import WITH_ANATOMY, anatomy_channel, truth_channel
 
 CLEAN = "clean"
@@ -185,3 +186,5 @@ class RememberedOptions(Document):
     """By the name of the tool that was run with them; under "" if none was."""
     tools: dict[str, dict[str, str]] = {}
     """By the same name, the digests of the options that say which tool it is."""
+    tool_kinds: dict[str, dict[str, ToolKind]] = {}
+    """By the same name, the kind of tool that was decided on for each way of reading its output."""

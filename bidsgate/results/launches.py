@@ -15,6 +15,8 @@ class Tool(Record):
     runner: str
     command: str
     """The template, without the values that it gives, which may be secrets."""
+    version: str | None = None
+    """As the user stated it with `--tool-version`."""
     preset: str | None = None
     image: str | None = None
     image_digest: str | None = None
@@ -31,8 +33,6 @@ class Release(Record):
     """What one command was, when it last ran well."""
 
     digest: str
-    watched: dict[str, str] = {}
-    """Hashes of the files and variables that it leads to, by a digest of their names."""
     checked: float = 0
     """When it was known to be this release, in seconds since 1970."""
     array: str | None = None
@@ -83,6 +83,8 @@ class Launch(Document):
     threads: int
     batch: int = 1
     """How many cases the launch had."""
+    resumable: bool = False
+    """Whether it is part of a run that has not finished, which the same command may take up."""
     reused: str | None = None
     """If a later command kept this output, why it took the tool for the same."""
     repeated: bool = False

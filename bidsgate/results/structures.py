@@ -18,6 +18,8 @@ SPECK_MM3 = 100.0
 """A smaller structure comes and goes with a few voxels, so it is listed but decides nothing."""
 LARGE_MM3 = 1000.0
 """From this size up, a few per cent of a structure's volume are more than noise."""
+MOST_LESION_MM3 = 500_000.0
+"""More than the largest stroke."""
 
 
 class Structure(Record):

@@ -50,6 +50,12 @@ class ToolSettings(Pipeline):
         low=0.001,
         high=10**8,
     )
+    tool_version: str | None = option(
+        None,
+        "your name for this release of the tool: its outputs are reused for as long as you give "
+        "the same (default: only those of a sealed image are)",
+        metavar="TEXT",
+    )
     rerun: bool = option(False, "run the tool again where its output would be reused")
     tool_jobs: int = option(1, "launches to run at once", low=1)
     batch: int = option(
@@ -89,7 +95,7 @@ class ToolSettings(Pipeline):
             raise UsageError("--docker and --apptainer exclude each other; give one")
         if self.boutiques is not None and self.preset is not None:
             raise UsageError("--boutiques and --preset exclude each other; give one")
-        for name in ("cmd", "docker", "preset", "tool_output"):
+        for name in ("cmd", "docker", "preset", "tool_output", "tool_version"):
             if (text := getattr(self, name)) is not None and (not text.strip() or "\0" in text):
                 raise UsageError(f"--{name.replace('_', '-')} is empty or not text; fill it in")
         if self.gpus is not None and not re.fullmatch(r"all|[\w-]+(,[\w-]+)*", self.gpus):

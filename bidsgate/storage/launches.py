@@ -101,7 +101,8 @@ class LaunchFiles:
         staged = self.folder.with_name(f"{TEMPORARY}{self.folder.name}")
         with writing(self.folder):
             if not (self.inventory.exists() or self.record.exists()):
-                set_aside([self.log] * self.log.exists(), self.log.parent, self.log.parent)
+                foreign_logs = [self.log] if self.log.exists() else []
+                set_aside(foreign_logs, self.log.parent, self.log.parent)
             try:
                 remove_tree(staged)
                 shutil.move(outputs, staged)
@@ -119,8 +120,14 @@ class LaunchFiles:
         self.forget_failure()
 
     def note_repeat(self) -> None:
-        if launch := self.success():
+        launch = self.success()
+        if launch:
             self._amend(launch, repeated=True)
+
+    def note_run_finished(self) -> None:
+        launch = self.success()
+        if launch and launch.resumable:
+            self._amend(launch, resumable=False)
 
     def _amend(self, launch: Launch, **fields: Any) -> None:
         """It keeps its time, which tells the tool's files from later ones without an inventory."""

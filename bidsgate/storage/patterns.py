@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from bidsgate.errors import DataError, MissingInputError, UsageError
+from bidsgate.errors import MissingInputError, NeedsOptionError, UsageError
 from bidsgate.results.cases import Name
 from bidsgate.settings.base import flag
 from bidsgate.settings.prediction import PredictionSettings
@@ -103,6 +103,13 @@ def images_below(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
+def is_table(output: Path) -> bool:
+    """Whether a tool's output is text, or a folder without any image."""
+    if output.is_dir():
+        return not any(images_below(output))
+    return not strip_extension(output.name)
+
+
 def choose(
     candidates: list[Path], option: str, wanted: str, reading: PredictionSettings | None = None
 ) -> Path:
@@ -137,7 +144,7 @@ def choose(
     if len(left) > 1:
         listed = ", ".join(map(str, left[:6])) + (", …" if len(left) > 6 else "")
         remedy = ", or --tool-output for a tool that bidsgate runs" if option == "pred" else ""
-        raise DataError(
+        raise NeedsOptionError(
             f"{len(left)} files could be the {flag(option)} of {wanted}: {listed}; "
             f"give a pattern that names one{remedy}"
         )

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from bidsgate.errors import DataError
+from bidsgate.errors import NeedsOptionError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.storage.images import read_values
@@ -144,7 +144,7 @@ class Segmentation:
         remedy = "give the label map, and resample such maps by nearest neighbour"
         if self.option == "pred" and self.chosen:
             remedy = "use --threshold, not --pred-label"
-        raise DataError(f"{self.path}: holds {held}, not labels; {remedy}")
+        raise NeedsOptionError(f"{self.path}: holds {held}, not labels; {remedy}")
 
     def _require_scale(self, threshold: float) -> None:
         """A threshold meant for 0 to 1 would mark every trace in a map that runs to 100 or 255."""
@@ -153,20 +153,20 @@ class Segmentation:
             return  # the last are logits, or z-scores
         if self.content == "labels" and high <= max(32, 2 * len(self.present)):
             return
-        raise DataError(
+        raise NeedsOptionError(
             f"{self.path}: its values run from {low:g} to {high:g}, so --threshold {threshold:g} "
             "would mark every trace; check that it is not a scan, and give a threshold on its own "
             "scale (128 is half of 0 to 255, and 1 takes every label)"
         )
 
-    def _unclear(self) -> DataError:
+    def _unclear(self) -> NeedsOptionError:
         remedy = {
             "pred": "name the label to score with --pred-label, or give a --threshold",
             "reference": "give a mask, or name its labels with --reference-label",
         }.get(self.option, "give a mask, a label map, or probabilities from 0 to 1")
         low, high = self._range
         like = ", graded like a scan's" if self.content == "intensities" else ""
-        return DataError(
+        return NeedsOptionError(
             f"{self.path}: has several values from {low:g} to {high:g}{like}; {remedy}"
         )
 

@@ -68,6 +68,10 @@ _LISTED_NAME = re.compile(
 )
 
 
+class NoHeaderError(DataError):
+    """No line of a table names the columns that were asked for."""
+
+
 @dataclass(frozen=True)
 class Row:
     """A row's cells by column name, in lower case with underscores."""
@@ -165,7 +169,7 @@ def read_table(path: Path, columns: Columns) -> list[Row]:
     except csv.Error as error:
         raise DataError(f"{path}: not a readable table ({error}); save it as TSV") from error
     listed = ", ".join(choices[0] for choices in wanted)
-    raise DataError(f"{path}: no header line has the columns {listed}; name them so")
+    raise NoHeaderError(f"{path}: no header line has the columns {listed}; name them so")
 
 
 def _rows(path: Path, reader: Any, names: list[str]) -> list[Row]:

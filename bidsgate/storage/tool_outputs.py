@@ -16,7 +16,7 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 
-from bidsgate.errors import DataError
+from bidsgate.errors import DataError, NeedsOptionError
 from bidsgate.imaging import Array
 from bidsgate.runners.base import Workspace
 from bidsgate.storage.datasets import DESCRIPTION
@@ -28,10 +28,6 @@ _BOOKKEEPING = (DESCRIPTION, "README", "README.md", "CHANGES", "LICENSE")
 _NUMBER = re.compile(rb"-?\d{1,15}(?:\.\d+)?(?:[eE][-+]?\d\d?)?")
 _PASSING = rb"(?m)^#.*|bidsgate-\w{12}-\w+"  # comments, which hold dates, and a launch's folder
 _SAMPLED = 2**24  # voxels of a file that are kept to measure a difference; all go into its checksum
-
-
-class OtherOutputError(DataError):
-    """The tool wrote files, but not the one that was expected."""
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -97,7 +93,7 @@ def checked_outputs(folder: Path, name: str | None) -> list[Path]:
         listed = ", ".join(others[:5]) + (", …" if len(others) > 5 else "")
         if not others:
             raise DataError(f"the tool wrote nothing, though {name} was expected")
-        raise OtherOutputError(
+        raise NeedsOptionError(
             f"the tool wrote {listed}, but not {'just one ' if matches else ''}{name}; "
             "name the file to score with --tool-output"
         )

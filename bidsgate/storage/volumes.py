@@ -14,7 +14,7 @@ from bidsgate.results.cases import Name
 from bidsgate.results.structures import Structure
 from bidsgate.storage.files import read_text, require_file, stamp
 from bidsgate.storage.patterns import entities
-from bidsgate.storage.tables import Columns, Row, column_name, index_rows, read_table
+from bidsgate.storage.tables import Columns, NoHeaderError, Row, column_name, index_rows, read_table
 
 BEFORE, AFTER, CHANGE, VOLUME = "volume_before_mm3", "volume_after_mm3", "change_pct", "volume_mm3"
 # asegstats2table heads its subjects with Measure:volume.
@@ -201,9 +201,8 @@ def _first_form(path: Path, forms: Sequence[Columns]) -> list[Row] | None:
     for form in forms:
         try:
             return read_table(path, form)
-        except DataError as error:
-            if "no header line" not in str(error):
-                raise
+        except NoHeaderError:
+            continue
     return None
 
 

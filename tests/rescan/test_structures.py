@@ -1,5 +1,7 @@
 """Kinds of tool, their tables, and each structure's figures."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,15 +9,14 @@ from hypothesis.extra.numpy import arrays
 from hypothesis.strategies import sampled_from
 
 from bidsgate.engine.group import score_all
+from bidsgate.engine.kinds import recognise
 from bidsgate.engine.structures import label_dice
-from bidsgate.engine.tool_kind import recognise
 from bidsgate.errors import DataError
 from bidsgate.experiments.rescan.options import RescanScoring
 from bidsgate.experiments.rescan.records import RescanTruth
 from bidsgate.experiments.rescan.report import SECTION
-from bidsgate.settings.prediction import PredictionSettings
-from bidsgate.storage.images import write_values
 from bidsgate.storage.records import read_record
+from bidsgate.storage.segmentations import Segmentation
 from bidsgate.storage.volumes import read_volumes
 from bidsgate.transforms.acquisition import move_labels, movement_matrix
 from tests.phantoms import phantom
@@ -36,19 +37,26 @@ def test_each_labels_dice_is_that_of_its_two_masks(first, second):
     assert label_dice(first, second) == pytest.approx(expected)
 
 
-def test_the_kind_of_tool_is_recognised(tmp_path):
+def test_the_kind_of_tool_is_recognised():
     made = phantom(lesions=8)
+    grid = made.brain.grid
 
-    def kind(image, expected=False, **options):
-        write_values(path := tmp_path / "out.nii.gz", image)
-        return recognise(path, PredictionSettings(**options), lesions_expected=expected)
+    def kind(image, *chosen):
+        return recognise(Segmentation(Path("out.nii.gz"), image, chosen))
 
-    assert kind(made.brain) == kind(made.ventricles) == "structure"
-    assert kind(made.dseg) == kind(made.dseg, pred_label=(2, 3)) == "labels"
+    def balls(radius_mm, *offsets_mm):
+        points_mm = grid.to_world(np.argwhere(np.ones(grid.shape))) - grid.centre_mm
+        inside = [np.linalg.norm(points_mm - each, axis=1) < radius_mm for each in offsets_mm]
+        return made.brain.with_data(np.any(inside, axis=0).reshape(grid.shape))
+
+    assert kind(made.brain) == kind(balls(10, (-25, 0, 0), (25, 2, 1))) == "structure"
+    assert kind(made.dseg) == kind(made.dseg, 2, 3) == "labels"
     everything = made.brain.with_data(np.ones_like(made.brain.data))
     lesions = made.lesions.with_data(made.lesions.data != 0)
-    assert {kind(lesions), kind(everything), kind(made.brain, expected=True)} == {"lesions"}
-    assert recognise(tmp_path / "aseg.stats", PredictionSettings()) == "volumes"
+    assert kind(lesions) == kind(everything) == "lesions"
+    for large in (balls(15, (0, 0, 0)), balls(35, (20, 0, 0)), balls(10, (20, 0, 0), (20, 40, 0))):
+        assert kind(large) == "lesions"
+    assert kind(balls(0, (0, 0, 0))) is None
 
 
 @pytest.mark.parametrize(

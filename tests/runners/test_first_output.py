@@ -45,6 +45,15 @@ def test_it_stops_and_names_the_option(three, cmd, option, runs):
     assert len(calls()) == runs
 
 
+def test_a_pipeline_keeps_its_kind_until_another_is_stated(three):
+    run(three, "cp mask.nii.gz {out}", "rescan")
+    with pytest.raises(UsageError, match="--tool-kind labels"):
+        run(three, "cp labels.nii.gz {out}", "rescan")
+    assert run(three, "cp labels.nii.gz {out}", "rescan", {"pipeline": "other"}) == []
+    assert run(three, "cp labels.nii.gz {out}", "rescan", tool_kind="labels") == []
+    assert run(three, "cp labels.nii.gz {out}", "rescan") == []
+
+
 def test_the_option_settles_it_and_the_kind_is_said(three, caplog):
     caplog.set_level(logging.INFO, "bidsgate")
     assert run(three, "cp labels.nii.gz {out}", pred_label=[2]) == []

@@ -81,29 +81,6 @@ def test_new_weights_are_another_tool_but_a_growing_log_is_not(bench):
         bench.run(cmd)
 
 
-@pytest.mark.parametrize("start", ["seg.py", "-m seg"])
-def test_an_edited_module_beside_a_script_is_another_tool(bench, start):
-    Path("seg.py").write_text("import sys, model\nprint(model.ANSWER)")
-    Path("model.py").write_text("from parts.last import ANSWER")
-    Path("parts").mkdir()
-    for answer in ("1", "22"):
-        Path("parts/last.py").write_text(f"ANSWER = {answer}")
-        bench.run(f"{sys.executable} -B {start} > {{out_dir}}/answer.txt")
-        assert bench.written("answer.txt").strip() == answer
-
-
-def test_an_upgraded_package_is_another_tool(bench, tmp_path):
-    script, record = Path("env/bin/seg"), Path("env/lib/python3.9/site-packages/s.dist-info/RECORD")
-    for path in (script, record):
-        path.parent.mkdir(parents=True)
-    script.write_text(f"#!{sys.executable}\nimport sys\n")
-    script.chmod(0o755)
-    for content, done in (("a", False), ("a", True), ("b", False)):
-        record.write_text(f"../../../bin/seg,sha256=x,1\nseg/main.py,sha256={content},1\n")
-        assert bench.launcher(f"{script}; {COPY}").is_done(bench.changed) == done
-        bench.run(f"{script}; {COPY}")
-
-
 def test_rerun_launches_each_case_once_more(bench):
     bench.run(COUNTED)
     launcher = bench.launcher(COUNTED, rerun=True)

@@ -7,8 +7,8 @@ from statistics import linear_regression
 from typing import Any
 
 from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.structures import StructureReader, change_pct
-from bidsgate.engine.tool_kind import is_table
+from bidsgate.engine.readers import TableReader
+from bidsgate.engine.structures import change_pct
 from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.atrophy.maps import Maps, Volumes
@@ -27,6 +27,8 @@ from bidsgate.experiments.atrophy.tables import Rows, Table, from_text_outputs
 from bidsgate.experiments.atrophy.totals import total_of
 from bidsgate.results.cases import Case, Gallery, VisitSet
 from bidsgate.results.structures import LARGE_MM3
+from bidsgate.storage.patterns import is_table
+from bidsgate.storage.tables import read_label_names
 from bidsgate.storage.volumes import Measurement
 
 NO_OUTLINE = "a table has no outlines, so only the total's true change is known"
@@ -41,7 +43,8 @@ _LEAST_SHARE_OF_TARGET = 0.1
 def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
     truth = context.truth_record("atrophy", "truth", AtrophyTruth)
     factors = {condition: change.factor for condition, change in truth.changes.items()}
-    reader = StructureReader(context, scoring, context.record.cases[0])
+    reader = TableReader(context)
+    names = read_label_names(scoring.region_names)
     rows = Rows(reader, factors) if scoring.volumes else None
     maps = Maps(context, MASKS[scoring.measures or "target"])
     measures: Any = scoring.measures or "target"
@@ -60,7 +63,7 @@ def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
             else:
                 found, counted = maps.measure(visits, change.strength != 0)
                 measured, own_pct = _summed([found[label] for label in counted])
-                structures = _structures(found, counted, change, reader.names)
+                structures = _structures(found, counted, change, names)
                 measures = scoring.measures or "own"
         except BidsgateError as error:
             errors[str(error)] = error  # a sham that failed would be listed for every pair
@@ -121,7 +124,7 @@ def _wrote_text(context: ScoringContext, visits: VisitSet) -> bool:
 
 
 def _of_tables(
-    reader: StructureReader,
+    reader: TableReader,
     first: Table,
     second: Table,
     truth: AtrophyTruth,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bidsgate.engine.outputs import check_current
-from bidsgate.engine.structures import StructureReader
+from bidsgate.engine.readers import TableReader
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.results.cases import Name, VisitSet
 from bidsgate.results.structures import Structure
@@ -22,7 +22,7 @@ Reading = Measurement | tuple[Table, Table]
 class Rows:
     """The rows of a table that belong to one scan."""
 
-    def __init__(self, reader: StructureReader, factors: Mapping[str, float]) -> None:
+    def __init__(self, reader: TableReader, factors: Mapping[str, float]) -> None:
         self._reader, self._record, self._factors = reader, reader.context.record, factors
 
     def read(self, pair: VisitSet) -> Reading:
@@ -69,7 +69,7 @@ class Rows:
         raise row.error(f"{column} is {row.cells[column]!r}; write one of {', '.join(names)}")
 
 
-def from_text_outputs(reader: StructureReader, pair: VisitSet) -> Reading:
+def from_text_outputs(reader: TableReader, pair: VisitSet) -> Reading:
     """From one file for the pair, or from one with the volumes of each of its cases."""
     context = reader.context
     if not context.has_output(pair.cases[0]) and (

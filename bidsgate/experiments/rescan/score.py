@@ -11,7 +11,8 @@ import numpy as np
 from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
-from bidsgate.engine.structures import Output, StructureReader, label_dice, label_volumes_mm3
+from bidsgate.engine.readers import Output, Reader, reader_for
+from bidsgate.engine.structures import label_dice, label_volumes_mm3
 from bidsgate.errors import DataError
 from bidsgate.experiments.rescan import repeatability
 from bidsgate.experiments.rescan.flicker import flickering
@@ -34,15 +35,13 @@ from bidsgate.results.base import ScanResult
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.transforms.acquisition import movement_matrix
 
-_MOST_LESION_MM3 = 500_000  # more than the largest stroke
-
 
 def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     """Every copy needs a prediction: without one, the scan is a failure and not a smaller test."""
     plans = context.truth_record("rescan", "truth", RescanTruth).plans
     moved = any(plan.movement for plan in plans.values())
     movements = {condition: movement_matrix(plan) for condition, plan in plans.items()}
-    reader = StructureReader(context, scoring, context.record.cases[0])
+    reader = reader_for(context)
     outputs, maps, grid = _read(reader)
     modality = next(iter(outputs.values())).modality
     volumes = {condition: output.volumes_mm3 for condition, output in outputs.items()}
@@ -64,23 +63,18 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     ]
     flickers = []
     # Unless the user joined some labels, several structures make no one mask to count pieces of.
-    if grid and (reader.kind != "labels" or scoring.pred_label):
+    if grid and (not reader.several_labels or scoring.pred_label):
         marks = [_marks(c, each, grid, moved, scoring.min_mm3) for c, each in maps.items()]
         pairs, unsteady = repeatability.of_masks(marks)
         copies = [
-            m.copy(c.volumes_mm3 if reader.kind != "lesions" else {})
+            m.copy(c.volumes_mm3 if reader.of_anatomy else {})
             for m, c in zip(marks, copies, strict=True)
         ]
-        if reader.kind == "lesions":
-            if (least := min(each.volumes_mm3.max() for each in marks)) > _MOST_LESION_MM3:
-                raise DataError(
-                    f"{path}: marks {least / 1000:,.0f} ml in one piece, which is no lesion; check "
-                    "the tool, or give --tool-kind structure"
-                )
+        if not reader.of_anatomy:
             flickers = flickering(context, modality, grid, marks, unsteady, movements)
     else:
         pairs = []
-    if reader.kind != "lesions":
+    if reader.of_anatomy:
         placed = [_placed(each, grid, moved) for each in maps.values()] if grid else []
         overlaps = [label_dice(first, second) for first, second in combinations(placed, 2)]
         pairs = repeatability.of_structures(copies, overlaps, pairs)
@@ -127,11 +121,13 @@ def _require_movement(path: Path, maps: Sequence[Image]) -> None:
         )
 
 
-def _read(reader: StructureReader) -> tuple[dict[str, Output], dict[str, Image], Grid | None]:
+def _read(reader: Reader) -> tuple[dict[str, Output], dict[str, Image], Grid | None]:
     """The outputs, the first one's grid, and each one's labels on the part of it that they need."""
     outputs, maps, grid = {}, {}, None
     for case in reader.context.record.cases:
         output = reader.read(case)
+        if case is reader.first:
+            reader.require_plausible(output)
         outputs[case.condition] = Output(output.path, output.structures, None, output.modality)
         if output.labels:
             # Where the header puts it, since that is the world in which the head was moved.

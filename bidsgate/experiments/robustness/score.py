@@ -9,7 +9,8 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
-from bidsgate.engine.structures import Output, StructureReader, change_pct, label_dice
+from bidsgate.engine.readers import Output, reader_for
+from bidsgate.engine.structures import change_pct, label_dice
 from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.robustness import degradation
@@ -40,7 +41,7 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
     """A corrupted case without a usable prediction counts as null; the clean one must have one."""
     record = context.truth_record("robustness", "truth", RobustnessTruth)
     cases = {case.condition: case for case in context.record.cases}
-    truths = Truths.of(record, StructureReader(context, scoring, cases[record.uncorrupted]))
+    truths = Truths.of(record, reader_for(context, cases[record.uncorrupted]))
     scorer = _CaseScorer(truths)
     voxels = truths.clean.image.grid.size if truths.clean.image else 0
     conditions = [record.uncorrupted, *record.plans]
@@ -95,9 +96,9 @@ class _CaseScorer:
                 marked = resample_like(output.labels, truth.image.grid).data
             counted = marked if truth.unjudged is None else marked * ~truth.unjudged
             predicted_mm3 = np.count_nonzero(counted) * truth.image.grid.voxel_mm3
-            overlap = self._of_labels if self.reader.kind == "labels" else self._of_mask
+            overlap = self._of_labels if self.reader.several_labels else self._of_mask
             figures = overlap(counted, truth.image, truth)
-        if self.reader.kind != "lesions":
+        if self.reader.of_anatomy:
             figures |= self._volumes(output, truth, plan, case.condition)
             figures["unmoved"] = bool(predicted_mm3) and self._unmoved(output, truth, plan)
 

@@ -9,8 +9,9 @@ from typing import cast
 
 import numpy as np
 
+from bidsgate.engine.readers import Output, Reader, StructureReader, TableReader
 from bidsgate.engine.references import reference_mask
-from bidsgate.engine.structures import Output, StructureReader, label_volumes_mm3
+from bidsgate.engine.structures import label_volumes_mm3
 from bidsgate.errors import DataError
 from bidsgate.experiments.robustness.corruptions import CorruptionPlan, move_labels, move_mask
 from bidsgate.experiments.robustness.options import RobustnessScoring
@@ -39,22 +40,22 @@ class CaseTruth:
 @dataclass(frozen=True)
 class Truths:
     record: RobustnessTruth
-    reader: StructureReader
+    reader: Reader
     truth: Truth
 
     @classmethod
-    def of(cls, record: RobustnessTruth, reader: StructureReader) -> Truths:
+    def of(cls, record: RobustnessTruth, reader: Reader) -> Truths:
         """Injected lesions are a truth for lesion tools only; others are held to their own."""
-        kind, asked = reader.kind, set(reader.scoring.pred_label)
-        own = kind == "volumes" or (kind != "lesions" and record.truth != "reference")
+        asked = set(reader.scoring.pred_label)
+        own = isinstance(reader, TableReader) or (reader.of_anatomy and record.truth != "reference")
         truths = cls(record, reader, "consistency" if own else record.truth)
-        if kind != "labels" or truths.truth != "reference":
+        if not reader.several_labels or truths.truth != "reference":
             return truths
         present = (
             set(map(int, label_volumes_mm3(truths._stored("dseg")))) if record.labelled else set()
         )
         if asked and not asked <= present:  # the two are numbered differently
-            return replace(truths, reader=replace(reader, merged=True))
+            return replace(truths, reader=StructureReader(reader.context, reader.first))
         if not present & set(map(int, truths.output.structures)) and truths.output.structures:
             raise DataError(
                 f"{truths.output.path}: has several labels, but none of the reference's; name "
@@ -71,6 +72,8 @@ class Truths:
                 f"{output.path}: marks nothing, so there is nothing to be consistent with; check "
                 "the tool, or give --reference, or --robustness-truth lesions"
             )
+        if self.truth == "consistency":
+            self.reader.require_plausible(output)
         return output
 
     @property
@@ -79,7 +82,7 @@ class Truths:
 
     @cached_property
     def structures(self) -> dict[str, Structure]:
-        if self.reader.kind == "lesions":
+        if not self.reader.of_anatomy:
             return {}
         if self.truth == "consistency":
             return self.output.structures
@@ -95,7 +98,7 @@ class Truths:
         return self._truth(condition, plan) if plan and plan.spatial else self.clean
 
     def _truth(self, condition: str, plan: CorruptionPlan | None) -> CaseTruth:
-        labels, asked = self.reader.kind == "labels", self.reader.scoring.pred_label
+        labels, asked = self.reader.several_labels, self.reader.scoring.pred_label
 
         def moved(image: Image, move: Callable[..., Image] = move_mask) -> Image:
             return move(image, plan) if plan else image
@@ -120,7 +123,7 @@ class Truths:
     @cached_property
     def _masks(self) -> tuple[Image | None, Image | None, Image | None]:
         """The truth, if not the stored mask; what is never judged; what is, only if true."""
-        context, scoring = self.reader.context, cast(RobustnessScoring, self.reader.scoring)
+        context, scoring = self.reader.context, cast(RobustnessScoring, self.reader.context.scoring)
         if self.truth == "virtual":
             return None, None, _mask(self._stored("mask", "unjudged"))
         if self.truth == "lesions":
