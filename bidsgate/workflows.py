@@ -12,6 +12,7 @@ from bidsgate.settings import Settings
 from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
 from bidsgate.settings.common import Pipeline, Planning, Resources, Selection, Writing
+from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage.files import sweep, write_text
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.storage.records import read_record, write_record
@@ -19,7 +20,6 @@ from bidsgate.storage.records import read_record, write_record
 if TYPE_CHECKING:
     from bidsgate.engine.participant import Prepared
     from bidsgate.results.base import Failure, Scores
-    from bidsgate.settings.tool import ToolSettings
 
 
 def raise_first(failures: Sequence[Failure]) -> None:
@@ -69,7 +69,9 @@ def prepare_dataset(
     tool: ToolSettings | None = None,
 ) -> Prepared:
     """As `prepare`, for the selected scans of a BIDS dataset."""
+    from bidsgate.engine import channel_sets
     from bidsgate.engine.budget import within_budget
+    from bidsgate.engine.tool_command import ToolCommand
     from bidsgate.storage.bids import find_scans
     from bidsgate.storage.datasets import refuse_writing_into
 
@@ -77,7 +79,10 @@ def prepare_dataset(
     if budget := Planning.pick(options).budget:
         settings = within_budget(settings, budget, options)
     refuse_writing_into(Path(bids_dir), layout)
-    kinds = list(dict.fromkeys(registry.experiment(name).inputs for name in settings))
+    tool_settings = tool or ToolSettings()
+    read = ToolCommand(tool_settings, list(Planning.pick(options).extra_inputs())).images_read
+    declared = [registry.experiment(name).inputs for name in settings]
+    kinds = channel_sets.resolve(declared, read, Path(bids_dir))
     scans = find_scans(Path(bids_dir), Selection.pick(options), kinds)
     return prepare(layout, scans, settings, options, tool)
 

@@ -19,7 +19,7 @@ from bidsgate.results.card import Segcard
 from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
 from bidsgate.settings.common import Resources
-from bidsgate.settings.inputs import ANATOMICAL
+from bidsgate.settings.inputs import ANATOMICAL, ANY_IMAGES
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.phantoms import describe_phantoms, require_room, write_phantom
 
@@ -69,7 +69,7 @@ def demo(folder: PathName | None = None, *, overwrite: bool = False, **options: 
 
 def _demo_of(options: Options) -> Demo:
     names = Choice.pick(options).experiments or DEFAULT_EXPERIMENTS
-    own = [name for name in names if experiment(name).inputs != ANATOMICAL]
+    own = [name for name in names if experiment(name).inputs not in (ANATOMICAL, ANY_IMAGES)]
     if not own:
         return SEGMENTER
     if (found := experiment(own[0]).demo) is None:

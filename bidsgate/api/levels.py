@@ -139,7 +139,9 @@ def _tools(layout: Layout, options: Options) -> dict[str, Options]:
     if options.keys() & outputs or (
         common.keys() & outputs and named not in ran and (named or not ran)
     ):
-        if idle := sorted(options.keys() & set(ownership.WHICH_TOOL) - {"preset"}) * (not ran):
+        if idle := sorted(options.keys() & set(ownership.WHICH_TOOL) - {"preset", "channels"}) * (
+            not ran
+        ):
             raise UsageError(f"--{idle[0]} acts at the participant level; leave it out here")
         recalled = remembered.recall(layout, named) if named in ran else common
         if options.keys() & outputs:

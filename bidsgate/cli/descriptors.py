@@ -135,6 +135,7 @@ def _bids_form(parser: argparse.ArgumentParser, levels: list[str], options: list
 def _cbrain(parser: argparse.ArgumentParser) -> Json:
     # The segmenter is a task of its own there, and a portal must not offer a shell command.
     hidden = {*vars(ToolSettings)["__annotations__"], "discard_cases", "omp_nthreads", "work_dir"}
+    hidden.remove("channels")
     options = [_option(each, each.dest) for each in _settings(parser) if each.dest not in hidden]
     text = "a file of bounds, one on each line, since CBRAIN refuses some characters in strings"
     options.append(_input("require_file", "File", text, command_line_flag="--require"))

@@ -7,14 +7,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bidsgate.engine.channel_sets import ImagesRead, resolve
 from bidsgate.engine.group import stand_in
 from bidsgate.engine.registry import experiment
 from bidsgate.errors import BidsgateError, MissingInputError, NothingSelectedError
 from bidsgate.results.cases import CaseManifest
+from bidsgate.settings.channels import CHANNELS, Channel
 from bidsgate.settings.common import Selection
-from bidsgate.settings.inputs import Inputs
+from bidsgate.settings.inputs import ANATOMICAL, Inputs
 from bidsgate.storage.layout import ScanFiles
-from bidsgate.storage.names import base_of, name_of, without
+from bidsgate.storage.names import base_of, name_of, suffix_of, without
 from bidsgate.storage.selection import labels, subjects_in
 
 
@@ -26,11 +28,12 @@ def covering(
     for session in labels(selection.session_label, "ses"):
         if any(source.glob("sub-*/ses-*")) and not any(source.glob(f"sub-*/{session}")):
             raise NothingSelectedError(f"no subject of {source} has {session}; check the labels")
-    for inputs in dict.fromkeys(experiment(name).inputs for name in chosen):
+    declared = [experiment(name).inputs for name in chosen]
+    for inputs in resolve(declared, _images_in(records), source):
         made = {
             name: [record for record in records if record.experiment == name]
             for name in chosen
-            if experiment(name).inputs == inputs
+            if experiment(name).inputs.kind == inputs.kind
         }
         made = {name: own for name, own in made.items() if own}
         if not made:
@@ -46,11 +49,27 @@ def covering(
             found = [
                 record
                 for record in found
-                if experiment(record.experiment).inputs != inputs
+                if experiment(record.experiment).inputs.kind != inputs.kind
                 or without(record.base) in kept
                 or (record.subject, record.session) in unclear
             ]
     return sorted(found, key=lambda record: record.base)
+
+
+def _images_in(records: Sequence[CaseManifest]) -> ImagesRead:
+    """The channels that carry the cases' truth. Any visit with one of them should have cases."""
+    channels = {}
+    for record in records:
+        if record.cases and record.datatype == ANATOMICAL.datatype:
+            name = record.truth_channel
+            if name in CHANNELS:
+                channels[name] = CHANNELS[name]
+            elif name in record.cases[0].images:  # a preset's or a plug-in's
+                path = Path(record.cases[0].images[name].path)
+                channels[name] = Channel(
+                    name=name, datatype=path.parent.name, suffix=suffix_of(path)
+                )
+    return ImagesRead(tuple(channels.values()), complete=True)
 
 
 def require_source(source: Path, records: Sequence[CaseManifest]) -> None:
@@ -70,14 +89,17 @@ def _doubted(
         {without(b, "echo", "part") for r in own for b in (r.base, *r.other_bases)} for own in made
     ]
     sessions = labels(selection.session_label, "ses")
-    main = re.compile(rf"_({'|'.join(inputs.main)})\.nii(\.gz)?$")
+    main = [inputs.channel(name) for name in inputs.main]
+    suffixes = "|".join(suffix for each in main for suffix in (each.suffix, *each.other_suffixes))
+    is_main = re.compile(rf"_({suffixes})\.nii(\.gz)?$").search
+    folders = {f"{visit}{each.datatype}/sub-*" for each in main for visit in ("", "ses-*/")}
     doubted = []
     for subject in labels(selection.participant_label, "sub") or subjects_in(source):
-        folders = (f"{visit}{inputs.datatype}/sub-*" for visit in ("", "ses-*/"))
         paths = (path for folder in folders for path in (source / subject).glob(folder))
-        bases = {base_of(path, "echo", "part") for path in paths if main.search(path.name)}
+        bases = {base_of(path, "echo", "part") for path in paths if is_main(path.name)}
         bases = {b for b in bases if not sessions or name_of(b).session in (*sessions, None)}
-        doubted += [subject] * any(bases - each for each in known)
+        if any(bases - each for each in known):
+            doubted.append(subject)
     return doubted
 
 

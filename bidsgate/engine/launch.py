@@ -141,13 +141,19 @@ class Launches:
     def _write_inputs(self, jobs: Sequence[Job], space: Workspace) -> None:
         tool, first = self.tool, jobs[0]
         cases = [case for job in jobs for case in cases_of(job.unit)]
+        for case in cases:
+            for name in tool.command.required:
+                if not tool.files.paths(name, case):
+                    raise MissingInputError(
+                        f"{case.base} lacks {{{name}}}, which the tool reads; add that image to "
+                        "the scan, and make its cases again with --overwrite"
+                    )
         workspaces.write_view(space.inputs, self.layout, cases, first.staged)
         if tool.template.mode == "series" and first.record:
             manifests.write_manifest(space.inputs, self.layout, first.record, cases)
         for case in cases if "in_dir" in tool.template.names else ():
             found = [tool.files.paths(name, case) for name in tool.channels]
-            if not all(found := found or [tool.files.preferred(case)]):
-                raise MissingInputError(f"{case.base} lacks one of the images of --channels")
+            found = found or [tool.files.preferred(case)]
             workspaces.write_channels(space.inputs, case, [p for each in found for p in each])
 
     def _request(self, jobs: Sequence[Job], space: Workspace, seen_as: Workspace) -> Request:

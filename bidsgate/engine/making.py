@@ -14,7 +14,7 @@ import bidsgate
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.source import Source, scan_seed
 from bidsgate.engine.workers import failure
-from bidsgate.errors import BidsgateError
+from bidsgate.errors import BidsgateError, DataError
 from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import CLEAN, EXTRA, NEVER_DISCARDED, Case, CaseManifest, digest
@@ -58,7 +58,7 @@ class Making:
         }
 
     def experiments_of(self, files: ScanFiles) -> list[str]:
-        return [name for name in self.settings if experiment(name).inputs == files.inputs]
+        return [name for name in self.settings if experiment(name).inputs.kind == files.inputs.kind]
 
     def discards(self, name: str) -> bool:
         return self.writing.discard_cases and experiment(name).footprint.discardable
@@ -73,11 +73,13 @@ class Making:
         return same and old.generator_version == own.generator_version
 
     def prepare(self, files: ScanFiles) -> list[CaseManifest | Failure]:
-        source, store = Source(files), CaseStore(self.layout, files.name, self.writing.overwrite)
-        own_hashes = cache(partial(_hashes, files))
+        store = CaseStore(self.layout, files.name, self.writing.overwrite)
         results: list[CaseManifest | Failure] = []
         with self.layout.locked(files.name.base):
             store.clear_staging()
+            if not self.writing.overwrite:
+                files = _as_before(files, store)
+            source, own_hashes = Source(files), cache(partial(_hashes, files))
             for name in self.experiments_of(files):
                 try:
                     self._announce(files, store, results)
@@ -121,6 +123,7 @@ class Making:
         self, name: str, source: Source, store: CaseStore, own_hashes: Mapping[str, str]
     ) -> CaseManifest:
         files = source.files
+        _require_main(name, files)
         source.inputs = self._inputs(name, files)
         hashes = {**own_hashes, **{key: sha256(path) for key, path in source.inputs.items()}}
         record = self._blank(name, files).model_copy(update={"inputs": hashes})
@@ -134,7 +137,7 @@ class Making:
             return old
         elif old:
             record = record.model_copy(update={"rank": old.rank})
-        earlier = [_twin(each, hashes) for each in records.values()]
+        earlier = [_twin(each, hashes, files) for each in records.values()]
         earlier += old.cases if old and not recipe and _same_extras(old, hashes) else []
         writer = self._write(name, source, store, record, {c.base: c for c in earlier if c})
         made = {key: getattr(writer, key) for key in ("cases", "visit_sets", "truth", "notes")}
@@ -185,6 +188,10 @@ class Making:
         writer = CaseWriter(self.layout, source.files, name, store.staging, extras, usable)
         writer.on_case = discarding.run if discarding else None
         experiment(name).maker.prepare(source, self.settings[name], writer)
+        for channel, reason in source.left_out.items():
+            if not any(channel in case.images for case in writer.cases):
+                writer.notes.append(f"The {channel} is left out: {reason}.")
+                log.warning("%s: %s", record.base, writer.notes[-1])
         writer.finish()
         return writer
 
@@ -222,6 +229,25 @@ class Making:
             log.warning("%s", error)
 
 
+def _as_before(files: ScanFiles, store: CaseStore) -> ScanFiles:
+    """The scan without the spare channels that its earlier cases lack, so that they are kept."""
+    earlier = {key for record in store.records().values() if record.cases for key in record.inputs}
+    unused = [name for name in files.inputs.spare if name in files.paths and name not in earlier]
+    if not earlier or not unused:
+        return files
+    return files.only(files.paths.keys() - unused)
+
+
+def _require_main(name: str, files: ScanFiles) -> None:
+    """A visit can be a scan for one experiment of a run, and lack what another needs."""
+    inputs = experiment(name).inputs
+    if inputs.main and not {inputs.channel(key).name for key in files.paths} & set(inputs.main):
+        raise DataError(
+            f"has no {' or '.join(inputs.main)}, which {name} needs; leave {name} out of "
+            "--experiments, or this scan out of the run"
+        )
+
+
 def _placed(source: Source, key: str) -> Image:
     found = source.segmentation(key)
     assert found
@@ -250,9 +276,9 @@ def _same_extras(old: CaseManifest, hashes: Mapping[str, str]) -> bool:
     return all(old.inputs.get(k) == each for k, each in hashes.items() if k.startswith(EXTRA))
 
 
-def _twin(other: CaseManifest, hashes: Mapping[str, str]) -> Case | None:
+def _twin(other: CaseManifest, hashes: Mapping[str, str], files: ScanFiles) -> Case | None:
     """Another experiment's clean twin, if it is of the same files."""
     twin = next((case for case in other.cases if case.condition == CLEAN), None)
-    keys = [*twin.images, "metadata", "companions"] if twin else []
+    keys = [*twin.images, *files.paths, "metadata", "companions"] if twin else []
     same = all(other.inputs.get(key) == hashes.get(key) for key in keys)
     return twin if same and _same_extras(other, hashes) else None

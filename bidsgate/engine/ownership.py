@@ -63,7 +63,7 @@ def refuse_other_kind(scoring: Mapping[str, Any]) -> None:
 
 
 def refuse_without_a_tool(options: Options) -> None:
-    idle = sorted(options.keys() & (names_in(ToolSettings) - names_in(Pipeline)))
+    idle = sorted(options.keys() & (names_in(ToolSettings) - names_in(Pipeline) - {"channels"}))
     if idle and not ToolSettings.pick(options).given:
         raise UsageError(f"{flag(idle[0])} is for running a tool; name one, as with --cmd")
 

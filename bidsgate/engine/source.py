@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bidsgate.engine.worlds import World, by_outline, differ, preferred, traced
-from bidsgate.errors import DataError
+from bidsgate.errors import BidsgateError, DataError
 from bidsgate.imaging import Image, Scan
 from bidsgate.parallel import thread_map
 from bidsgate.results.cases import Offset
+from bidsgate.settings.channels import WITH_ANATOMY
 from bidsgate.storage.images import read_image
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.storage.segmentations import Segmentation, read_segmentation
@@ -49,9 +50,10 @@ class Source:
     inputs: Mapping[str, Path] = field(default_factory=dict)
     """The files that the current experiment's options name for this scan, by option."""
     hashes: Mapping[str, str] = field(default_factory=dict)
-    """SHA-256 of those, and of the images by modality."""
+    """SHA-256 of those, and of the images by channel."""
     offsets: dict[str, Offset] = field(default_factory=dict)
     """What aligned the images, once the current experiment has asked for them aligned."""
+    _unusable: dict[str, str] = field(default_factory=dict)
     _anatomies: dict[tuple[Path | None, ...], Anatomy] = field(default_factory=dict)
 
     def rng(self, *purpose: str | int) -> np.random.Generator:
@@ -61,8 +63,28 @@ class Source:
     @cached_property
     def unaligned(self) -> Scan:
         """The images where their headers put them: enough for changes that are not spatial."""
-        paths = self.files.paths
-        return Scan(dict(zip(paths, thread_map(read_image, paths.values()), strict=True)))
+        names = list(self.files.paths)
+        images = zip(names, thread_map(self._read, names), strict=True)
+        return Scan({name: image for name, image in images if image}, self.files.inputs.declared)
+
+    def _read(self, name: str) -> Image | None:
+        from bidsgate.transforms.signal import magnitude_zero
+
+        path = self.files.paths[name]
+        if name not in self.files.inputs.spare:
+            return read_image(path)
+        try:
+            image = read_image(path)
+            magnitude_zero(name, image)  # or an experiment would refuse the scan for its sake
+        except BidsgateError as error:
+            self._unusable[name] = str(error).replace(str(path), path.name)
+            return None
+        return image
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Why each of the spare channels that could not be used so far is missing."""
+        return dict(sorted({**self.files.left_out, **self._unusable}.items()))
 
     @property
     def scan(self) -> Scan:
@@ -72,11 +94,19 @@ class Source:
 
     @cached_property
     def _aligned(self) -> tuple[Scan, dict[str, Offset]]:
-        from bidsgate.imaging.align import align
+        from bidsgate.imaging.align import AlignmentError, align
 
-        scan = self.unaligned
+        images = dict(self.unaligned.images)
         with _naming(*self.files.paths.values()):
-            scan, offsets = align(scan)
+            while True:
+                try:
+                    scan, offsets = align(self.unaligned.with_images(images))
+                    break
+                except AlignmentError as error:
+                    if error.channel not in self.files.inputs.spare:
+                        raise
+                    self._unusable[error.channel] = str(error)
+                    del images[error.channel]
         return scan, {
             modality: Offset(
                 matrix=offset.matrix.tolist(),
@@ -91,6 +121,8 @@ class Source:
         """The estimate, with `--mask`, `--wm-mask` and `--dseg` in its place where given."""
         from bidsgate.imaging.anatomy import estimate_anatomy
 
+        if self.scan.anatomy_channel not in WITH_ANATOMY:
+            raise DataError("has no T1w or FLAIR, from which its anatomy could be estimated")
         scan, key = self.scan, tuple(map(self.inputs.get, ("mask", "wm_mask", "dseg")))
         if key not in self._anatomies:
             mask, wm_mask, dseg = self.mask("mask"), self.mask("wm_mask"), self.labels("dseg")
@@ -118,6 +150,7 @@ class Source:
         worlds = [
             World(modality, stated, scan.images[modality].grid)
             for modality, image in self.unaligned.images.items()
+            if modality in scan.images
             for stated in filter(None, (image.grid, image.header and image.header.qform))
         ]
         worlds = preferred(worlds, path, scan.truth_channel if lesions else scan.anatomy_channel)

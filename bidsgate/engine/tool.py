@@ -10,25 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bidsgate.engine.placeholders import FilePlaceholders
+from bidsgate.engine.tool_command import ToolCommand
 from bidsgate.errors import BidsgateError, MissingInputError, UsageError
 from bidsgate.results.cases import Name, digest
 from bidsgate.results.launches import Tool
 from bidsgate.results.redact import tool_command
 from bidsgate.runners import runner_for
 from bidsgate.runners.base import Mount
-from bidsgate.runners.boutiques import Descriptor
 from bidsgate.runners.identity import MODELS, SCRIPTS, named_files, program_name
-from bidsgate.runners.template import OUTPUTS, Template
+from bidsgate.runners.template import OUTPUTS
 from bidsgate.settings.inputs import ANATOMICAL
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage.files import sha256, stamp
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.patterns import Pattern
-from bidsgate.storage.presets import read_preset
-from bidsgate.storage.records import read_json
 
-_BIDS_APP = "{bids_dir} {output_dir} participant"
 _MASK = "{base}_mask.nii.gz"
 _OUT = {"pair": "{base}_change.txt", "series": "{base}_lesions.tsv"}
 
@@ -40,15 +36,9 @@ class ToolUnderTest:
         if not settings.given:
             raise UsageError("no tool to run; give --cmd, --docker, --apptainer or --boutiques")
         self.settings = settings
-        self.preset = read_preset(settings.preset) if settings.preset else None
-        text = settings.cmd or (self.preset.command if self.preset else None)
-        path = settings.boutiques
-        self.files = FilePlaceholders(extras)
-        given = Template.parse(text or ("" if path else _BIDS_APP), self.files.names)
-        self.descriptor = Descriptor(path, read_json(path), given) if path else None
-        self.template = self.descriptor.template if self.descriptor else given
-        own = self.preset.channels if self.preset and "in_dir" in self.template.names else ()
-        self.channels = settings.channels or own
+        self.command = command = ToolCommand(settings, extras)
+        self.preset, self.descriptor = command.preset, command.descriptor
+        self.template, self.files, self.channels = command.template, command.files, command.channels
         self.runner = runner_for(settings, self.descriptor)
         self.variables = settings.variables()
         self.mounts = [Mount.parse(each) for each in settings.mount]
@@ -169,11 +159,7 @@ class ToolUnderTest:
         )
 
     def _check_batch(self) -> None:
-        names, channels = self.template.names, self.channels
-        if channels and "in_dir" not in names:
-            raise UsageError("--channels says what {in_dir} holds; use that in --cmd, or drop it")
-        if unknown := [name for name in channels if name not in self.files.names]:
-            raise UsageError(f"--channels has {unknown[0]}; give {', '.join(self.files.names)}")
+        names = self.template.names
         single = names & {"out", "before", "manifest", *self.files.names}
         if self.settings.batch > 1 and (single or not names & {"bids_dir", "in_dir"}):
             raise UsageError(

@@ -67,6 +67,14 @@ class Offset:
         return not np.array_equal(self.matrix, np.eye(4))
 
 
+class AlignmentError(DataError):
+    """One of a scan's images does not show the head that the others do."""
+
+    def __init__(self, message: str, channel: str) -> None:
+        super().__init__(message)
+        self.channel = channel
+
+
 def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
     """The scan with every image moved into its primary's world, and each other image's offset.
 
@@ -82,7 +90,7 @@ def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
     fixed, *moving = thread_map(lambda name: _Pyramid(scan.images[name], name), names)
     offsets = dict(zip(others, thread_map(partial(_offset, fixed), moving), strict=True))
     moved = {name: scan.images[name].moved(o.matrix) for name, o in offsets.items() if o.applied}
-    return Scan({**scan.images, **moved}), offsets
+    return scan.with_images({**scan.images, **moved}), offsets
 
 
 class _Pyramid:
@@ -104,7 +112,9 @@ class _Pyramid:
         self.levels = [regrid(bulk, bulk.grid, 3.5), middle, finest]
         solid = self.levels[0].data >= min(0.35, self.levels[0].data.max())
         if np.count_nonzero(solid) * bulk.grid.voxel_mm3 < _LEAST_HEAD_MM3:
-            raise DataError(f"the {modality} shows no head; check how it was converted")
+            raise AlignmentError(
+                f"the {modality} shows no head; check how it was converted", modality
+            )
         self.head_mm = points_mm(bulk.grid, solid)
         self.centre_mm = self.head_mm.mean(axis=1, dtype=float)
         # The neck and jaw move against the skull, so they serve only to get near.
@@ -132,10 +142,11 @@ def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
     else:
         (best, agreement), head_mm = _register(primary, other, by_headers), primary.head_mm
     if agreement < LEAST_AGREEMENT:
-        raise DataError(
+        raise AlignmentError(
             f"the {other.modality} cannot be aligned with the {primary.modality} (their folds "
             "match nowhere); check that both show the same head, or leave one out with "
-            "--bids-filter-file"
+            "--bids-filter-file",
+            other.modality,
         )
     error = np.linalg.inv(best) @ by_headers  # in the primary image's axis-aligned frame
     apart_mm = np.linalg.norm(apply_affine(error, head_mm) - head_mm, axis=0)

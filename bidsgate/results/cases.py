@@ -54,6 +54,9 @@ class Name(Record):
     other_bases: tuple[str, ...] = ()
     """The same for its other images, where they differ."""
     datatype: str = "anat"
+    """The folder of its truth, which is `anat` for all 3D images."""
+    other_datatypes: tuple[str, ...] = ()
+    """The other folders that its images lie in, such as `dwi`."""
 
 
 class Case(Name):
@@ -61,7 +64,7 @@ class Case(Name):
 
     condition: str
     images: dict[str, StoredImage]
-    """By suffix; a run's echoes as echo-1_bold, in their order."""
+    """By channel; a run's echoes as echo-1_bold, in their order."""
     time_years: float | None = None
     companions: list[StoredFile] = []
     """Its other files in the cases dataset, such as events, anatomy and field maps."""
@@ -75,7 +78,7 @@ class Case(Name):
         return [*images, *(image.sidecar for image in images), *self.companions]
 
     def with_suffix(self, suffix: str) -> list[StoredFile]:
-        """Its images or tables of one BIDS suffix."""
+        """Its images of one channel, or else its other files of that BIDS suffix."""
         images = [each for key, each in self.images.items() if key.split("_")[-1] == suffix]
         endings = (f"_{suffix}.nii.gz", f"_{suffix}.nii", f"_{suffix}.tsv")
         return [*images] or [each for each in self.companions if each.path.endswith(endings)]
@@ -123,7 +126,7 @@ class CaseManifest(Name, Document):
     rank: int = 0
     """The scan's place in its dataset when its cases were first made."""
     inputs: dict[str, str] = {}
-    """SHA-256 of the source's images by modality, and of other input files by option."""
+    """SHA-256 of the source's images by channel, and of other input files by option."""
     truth_channel: str = "FLAIR"
     """The image that carries the truth, and in whose world everything is scored."""
     anatomy_channel: str = "T1w"

@@ -32,7 +32,7 @@ class Channel:
     def has_entities(self, entities: Mapping[str, str]) -> bool:
         """Whether a file's entities include this channel's."""
         return all(
-            key in entities and label in (ANY_LABEL, entities[key])
+            key in entities and label.lower() in (ANY_LABEL, entities[key].lower())
             for key, label in self.entities.items()
         )
 
@@ -41,7 +41,7 @@ class Channel:
         """For messages, as `anat/*_ce-*_T1w`."""
         entities = "".join(f"_{key}-{label}" for key, label in self.entities.items())
         names = [f"{self.datatype}/*{entities}_{self.suffix}"]
-        names += [f"a 3D {self.datatype}/*{entities}_{each}" for each in self.other_suffixes]
+        names += [f"a 3D *_{each}" for each in self.other_suffixes]
         return " or ".join(names)
 
 
@@ -70,7 +70,7 @@ _BUILT_IN = (
         other_suffixes=("adc",),
         quantitative=True,
     ),
-    # BIDS has no suffix for it yet, so its cases are written with `acq-swi` instead.
+    # BIDS has no suffix for it, so it is told from a plain T2*w by `acq-swi`.
     Channel(
         name="swi",
         datatype="anat",
@@ -87,6 +87,8 @@ STRUCTURAL = ("T1w", "FLAIR", "T2w", "PDw", "T1c")
 DIFFUSION = ("trace", "ADC")
 WITH_ANATOMY = ("T1w", "FLAIR")
 """The channels that anatomy can be estimated from, the better one first."""
+MAY_BE_EMPTY = ("t1", "flair", "t2", "pd")
+"""Placeholders that are empty for a scan without that image. One that lacks another is refused."""
 _WITH_TRUTH = ("FLAIR", "T1w", "trace")
 
 

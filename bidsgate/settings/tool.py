@@ -16,9 +16,9 @@ class ToolSettings(Pipeline):
 
     cmd: str | None = option(
         None,
-        "the tool's command: per scan with {t1} {flair} {t2} {pd} {out} {out_dir}, as a BIDS App "
-        "with {bids_dir} {output_dir}, on a folder with {in_dir} {out_dir}, "
-        "or across visits with {before} {after} or {manifest}",
+        "the tool's command: per scan with {t1} {flair} {t2} {pd} {t1c} {trace} {adc} {swi} "
+        "{t2star} and {out} or {out_dir}, as a BIDS App with {bids_dir} {output_dir}, on a "
+        "folder with {in_dir} {out_dir}, or across visits with {before} {after} or {manifest}",
         metavar="TEMPLATE",
     )
     docker: str | None = option(
@@ -63,8 +63,8 @@ class ToolSettings(Pipeline):
     )
     channels: tuple[str, ...] = option(
         (),
-        "the images in {in_dir}, as placeholders' names in order, such as t1 flair "
-        "(default: image)",
+        "the images that the tool reads, as placeholders' names such as t1 flair; {in_dir} holds "
+        "them in this order (default: those in --cmd, or else all)",
         metavar="NAME",
     )
     tool_mem: str | None = option(

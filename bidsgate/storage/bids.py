@@ -10,14 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, InvalidDatasetError, NothingSelectedError
+from bidsgate.settings.channels import Channel
 from bidsgate.settings.common import Selection
 from bidsgate.settings.inputs import ANATOMICAL, Inputs
 from bidsgate.storage import validation
+from bidsgate.storage.channel_files import files_by_channel, filter_keys, filter_of
 from bidsgate.storage.companions import companions_of
 from bidsgate.storage.index import Index, Query, Visit, read_filters, visit_of
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.storage.names import base_of, name_of, suffix_of
-from bidsgate.storage.patterns import entities
 from bidsgate.storage.selection import labels, linked_subset, subjects_in
 from bidsgate.storage.sidecars import Sidecars
 from bidsgate.storage.visits import WITHIN_A_RUN, scans_of
@@ -42,6 +43,7 @@ def find_scans(
         searches = [_Search(root, index, each, filters, sessions) for each in kinds]
         found = [list(search.scans()) for search in searches]
         issues = checked.result() if checked else []
+    issues = [issue for issue in issues if not _is_named_outside_bids(issue, kinds)]
     if not any(found) and issues:
         raise _invalid(issues[0], root)
     scans = [
@@ -50,7 +52,7 @@ def find_scans(
         for scan in search.with_issues(own, issues)
     ]
     for kind in kinds:
-        if not scans or not (subjects or any(scan.inputs == kind for scan in scans)):
+        if not scans or not (subjects or any(scan.inputs is kind for scan in scans)):
             raise NothingSelectedError(
                 f"{root}: no {' or '.join(kind.main)} matches; check the folder, the labels and "
                 "the filter file"
@@ -62,9 +64,20 @@ def find_scans(
 
 
 def _keys(inputs: Inputs) -> Iterator[str]:
-    """Those of a filter file that concern these inputs."""
-    yield from map(str.lower, (*inputs.main, *inputs.others))
-    yield from ("t1w", "t2w", "flair", "fmap", "sbref") * bool(inputs.companions)
+    """Those of a filter file that concern scans of this kind."""
+    names = inputs.names
+    if inputs.kind == ANATOMICAL.kind:
+        names += ANATOMICAL.names
+    for name in names:
+        yield from filter_keys(inputs.channel(name))
+    if inputs.companions:
+        yield from ("t1w", "t2w", "flair", "fmap", "sbref")
+
+
+def _is_named_outside_bids(issue: validation.Issue, kinds: Sequence[Inputs]) -> bool:
+    """Whether it is about a file that we take under another name than BIDS's, as ISLES's `_adc`."""
+    channels = [each.channel(name) for each in (*kinds, ANATOMICAL) for name in each.names]
+    return any(suffix_of(Path(issue.location)) in each.other_suffixes for each in channels)
 
 
 def _invalid(issue: validation.Issue, root: Path) -> InvalidDatasetError:
@@ -82,9 +95,8 @@ class _Search:
     sessions: Sequence[str]
 
     def scans(self) -> Iterator[ScanFiles]:
-        everything = self.index.images(
-            {"datatype": self.inputs.datatype, "suffix": [*self.inputs.main]}
-        )
+        main = map(self.inputs.channel, self.inputs.main)
+        everything = sorted(path for channel in main for path in self._unfiltered(channel))
         runs = Counter(b.split("_")[0] for b in {base_of(p, *WITHIN_A_RUN) for p in everything})
         places = {subject: place for place, subject in enumerate(subjects_in(self.root))}
         earlier: dict[str, list[Visit]] = {}
@@ -98,7 +110,7 @@ class _Search:
             except BidsgateError as error:
                 yield self.refused(visit, error)
                 continue
-            if not scans:
+            if not scans and not found.keys() <= set(self.inputs.spare):
                 wanted = " or ".join(self.inputs.main)
                 log.warning("%s has no %s, so it is not a scan here", _base(visit), wanted)
             for number, scan in enumerate(scans):
@@ -123,24 +135,24 @@ class _Search:
         """Files without a session belong to every session."""
         return not (self.sessions and visit[1]) or visit[1] in self.sessions
 
+    def _unfiltered(self, channel: Channel) -> list[Path]:
+        suffixes = [channel.suffix, *channel.other_suffixes]
+        return self.index.images({"datatype": channel.datatype, "suffix": suffixes})
+
     def _visits(self) -> dict[Visit, dict[str, list[Path]]]:
-        inputs, left_out = self.inputs, set()
+        """Each selected visit's images by channel."""
         visits: dict[Visit, dict[str, list[Path]]] = {}
-        for suffix in (*inputs.main, *inputs.others):
-            if (given := self.filters.get(suffix.lower(), {})) is None:
-                continue
-            usual = {"datatype": inputs.datatype, "suffix": suffix}
-            for path in self.index.images(usual | given):
-                if entities(path.name).get("part", "mag") == "mag" or "part" in given:
-                    visits.setdefault(visit_of(path), {}).setdefault(suffix, []).append(path)
-            if given and suffix in inputs.main:
-                for path in self.index.images(usual):
-                    visits.setdefault(visit_of(path), {}).setdefault(suffix, [])
+        for name, paths in files_by_channel(self.index, self.inputs, self.filters).items():
+            for path in paths:
+                visits.setdefault(visit_of(path), {}).setdefault(name, []).append(path)
+        left_out: set[Visit] = set()
+        for channel in map(self.inputs.channel, self.inputs.main):
+            if given := filter_of(channel, self.filters):
+                for path in self._unfiltered(channel):
+                    visits.setdefault(visit_of(path), {}).setdefault(channel.name, [])
                 left_out |= self._deselected(given)
-        chosen = sorted(
-            (v for v in visits if v not in left_out and self._is_selected(v)), key=_base
-        )
-        return {visit: visits[visit] for visit in chosen}
+        chosen = [visit for visit in visits if visit not in left_out and self._is_selected(visit)]
+        return {visit: visits[visit] for visit in sorted(chosen, key=_base)}
 
     def _deselected(self, given: Query) -> set[Visit]:
         """A filter that names subjects or sessions leaves the others out whole."""
@@ -152,7 +164,7 @@ class _Search:
         """By subject: the images that could be companions, as far as the filters allow."""
         found: dict[str, list[Path]] = {}
         for datatype, _, suffix in (each.partition("/") for each in self.inputs.companions):
-            phases = self.inputs.main * (datatype == self.inputs.datatype)
+            phases = self.inputs.main if datatype == self.inputs.datatype else ()
             suffixes = {} if suffix == "*" else {"suffix": [suffix, *phases]}
             paths = self.index.images({"datatype": datatype, **suffixes})
             for key, given in self.filters.items():
@@ -170,13 +182,15 @@ class _Search:
         """An error in one subject or visit refuses just that; any other refuses the dataset."""
         first: dict[Visit, InvalidDatasetError] = {}
         own: set[Visit] = set()
+        main_datatypes = {self.inputs.channel(name).datatype for name in self.inputs.main}
         for issue in (each for each in issues if each.bears_on(self.inputs.datatypes)):
             subject, session, *_ = [*issue.location.strip("/").split("/"), ""]
             if not subject.startswith("sub-"):
                 raise _invalid(issue, self.root)
             if self._is_selected(visit := (subject, session if session[:4] == "ses-" else None)):
                 first.setdefault(visit, _invalid(issue, self.root))
-                own |= {visit} if issue.bears_on([self.inputs.datatype]) else set()
+                if issue.bears_on(main_datatypes):
+                    own.add(visit)
         marked = []
         for scan in scans:
             name = scan.name

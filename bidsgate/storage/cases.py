@@ -116,9 +116,11 @@ class CaseWriter:
         writers: dict[str, Write] = {}
         own: dict[str, Path] = {}
         for key, image in images.items():
-            stem = f"{self._base(source.bases[key], condition, visit)}_{key.split('_')[-1]}"
+            channel = source.inputs.channel(key)
+            stem = f"{self._base(source.bases[key], condition, visit)}_{channel.suffix}"
             extension = _extension(image) if isinstance(image, Path) else ".nii.gz"
-            own[key] = targets[source.paths[key]] = folder / f"{stem}{extension}"
+            own[key] = folder.with_name(channel.datatype) / f"{stem}{extension}"
+            targets[source.paths[key]] = own[key]
             writers[key] = partial(copy, image) if isinstance(image, Path) else image
         for path in source.companions:
             base = self._base(base_of(path), condition, visit)
@@ -206,7 +208,8 @@ class CaseWriter:
         base, *others = (
             self._base(b, condition, visit) for b in (name.base, *self.source.bases.values())
         )
-        return name_of(base, others, name.datatype)
+        case = name_of(base, others, name.datatype)
+        return case.model_copy(update={"other_datatypes": name.other_datatypes})
 
     def _store(self, target: Path, write: Write) -> StoredFile:
         path = Path(os.path.relpath(target, self.layout.root)).as_posix()

@@ -5,9 +5,9 @@ from __future__ import annotations
 import errno
 import fcntl
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +19,7 @@ from bidsgate.storage.files import file_stem, writing
 
 @dataclass(frozen=True)
 class ScanFiles:
-    """A source scan: its images and their inherited metadata, by suffix (or as echo-1_bold).
+    """A source scan: its images and their inherited metadata, by channel (or as echo-1_bold).
 
     `problem` says why a visit that was found cannot be used.
     """
@@ -36,6 +36,22 @@ class ScanFiles:
     """Whether it is one of its subject's runs, whose cases are each a subject of their own."""
     rank: int = 0
     """Its place in the whole dataset, whichever scans this job was asked for."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Why each of the spare channels that cannot be used is missing."""
+
+    def only(self, names: Collection[str]) -> ScanFiles:
+        """The scan with just these of its channels."""
+        kept = [name for name in self.paths if name in names]
+        bases = {self.bases[name] for name in kept} - {self.name.base}
+        datatypes = {self.inputs.channel(name).datatype for name in kept} - {self.name.datatype}
+        others = {"other_bases": tuple(sorted(bases)), "other_datatypes": tuple(sorted(datatypes))}
+        return replace(
+            self,
+            name=self.name.model_copy(update=others),
+            paths={name: self.paths[name] for name in kept},
+            bases={name: self.bases[name] for name in kept},
+            metadata={name: each for name, each in self.metadata.items() if name in kept},
+        )
 
     @classmethod
     def loose(cls, paths: Mapping[str, Path], subject: str = "sub-01") -> ScanFiles:

@@ -324,9 +324,10 @@ class Pattern:
             # fMRIPrep also writes each mask in a template's space, and for each BOLD run.
             and (any_space or not TEMPLATE_SPACE.match(found.get("space", "")))
         ]
-        return [each for each in files if each[0].parent.name == name.datatype != "anat"] or [
-            each for each in files if each[0].parent.name not in OTHER_DATATYPES
-        ]
+        in_own_folder = [each for each in files if each[0].parent.name == name.datatype != "anat"]
+        usual = [each for each in files if each[0].parent.name not in OTHER_DATATYPES]
+        beside_images = [each for each in files if each[0].parent.name in name.other_datatypes]
+        return in_own_folder or usual or beside_images
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:

@@ -4,18 +4,34 @@ from __future__ import annotations
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
 from bidsgate import runners
 from bidsgate.errors import DataError, UsageError
 from bidsgate.results.base import Record
+from bidsgate.runners.template import BUILT_IN
+from bidsgate.settings.channels import CHANNELS, Channel
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.settings.tool import check_output_name
+from bidsgate.storage.channel_files import filter_keys
 from bidsgate.storage.files import read_text
 
 FOLDER = Path(runners.__file__).with_name("presets")
+Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
+
+
+class PresetChannel(Record):
+    """A further kind of image that a preset's tool reads."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    suffix: Label
+    datatype: Label = "anat"
+    entities: dict[Label, Label] = {}
+    quantitative: bool = False
+    like: str | None = None
 
 
 class Preset(Record):
@@ -30,12 +46,20 @@ class Preset(Record):
     output: str | None = None
     channels: list[str] = []
     """What `{in_dir}` holds, as for `--channels`."""
+    channel: dict[Label, PresetChannel] = {}
+    """Channels that are not built in, by their placeholders."""
     kind: str | None = None
     """The kind of tool, as for `--tool-kind`."""
     labels: list[int] = []
     threshold: float | None = None
     resample: bool = False
     notes: str = ""
+
+    def declared(self) -> list[Channel]:
+        return [
+            Channel(name=name, placeholder=name, **dict(channel))
+            for name, channel in self.channel.items()
+        ]
 
     def prediction(self) -> dict[str, Any]:
         """The fields of `PredictionSettings` that it sets."""
@@ -70,6 +94,20 @@ def read_preset(name: str) -> Preset:
             f"{path}: {first['loc'][0]}: {first['msg']}; a preset has the keys "
             f"{', '.join(Preset.model_fields)}"
         ) from error
+    _check_channels(preset, path)
     if preset.output is not None:
         check_output_name(preset.output, f"the output in {path}")
     return preset
+
+
+def _check_channels(preset: Preset, path: Path) -> None:
+    taken = {*BUILT_IN, "image", "metadata", "companions"}
+    for channel in CHANNELS.values():
+        taken.update(filter_keys(channel))
+    for name, own in preset.channel.items():
+        if name.lower() in taken or not (name[0].isalpha() and name.islower()):
+            raise DataError(
+                f"{path}: no channel can be called {name}; give a new name in lower case"
+            )
+        if own.like is not None and own.like not in CHANNELS:
+            raise DataError(f"{path}: {name} is like {own.like}; give one of {', '.join(CHANNELS)}")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bidsgate.errors import MissingInputError, NothingSelectedError, UsageError
 from bidsgate.input_bounds import MAX_TABLE_BYTES
+from bidsgate.settings.channels import Channel
 from bidsgate.storage.files import read_text, writing
 from bidsgate.storage.tables import read_table
 
@@ -51,6 +52,17 @@ def _is_label(text: str, entity: str) -> bool:
 def subjects_in(root: Path) -> list[str]:
     with os.scandir(root) as entries:
         return sorted(e.name for e in entries if e.name.startswith("sub-") and e.is_dir())
+
+
+def has_images(root: Path, channels: Sequence[Channel]) -> bool:
+    """Whether any subject has a file with the suffix of one of these channels."""
+    suffixes = [suffix for each in channels for suffix in (each.suffix, *each.other_suffixes)]
+    endings = tuple(f"_{suffix}.nii{packed}" for suffix in suffixes for packed in ("", ".gz"))
+    for datatype in {channel.datatype for channel in channels}:
+        for visit in ("sub-*", "sub-*/ses-*"):
+            if any(path.name.endswith(endings) for path in root.glob(f"{visit}/{datatype}/sub-*")):
+                return True
+    return False
 
 
 def ignored_in(root: Path) -> Callable[[str], bool]:

@@ -62,9 +62,9 @@ def test_runs_pair_up_whatever_their_padding(tmp_path):
     }
 
 
-def test_phase_and_contrast_enhanced_images_are_left_out(tmp_path):
+def test_phase_images_are_left_out(tmp_path):
     names = ("sub-1_part-mag_T1w", "sub-1_part-phase_T1w", "sub-1_ce-gad_T1w", "sub-1_FLAIR")
-    assert found(dataset(tmp_path, *names)) == {"sub-1_part-mag": [names[3], names[0]]}
+    assert found(dataset(tmp_path, *names)) == {"sub-1_part-mag": [names[3], names[2], names[0]]}
 
 
 def test_an_ambiguity_is_named_and_a_filter_settles_it(tmp_path):

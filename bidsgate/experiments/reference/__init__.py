@@ -4,6 +4,7 @@ from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.reference.options import Evaluation, ReferenceScoring, SavedTable
 from bidsgate.settings.command import Command
 from bidsgate.settings.common import ONLY_WITH_A_TOOL, Pipeline, Resources
+from bidsgate.settings.inputs import ANY_IMAGES
 
 _EVALUATE = Command(
     name="evaluate",
@@ -20,6 +21,7 @@ EXPERIMENT = Experiment(
     generator_version=1,
     count_cases=lambda settings: 1,
     scoring=ReferenceScoring,
+    inputs=ANY_IMAGES,
     order=80,
     footprint=Footprint(local=True),
     saved=SavedTable,

@@ -4,6 +4,7 @@ from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.rescan.options import RescanScoring, RescanSettings, SavedRescans
 from bidsgate.settings.command import Argument, Command
 from bidsgate.settings.common import Resources, Writing
+from bidsgate.settings.inputs import ANY_IMAGES
 from bidsgate.settings.tool import ToolSettings
 
 _RESCANPHANTOM = Command(
@@ -27,6 +28,7 @@ EXPERIMENT = Experiment(
     count_cases=lambda settings: settings.k,
     settings=RescanSettings,
     scoring=RescanScoring,
+    inputs=ANY_IMAGES,
     order=40,
     has_twin=False,
     footprint=Footprint(memory_factor=6.0),

@@ -8,6 +8,7 @@ from bidsgate.experiments.robustness.options import (
     cheaper,
     count_cases,
 )
+from bidsgate.settings.inputs import ANY_IMAGES
 
 EXPERIMENT = Experiment(
     name="robustness",
@@ -16,6 +17,7 @@ EXPERIMENT = Experiment(
     count_cases=count_cases,
     settings=RobustnessSettings,
     scoring=RobustnessScoring,
+    inputs=ANY_IMAGES,
     order=50,
     footprint=Footprint(memory_factor=13.0, discardable=True),
     cheaper=cheaper,
