@@ -4,13 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from bidsgate.reports import numbers
 from bidsgate.reports.blocks import Axis, Cell, Dots, Row, Table
 from bidsgate.reports.numbers import counted, percent
-from bidsgate.results.base import Interval, ScanResult, Scores
+from bidsgate.results.base import Interval, ScanResult
 from bidsgate.stats.figures import Declared, Figure, Plot, expand
+
+
+class Scored(Protocol):
+    """Each scan's result and their summary, as `Scores` has them."""
+
+    @property
+    def results(self) -> Sequence[Any]: ...
+
+    @property
+    def summary(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,7 @@ class Headline:
         return self.shown or numbers.figure(self.value, self.unit, self.percent)
 
 
-def headline_of(figure: Figure, scores: Scores[Any, Any], of: str = "") -> Headline:
+def headline_of(figure: Figure, scores: Scored, of: str = "") -> Headline:
     """A figure with its interval, or with the reason why it is null.
 
     Unless `of` says otherwise, its denominator is the lesions counted, or else the scans.
@@ -60,7 +70,7 @@ def headline_of(figure: Figure, scores: Scores[Any, Any], of: str = "") -> Headl
     )
 
 
-def row_of(figure: Figure, scores: Scores[Any, Any]) -> Row:
+def row_of(figure: Figure, scores: Scored) -> Row:
     """A point for each scan, and the pooled value with its interval."""
     found, counts = figure.read(scores.summary), figure.read_counts(scores.summary)
     points = list(figure.observe(scores.results).by_scan().items())
@@ -68,7 +78,7 @@ def row_of(figure: Figure, scores: Scores[Any, Any]) -> Row:
     return Row(figure.short_label or figure.label, points, found.value, found.interval, note)
 
 
-def plots(declared: Declared, scores: Scores[Any, Any]) -> Iterator[Dots]:
+def plots(declared: Declared, scores: Scored) -> Iterator[Dots]:
     """The plots that the figures name, but for those in which no figure has a value."""
     members: dict[Plot, list[Figure]] = {}
     for figure in expand(declared, scores.results):
@@ -92,10 +102,12 @@ def _axis(figure: Figure, plot: Plot) -> Axis:
     perfect = figure.target
     if figure.is_share and figure.better == "higher":
         perfect = 1
+    if figure.low < 0 and not perfect:
+        return Axis(label, reference=0, reference_label="none")
     return Axis(label, low=0, high=1, reference=perfect, reference_label="perfect")
 
 
-def worst_first(figure: Figure, scores: Scores[Any, Any]) -> list[ScanResult[Any]]:
+def worst_first(figure: Figure, scores: Scored) -> list[ScanResult[Any]]:
     """The results by a figure. Those without a value come last."""
     values = figure.observe(scores.results).by_scan()
 
@@ -110,7 +122,7 @@ def worst_first(figure: Figure, scores: Scores[Any, Any]) -> list[ScanResult[Any
     return sorted(scores.results, key=goodness)
 
 
-def scan_table(declared: Declared, scores: Scores[Any, Any], caption: str = "") -> Table:
+def scan_table(declared: Declared, scores: Scored, caption: str = "") -> Table:
     """A row for each scan and a column for each figure, by the first judged figure with a value."""
     figures = [each for each in expand(declared, scores.results) if each.column]
     values = [figure.observe(scores.results).by_scan() for figure in figures]
@@ -130,7 +142,7 @@ def group_table(
     title: str,
     heading_of_groups: str,
     groups: Sequence[tuple[str, Iterable[Figure]]],
-    scores: Scores[Any, Any],
+    scores: Scored,
     caption: str = "",
 ) -> Table:
     """A row for each group, by its name in words, and a column for each figure that has a value."""

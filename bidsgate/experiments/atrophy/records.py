@@ -11,9 +11,9 @@ from bidsgate.results.base import (
     Evidence,
     Failure,
     Figures,
-    Interval,
     Picture,
     Point,
+    PooledFigures,
     Record,
     Scores,
 )
@@ -110,51 +110,30 @@ class AtrophyScore(Change):
     picture: Picture | None = None
 
 
-class MeanChange(Figures):
-    """Means over scans."""
+class Dose(PooledFigures):
+    """Means over the scans of one condition."""
 
     scans: int
-    injected_change_pct_mean: float
-    measured_change_pct_mean: float
-    abs_error_pct_mean: float
-    recovery_mean: float | None
-    intervals: dict[str, Interval] = {}
-
-
-class Dose(MeanChange):
     factor: float
     detected: int | None
     """Scans whose measured change has the right sign and lies beyond the floor."""
 
 
-class MeanStructure(Figures):
-    """Means over scans."""
+class MeanStructure(PooledFigures):
+    """Means over the scans that have one structure."""
 
     name: str
     scans: int
     in_total: bool = False
     """Whether the headline adds it up, in any scan."""
     scans_in_total: int = 0
-    injected_change_pct_mean: float | None
-    measured_change_pct_mean: float
-    abs_error_pct_mean: float | None
-    recovery_mean: float | None
-    intervals: dict[str, Interval] = {}
     volume_before_mm3_mean: float
 
 
-class AtrophyEvidence(Evidence, MeanChange):
+class AtrophyEvidence(Evidence):
     """`evidence.atrophy` of a segcard. The means are those of the largest change."""
 
     measures: Measured
-    pairs: int
-    unchanged_pairs: int
-    slope: float | None
-    intercept_pct: float | None
-    floor_pct: float | None
-    """1.96 times the root mean square of the change measured in unchanged pairs."""
-    smallest_detectable_change_pct: float | None
-    """The floor over the slope."""
     floor_is_lower_bound: bool = True
     """Pseudo-rescans differ less than real visits do."""
     by_condition: dict[str, Dose]

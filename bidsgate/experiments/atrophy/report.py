@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
+from bidsgate.experiments.atrophy.figures import (
+    CONDITIONS,
+    ERROR,
+    FIGURES,
+    RECOVERY,
+    SLOPE,
+    SMALLEST_CHANGE,
+    STRUCTURES,
+)
 from bidsgate.experiments.atrophy.records import (
     AtrophyEvidence,
     AtrophyScore,
     AtrophyScores,
-    MeanChange,
-    MeanStructure,
 )
-from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Series, Table, Text
-from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.blocks import Axis, Block, Curves, Pictures, Series, Table, Text
+from bidsgate.reports.figure_blocks import (
+    Headline,
+    group_table,
+    headline_of,
+    plots,
+    scan_table,
+    worst_first,
+)
+from bidsgate.reports.numbers import counted, listed, number
+from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.results.structures import LARGE_MM3
-from bidsgate.stats.repeatability import repeatability_coefficient
 
 _TRUTHS = {
     "target": "the target",
@@ -24,7 +39,6 @@ _TRUTHS = {
     "mask": "the whole brain mask",
     "own": "the tool's own outline on the image before",
 }
-_MEANS = ("True change, %", "Measured, %", "Absolute error", "Recovery")
 
 
 def _total(scores: AtrophyScores) -> AtrophyEvidence:
@@ -39,12 +53,13 @@ def _signed(change_pct: float | None) -> str:
 def _parts(total: AtrophyEvidence) -> list[str]:
     """The structures that the headline adds up, largest first."""
     largest = sorted(total.by_structure.values(), key=lambda each: -each.volume_before_mm3_mean)
-    return [
-        each.name
-        + f" (in {counted(each.scans_in_total, 'scan')})" * (each.scans_in_total < each.scans)
-        for each in largest
-        if each.in_total
-    ]
+    parts = []
+    for each in largest:
+        if each.in_total and each.scans_in_total < each.scans:
+            parts.append(f"{each.name} (in {counted(each.scans_in_total, 'scan')})")
+        elif each.in_total:
+            parts.append(each.name)
+    return parts
 
 
 def _headlines(scores: AtrophyScores) -> Iterator[Headline]:
@@ -54,14 +69,14 @@ def _headlines(scores: AtrophyScores) -> Iterator[Headline]:
     of = f"of a true change of {_signed(total.injected_change_pct_mean)}, in {scans}"
     if parts := _parts(total):
         of += f"; adds up {listed(parts) if len(parts) <= 3 else counted(len(parts), 'structure')}"
-    recovery = headline(total, "recovery_mean", "Atrophy recovery", of)
-    error = headline(total, "abs_error_pct_mean", "Error of volume change", of, unit="points")
+    recovery = headline_of(RECOVERY, scores, of)
+    error = headline_of(ERROR, scores, of)
     yield from (error, recovery) if total.recovery_mean is None else (recovery, error)
     if total.slope is not None:
-        yield headline(total, "slope", "Slope", counted(total.pairs, "pair"))
+        yield headline_of(SLOPE, scores, counted(total.pairs, "pair"))
     if total.unchanged_pairs:
         of = f"a lower bound, from {counted(total.unchanged_pairs, 'unchanged pair')}"
-        yield headline(total, "smallest_detectable_change_pct", "Smallest change", of, unit="%")
+        yield headline_of(SMALLEST_CHANGE, scores, of)
 
 
 def _weaknesses(scores: AtrophyScores) -> Iterator[Weakness]:
@@ -122,15 +137,6 @@ def _methods(scores: AtrophyScores) -> str:
     return text
 
 
-def _cells(mean: MeanChange | MeanStructure) -> list[float | None]:
-    changes = (
-        mean.injected_change_pct_mean,
-        mean.measured_change_pct_mean,
-        mean.abs_error_pct_mean,
-    )
-    return [*(change and round(change, 4) for change in changes), mean.recovery_mean]
-
-
 def _dose_response(scores: AtrophyScores) -> Iterator[Block]:
     total = _total(scores)
     points = [
@@ -152,20 +158,7 @@ def _dose_response(scores: AtrophyScores) -> Iterator[Block]:
         caption += f" The floor is ±{number(floor, '%')}."
     x, y = Axis("true change, %", high=0), Axis("measured change, %", high=0)
     yield Curves("Dose and response", series, x, y, caption, diagonal=True, band="noise floor")
-    doses = sorted(total.by_condition.items(), key=lambda item: -item[1].factor)
-    yield Table(
-        "By factor",
-        ["Condition", *_MEANS, "Detected"],
-        [
-            [
-                f"{condition} (×{dose.factor:g})",
-                *_cells(dose),
-                None if dose.detected is None else f"{dose.detected} of {dose.scans}",
-            ]
-            for condition, dose in doses
-        ],
-        "A change is detected if it has the right sign and lies beyond the floor.",
-    )
+    yield _by_factor(scores)
     if total.floor_pct is not None:
         yield Text(
             "The floor and the smallest detectable change are lower bounds. These pairs share "
@@ -174,84 +167,69 @@ def _dose_response(scores: AtrophyScores) -> Iterator[Block]:
         )
 
 
-def _structures(total: AtrophyEvidence) -> Table:
-    rows = [
-        [each.name, each.in_total, each.volume_before_mm3_mean / 1000, *_cells(each)]
-        for each in total.by_structure.values()
-    ]
-    columns = ["Structure", "In the sum", "Before, ml"]
-    if all(each.injected_change_pct_mean is None for each in total.by_structure.values()):
-        return Table(
-            "By structure, largest first",
-            [*columns, _MEANS[1]],
-            [[*row[:3], row[4]] for row in rows],
-            "The loss is not even, and a table has no outlines, so only the sum has a known truth. "
-            "Give the tool's label maps for the truth of each structure.",
-        )
-    return Table(
-        "By structure, worst first",
-        [*columns, *_MEANS],
-        rows,
+def _by_factor(scores: AtrophyScores) -> Table:
+    doses, names = _total(scores).by_condition, CONDITIONS.groups(scores.results)
+    order = sorted(doses, key=lambda condition: -doses[condition].factor)
+    groups = [(names[each], CONDITIONS.figures(each, names[each])) for each in order]
+    caption = "A change is detected if it has the right sign and lies beyond the floor."
+    table = group_table("By factor", "Condition", groups, scores, caption)
+    rows = []
+    for row, condition in zip(table.rows, order, strict=True):
+        dose = doses[condition]
+        rows.append([*row, None if dose.detected is None else f"{dose.detected} of {dose.scans}"])
+    return replace(table, columns=[*table.columns, "Detected"], rows=rows)
+
+
+def _structures(scores: AtrophyScores) -> Table:
+    structures = _total(scores).by_structure
+    title = "By structure, worst first"
+    caption = (
         "The loss is not even, so each true change is that of the tissue within the tool's own "
-        "label on the image before. Recovery is n/a where that is near zero.",
+        "label on the image before. Recovery is n/a where that is near zero."
     )
+    if all(each.injected_change_pct_mean is None for each in structures.values()):
+        title = "By structure, largest first"
+        caption = (
+            "The loss is not even, and a table has no outlines, so only the sum has a known truth. "
+            "Give the tool's label maps for the truth of each structure."
+        )
+    groups = [(each.name, STRUCTURES.figures(key, each.name)) for key, each in structures.items()]
+    table = group_table(title, "Structure", groups, scores, caption)
+    rows = [
+        [*row, each.volume_before_mm3_mean / 1000, each.in_total]
+        for row, each in zip(table.rows, structures.values(), strict=True)
+    ]
+    return replace(table, columns=[*table.columns, "Before, ml", "In the sum"], rows=rows)
 
 
 def _body(scores: AtrophyScores) -> Iterator[Block]:
     total = _total(scores)
-    results = sorted(scores.results, key=lambda result: -abs(result.score.error_pct))
-
-    def row(label: str, field: str, pooled: str) -> Row:
-        points = [(result.scan, getattr(result.score, field)) for result in results]
-        return Row(label, points, getattr(total, pooled), total.intervals.get(pooled))
-
-    text = "Each scan was shrunk by a known amount, and the tool measured it before and after."
+    text = (
+        "Each scan was shrunk by a known amount, and the tool measured it before and after. The "
+        f"truth is that of {_TRUTHS[total.measures]}."
+    )
     if parts := _parts(total):
         text += f" The volume is the sum of {listed(parts)}."
     yield Text(text)
-    yield Dots(
-        "Volume change in each scan",
-        [
-            row("True", "injected_change_pct", "injected_change_pct_mean"),
-            row("Measured", "measured_change_pct", "measured_change_pct_mean"),
-        ],
-        Axis("%", reference=0, reference_label="no change", low=0, high=0),
-        f"The truth is that of {_TRUTHS[total.measures]}, at the largest change that was made.",
-    )
     if total.recovery_mean is None:
         yield Text(
             f"The true change of {_TRUTHS[total.measures]} is near zero, so there is nothing to "
             "recover: what the tool measures is its error. That is to be expected of a brain mask, "
             "since fluid fills the room that the tissue leaves."
         )
-    else:
-        yield Dots(
-            "Recovery",
-            [row("Measured over true", "recovery", "recovery_mean")],
-            Axis(low=0, high=1, reference=1, reference_label="exact"),
-            f"1 is exact. The tool measures {percent(total.recovery_mean)} of the change.",
-        )
+    yield from plots(FIGURES, scores)
     if len(total.by_condition) > 1:
         yield from _dose_response(scores)
     if total.by_structure:
-        yield _structures(total)
+        yield _structures(scores)
+    results = [result for result in worst_first(ERROR, scores) if result.score.picture]
     yield Pictures(
         "Before and after",
-        [
-            picture.model_copy(update={"caption": f"{result.scan}: {picture.caption}"})
-            for result in results
-            if (picture := result.score.picture)
-        ],
+        [result.score.picture.of_scan(result.scan) for result in results],
         "Watch the target's edge move, and the CSF beside it widen.",
         limit=6,
     )
-    fields = ("injected_change_pct", "measured_change_pct", "error_pct", "recovery")
-    yield Table(
-        "Every scan, worst first",
-        ["Scan", *_MEANS[:2], "Error, points", "Recovery"],
-        [[r.scan, *(getattr(r.score, field) for field in fields)] for r in results],
-        by_scan=True,
-    )
+    yield scan_table(FIGURES, scores)
 
 
 def _case_rows(score: AtrophyScore) -> Iterator[Mapping[str, Any]]:
@@ -259,84 +237,16 @@ def _case_rows(score: AtrophyScore) -> Iterator[Mapping[str, Any]]:
         yield {"condition": pair.condition, "measures": score.measures} | scalars(pair)
 
 
-def _structure_errors(score: AtrophyScore) -> dict[Any, float | None]:
-    (main,) = (pair for pair in score.pairs if pair.condition == score.condition)
-    large = (each for each in main.structures if each.volume_before_mm3 >= LARGE_MM3)
-    return {(main.condition, each.label): each.error_pct and abs(each.error_pct) for each in large}
-
-
-def _floor(score: AtrophyScore) -> float | None:
-    noise = [pair.measured_change_pct for pair in score.pairs if pair.factor == 1]
-    return repeatability_coefficient(noise) if noise else None
-
-
-def _ratio_check(name: str, label: str, values: Any, fault: str) -> Check:
-    """Points of error say little of a small change, or of a tool that was far off already."""
-    return Check(
-        name, label, values, "mean", 1.0, collapse=Fall(0.8, 2), large=Fall(0.3), fault=fault
-    )
-
-
 SECTION = Section(
     title="Atrophy",
     question="How much of a known change in volume does the tool measure?",
     command="bidsgate BIDS OUT participant --experiments atrophy --cmd TOOL",
+    figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
     body=_body,
     case_rows=_case_rows,
-    checks=[
-        Check(
-            "abs_error_pct_mean",
-            "Absolute error of the volume change",
-            lambda score: {score.condition: abs(score.error_pct)},  # unlike changes are not paired
-            "mean",
-            "lower",
-            unit="points",
-            primary=True,
-            collapse=Fall(4, 2),
-            large=Fall(1.5, 1),
-            fault="Measures a change of volume less exactly.",
-        ),
-        _ratio_check(
-            "recovery_mean",
-            "Atrophy recovery",
-            lambda score: {score.condition: score.recovery},
-            "Measures too little of the change, or too much.",
-        ),
-        _ratio_check("slope", "Slope", lambda score: score.slope, "Follows the dose less well."),
-        Check(
-            "floor_pct",
-            "Noise floor",
-            _floor,
-            "mean",
-            "lower",
-            unit="%",
-            collapse=Fall(4, 4),
-            large=Fall(1, 2),
-            fault="Measures more change where there is none.",
-        ),
-        Check(
-            "by_structure",
-            "Absolute error of each structure's change",
-            _structure_errors,
-            "mean",
-            "lower",
-            unit="points",
-            collapse=Fall(6, 2),
-            large=Fall(1.5, 1),
-            fault="Measures the change of single structures less exactly.",
-        ),
-    ],
-    labels={
-        "intercept_pct": "Change measured when there is none",
-        "floor_pct": "Noise floor",
-        "injected_change_pct_mean": "True change",
-        "measured_change_pct_mean": "Measured change",
-        "by_condition": "change",
-        "by_structure": "structure",
-    },
     terms={
         "sham": "The image before the change. It is resampled like the one after, so that the two "
         "are equally sharp.",

@@ -6,19 +6,27 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bidsgate.experiments.lesions.checks import CHECKS, SIZES
+from bidsgate.experiments.lesions.figures import (
+    DICE,
+    FIGURES,
+    INDUCED,
+    MARKS_ELSEWHERE,
+    RECOVERED,
+    SIZES,
+    UNTOUCHED_VOLUME,
+)
 from bidsgate.experiments.lesions.records import LesionScores
-from bidsgate.reports.blocks import Axis, Block, Dots, Heatmap, Pictures, Row, Table, Text
+from bidsgate.reports.blocks import Block, Heatmap, Pictures, Table, Text
+from bidsgate.reports.figure_blocks import (
+    Headline,
+    headline_of,
+    plots,
+    scan_table,
+    worst_first,
+)
 from bidsgate.reports.lesion_pictures import LEGEND, TERMS, pictured
 from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import (
-    Headline,
-    Section,
-    Weakness,
-    headline,
-    scalars,
-)
-from bidsgate.results.base import ScanResult
+from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.results.lesions import LesionScore, Tally
 
 _STANDS_OUT = 0.05
@@ -34,12 +42,12 @@ _OUTCOMES = {
     "swamped": "Swamped: part of a far larger mark",
     "marked on the twin": "Marked on the clean twin too",
 }
-# Each grouping's title, the label of a group, and its lesions in a sentence.
+# Each grouping's lesions, in a sentence.
 _GROUPS = {
-    "by_size": ("size", "{}", "lesions of {}"),
-    "by_location": ("location", "{}", "{} lesions"),
-    "by_height": ("height in the brain", "{} third", "lesions in the {} third of the brain"),
-    "by_region": ("region", "{}", "lesions in {}"),
+    "by_size": "lesions of {}",
+    "by_location": "{} lesions",
+    "by_height": "lesions in the {} third of the brain",
+    "by_region": "lesions in {}",
 }
 
 
@@ -48,17 +56,11 @@ def _headlines(scores: LesionScores) -> Iterator[Headline]:
     assert total
     scans = counted(total.scans, "scan")
     of = f"{total.recovered:,} of {counted(total.injected, 'lesion')}; {total.detected:,} touched"
-    yield headline(total, "recovered_fraction", "Injected lesions recovered", of, percent=True)
-    if total.untouched_lesions_per_scan is not None:
-        of = f"in {number(total.untouched_lesions_per_scan)} pieces; mean of {scans}"
-        name = "untouched_volume_mm3_per_scan"
-        yield headline(total, name, "Marked on untouched scans", of, unit="mm³")
-    if total.twin:
-        name, label = "induced_fp_components_per_scan", "Induced false positives"
-    else:
-        name, label = "fp_components_per_scan", "False positives"
-    yield headline(total, name, label, f"per scan, in {scans}")
-    yield headline(total, "dice_injected_mean", "Dice of injected lesions", f"mean of {scans}")
+    yield headline_of(RECOVERED, scores, of)
+    if total.twin and UNTOUCHED_VOLUME.read(total).value is not None:
+        yield headline_of(UNTOUCHED_VOLUME, scores, f"own lesions included; mean of {scans}")
+    yield headline_of(INDUCED if total.twin else MARKS_ELSEWHERE, scores, f"per scan, in {scans}")
+    yield headline_of(DICE, scores, f"mean of {scans}")
 
 
 def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
@@ -80,21 +82,26 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
         low = sorted(low, key=lambda each: -each.severity)[:1]
     found = f"{total.recovered:,} of {counted(total.injected, 'injected lesion')}"
     yield from low or [Weakness(f"Recovers {found}.", 1 - total.recovered / total.injected)]
-    false = total.induced_fp_components_per_scan if total.twin else total.fp_components_per_scan
-    if false and false >= 0.5:
-        kind = (
-            "that the clean twin does not have"
-            if total.twin
-            else "(the scans' own lesions included)"
-        )
-        yield Weakness(f"Marks {number(false)} false lesions per scan {kind}.", false / (false + 6))
-    if (marked_ml := (total.untouched_volume_mm3_per_scan or 0) / 1000) > _HEAVY_LOAD_ML:
+    yield from _false_marks(scores)
+    ratio = total.volume_ratio_mean
+    if ratio and total.recovered and not 0.8 <= ratio <= 1.25:
+        text = f"Measures {percent(ratio)} of the injected volume."
+        yield Weakness(text, 1 - min(ratio, 1 / ratio))
+
+
+def _false_marks(scores: LesionScores) -> Iterator[Weakness]:
+    total = scores.summary
+    assert total
+    if total.twin:
+        false, which = total.induced_fp_components_per_scan, "that the clean twin does not have"
+    else:
+        false, which = total.fp_components_per_scan, "(the scans' own lesions included)"
+    if false >= 0.5:
+        yield Weakness(f"Makes {number(false)} marks per scan {which}.", false / (false + 6))
+    marked_ml = (UNTOUCHED_VOLUME.read(total).value or 0) / 1000
+    if marked_ml > _HEAVY_LOAD_ML:
         text = f"Marks {number(marked_ml, 'ml')} a scan where nothing was injected."
         yield Weakness(f"{text} Few patients have so much.", marked_ml / (marked_ml + 50))
-    if (ratio := total.volume_ratio_mean) and total.recovered and not 0.8 <= ratio <= 1.25:
-        yield Weakness(
-            f"Measures {percent(ratio)} of the injected volume.", 1 - min(ratio, 1 / ratio)
-        )
 
 
 def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
@@ -103,7 +110,7 @@ def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
     assert total
     usual = (total.recovered_fraction or 0) - _STANDS_OUT
     every = [lesion for result in scores.results for lesion in result.score.per_lesion]
-    for grouping, (_, _, phrase) in _GROUPS.items():
+    for grouping, phrase in _GROUPS.items():
         # Large lesions fit in few places, so a place is judged against lesions of its own sizes.
         expected: dict[str, float] = defaultdict(float)
         for lesion in every if grouping != "by_size" else ():
@@ -119,18 +126,11 @@ def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
             share, key, worst = min(groups)
             lesions = phrase.format(SIZES.get(key, key) if grouping == "by_size" else key)
             yield Weakness(f"Recovers {worst.recovered:,} of {worst.n:,} {lesions}.", 1 - share)
-    lowest = _worst_first(scores)[0]
-    if (share := _share(lowest.score)) < usual:
+    lowest = worst_first(RECOVERED, scores)[0]
+    share = lowest.score.recovered_fraction
+    if share is not None and share < usual:
         found = f"{lowest.score.recovered} of {lowest.score.lesions} lesions"
         yield Weakness(f"Recovers {found} in its worst scan, {lowest.scan}.", 0.8 * (1 - share))
-
-
-def _share(score: LesionScore) -> float:
-    return 1.0 if score.recovered_fraction is None else score.recovered_fraction
-
-
-def _worst_first(scores: LesionScores) -> list[ScanResult[LesionScore]]:
-    return sorted(scores.results, key=lambda r: (_share(r.score), r.score.dice or 0, r.scan))
 
 
 def _methods(scores: LesionScores) -> str:
@@ -169,33 +169,6 @@ def _range(values: list[float]) -> str:
     return " to ".join(dict.fromkeys([number(min(values)), number(max(values))]))
 
 
-def _tally_row(label: str, tally: Tally, points: list[tuple[str, float | None]]) -> Row:
-    note = f"{tally.recovered:,} of {tally.n:,}"
-    interval = tally.intervals.get("recovered_fraction")
-    return Row(label, points, tally.recovered_fraction, interval, note)
-
-
-def _groups(scores: LesionScores, grouping: str) -> Dots:
-    title, label, _ = _GROUPS[grouping]
-    rows = []
-    for key, tally in getattr(scores.summary, grouping).items():
-        tallies = ((r.scan, getattr(r.score, grouping).get(key)) for r in scores.results)
-        points = [(scan, each.recovered_fraction) for scan, each in tallies if each]
-        name = SIZES.get(key, key) if grouping == "by_size" else label.format(key)
-        rows.append(_tally_row(name, tally, points))
-    caption = (
-        "" if grouping == "by_size" else "These groups can differ in the sizes that they hold."
-    )
-    return Dots(f"Recovered, by {title}", rows, Axis(percent=True), caption)
-
-
-def _scan_row(scores: LesionScores, label: str, field: str, pooled: str) -> Row:
-    total = scores.summary
-    assert total
-    points = [(result.scan, getattr(result.score, field)) for result in scores.results]
-    return Row(label, points, getattr(total, pooled), total.intervals.get(pooled))
-
-
 def _body(scores: LesionScores) -> Iterator[Block]:
     total = scores.summary
     assert total
@@ -211,91 +184,41 @@ def _body(scores: LesionScores) -> Iterator[Block]:
             "the scans. The figures are of those that did.",
             warning=True,
         )
-    yield Dots(
-        "Lesions found in each scan",
-        [
-            _scan_row(scores, "Recovered", "recovered_fraction", "recovered_fraction"),
-            _scan_row(scores, "Detected", "sensitivity", "sensitivity"),
-        ],
-        Axis(percent=True),
-        "One touching voxel detects a lesion. To recover it, the tool must outline it.",
-    )
+    yield from plots(FIGURES, scores)
     yield Table(
         "What became of the lesions",
         ["Outcome", "Lesions", "Share"],
         [
-            [label, count, percent(count / total.injected if total.injected else None)]
+            [label, total.outcomes[outcome], percent(total.outcomes[outcome] / total.injected)]
             for outcome, label in _OUTCOMES.items()
-            if (count := total.outcomes.get(outcome, 0)) or total.twin or "twin" not in outcome
+            if total.outcomes.get(outcome)
         ],
     )
-    yield from (_groups(scores, grouping) for grouping in _GROUPS if getattr(total, grouping))
-    if total.by_location_and_size:
-        yield Heatmap(
-            "Recovered, by location within size",
-            list(total.by_location_and_size),
-            list(SIZES.values()),
-            [
-                [_cell(row.get(size)) for size in SIZES]
-                for row in total.by_location_and_size.values()
-            ],
-            caption="Large lesions fit in few places, so compare locations down a column.",
-        )
-    yield Dots(
-        "Overlap and volume",
-        [
-            _scan_row(scores, "Dice", "dice", "dice_injected_mean"),
-            _scan_row(
-                scores, "Predicted over injected volume", "volume_ratio", "volume_ratio_mean"
-            ),
-        ],
-        Axis(low=0, reference=1, reference_label="a perfect tool"),
+    yield Heatmap(
+        "Recovered, by location within size",
+        list(total.by_location_and_size),
+        list(SIZES.values()),
+        [[_cell(row.get(size)) for size in SIZES] for row in total.by_location_and_size.values()],
+        caption="Large lesions fit in few places, so compare locations down a column.",
     )
-    false = [_scan_row(scores, "All", "false_positive_components", "fp_components_per_scan")]
-    if total.twin:
-        induced = "induced_fp_components"
-        false.insert(0, _scan_row(scores, "Induced", induced, f"{induced}_per_scan"))
-    yield Dots(
-        "False positives",
-        false,
-        Axis("components per scan", low=0, high=1),
-        "Induced ones are absent from the clean twin, so the injection caused them. The rest may "
-        "be the scans' own lesions." * total.twin,
-    )
-    if total.untouched_volume_mm3_per_scan is not None:
-        for field, label in (("volume_mm3", "Volume, mm³"), ("lesions", "Lesions")):
-            name = f"untouched_{field}_per_scan"
-            points = [(r.scan, getattr(r.score.untouched, field, None)) for r in scores.results]
-            yield Dots(
-                f"Marked on the untouched scans: {label.lower()}",
-                [Row(label, points, getattr(total, name), total.intervals.get(name))],
-                Axis(low=0, high=1),
-                "The scans' own lesions, and the tool's false marks. Neither lowers recovery or "
-                "Dice." * (field == "volume_mm3"),
-            )
-    results = _worst_first(scores)
-    missed = [(r.scan, each) for r in results for each in r.score.per_lesion if not each.recovered]
+    yield _missed(scores, total.twin)
+    yield scan_table(FIGURES, scores)
+
+
+def _missed(scores: LesionScores, twin: bool) -> Pictures:
+    missed = [
+        (result.scan, lesion)
+        for result in worst_first(RECOVERED, scores)
+        for lesion in result.score.per_lesion
+        if not lesion.recovered
+    ]
     missed.sort(key=lambda item: -item[1].nominal_volume_mm3)
-    yield Pictures(
+    pictures = [pictured(scan, lesion) for scan, lesion in missed]
+    return Pictures(
         f"Missed lesions ({len(missed):,}), largest first",
-        [picture for scan, each in missed if (picture := pictured(scan, each))],
+        [picture for picture in pictures if picture],
         "Check that each lesion is plain to see in the altered image, and lies in white matter.",
-        LEGEND if total.twin else LEGEND[:2],
-    )
-    columns = {
-        "Lesions": "lesions",
-        "Recovered": "recovered",
-        "Detected": "detected",
-        "Dice": "dice",
-        "Volume ratio": "volume_ratio",
-        "False positives": "false_positive_components",
-        "Marked elsewhere, mm³": "false_positive_volume_mm3",
-    } | ({"Induced": "induced_fp_components"} if total.twin else {})
-    yield Table(
-        "Every scan, worst first",
-        ["Scan", *columns],
-        [[r.scan, *(getattr(r.score, field) for field in columns.values())] for r in results],
-        by_scan=True,
+        LEGEND if twin else LEGEND[:2],
     )
 
 
@@ -323,25 +246,17 @@ SECTION = Section(
     title="Injected lesions",
     question="Which lesions of known size and place does the tool find?",
     command="bidsgate BIDS OUT participant --experiments lesions --cmd TOOL",
+    figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
     body=_body,
     case_rows=_case_rows,
     lesion_rows=_lesion_rows,
-    checks=CHECKS,
     outcomes=lambda score: score.per_lesion,
     untouched=lambda score: score.untouched,
     mismatch=lambda first, other: None if first.twin == other.twin else _ONE_TWIN,
     caveat="Recovery and Dice measure sensitivity only. Whatever the tool also marks on the "
     "clean twin is left out, so a tool that marks far too much can score well.",
-    labels={
-        "sensitivity": "Injected lesions detected",
-        "volume_ratio_mean": "Predicted over injected volume",
-        "induced_fp_volume_mm3_per_scan": "Induced false volume per scan",
-        "untouched_lesions_per_scan": "Lesions marked on an untouched scan",
-        "by_location_and_size": "location and size",
-    }
-    | {grouping: title for grouping, (title, _, _) in _GROUPS.items()},
     terms=TERMS,
 )

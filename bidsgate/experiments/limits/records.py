@@ -93,23 +93,11 @@ class CurvePoint(Record):
 class LimitsEvidence(Evidence):
     """`evidence.limits` of a segcard."""
 
-    scans_without_flair: int
-    cases: int
-    requested: int
-    injected: int
-    detected: int
-    recovered: int
-    sensitivity: float
-    recovered_fraction: float
-    induced_fp_components_per_scan: float
     typical_contrast: float
     smallest_tried_mm3: float
     largest_tried_mm3: float
-    volume_50_mm3: float | None
-    """Null if it lies outside the volumes tried; `limit_50` then says on which side."""
-    volume_90_mm3: float | None
     limit_50: Limit | None
-    """Null if nothing could be fitted."""
+    """Null if nothing could be fitted. It says on which side a null `volume_50_mm3` lies."""
     limit_90: Limit | None
     map: RecoveryMap
     curve: list[CurvePoint]

@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
+from bidsgate.experiments.limits.figures import FIGURES, VOLUMES
 from bidsgate.experiments.limits.records import Limit, LimitsEvidence, LimitsScores, MapCell
-from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Heatmap, Row, Series, Table, Text
+from bidsgate.reports.blocks import Axis, Block, Curves, Heatmap, Series, Table, Text
+from bidsgate.reports.figure_blocks import (
+    Headline,
+    headline_of,
+    plots,
+    scan_table,
+)
 from bidsgate.reports.lesion_pictures import TERMS
 from bidsgate.reports.numbers import counted, number, percent
-from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
-
-_PERCENTS = (50, 90)
+from bidsgate.reports.section import Section, Weakness, scalars
 
 
 def _limit_of(total: LimitsEvidence, level: int) -> tuple[float | None, Limit | None]:
@@ -34,14 +39,14 @@ def _bounds(limit: Limit) -> str:
 def _headlines(scores: LimitsScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
-    for level in _PERCENTS:
+    for level in VOLUMES:
         name, (_, limit) = f"volume_{level}_mm3", _limit_of(total, level)
         of = f"at contrast {number(total.typical_contrast)}, of {counted(total.injected, 'lesion')}"
         if limit and limit.position == "above" and (bright := _when_brightest(total, level / 100)):
             of = f"at contrast {number(total.typical_contrast)}; {bright}"
         elif limit and limit.position == "within" and name not in total.intervals:
             of = f"{_bounds(limit)}, {of}"
-        tile = headline(total, name, f"Volume for {level} % recovery", of, unit="mm³")
+        tile = headline_of(VOLUMES[level], scores, of)
         yield replace(tile, shown=beyond, of=of) if (beyond := _beyond(total, limit)) else tile
 
 
@@ -69,7 +74,7 @@ def _when_brightest(total: LimitsEvidence, share: float) -> str:
 def _weaknesses(scores: LimitsScores) -> Iterator[Weakness]:
     total = scores.summary
     assert total
-    (half, by_half), (_, by_most) = (_limit_of(total, level) for level in _PERCENTS)
+    (half, by_half), (_, by_most) = (_limit_of(total, level) for level in VOLUMES)
     upto = f"of typical contrast at any volume up to {number(total.largest_tried_mm3, 'mm³')}"
     if by_half and by_half.position == "above":
         yield Weakness(f"Does not recover half of the lesions {upto}.", 0.95)
@@ -126,7 +131,7 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
     yield Table(
         f"Smallest volume recovered, at a contrast of {number(total.typical_contrast)}",
         ["Share", "Volume", "95 % interval"],
-        [_limit_row(total, level) for level in _PERCENTS],
+        [_limit_row(total, level) for level in VOLUMES],
         "Contrast is the change at a lesion's core, as a share of white matter's level.",
     )
     if total.curve:
@@ -157,37 +162,8 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
             f"As the threshold runs from {number(points[0].threshold)} to "
             f"{number(points[-1].threshold)}. At a low one, lesions are swamped and not recovered.",
         )
-        yield Table(
-            "Each threshold",
-            ["Threshold", "Recovered", "Detected", "Induced false", "All false"],
-            [
-                [
-                    p.threshold,
-                    percent(p.recovered_fraction),
-                    percent(p.sensitivity),
-                    p.induced_fp_components_per_scan,
-                    p.fp_components_per_scan,
-                ]
-                for p in points
-            ],
-            "False positives are components per scan.",
-        )
-    results = sorted(scores.results, key=lambda r: (r.score.recovered_fraction, r.scan))
-    shares = [(r.scan, r.score.recovered_fraction) for r in results]
-    pooled = total.recovered_fraction, total.intervals.get("recovered_fraction")
-    yield Dots(
-        "Lesions recovered in each scan",
-        [Row("Recovered", shares, *pooled, f"{total.recovered:,} of {total.injected:,}")],
-        Axis(percent=True),
-        "Many of these lesions are meant to be too small or too faint to find.",
-    )
-    fields = ("cases", "lesions", "recovered", "detected", "induced_fp_components_per_scan")
-    yield Table(
-        "Every scan, worst first",
-        ["Scan", "Cases", "Lesions", "Recovered", "Detected", "Induced false per case"],
-        [[r.scan, *(getattr(r.score, field) for field in fields)] for r in results],
-        by_scan=True,
-    )
+    yield from plots(FIGURES, scores)
+    yield scan_table(FIGURES, scores)
 
 
 def _limit_row(total: LimitsEvidence, level: int) -> list[str]:
@@ -220,47 +196,12 @@ SECTION = Section(
     title="Detection limits",
     question="How small and how faint a lesion does the tool still find?",
     command="bidsgate BIDS OUT participant --experiments limits --cmd TOOL",
+    figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
     body=_body,
     case_rows=lambda score: [scalars(score)],
     lesion_rows=lambda score: map(scalars, score.per_lesion),
-    checks=[
-        Check(
-            "recovered_fraction",
-            "Recovered, of all volumes and contrasts",
-            lambda score: {(e.condition, e.index): e.recovered for e in score.per_lesion},
-            "proportion",
-            "higher",
-            primary=True,
-            fault="Recovers fewer small or faint lesions.",
-        ),
-        Check(
-            "induced_fp_components_per_scan",
-            "Induced false positives per case",
-            lambda score: score.induced_fp_components_per_scan,
-            "rate",
-            "lower",
-            collapse=Fall(50, 4),
-            large=Fall(10, 1),
-            fault="Marks more false lesions.",
-        ),
-        Check(
-            "fp_components_per_scan",
-            "False positives per case",
-            lambda score: score.fp_components_per_scan,
-            "mean",
-            "lower",
-            # Only a rise that the scans' own lesions could hardly explain.
-            exact=True,
-            collapse=Fall(500, 9),
-            large=Fall(100, 4),
-            fault="Marks far more where nothing was injected.",
-        ),
-    ],
-    labels={
-        "sensitivity": "Detected, of all volumes and contrasts",
-    },
     terms=TERMS,
 )

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from bidsgate.engine.experiment import Scorer
 from bidsgate.experiments.limits.detections import merged, score
+from bidsgate.experiments.limits.figures import FIGURES, VOLUMES
 from bidsgate.experiments.limits.fit import LimitFit, fit_limits
 from bidsgate.experiments.limits.options import LimitsScoring
 from bidsgate.experiments.limits.records import (
@@ -21,7 +21,7 @@ from bidsgate.experiments.limits.records import (
 )
 from bidsgate.imaging import Array
 from bidsgate.results.base import Interval, ScanResult
-from bidsgate.stats import pooled
+from bidsgate.stats.figures import evidence_fields
 
 _FEWEST = 20  # lesions: with fewer, the priors would decide the fit
 _MAP_VOLUMES, _MAP_CONTRASTS = 7, 5
@@ -50,18 +50,10 @@ def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring
             CurvePoint(**dict(zip(CurvePoint.model_fields, values, strict=True)))
             for values in np.round([steps, *fit.curve(steps)], 4).T.tolist()
         ]
-    subjects = [each.subject for each in results]
-    # A figure of cases: a scan's rate counts once for each of its own.
-    cases = [each for each in results for _ in range(each.score.cases)]
-    false = [each.score.induced_fp_components_per_scan for each in cases]
-    shares = pooled.fields(
-        recovered_fraction=pooled.proportion(found, owners),
-        induced_fp_components_per_scan=pooled.rate(false, [each.subject for each in cases]),
-    )
-    figures: dict[str, Any] = total.model_dump(exclude={"per_lesion"}) | shares
+    figures = evidence_fields(FIGURES, results, known={each.key: None for each in VOLUMES.values()})
     bounds, undefined = figures["intervals"], figures["undefined"]
-    for percent in (50, 90):
-        name = f"volume_{percent}_mm3"
+    for percent, figure in VOLUMES.items():
+        name = figure.key
         figures[name], limit = _limit(fit, percent / 100, *tried) if fit else (None, None)
         figures[f"limit_{percent}"] = limit
         if limit is None:
@@ -72,10 +64,7 @@ def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring
             bounds[name] = Interval(low=limit.at_least_mm3, high=limit.at_most_mm3, over=limit.over)
     return LimitsEvidence(
         **figures,
-        scans=len(results),
-        subjects=len(set(subjects)),
-        scans_without_flair=sum(not each.score.has_flair for each in results),
-        injected=total.lesions,
+        operating_points=total.operating_points,
         typical_contrast=typical,
         smallest_tried_mm3=tried[0],
         largest_tried_mm3=tried[1],

@@ -3,7 +3,16 @@
 from typing import Literal
 
 from bidsgate.results.acquisition import RescanPlan
-from bidsgate.results.base import Document, Evidence, Figures, Picture, Point, Record, Scores
+from bidsgate.results.base import (
+    Document,
+    Evidence,
+    Figures,
+    Picture,
+    Point,
+    PooledFigures,
+    Record,
+    Scores,
+)
 
 Design = Literal["enlarging", "shrinking", "resolving", "new", "stable", "disturbed"]
 Fate = Literal["new", "enlarging", "stable", "shrinking", "resolved"]
@@ -127,16 +136,15 @@ class SeriesScore(Tracking):
     flicker: Picture | None = None
 
 
-class SeriesEvidence(Tracking, Evidence):
-    """Its own figures are those of the last visit."""
+class SeriesEvidence(Evidence):
+    """`evidence.longitudinal` of a segcard. Its own figures are those of the last visit."""
 
-    false_new_per_series: float
-    false_lesions_per_series: float
+    false_lesions: int
+    false_new: int
+    fragments: int
+    by_fate: dict[str, PooledFigures]
+    confusion: dict[str, dict[str, int]]
     by_visit: dict[str, Tracking]
-    disturbed: int
-    """Lesions inside another's deformation, which are not scored."""
-    too_small: int
-    """Lesions that are not scored: under `--min-mm3`, or too small for voxels to show the fate."""
     shortfall: dict[str, int]
 
 

@@ -5,29 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bidsgate.experiments.longitudinal.figures import (
+    BALANCED_ACCURACY,
+    CHANGE_ERROR,
+    CORRECT,
+    FALSE_NEW,
+    FIGURES,
+)
 from bidsgate.experiments.longitudinal.records import (
     FATES,
     MISSED,
-    LesionCall,
     SeriesEvidence,
     SeriesScore,
     SeriesScores,
 )
 from bidsgate.imaging.pictures import BLUE
-from bidsgate.reports.blocks import Axis, Block, Dots, Heatmap, Pictures, Row, Table, Text
-from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import (
-    NEVER,
-    Check,
-    Fall,
+from bidsgate.reports.blocks import Block, Heatmap, Pictures, Table, Text
+from bidsgate.reports.figure_blocks import (
     Headline,
-    Section,
-    Weakness,
-    headline,
-    scalars,
+    headline_of,
+    plots,
+    scan_table,
+    worst_first,
 )
-from bidsgate.results.base import Picture
-from bidsgate.stats import pooled
+from bidsgate.reports.numbers import counted, listed, number, percent
+from bidsgate.reports.section import Section, Weakness, scalars
 
 _LISTED = 30
 _FORMS = {
@@ -37,16 +39,6 @@ _FORMS = {
 }
 
 
-def _last_calls(score: SeriesScore) -> list[LesionCall]:
-    return [call for call in score.per_lesion if call.visit == score.last_visit]
-
-
-def _change_errors(score: SeriesScore) -> dict[Any, float]:
-    """By lesion, so that a tool gains nothing by missing the hard ones."""
-    errors = {call.lesion: call.change_error_pct for call in _last_calls(score)}
-    return {lesion: abs(error) for lesion, error in errors.items() if error is not None}
-
-
 def _total(scores: SeriesScores) -> SeriesEvidence:
     assert scores.summary
     return scores.summary
@@ -54,15 +46,12 @@ def _total(scores: SeriesScores) -> SeriesEvidence:
 
 def _headlines(scores: SeriesScores) -> Iterator[Headline]:
     total = _total(scores)
-    of = f"{total.correct:,} of {counted(total.lesions, 'lesion')}"
-    yield headline(total, "correct_fraction", "Fates called correctly", of, percent=True)
-    series = f"per scan, in {counted(total.scans, 'scan')}"
-    yield headline(total, "false_new_per_series", "False new lesions", series)
-    fates = counted(sum(bool(each.lesions) for each in total.by_fate.values()), "fate")
-    yield headline(total, "balanced_accuracy", "Balanced accuracy", f"over {fates}", percent=True)
-    measured = sum(len(_change_errors(result.score)) for result in scores.results)
-    of = f"mean of the {counted(measured, 'lesion')} measured"
-    yield headline(total, "abs_change_error_pct_mean", "Volume change error", of, unit="points")
+    yield headline_of(CORRECT, scores)
+    yield headline_of(FALSE_NEW, scores, f"per scan, in {counted(total.scans, 'scan')}")
+    fates = sum(bool(each.lesions) for each in total.by_fate.values())
+    yield headline_of(BALANCED_ACCURACY, scores, f"over {counted(fates, 'fate')}")
+    measured = len(CHANGE_ERROR.observe(scores.results))
+    yield headline_of(CHANGE_ERROR, scores, f"mean of the {counted(measured, 'lesion')} measured")
 
 
 def _weaknesses(scores: SeriesScores) -> Iterator[Weakness]:
@@ -130,37 +119,6 @@ def _confusion(total: SeriesEvidence) -> Heatmap:
     )
 
 
-def _by_fate(scores: SeriesScores) -> Iterator[Block]:
-    subjects = [result.subject for result in scores.results]
-    shares, errors = [], []
-    for fate, tally in _total(scores).by_fate.items():
-        own = [(result.scan, result.score.by_fate[fate]) for result in scores.results]
-        share = pooled.proportion(
-            [each.correct for _, each in own], subjects, [each.lesions for _, each in own]
-        )
-        points = [(scan, each.correct_fraction) for scan, each in own]
-        note = f"{tally.correct:,} of {tally.lesions:,}"
-        shares.append(Row(fate.capitalize(), points, share.value, share.interval, note))
-        if tally.change_error_pct_mean is not None:
-            points = [(scan, each.change_error_pct_mean) for scan, each in own]
-            errors.append(Row(fate.capitalize(), points, tally.change_error_pct_mean))
-    yield Dots("Called correctly, by true fate", shares, Axis(percent=True))
-    if errors:
-        yield Dots(
-            "Error in volume change",
-            errors,
-            Axis(
-                "measured less true change, percentage points",
-                low=-5,
-                high=5,
-                reference=0,
-                reference_label="no error",
-            ),
-            "Each point is the mean of one scan's lesions. Below 0, the tool finds too little "
-            "growth or too much shrinkage.",
-        )
-
-
 def _strays(scores: SeriesScores, title: str, field: str, caption: str) -> Iterator[Block]:
     found = [
         (result.scan, stray)
@@ -178,28 +136,26 @@ def _strays(scores: SeriesScores, title: str, field: str, caption: str) -> Itera
         yield Table(title, ["Scan", "Call", "mm³", "At (mm)"], rows, caption + more)
 
 
-def _named(scan: str, picture: Picture) -> Picture:
-    return picture.model_copy(update={"caption": f"{scan}: {picture.caption}"})
-
-
 def _body(scores: SeriesScores) -> Iterator[Block]:
     total = _total(scores)
     yield from _warnings(scores)
     yield _confusion(total)
-    yield from _by_fate(scores)
+    yield from plots(FIGURES, scores)
     times = scores.results[0].score.times_years
     yield Table(
         "Each follow-up against the first visit",
-        ["Visit", "Year", "Correct", "Balanced", "Missed", "False", "Fragments"],
+        ["Visit", "Year", CORRECT.label, BALANCED_ACCURACY.label],
         [
             [
-                *(visit, times[visit], f"{each.correct:,} of {each.lesions:,}"),
-                *(percent(each.balanced_accuracy), each.missed, each.false_lesions, each.fragments),
+                visit,
+                times[visit],
+                f"{each.correct:,} of {each.lesions:,}",
+                percent(each.balanced_accuracy),
             ]
             for visit, each in total.by_visit.items()
         ],
     )
-    yield from _strays(scores, "False lesions", "false_calls", "Calls where no lesion is.")
+    yield from _strays(scores, "False calls", "false_calls", "Calls where no lesion is.")
     yield from _strays(
         scores,
         "Fragments",
@@ -207,37 +163,23 @@ def _body(scores: SeriesScores) -> Iterator[Block]:
         "Further calls on a lesion, specks, stable calls on a scan's own bright spots, and what "
         "the tool itself calls a fragment. They count as neither right nor wrong.",
     )
-    results = sorted(scores.results, key=lambda r: (r.score.balanced_accuracy or 0, r.scan))
-    if flickers := [_named(r.scan, r.score.flicker) for r in results if r.score.flicker]:
+    yield from _pictures(scores)
+    yield scan_table(FIGURES, scores)
+
+
+def _pictures(scores: SeriesScores) -> Iterator[Pictures]:
+    flickers, wrong = [], []
+    for result in worst_first(BALANCED_ACCURACY, scores):
+        score = result.score
+        if score.flicker:
+            flickers.append(score.flicker.of_scan(result.scan))
+        wrong += [call.picture.of_scan(result.scan) for call in score.per_lesion if call.picture]
+    if flickers:
         caption = "Watch lesions come, go and change in size, and the ventricles widen."
         yield Pictures("Before and after", flickers, caption, limit=3)
-    wrong = [_named(r.scan, c.picture) for r in results for c in r.score.per_lesion if c.picture]
     if wrong:
         caption = "At the first and the last visit, with the head's movement undone."
         yield Pictures("Wrong calls", wrong, caption, [(BLUE, "the true lesions")], limit=12)
-    columns = {
-        "Lesions": "lesions",
-        "Correct": "correct",
-        "Balanced accuracy": "balanced_accuracy",
-        "Missed": "missed",
-        "False": "false_lesions",
-        "False new": "false_new",
-        "Fragments": "fragments",
-        "Change error": "abs_change_error_pct_mean",
-    }
-    yield Table(
-        "Every scan, worst first",
-        ["Scan", *columns, "Shortfall"],
-        [
-            [r.scan, *(getattr(r.score, f) for f in columns.values()), _lacking(r.score)]
-            for r in results
-        ],
-        by_scan=True,
-    )
-
-
-def _lacking(score: SeriesScore) -> str:
-    return ", ".join(f"{count} {design}" for design, count in score.shortfall.items()) or "none"
 
 
 def _case_rows(score: SeriesScore) -> Iterator[Mapping[str, Any]]:
@@ -251,77 +193,18 @@ def _lesion_rows(score: SeriesScore) -> Iterator[Mapping[str, Any]]:
         yield {"condition": call.visit} | row | {"correct": call.correct}
 
 
-def _fate_check(fate: str) -> Check:
-    """Most lesions are stable, so to call them all so may raise the share of correct calls."""
-    return Check(
-        f"by_fate.{fate}.correct_fraction",
-        f"Called correctly: {fate} lesions",
-        lambda score: {c.lesion: c.correct for c in _last_calls(score) if c.fate == fate},
-        "proportion",
-        "higher",
-        collapse=NEVER,  # a series has only a few lesions of one fate
-        large=Fall(0.5),
-        fault=f"Calls fewer {fate} lesions correctly.",
-    )
-
-
 SECTION = Section(
     title="Longitudinal",
     question="Over repeated visits, does the tool tell which lesions appear, grow, shrink or go?",
     command="bidsgate BIDS OUT participant --experiments longitudinal --cmd TOOL",
+    figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
     body=_body,
     case_rows=_case_rows,
     lesion_rows=_lesion_rows,
-    checks=[
-        Check(
-            "correct_fraction",
-            "Fates called correctly",
-            lambda score: {call.lesion: call.correct for call in _last_calls(score)},
-            "proportion",
-            "higher",
-            primary=True,
-            fault="Calls fewer lesions' fates correctly.",
-        ),
-        *map(_fate_check, FATES),
-        Check(
-            "false_lesions_per_series",
-            "False lesions per scan",
-            lambda score: score.false_lesions,
-            "rate",
-            "lower",
-            collapse=Fall(50, 4),
-            large=Fall(10, 1),
-            fault="Calls more lesions where there is none.",
-        ),
-        Check(
-            "false_new_per_series",
-            "False new lesions per scan",
-            lambda score: score.false_new,
-            "rate",
-            "lower",
-            collapse=Fall(50, 4),
-            large=Fall(10, 1),
-            fault="Calls more lesions new where there is none.",
-        ),
-        Check(
-            "abs_change_error_pct_mean",
-            "Error in a lesion's volume change",
-            _change_errors,
-            "mean",
-            "lower",
-            unit="points",
-            large=Fall(15, 1),
-            fault="Measures the change of lesions' volumes less well.",
-        ),
-    ],
-    labels={
-        "change_error_pct_mean": "Signed error in volume change",
-        "by_fate": "fate",
-        "by_visit": "visit",
-    },
+    labels={"by_visit": "visit"},
     terms={
         "fate": "What became of a lesion between the first visit and a later one: it is new, "
         "enlarging, stable, shrinking or resolved (gone). The tool's answer is its call.",

@@ -13,6 +13,7 @@ from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import UsageError
+from bidsgate.experiments.longitudinal.figures import FIGURES
 from bidsgate.experiments.longitudinal.options import SeriesScoring
 from bidsgate.experiments.longitudinal.pictures import Still, miscalled
 from bidsgate.experiments.longitudinal.records import (
@@ -26,14 +27,14 @@ from bidsgate.experiments.longitudinal.records import (
     Tracking,
 )
 from bidsgate.experiments.longitudinal.sites import Claim, Sites
-from bidsgate.experiments.longitudinal.tally import balanced_accuracy, change_pct, fate_of, tracking
+from bidsgate.experiments.longitudinal.tally import change_pct, fate_of, tracking
 from bidsgate.experiments.longitudinal.tracker_outputs import FRAGMENT, TRACKING, names_subjects
 from bidsgate.experiments.longitudinal.trackers import read_claims
 from bidsgate.imaging.pictures import find_brain
 from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CaseManifest, Gallery
 from bidsgate.results.untouched import UntouchedOutput
-from bidsgate.stats import pooled
+from bidsgate.stats.figures import evidence_fields
 
 _PICTURED = 8
 
@@ -190,7 +191,6 @@ def _pictured(
 
 def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring) -> SeriesEvidence:
     scores = [result.score for result in results]
-    subjects = [result.subject for result in results]
 
     def together(visit: str) -> Tracking:
         return tracking(
@@ -205,29 +205,10 @@ def summarise(results: Sequence[ScanResult[SeriesScore]], scoring: SeriesScoring
         if any(visit in each.by_visit for each in scores)
     }
     last = by_visit[scores[0].last_visit]
-    calls = [
-        (result.subject, call)
-        for result in results
-        for call in result.score.per_lesion
-        if call.visit == result.score.last_visit
-    ]
-    owners = [subject for subject, _ in calls]
-    errors = [call.change_error_pct and abs(call.change_error_pct) for _, call in calls]
-    figures = pooled.fields(
-        correct_fraction=pooled.proportion([call.correct for _, call in calls], owners),
-        balanced_accuracy=pooled.statistic(balanced_accuracy, [c for _, c in calls], owners, 0, 1),
-        false_new_per_series=pooled.rate([each.false_new for each in scores], subjects),
-        false_lesions_per_series=pooled.rate([each.false_lesions for each in scores], subjects),
-        abs_change_error_pct_mean=pooled.mean(errors, owners, 0, per_lesion=True),
-    )
-    figures["undefined"] = last.undefined
     return SeriesEvidence(
-        **dict(last) | figures,
-        scans=len(scores),
-        subjects=len(set(subjects)),
+        **evidence_fields(FIGURES, results),
+        **last.model_dump(include={"false_lesions", "false_new", "fragments", "confusion"}),
         by_visit=by_visit,
-        disturbed=sum(each.disturbed for each in scores),
-        too_small=sum(each.too_small for each in scores),
         shortfall=sum((Counter(each.shortfall) for each in scores), Counter()),
     )
 

@@ -23,8 +23,8 @@ COLUMNS = (
     *("visit", "time_years", "lesion", "origin", "fate", "volume_mm3"),
     *("call", "change_pct", "atrophy_factor", "centre_x_mm", "centre_y_mm", "centre_z_mm"),
 )
-_NO_LESION = "no lesion was scored"
-_NO_VOLUMES = "the tracker gave no volume change for a lesion that was there at first"
+NO_LESION = "no lesion was scored"
+NO_VOLUMES = "the tracker gave no volume change for a lesion that was there at first"
 
 
 def fate_of(before_mm3: float, after_mm3: float, years: float, band_pct: float) -> Fate | None:
@@ -80,9 +80,9 @@ def tracking(calls: Sequence[LesionCall], false: Sequence[str], fragments: int) 
     pairs: Counter[tuple[str, str]] = Counter((each.fate, each.call) for each in calls)
     errors = [abs(each.change_error_pct) for each in calls if each.change_error_pct is not None]
     whole = _tally(calls)
-    undefined = {} if errors else {"abs_change_error_pct_mean": _NO_VOLUMES}
+    undefined = {} if errors else {"abs_change_error_pct_mean": NO_VOLUMES}
     if not calls:
-        undefined |= dict.fromkeys(("correct_fraction", "balanced_accuracy"), _NO_LESION)
+        undefined |= dict.fromkeys(("correct_fraction", "balanced_accuracy"), NO_LESION)
     return Tracking(
         **whole.model_dump(include={"lesions", "correct", "missed", "correct_fraction"}),
         balanced_accuracy=balanced_accuracy(calls),
@@ -99,12 +99,12 @@ def tracking(calls: Sequence[LesionCall], false: Sequence[str], fragments: int) 
 def _tally(calls: Sequence[LesionCall]) -> FateTally:
     correct = sum(each.correct for each in calls)
     errors = [each.change_error_pct for each in calls if each.change_error_pct is not None]
-    undefined = {} if calls else {"correct_fraction": _NO_LESION}
+    undefined = {} if calls else {"correct_fraction": NO_LESION}
     return FateTally(
         lesions=len(calls),
         correct=correct,
         missed=sum(each.call == MISSED for each in calls),
         correct_fraction=correct / len(calls) if calls else None,
         change_error_pct_mean=fmean(errors) if errors else None,
-        undefined=undefined | ({} if errors else {"change_error_pct_mean": _NO_VOLUMES}),
+        undefined=undefined | ({} if errors else {"change_error_pct_mean": NO_VOLUMES}),
     )

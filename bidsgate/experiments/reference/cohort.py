@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import inf
-from statistics import fmean, median
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
+from bidsgate.experiments.reference.figures import FIGURES, NO_CASE, with_false_labels
 from bidsgate.experiments.reference.records import (
     MeasureInfo,
     ReferenceEvidence,
-    ReferenceScore,
     RegionScore,
     RegionSummary,
     Spread,
@@ -19,11 +20,11 @@ from bidsgate.experiments.reference.records import (
 from bidsgate.metrics.measures import Region
 from bidsgate.metrics.protocols import STRUCTURES, Protocol
 from bidsgate.stats import pooled
+from bidsgate.stats.figures import evidence_fields
 
 _OF_THE_REFERENCE = ("reference_volume_mm3", "tp", "fn")  # known even without a prediction
 _STATISTICS = ("minimum", "lower_quartile", "median", "upper_quartile", "maximum")
 _RANGES = {"mm": (0.0, inf), "pct": (-100.0, inf)}  # by unit; any other measure is a share
-_NO_CASE = "it applies to no case"
 
 
 def region_score(region: Region, protocol: Protocol, failure: str | None = None) -> RegionScore:
@@ -42,19 +43,15 @@ def region_score(region: Region, protocol: Protocol, failure: str | None = None)
 
 
 def summarise(
-    scores: Sequence[ReferenceScore],
-    subjects: Sequence[str],
-    protocol: Protocol | None,
-    label_names: Mapping[int, str],
+    results: Sequence[Any], protocol: Protocol | None, label_names: Mapping[int, str]
 ) -> ReferenceEvidence:
     """The evidence from one or more cases. Without a protocol, they hold Dice alone."""
     measures = {
         m.key: MeasureInfo(title=m.title, better=m.better, note=m.note)
         for m in ((*protocol.measures, *protocol.counts) if protocol else ())
     } or {"dice": MeasureInfo(title="Dice", better="higher")}
-    scores = _with_false_labels(scores)
-    dice = [score.mean_over_regions("dice") for score in scores]
-    defined = [value for value in dice if value is not None]
+    scores = with_false_labels([result.score for result in results])
+    subjects = [result.subject for result in results]
     names = {f"class{label}": name for label, name in label_names.items()}
     regions = {}
     for key in dict.fromkeys(key for score in scores for key in score.regions):
@@ -62,38 +59,12 @@ def summarise(
         cases, owners = [scores[i].regions[key] for i in having], [subjects[i] for i in having]
         regions[key] = _summary(names.get(key), cases, owners, protocol)
     return ReferenceEvidence(
-        **pooled.fields(
-            dice_mean=pooled.mean(dice, subjects, 0, 1, why=_NO_CASE),
-            dice_median=pooled.Estimate(median(defined) if defined else None, why=_NO_CASE),
-        ),
-        scans=len(scores),
-        subjects=len(set(subjects)),
+        **evidence_fields(FIGURES, results, known={"regions": regions}),
         protocol=protocol.name if protocol else None,
         protocol_title=protocol.title if protocol else None,
         lesion_rule=str(protocol.rule) if protocol and protocol is not STRUCTURES else None,
-        missing_predictions=sum(score.status == "missing" for score in scores),
-        refused_predictions=sum(score.status == "refused" for score in scores),
-        empty_predictions=sum(
-            any(region.empty_prediction for region in score.regions.values()) for score in scores
-        ),
         measures=measures,
-        regions=regions,
     )
-
-
-def _with_false_labels(scores: Sequence[ReferenceScore]) -> list[ReferenceScore]:
-    """A label that other references have is false where only the prediction has it."""
-    known = {key: region for score in scores for key, region in score.regions.items()}
-
-    def completed(score: ReferenceScore) -> ReferenceScore:
-        false = {
-            key: RegionScore(values={**dict.fromkeys(known[key].values), "dice": 0})
-            for label in score.unmatched_labels
-            if (key := f"class{label}") in known
-        }
-        return score.model_copy(update={"regions": score.regions | false}) if false else score
-
-    return list(map(completed, scores))
 
 
 def _summary(
@@ -130,7 +101,7 @@ def _spread(
         figures["sd"] = float(np.std(counted, ddof=1)) if len(counted) > 1 else None
         why = "there is only one case"
     else:
-        why = _NO_CASE
+        why = NO_CASE
     undefined = {name: why for name, value in figures.items() if value is None}
     return Spread(
         cases=len(counted) + unbounded,

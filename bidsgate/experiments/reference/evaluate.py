@@ -126,8 +126,8 @@ def evaluate_all(settings: Evaluation, pipeline: str, resources: Resources) -> E
     done = run_all("Scoring", scorer.score, list(names.values()), resources, **running)
     scored = [each for each in done if not isinstance(each, Failure)]
     cases = [case for case, _ in scored]
-    scores, subjects = [case.score for case in cases], [case.subject for case in cases]
-    summary = cohort.summarise(scores, subjects, scorer.protocol, titles) if cases else None
+    scores = [case.score for case in cases]
+    summary = cohort.summarise(cases, scorer.protocol, titles) if cases else None
     if summary and not scorer.draws_all:
         worst = [i for i in worst_first(scores, summary) if not scores[i].failures][:PICTURED_CASES]
         jobs = [names[cases[i].scan] for i in worst]

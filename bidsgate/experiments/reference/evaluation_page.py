@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from bidsgate.experiments.reference.blocks import cohort_blocks
 from bidsgate.experiments.reference.records import EvaluationResult
-from bidsgate.experiments.reference.report import cohort_blocks
 from bidsgate.reports.blocks import Block, Heading, Table, Text
 from bidsgate.reports.numbers import counted, listed, number
 from bidsgate.reports.pages import page
@@ -22,7 +22,7 @@ def evaluation_page(result: EvaluationResult) -> str:
     elif total:
         count = len(total.regions)
         names = listed(map(total.title, total.regions)) if count <= 6 else f"{count} labels"
-        over = f" over {names}" * (count > 1)
+        over = f" over {names}" if count > 1 else ""
         lead = (
             f"Mean Dice {number(total.dice_mean)}{over} in {counted(total.scans, 'case')}, by the "
             f"{total.protocol_title} protocol."
@@ -37,7 +37,7 @@ def _blocks(result: EvaluationResult) -> Iterator[Block]:
         text = f"The reference of {counted(unscored, 'case')} could not be used; see Failures."
         yield Text(text, warning=True)
     if result.summary and not result.summary.nothing_scored:
-        yield from cohort_blocks(result.results, result.summary)
+        yield from cohort_blocks(result)
     yield Heading("Failures")
     rows = [(each.scan, each.reason) for each in result.failures]
     rows += [(path, "no reference belongs to it") for path in result.unpaired_predictions]

@@ -9,8 +9,8 @@ from bidsgate.results.base import (
     Evidence,
     Failure,
     Figures,
-    Interval,
     Picture,
+    PooledFigures,
     Record,
     Scores,
 )
@@ -68,7 +68,7 @@ class ReferenceScore(Record):
         return fmean(defined) if defined else None
 
 
-class Spread(Figures):
+class Spread(PooledFigures):
     """One measure of one region over the cohort, with failures counted at their worst."""
 
     cases: int
@@ -85,7 +85,6 @@ class Spread(Figures):
     maximum: float | None = None
     mean_of_defined: float | None = None
     """Over the cases that have a value of their own. Failing on a case can improve this one."""
-    intervals: dict[str, Interval] = {}
 
 
 class RegionSummary(Figures):
@@ -111,13 +110,6 @@ class ReferenceEvidence(Evidence):
     """Null when the Dice values came from a user's table."""
     protocol_title: str | None = None
     lesion_rule: str | None = None
-    dice_mean: float | None = None
-    """With several regions, of each case's mean over them."""
-    dice_median: float | None = None
-    missing_predictions: int = 0
-    refused_predictions: int = 0
-    empty_predictions: int = 0
-    """Cases with an empty prediction for some region that the reference has."""
     measures: dict[str, MeasureInfo] = {}
     """The scores, the protocol's foremost first; then the counts."""
     regions: dict[str, RegionSummary] = {}
@@ -127,7 +119,11 @@ class ReferenceEvidence(Evidence):
         return self.missing_predictions + self.refused_predictions == self.scans
 
     def title(self, region: str) -> str:
-        return self.regions[region].name or region.replace("class", "Label ")
+        return self.regions[region].name or region_title(region)
+
+
+def region_title(region: str) -> str:
+    return region.replace("class", "Label ")
 
 
 def worst_first(scores: Sequence[ReferenceScore], summary: ReferenceEvidence) -> list[int]:

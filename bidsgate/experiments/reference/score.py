@@ -91,12 +91,8 @@ def summarise(
             "masks; give one or the other"
         )
     protocol = _protocol(scoring) if scoring and not any(tabled) else None
-    return cohort.summarise(
-        [result.score for result in results],
-        [result.subject for result in results],
-        protocol,
-        read_label_names(scoring.region_names if scoring else None),
-    )
+    label_names = read_label_names(scoring.region_names if scoring else None)
+    return cohort.summarise(results, protocol, label_names)
 
 
 def scores_from_table(path: Path, pipeline: str) -> ReferenceScores:

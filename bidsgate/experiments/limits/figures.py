@@ -1,0 +1,78 @@
+"""The figures of detection limits. The two volumes come from the fit, in `score.summarise`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from bidsgate.experiments.limits.records import LimitsScore
+from bidsgate.stats.figures import Figure, Plot, Relative
+from bidsgate.stats.observations import Weighted
+
+_NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
+
+
+def _total(key: str, label: str, count: Callable[[LimitsScore], int]) -> Figure:
+    return Figure(key, label, count, pooling="total", **_NOT_SHOWN)
+
+
+VOLUMES = {
+    level: Figure(
+        f"volume_{level}_mm3",
+        f"Volume for {level} % recovery",
+        unit="mm³",
+        better="lower",
+        **_NOT_SHOWN,
+    )
+    for level in (50, 90)
+}
+
+FIGURES = [
+    *VOLUMES.values(),
+    Figure(
+        "recovered_fraction",
+        "Graded lesions recovered",
+        lambda score: {(each.condition, each.index): each.recovered for each in score.per_lesion},
+        better="higher",
+        pooling="proportion",
+        percent=True,
+        matters=0.05,
+        main=True,
+        worse="Recovers fewer small or faint lesions.",
+        counts=("recovered", "injected"),
+        plot=Plot(caption="Many of these lesions are meant to be too small or too faint to find."),
+    ),
+    Figure(
+        "sensitivity",
+        "Graded lesions detected",
+        lambda score: {(each.condition, each.index): each.detected for each in score.per_lesion},
+        better="higher",
+        pooling="proportion",
+        percent=True,
+        counts=("detected", "injected"),
+        plot=None,
+    ),
+    Figure(
+        "induced_fp_components_per_scan",
+        "Marks induced by graded lesions",
+        lambda score: Weighted(score.induced_fp_components_per_scan, score.cases),
+        better="lower",
+        pooling="rate",
+        matters=Relative(0.25, least=1),
+        worse="Marks more false lesions.",
+        **_NOT_SHOWN,
+    ),
+    Figure(
+        "fp_components_per_scan",
+        "Marks away from graded lesions",
+        lambda score: Weighted(score.fp_components_per_scan, score.cases),
+        better="lower",
+        # Only a rise that the scans' own lesions could hardly explain.
+        matters=Relative(1, least=20),
+        worse="Marks far more where nothing was injected.",
+        **_NOT_SHOWN,
+    ),
+    _total("cases", "Cases with graded lesions", lambda score: score.cases),
+    _total("requested", "Graded lesions requested", lambda score: score.requested),
+    _total("scans_without_flair", "Scans without a FLAIR", lambda score: not score.has_flair),
+]
