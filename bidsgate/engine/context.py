@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -14,7 +14,6 @@ import numpy as np
 from bidsgate.engine.worlds import (
     World,
     by_outline,
-    by_truth,
     differ,
     preferred,
     share_outside,
@@ -24,7 +23,8 @@ from bidsgate.errors import BidsgateError, DataError, MissingInputError, NeedsOp
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.resample import resample_like
 from bidsgate.results.base import Record
-from bidsgate.results.cases import Case, CaseManifest, StoredFile, VisitSet
+from bidsgate.results.cases import CLEAN, Case, CaseManifest, StoredFile, VisitSet
+from bidsgate.settings.channels import CHANNELS
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.files import sha256
 from bidsgate.storage.images import header_of, read_image, read_values
@@ -34,12 +34,9 @@ from bidsgate.storage.records import read_record
 from bidsgate.storage.segmentations import Segmentation, read_segmentation
 
 R = TypeVar("R", bound=Record)
-Truth = Callable[[str], Image]
-"""From a modality, what a perfect tool would mark on that image, in the scan's world."""
 
 _WITNESSES = 3  # cases whose outputs decide which world all of a scan's are in
 _MOST_OUTSIDE = 0.02  # of what a prediction on its own grid marks, beyond the image
-_STILL_MM = 0.1  # worlds that are nearer than this are one
 _SCAN_ML = 300  # a map with less than this of middling values is not a scan
 
 
@@ -63,6 +60,8 @@ class ScoringContext:
     inputs: Mapping[str, Path]
     """The files that the scoring options name for this scan, by option."""
     _chosen: dict[object, tuple[str, bytes]] = field(default_factory=dict, init=False)
+
+    _kept_predictions: dict[tuple[str, bool], Prediction] = field(default_factory=dict, init=False)
 
     def case(self, condition: str) -> Case | None:
         return next((case for case in self.record.cases if case.condition == condition), None)
@@ -110,23 +109,32 @@ class ScoringContext:
         path: Path | None = None,
         *,
         own_grid: bool = False,
-        truth: Truth | None = None,
     ) -> Prediction:
         """The tool's output for a case, or another file read in the same way.
 
         It comes on the grid of the image that it was made on. With `own_grid` it is never
-        resampled, which would change its volumes. With a scan's first prediction, `truth` helps to
-        tell images apart that share a grid.
+        resampled, which would change its volumes.
         """
+        if path or case not in self._untouched_and_first_changed():
+            return self._read_prediction(case, path or self.output(case), own_grid)
+        key = case.base, own_grid
+        if key not in self._kept_predictions:
+            self._kept_predictions[key] = self._read_prediction(case, self.output(case), own_grid)
+        return self._kept_predictions[key]
+
+    def _untouched_and_first_changed(self) -> list[Case]:
+        """Their predictions are asked for more than once."""
+        return self.record.cases[: 2 if self.case(CLEAN) else 1]
+
+    def _read_prediction(self, case: Case, output: Path, own_grid: bool) -> Prediction:
         scoring = self.scoring
-        path = pick_output(path or self.output(case), scoring, case.base)
+        path = pick_output(output, scoring, case.base)
         image = read_values(path)
         anatomical = scoring.tool_kind != "lesions" if scoring.tool_kind else own_grid
         usual = self.record.anatomy_channel if anatomical else self.record.truth_channel
         worlds = preferred(self._worlds(case), path, usual)
         fitting = traced(image.grid, worlds)
-        read = Segmentation(path, image, scoring.pred_label, scoring.threshold)
-        world = self._tools_world(fitting or worlds, read, truth)
+        world = self._tools_world(self._in_pred_space(fitting or worlds, case))
         placed = world.place(image)
         if placed.grid is not world.aligned:
             astray = not fitting or share_outside(placed, world.aligned) > _MOST_OUTSIDE
@@ -164,16 +172,26 @@ class ScoringContext:
             world = by_outline(fitting, [(Segmentation(path, image).drawn, self._scans(case))])
         return world.modality if fitting else None, world.place(image)
 
-    def _tools_world(self, worlds: list[World], read: Segmentation, truth: Truth | None) -> World:
+    def _in_pred_space(self, worlds: list[World], case: Case) -> list[World]:
+        """Those of the image that `--pred-space` names, if it is among them; else all."""
+        if self.scoring.pred_space is None:
+            return worlds
+        named = self.scoring.pred_space.lower()
+        if named not in map(str.lower, (*case.images, *CHANNELS)):
+            raise NeedsOptionError(
+                f"--pred-space is {self.scoring.pred_space}, but {self.record.base} has no such "
+                f"image; give one of {', '.join(case.images)}"
+            )
+        return [world for world in worlds if world.modality.lower() == named] or worlds
+
+    def _tools_world(self, worlds: list[World]) -> World:
         """One choice for all of a scan's cases, or a twin would not lie where its case does."""
-        if not differ(worlds, _STILL_MM):
+        if not differ(worlds):
             return worlds[0]
         names = [(world.modality, world.stated.affine.tobytes()) for world in worlds]
-        if (key := frozenset(names)) not in self._chosen:
-            chosen = by_outline(worlds, islice(self._seen(), _WITNESSES if differ(worlds) else 0))
-            if truth:
-                with suppress(DataError):  # scoring the case reports it
-                    chosen = by_truth(list(dict.fromkeys([chosen, *worlds])), read.marked, truth)
+        key = frozenset(names)
+        if key not in self._chosen:
+            chosen = by_outline(worlds, islice(self._seen(), _WITNESSES))
             self._chosen.setdefault(key, names[worlds.index(chosen)])
         return worlds[names.index(self._chosen[key])]
 

@@ -36,7 +36,7 @@ class FirstOutput:
     def __init__(self, layout: Layout, tool: ToolUnderTest, scoring: Mapping[str, Any]) -> None:
         self._layout, self._pipeline = layout, tool.pipeline
         self._scoring = {
-            name: tool.with_preset(settings)
+            name: tool.with_defaults(settings)
             for name, settings in scoring.items()
             if experiment(name).tool_kinds and not _names_other_outputs(settings)
         }

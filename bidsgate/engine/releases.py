@@ -116,7 +116,7 @@ class Releases:
         self._write(successor, Release(digest=successor))
 
     def _write(self, current: str, release: Release | None) -> None:
-        pipeline, preset = self._under_test.pipeline, self._under_test.preset
+        pipeline = self._under_test.pipeline
         with self._layout.locked(f"tool-{pipeline}"):
             last = last_tool(self._layout, pipeline)
             releases = dict(last.releases) if last else {}
@@ -125,7 +125,7 @@ class Releases:
             new = LastTool(
                 pipeline=pipeline,
                 tool=self._identity.model_copy(update={"digest": current}),
-                prediction=preset.prediction() if preset else {},
+                prediction=self._under_test.prediction_defaults(),
                 releases=releases,
             )
             write_last_tool(self._layout, new)

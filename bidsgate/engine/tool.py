@@ -68,9 +68,19 @@ class ToolUnderTest:
             return re.sub(r"[:@].*|\.(sif|simg|img)$", "", Path(self.runner.image).name) or "tool"
         return program_name(self.template.text)
 
-    def with_preset(self, scoring: Any) -> Any:
-        """The scoring options, with the preset's way of reading where the user has named none."""
-        reading = self.preset.prediction() if self.preset else {}
+    def prediction_defaults(self) -> dict[str, Any]:
+        """How its output is read, unless the user says otherwise."""
+        defaults = self.preset.prediction() if self.preset else {}
+        names = self.template.names
+        images = [channel for name, channel in self.files.channels.items() if name in names]
+        gets_more = names & {"image", "bids_dir", "in_dir", "before", "manifest"}
+        if len(images) == 1 and not gets_more:  # it can have been made on no other
+            defaults["pred_space"] = images[0].name
+        return defaults
+
+    def with_defaults(self, scoring: Any) -> Any:
+        """The scoring options, with the tool's own way of reading where the user has named none."""
+        reading = self.prediction_defaults()
         if scoring.pred_label or scoring.threshold is not None:
             reading.pop("pred_label", None)
             reading.pop("threshold", None)

@@ -1,13 +1,14 @@
 """Which image a mask was made on, and so where it lies once the images are aligned.
 
 A scan's images each state a world of their own, since the head moves between them, and an image
-whose qform and sform disagree states two.
+whose qform and sform disagree states two. The truth has no say: a tool would be scored wherever
+it did best.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -20,6 +21,7 @@ from bidsgate.imaging.grid import SAME_PLACE_VOXELS, bounding_box
 
 SAME, CROPPED, RESAMPLED, CENTRED = range(4)
 _CONFORMED = (256, 256, 256)
+_VISIBLE_MM = 1.0
 _FACES = 20_000  # of an outline, sampled to judge a world
 _ALIKE_FACES = 10  # neighbours on an outline, which do not vary independently
 
@@ -112,11 +114,13 @@ def share_outside(image: Image, grid: Grid) -> float:
     return float(outside.mean()) if outside.size else 0.0
 
 
-def differ(worlds: Sequence[World], least_mm: float = 1.0) -> bool:
-    """Whether the choice among them would move a mask that far."""
+def differ(worlds: Sequence[World]) -> bool:
+    """Whether the choice among them would move a mask far enough for its outline to show."""
     corners = worlds[0].stated.corners_mm
     moves = (each.matrix - worlds[0].matrix for each in worlds[1:])
-    return any(np.abs(corners @ move[:3, :3].T + move[:3, 3]).max() >= least_mm for move in moves)
+    return any(
+        np.abs(corners @ move[:3, :3].T + move[:3, 3]).max() >= _VISIBLE_MM for move in moves
+    )
 
 
 def by_outline(worlds: Sequence[World], seen: Iterable[tuple[Image, Sequence[Image]]]) -> World:
@@ -136,25 +140,6 @@ def by_outline(worlds: Sequence[World], seen: Iterable[tuple[Image, Sequence[Ima
     gain = contrasts.max() - contrasts[0]
     clear = gain > 0.15 * contrasts[0] and gain > 3 * np.sqrt(variance)
     return worlds[int(contrasts.argmax()) if clear else 0]
-
-
-def by_truth(worlds: Sequence[World], marked: Image, truth: Callable[[str], Image]) -> World:
-    """The first world, unless in another the marks clearly miss less of that image's own truth.
-
-    Outlines cannot show a movement of under a voxel, which costs small lesions much of their Dice.
-    Worlds with other voxel sizes are passed over, since a coarser truth is an easier one.
-    """
-
-    def missed(world: World) -> float:
-        labels = truth(world.modality)
-        labels = labels.crop(bounding_box(labels.data))
-        hits = world.place(marked).at(labels.grid.to_world(np.argwhere(labels.data)))
-        return 1 - float(hits.mean()) if hits.size else 1.0
-
-    alike = [w for w in worlds if np.isclose(w.stated.voxel_mm3, worlds[0].stated.voxel_mm3, 0.01)]
-    misses = list(map(missed, alike)) if len(alike) > 1 else [0.0]
-    clear = misses[0] - min(misses) > max(0.02, 0.1 * misses[0])
-    return alike[int(np.argmin(misses)) if clear else 0]
 
 
 def _outline(labels: Image) -> tuple[Array, Array, Array]:

@@ -51,7 +51,7 @@ def score_case(
 ) -> LesionScore:
     """One case's score; with `details`, also pictures of the misses and a sketch of the twin's."""
     truth = context.truth_record(case.condition, "dseg", LesionTruth)
-    prediction = context.prediction(case, truth=lambda m: labels_for(context, case, truth, m)[1])
+    prediction = context.prediction(case)
     modality, labels = labels_for(context, case, truth, prediction.modality)
     mask, untouched = (
         resample_like(prediction.mask, labels.grid),

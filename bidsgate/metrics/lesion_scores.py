@@ -182,6 +182,13 @@ class LesionScores:
             rows += map(LesionRow._make, zip(*lists.values(), strict=True))
         return rows
 
+    def reference_voxels(self) -> dict[int, tuple[int, ...]]:
+        """The indices of one voxel of each reference lesion, by the lesion's number."""
+        runs = self.lesions.reference.runs
+        numbers, first_runs = np.unique(runs.value, return_index=True)
+        voxels = np.transpose(self.lesions.frame.indices(runs.start[first_runs]))
+        return dict(zip(numbers.tolist(), map(tuple, voxels.tolist()), strict=True))
+
     def columns(self) -> Iterator[dict[str, Array]]:
         """The same as arrays, for one side and then the other, with NaN in place of `None`."""
         reference, predicted = self.lesions.reference, self.lesions.predicted

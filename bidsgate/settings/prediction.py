@@ -29,6 +29,12 @@ class PredictionSettings(Settings):
     resample_pred: bool = option(
         False, "accept predictions on grids that cannot be traced to one of the case's images"
     )
+    pred_space: str | None = option(
+        None,
+        "the image that predictions were made on, such as T1w, where several share their grid "
+        "(default: by the file's name and the scan's edges)",
+        metavar="IMAGE",
+    )
     tool_kind: str | None = option(
         None,
         "what the tool's output is (default: recognised from its first output)",

@@ -160,17 +160,18 @@ def with_t1w_moved(folder, steps):
     return folder, image.affine
 
 
-def test_a_movement_of_under_a_voxel_costs_a_perfect_tool_nothing(tmp_path):
+def test_a_movement_of_under_a_voxel_is_told_by_the_name_or_the_option_and_not_the_truth(tmp_path):
     bids, affine = with_t1w_moved(tmp_path / "bids", 0.4)
-    api.participant(bids, out := tmp_path / "out", skip_bids_validator=True)
-    for on, misnamed in (("", "T1w"), ("OnT1w", "FLAIR")):
-        for case in ("virtual1", "lesions"):
-            marks = voxels(out / f"sub-01/anat/sub-01_desc-{case}{on}_dseg.nii.gz") > 0
-            save(tmp_path / misnamed / f"sub-01x{case}_{misnamed}_mask.nii.gz", marks, affine)
-        save(tmp_path / misnamed / f"sub-01xclean_{misnamed}_mask.nii.gz", marks & False, affine)
-        (card,) = api.group(bids, out, pred=tmp_path / misnamed)
-        assert card.evidence["virtual"]["dice"] == 1
-        assert card.evidence["injection"]["dice_injected_mean"] == 1
+    api.participant(bids, out := tmp_path / "out", experiments="virtual", skip_bids_validator=True)
+    marks = voxels(out / "sub-01/anat/sub-01_desc-virtual1OnT1w_dseg.nii.gz") > 0
+
+    def dice(name, **options):
+        save(tmp_path / name / f"sub-01xvirtual1_{name}_mask.nii.gz", marks, affine)
+        (card,) = api.group(bids, out, pred=tmp_path / name, **options)
+        return card.evidence["virtual"]["dice"]
+
+    assert dice("T1w") == dice("FLAIR", pred_space="t1w") == 1
+    assert dice("FLAIR") < 0.95
 
 
 def test_the_t1ws_world_is_found_though_cases_were_discarded(tmp_path):

@@ -32,9 +32,10 @@ def _score_case(context: ScoringContext, case: Case, scoring: LimitsScoring) -> 
     truth = context.truth_record(case.condition, "dseg", LesionTruth)
     found = score_case(context, case, scoring, details=False)
     graded = []
-    for outcome, lesion, plan in zip(
-        found.per_lesion, truth.lesions, truth.plan.lesions, strict=True
-    ):
+    lesions = {lesion.index: lesion for lesion in truth.lesions}
+    plans = dict(enumerate(truth.plan.lesions, 1))  # a lesion's index is its number in the plan
+    for outcome in found.per_lesion:
+        lesion, plan = lesions[outcome.id], plans[outcome.id]
         own: dict[str, Any] = {
             "contrast": plan.contrasts["FLAIR"],
             "peak_contrast": lesion.peak_contrast,

@@ -53,10 +53,10 @@ def gallery(truth: SeriesTruth, first: Still, last: Still, brain: Image) -> list
     ]
     panels = [
         panel
-        for lesion, at_mm in zip(changing, sites_mm, strict=False)
+        for lesion in changing
         for panel in (
-            first.panel(f"{lesion.index}: before", at_mm=at_mm),
-            last.panel(lesion.design, at_mm=at_mm),
+            first.panel(f"{lesion.index}: before", at_mm=first.site_mm(lesion)),
+            last.panel(lesion.design, at_mm=first.site_mm(lesion)),
         )
     ]
     if panels:

@@ -26,6 +26,7 @@ from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE, Outline, Panel, close
 from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.virtual import judged, score_lesions
 from bidsgate.metrics import label
+from bidsgate.metrics.lesion_scores import LesionScores
 from bidsgate.results.cases import Case
 from bidsgate.results.untouched import UntouchedOutput
 
@@ -66,8 +67,9 @@ def _score_case(
     context: ScoringContext, case: Case, record: VirtualTruth, tissues: Image, pictures: bool
 ) -> CaseScore:
     """On the grid that the tool chose, against the truth on that grid."""
-    prediction = context.prediction(case, truth=lambda m: _truth_for(context, case, record, m)[1])
-    modality, truth = _truth_for(context, case, record, prediction.modality)
+    prediction = context.prediction(case)
+    modality, labels = _truth_for(context, case, record, prediction.modality)
+    truth = labels.with_data(labels.data > 0)
     ending, voxel_mm3 = record.grids[modality], truth.grid.voxel_mm3
     zone = context.truth_image(f"{case.condition}Unjudged{ending}", "mask", modality)
     zone = resample_like(zone.with_data(zone.data > 0), truth.grid)
@@ -78,15 +80,14 @@ def _score_case(
 
     # Lesions are numbered along anatomical axes, whatever the order in which they are stored.
     region = score_lesions(mask.canonical(), truth.canonical(), zone.canonical())
-    outcomes = [row.outcome for row in region.lesions.table() if row.side == "reference"]
-    lesions = sorted(record.lesions[case.condition + ending], key=lambda each: -each.volume_mm3)
-    kept = sorted(lesions[: len(outcomes)], key=lambda each: each.index)
+    outcomes = _outcomes_by_index(region.lesions, labels.canonical())
+    kept = [each for each in record.lesions[case.condition + ending] if each.index in outcomes]
     lesionwise = {name: region.values[name] for name in _WHY}
 
     tissue = resample_like(tissues, mask.grid).data.T[false.data.T]
     by_tissue = np.bincount(tissue, minlength=len(TISSUES)) * voxel_mm3
     marks, picture = _largest_false_marks(false, tissue), None
-    missed = [each for each, outcome in zip(kept, outcomes, strict=True) if outcome != "tp"]
+    missed = [each for each in kept if outcomes[each.index] != "tp"]
     close_ups = {}
     if pictures:
         image, brain = context.image(case), tissues.with_data(tissues.data > 0)
@@ -119,10 +120,10 @@ def _score_case(
             FoundLesion(
                 **dict(lesion),
                 size=next(name for name, most in SIZES.items() if lesion.volume_mm3 <= most),
-                found=outcome == "tp",
+                found=outcomes[lesion.index] == "tp",
                 picture=close_ups.get(lesion.index),
             )
-            for lesion, outcome in zip(kept, outcomes, strict=True)
+            for lesion in kept
         ],
         largest_false_marks=marks,
         picture=picture,
@@ -143,7 +144,14 @@ def _truth_for(
         ):
             return _truth_for(context, case, record, primary)
     labels = context.truth_image(case.condition + ending, "dseg", modality)
-    return modality, resample_like(labels.with_data(labels.data > 0), grid)
+    return modality, resample_like(labels, grid)
+
+
+def _outcomes_by_index(scores: LesionScores, labels: Image) -> dict[int, str]:
+    """The outcome of each lesion of the label map that is large enough for the protocol."""
+    voxels = scores.reference_voxels()
+    rows = (row for row in scores.table() if row.side == "reference")
+    return {int(labels.data[voxels[row.lesion]]): row.outcome for row in rows}
 
 
 def _largest_false_marks(false: Image, tissue: Array) -> list[FalseMark]:
