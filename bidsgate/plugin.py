@@ -15,7 +15,7 @@ NAMES_BY_FILE = {
         "settings.base": ("Settings", "option"),
         "settings.common": ("CaseSettings",),
         "settings.prediction": ("PredictionSettings",),
-        "settings.inputs": ("Inputs", "ANATOMICAL"),
+        "settings.inputs": ("Inputs", "ANATOMICAL", "ANY_IMAGES"),
         "settings.channels": ("Channel",),
         "settings.command": ("Command", "Argument"),
     },

@@ -14,7 +14,7 @@ from bidsgate.settings.base import Settings, option
 from bidsgate.settings.channels import Channel
 from bidsgate.settings.command import Argument, Command
 from bidsgate.settings.common import CaseSettings
-from bidsgate.settings.inputs import ANATOMICAL, Inputs
+from bidsgate.settings.inputs import ANATOMICAL, ANY_IMAGES, Inputs
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.stats.figures import Figure, PerGroup, Plot, Relative, evidence_fields
 from bidsgate.stats.observations import Weighted
@@ -22,6 +22,7 @@ from bidsgate.storage.cases import CaseWriter
 
 __all__ = [
     "ANATOMICAL",
+    "ANY_IMAGES",
     "Argument",
     "Array",
     "Axis",

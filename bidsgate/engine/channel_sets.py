@@ -57,7 +57,7 @@ def _main_for(read: ImagesRead, dataset: Path) -> tuple[str, ...]:
     """What makes a visit a scan, for an experiment that works on any images."""
     names = [channel.name for channel in read.channels]
     if any((channel.stands_in_for or channel.name) in WITH_ANATOMY for channel in read.channels):
-        return WITH_ANATOMY
+        return (*WITH_ANATOMY, *(name for name in DIFFUSION if name in names))
     if names:
         return tuple(names)
     if has_images(dataset, [CHANNELS[name] for name in WITH_ANATOMY]):

@@ -14,13 +14,14 @@ from typing import Any
 
 from bidsgate.engine.tool import ToolUnderTest
 from bidsgate.errors import BidsgateError, DataError, MissingInputError, UsageError
-from bidsgate.results.cases import CaseManifest
+from bidsgate.results.cases import Case, CaseManifest
 from bidsgate.results.launches import Launch
 from bidsgate.results.redact import without_paths
-from bidsgate.runners.base import INSIDE, Request, Workspace
+from bidsgate.runners.base import INSIDE, Mount, Request, Workspace
 from bidsgate.runners.executor import Executor, Outcome
 from bidsgate.runners.template import OUTPUTS
 from bidsgate.storage import manifests, workspaces
+from bidsgate.storage.case_folders import name_outputs, write_case_folder
 from bidsgate.storage.files import writing
 from bidsgate.storage.launches import LaunchFiles, Unit, cases_of, extras_of, kind_of
 from bidsgate.storage.layout import Layout
@@ -99,6 +100,8 @@ class Launches:
                 self._check(outcome, jobs[0].unit, logs[0])
                 with writing(space.outputs):
                     settle_links(space, seen_as)
+                    if self.tool.command.folder:
+                        name_outputs(space.outputs, [job.unit.base for job in jobs])
                     for other in logs[1:]:
                         shutil.copyfile(logs[0], other)
                 results = [self._collect(job, space, measured) for job in jobs]
@@ -151,10 +154,33 @@ class Launches:
         workspaces.write_view(space.inputs, self.layout, cases, first.staged)
         if tool.template.mode == "series" and first.record:
             manifests.write_manifest(space.inputs, self.layout, first.record, cases)
-        for case in cases if "in_dir" in tool.template.names else ():
-            found = [tool.files.paths(name, case) for name in tool.channels]
-            found = found or [tool.files.preferred(case)]
-            workspaces.write_channels(space.inputs, case, [p for each in found for p in each])
+        if "in_dir" in tool.template.names:
+            for place, case in enumerate(cases):
+                self._write_in_dir(space.inputs, case, place)
+
+    def _write_in_dir(self, view: Path, case: Case, place: int) -> None:
+        files, command = self.tool.files, self.tool.command
+        if command.folder:
+            images = {
+                name: view / path
+                for name, placeholder in command.folder.items()
+                for path in files.paths(placeholder, case)
+            }
+            write_case_folder(view / workspaces.CHANNELS, images, place)
+        else:
+            paths = [path for name in command.channels for path in files.paths(name, case)]
+            workspaces.write_channels(view, case, paths or files.preferred(case))
+
+    def _mounts(self, space: Workspace) -> list[Mount]:
+        """The user's, and the launch's folders where a preset's container expects them."""
+        folders = {"in_dir": space.inputs / workspaces.CHANNELS, "out_dir": space.outputs}
+        targets = self.tool.command.mounts
+        fixed = [Mount(folders[name], targets[name], writable=True) for name in sorted(targets)]
+        if len(fixed) == 2 and fixed[1].target.is_relative_to(fixed[0].target):
+            # Or the engine would make this folder, as root.
+            with writing(space.inputs):
+                (fixed[0].source / fixed[1].target.relative_to(fixed[0].target)).mkdir(parents=True)
+        return [*self.tool.mounts, *fixed]
 
     def _request(self, jobs: Sequence[Job], space: Workspace, seen_as: Workspace) -> Request:
         tool, units = self.tool, [job.unit for job in jobs]
@@ -183,9 +209,9 @@ class Launches:
             tool.template.filled(values),
             space,
             self.threads,
-            to_entry_point=tool.template.is_arguments,
+            to_entry_point=tool.command.to_entry_point,
             variables=tool.variables,
-            mounts=tool.mounts,
+            mounts=self._mounts(space),
             gpus=tool.settings.gpus,
             network=tool.settings.network,
             memory_bytes=self.executor.memory_bytes,

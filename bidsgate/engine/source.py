@@ -68,14 +68,15 @@ class Source:
         return Scan({name: image for name, image in images if image}, self.files.inputs.declared)
 
     def _read(self, name: str) -> Image | None:
-        from bidsgate.transforms.signal import magnitude_zero
+        from bidsgate.transforms.signal import zero_of
 
         path = self.files.paths[name]
         if name not in self.files.inputs.spare:
             return read_image(path)
         try:
             image = read_image(path)
-            magnitude_zero(name, image)  # or an experiment would refuse the scan for its sake
+            # Or an experiment would refuse the scan for its sake.
+            zero_of(Scan({name: image}, self.files.inputs.declared), name)
         except BidsgateError as error:
             self._unusable[name] = str(error).replace(str(path), path.name)
             return None

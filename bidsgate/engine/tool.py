@@ -146,11 +146,12 @@ class ToolUnderTest:
             hashes.append((self.descriptor.path.name, sha256(self.descriptor.path)))
         # Which GPU a job was dealt says nothing about the tool.
         variables = {k: v for k, v in self.variables.items() if k != "CUDA_VISIBLE_DEVICES"}
-        parts = [
+        parts: list[object] = [
             *(self.runner.name, self.template.text, self.output, self._image_digest),
             *(hashes, sorted(variables.items()), bool(settings.gpus)),
             [(str(mount.source), str(mount.target)) for mount in self.mounts],
             *self.channels,
+            *self.command.folder.items(),
         ]
         if settings.tool_version:
             parts.append({"version": settings.tool_version})

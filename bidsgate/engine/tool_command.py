@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from bidsgate.engine.channel_sets import ImagesRead
 from bidsgate.engine.placeholders import FilePlaceholders
@@ -32,13 +34,33 @@ class ToolCommand:
             self.descriptor = Descriptor(settings.boutiques, read_json(settings.boutiques), given)
             self.template = self.descriptor.template
         else:
-            self.template = Template.parse(text or _BIDS_APP, self.files.names)
+            self.template = Template.parse(_BIDS_APP if text is None else text, self.files.names)
+        is_contained = bool(settings.docker or settings.apptainer)
+        self.to_entry_point = self.template.is_arguments
+        self.mounts: dict[str, Path] = {}
+        """Where the container expects `in_dir` and `out_dir`, if at fixed places."""
+        if self.preset and is_contained:
+            self.mounts = {name: Path(target) for name, target in self.preset.mounts.items()}
+            self.template = replace(self.template, mounted=frozenset(self.mounts))
+            first_word = self.preset.command.split()[:1]
+            if self.preset.entry_point and self.template.text.split()[:1] == first_word:
+                self.to_entry_point = True
+        elif self.preset and self.preset.entry_point and settings.cmd is None:
+            raise UsageError(
+                f"--preset {self.preset.name} is for a container; name it with --docker or "
+                "--apptainer, or give --cmd with {in_dir} and {out_dir}"
+            )
         self.channels: Sequence[str] = settings.channels
-        if not self.channels and self.preset and self.template.names & {"in_dir", "bids_dir"}:
-            self.channels = self.preset.channels
-        for name in self.channels:
+        self.folder: dict[str, str] = {}
+        """The placeholder for each file of `{in_dir}`, if they are not named as nnU-Net's."""
+        if self.preset and self.template.names & {"in_dir", "bids_dir"}:
+            self.channels = settings.channels or self.preset.channels
+            self.folder = self.preset.files
+        for name in (*self.channels, *self.folder.values()):
             if name not in self.files.names:
                 raise UsageError(f"--channels has {name}; give {', '.join(self.files.names)}")
+        if settings.batch > 1 and not all("{number}" in name for name in self.folder):
+            raise UsageError("this preset's tool takes one case at a time; leave out --batch")
 
     @property
     def required(self) -> list[str]:
@@ -49,7 +71,8 @@ class ToolCommand:
     @property
     def images_read(self) -> ImagesRead:
         known = self.files.channels
-        named = [name for name in known if name in self.channels or name in self.template.names]
+        used = {*self.channels, *self.folder.values(), *self.template.names}
+        named = [name for name in known if name in used]
         return ImagesRead(
             channels=tuple(known[name] for name in named),
             required=tuple(known[name].name for name in self.required if name in known),

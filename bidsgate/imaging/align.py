@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -35,10 +34,18 @@ from bidsgate.imaging.grid import Array, bounding_box, transformed
 from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.intensity import as_magnitude
 from bidsgate.parallel import thread_map
+from bidsgate.settings.channels import Channel
 
 LEAST_AGREEMENT = 0.25
 # Agreement over that 5 mm away. One head gives 1.8 to 3.1; two people up to 1.5, however smooth.
 LEAST_PEAK = 1.6
+# Blurred images of one head give a peak of 1.2 within 1.5 mm; two people's lies 2.5 mm off or more.
+_FAINT_PEAK, _STRAYED_MM = 1.1, 1.75
+_DISTORTION_MM = 5.0  # of a diffusion image, which no rigid transform undoes
+# Of the outlines of two stripped images: over 0.95 is the same under one mask, under 0.5 otherwise.
+_SAME_OUTLINE = 0.7
+_MOST_BRAIN_MM3 = 2_500_000
+_REGISTERED_MM = 3.0  # images that were co-registered are moved only if they lie farther apart
 _LEAST_HEAD_MM3 = 50_000
 _SLAB_MM = 80.0  # an image no thicker than this is a slab
 _SURE = 0.4  # an agreement at which no further starts are tried
@@ -87,8 +94,18 @@ def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
     if not others:
         return scan, {}
     names = [scan.truth_channel, *others]
-    fixed, *moving = thread_map(lambda name: _Pyramid(scan.images[name], name), names)
-    offsets = dict(zip(others, thread_map(partial(_offset, fixed), moving), strict=True))
+    made = thread_map(lambda name: _Pyramid(scan.images[name], scan.channel(name)), names)
+    pyramids = dict(zip(names, made, strict=True))
+    primary = pyramids[scan.truth_channel]
+    # A map lies with the image that it was computed from, and must be moved just as that is.
+    follows_trace = {"trace", "ADC"} <= set(others) and scan.images["ADC"].grid.matches(
+        scan.images["trace"].grid
+    )
+    measured = [name for name in others if name != "ADC" or not follows_trace]
+    found = thread_map(lambda name: _offset(primary, pyramids[name]), measured)
+    offsets = dict(zip(measured, found, strict=True))
+    if follows_trace:
+        offsets["ADC"] = offsets["trace"]
     moved = {name: scan.images[name].moved(o.matrix) for name, o in offsets.items() if o.applied}
     return scan.with_images({**scan.images, **moved}), offsets
 
@@ -96,8 +113,9 @@ def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
 class _Pyramid:
     """An axis-aligned image at each level, with tissue near 1."""
 
-    def __init__(self, image: Image, modality: str) -> None:
-        self.modality = modality
+    def __init__(self, image: Image, channel: Channel) -> None:
+        self.image, self.is_diffusion = image, channel.datatype == "dwi"
+        self.modality = modality = channel.name
         standing, self.to_world = axis_aligned(_unpadded(as_magnitude(image, modality)))
         self.thickness_mm = float(standing.grid.spacing_mm.max())
         self.extent_mm = float((standing.grid.spacing_mm * standing.grid.shape).min())
@@ -141,7 +159,11 @@ def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
         best, head_mm = np.linalg.inv(backward), apply_affine(backward, other.head_mm)
     else:
         (best, agreement), head_mm = _register(primary, other, by_headers), primary.head_mm
+    are_masked_alike = _share_a_brain_mask(primary.image, other.image)
     if agreement < LEAST_AGREEMENT:
+        # Folds that are too faint or blurred to match do not show that the headers are wrong.
+        if are_masked_alike or _headers_hold(primary, other, by_headers):
+            return Offset(np.eye(4), 0.0, 0.0, round(agreement, 3))
         raise AlignmentError(
             f"the {other.modality} cannot be aligned with the {primary.modality} (their folds "
             "match nowhere); check that both show the same head, or leave one out with "
@@ -149,9 +171,10 @@ def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
             other.modality,
         )
     error = np.linalg.inv(best) @ by_headers  # in the primary image's axis-aligned frame
-    apart_mm = np.linalg.norm(apply_affine(error, head_mm) - head_mm, axis=0)
     accuracy_mm = ACCURACY_MM + max(primary.thickness_mm, other.thickness_mm) / 20
-    negligible = np.sqrt(np.mean(apart_mm**2)) < accuracy_mm
+    if are_masked_alike:
+        accuracy_mm = max(accuracy_mm, _REGISTERED_MM)
+    negligible = _rms_mm(error, head_mm) < accuracy_mm
     in_world = primary.to_world @ error @ np.linalg.inv(primary.to_world)
     # Rounded, because the last digits differ between BLAS kernels.
     return Offset(
@@ -160,6 +183,51 @@ def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
         round(angle_deg(error[:3, :3]), 3),
         round(agreement, 3),
     )
+
+
+def _rms_mm(matrix: Array, points_mm: Array) -> float:
+    """How far a transform moves some points."""
+    apart_mm = np.linalg.norm(apply_affine(matrix, points_mm) - points_mm, axis=0)
+    return float(np.sqrt(np.mean(apart_mm**2)))
+
+
+def _share_a_brain_mask(first: Image, second: Image) -> bool:
+    """Whether one mask stripped both on one grid, which is done only after co-registration.
+
+    Either may lack a part of the brain, so it is enough that most of their outline is the same.
+    """
+    on_one_grid = second.on_voxels_of(first.grid)
+    if on_one_grid is None:
+        return False
+    rows = (slice(None), slice(None, None, 3), slice(None, None, 3))
+    first, second = (each.canonical().crop(rows) for each in (first, on_one_grid))
+    masks = [first.data != 0, second.data != 0]
+    if max(map(np.count_nonzero, masks)) * first.grid.voxel_mm3 > _MOST_BRAIN_MM3:
+        return False
+    in_both = masks[0].any(axis=0) & masks[1].any(axis=0)
+    # For each row from left to right, how far from either end the brain begins.
+    ends = [
+        np.stack([each.argmax(axis=0), each[::-1].argmax(axis=0)])[:, in_both] for each in masks
+    ]
+    same = (ends[0] == ends[1]) & (ends[0] > 0)
+    return np.count_nonzero(same) > _SAME_OUTLINE * same.size
+
+
+def _headers_hold(primary: _Pyramid, other: _Pyramid, by_headers: Array) -> bool:
+    """Whether the images agree best where their headers put them, however faintly."""
+    matrix = by_headers
+    for level in (1, 2):
+        spacing_mm, count, steps = _LEVELS[level]
+        patches = _patches(primary.levels[level], primary.cranium_mm, spacing_mm, count)
+        matrix = _climb(*patches, other.levels[level], matrix, steps)
+    strayed_mm = _rms_mm(np.linalg.inv(matrix) @ by_headers, primary.head_mm)
+    folds = _patches(primary.levels[-1], primary.interior_mm, 2.5, 600)
+    there = _agreement(*folds, other.levels[-1], matrix)
+    if there <= _FAINT_PEAK * _agreement_aside(*folds, other.levels[-1], matrix):
+        return False
+    if primary.is_diffusion != other.is_diffusion:
+        return strayed_mm < _DISTORTION_MM
+    return strayed_mm < _STRAYED_MM
 
 
 def _register(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> tuple[Array, float]:

@@ -26,6 +26,8 @@ class Acquisition(Record):
     noise_seed: int
     zero: float = 0.0
     """The value of no signal, in an image that was shifted. All changes act above it."""
+    quantitative: bool = False
+    """Whether the image is a map, whose noise is Gaussian and which has no gain and no field."""
 
 
 class RescanPlan(Record):

@@ -70,6 +70,8 @@ class Template:
     parts: tuple[str | Slot, ...]
     files: tuple[str, ...]
     """The placeholders that stand for one case's files."""
+    mounted: frozenset[str] = frozenset()
+    """Those of folders that a container finds at fixed places, without being told."""
 
     @classmethod
     def parse(cls, text: str, files: Sequence[str]) -> Template:
@@ -87,7 +89,7 @@ class Template:
 
     @property
     def names(self) -> set[str]:
-        return {part.name for part in self.parts if isinstance(part, Slot)}
+        return {part.name for part in self.parts if isinstance(part, Slot)} | self.mounted
 
     @property
     def mode(self) -> Mode:

@@ -85,7 +85,7 @@ CHANNELS = {channel.name: channel for channel in _BUILT_IN}
 
 STRUCTURAL = ("T1w", "FLAIR", "T2w", "PDw", "T1c")
 DIFFUSION = ("trace", "ADC")
-WITH_ANATOMY = ("T1w", "FLAIR")
+WITH_ANATOMY: tuple[str, ...] = ("T1w", "FLAIR")
 """The channels that anatomy can be estimated from, the better one first."""
 MAY_BE_EMPTY = ("t1", "flair", "t2", "pd")
 """Placeholders that are empty for a scan without that image. One that lacks another is refused."""

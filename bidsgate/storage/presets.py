@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -11,10 +11,12 @@ from pydantic import ConfigDict, Field, ValidationError
 from bidsgate import runners
 from bidsgate.errors import DataError, UsageError
 from bidsgate.results.base import Record
+from bidsgate.runners.base import INSIDE
 from bidsgate.runners.template import BUILT_IN
 from bidsgate.settings.channels import CHANNELS, Channel
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.settings.tool import check_output_name
+from bidsgate.storage.case_folders import EXTENSIONS
 from bidsgate.storage.channel_files import filter_keys
 from bidsgate.storage.files import read_text
 
@@ -42,10 +44,16 @@ class Preset(Record):
     description: str = ""
     checked: Literal["run", "read"] | None = None
     """Whether the command has been run, or only read from the tool's source."""
-    command: str = Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
+    command: str = Field(pattern=r"^[^\x00]*$")
+    entry_point: bool = False
+    """Whether the command, which may then be empty, holds arguments for an image's entry point."""
+    mounts: dict[Literal["in_dir", "out_dir"], str] = {}
+    """Where a container expects those folders."""
+    files: dict[str, str] = {}
+    """What `{in_dir}` holds: a placeholder by each file name, in which `{number}` is the case."""
     output: str | None = None
     channels: list[str] = []
-    """What `{in_dir}` holds, as for `--channels`."""
+    """The images that the tool cannot do without, as for `--channels`."""
     channel: dict[Label, PresetChannel] = {}
     """Channels that are not built in, by their placeholders."""
     kind: str | None = None
@@ -94,7 +102,10 @@ def read_preset(name: str) -> Preset:
             f"{path}: {first['loc'][0]}: {first['msg']}; a preset has the keys "
             f"{', '.join(Preset.model_fields)}"
         ) from error
+    if not (preset.command.strip() or preset.entry_point):
+        raise DataError(f"{path}: command: is empty; give one, or set entry_point = true")
     _check_channels(preset, path)
+    _check_folders(preset, path)
     if preset.output is not None:
         check_output_name(preset.output, f"the output in {path}")
     return preset
@@ -111,3 +122,18 @@ def _check_channels(preset: Preset, path: Path) -> None:
             )
         if own.like is not None and own.like not in CHANNELS:
             raise DataError(f"{path}: {name} is like {own.like}; give one of {', '.join(CHANNELS)}")
+
+
+def _check_folders(preset: Preset, path: Path) -> None:
+    for name in preset.files:
+        within = PurePosixPath(name)
+        if within.is_absolute() or ".." in within.parts or not name.endswith(EXTENSIONS):
+            raise DataError(
+                f"{path}: files has {name!r}; give a path within the folder that ends in "
+                f"{' or '.join(EXTENSIONS)}"
+            )
+        if set("{}\0") & set(name.replace("{number}", "")):
+            raise DataError(f"{path}: files has {name!r}; its names know only {{number}}")
+    for target in map(PurePosixPath, preset.mounts.values()):
+        if not target.is_absolute() or target.is_relative_to(INSIDE) or not target.name:
+            raise DataError(f"{path}: mounts has {target}; give an absolute path outside {INSIDE}")

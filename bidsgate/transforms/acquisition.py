@@ -9,12 +9,13 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.resample import resample
 from bidsgate.imaging.spline import move_rigidly
 from bidsgate.results.acquisition import Acquisition, RescanPlan
+from bidsgate.transforms.maps import add_gaussian_noise
 from bidsgate.transforms.signal import (
     CUBIC_TERMS,
     add_rician_noise,
     cubic_field,
     draw_rigid,
-    magnitude_zero,
+    zero_of,
 )
 
 BIAS = 0.10
@@ -54,10 +55,13 @@ def draw(
             bias_coefficients=(rng.normal(size=len(weights)) * weights).tolist(),
             noise=noise,
             noise_seed=int(rng.integers(2**48)),
-            zero=magnitude_zero(modality, scan.images[modality]),
+            zero=zero_of(scan, modality),
         )
         for modality in sorted(scan.images)
     }
+    for name, drawn in images.items():
+        if scan.channel(name).quantitative:
+            images[name] = drawn.model_copy(update={"gain": 1.0, "bias": 0.0, "quantitative": True})
     return RescanPlan(images=images, movement=movement if reposition else None)
 
 
@@ -115,7 +119,9 @@ def acquire(image: Image, plan: Acquisition, movement: Array | None = None) -> I
     field += plan.gain
     field *= data
 
-    if plan.noise:
+    if plan.noise and plan.quantitative:
+        field = add_gaussian_noise(field, plan.noise * bright, plan.noise_seed)
+    elif plan.noise:
         present = (data != 0).T
         if _zeros_are_speckle(present) and data.shape == canonical.grid.shape:
             present[:] = True

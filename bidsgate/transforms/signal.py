@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bidsgate.errors import DataError
-from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging import Array, Grid, Image, Scan
 from bidsgate.imaging.intensity import true_zero
 from bidsgate.results.acquisition import Rigid
 
@@ -36,6 +36,16 @@ def stored_like(canonical: Image, source: Image) -> Image:
 
 def chunks(size: int, step: int = CHUNK_VOXELS) -> Iterator[slice]:
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
+
+
+def zero_of(scan: Scan, name: str) -> float:
+    """As `magnitude_zero`, for a scan's channel. A quantitative map has its true zero at 0."""
+    image = scan.images[name]
+    if not scan.channel(name).quantitative:
+        return magnitude_zero(name, image)
+    if not image.data.any():
+        raise DataError(f"the {name} is blank; check the file")
+    return 0.0
 
 
 def magnitude_zero(modality: str, image: Image) -> float:

@@ -178,5 +178,5 @@ def test_thick_slices_are_downsampled_in_plane_and_coarse_images_are_named():
     chosen = {drawn(thick, "anisoDownsample", 1, seed).spatial.directions[0] for seed in range(20)}
     assert chosen == {"left-right", "posterior-anterior"}
     coarse = texture(2.0)
-    spared = [corruptions.spared(coarse, drawn(coarse, "isoDownsample", s)) for s in (1, 2)]
+    spared = [list(corruptions.spared(coarse, drawn(coarse, "isoDownsample", s))) for s in (1, 2)]
     assert spared == [["T1w"], []]

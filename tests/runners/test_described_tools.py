@@ -18,9 +18,9 @@ def test_a_preset_is_a_per_scan_command_that_says_how_it_was_checked(name):
     preset = read_preset(name)
     template = Template.parse(preset.command, FilePlaceholders().names)
     assert template.mode == "scan"
-    assert template.names & {"out", "out_dir"}
+    assert {*template.names, *preset.mounts} & {"out", "out_dir"}
     assert preset.checked
-    assert preset.output
+    assert preset.output or preset.files
 
 
 def test_a_copied_preset_fills_in_command_output_and_label(bench):

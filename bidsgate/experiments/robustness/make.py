@@ -28,7 +28,7 @@ from bidsgate.results.acquisition import Rigid
 from bidsgate.results.cases import CLEAN
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.layout import ScanFiles
-from bidsgate.transforms.signal import magnitude_zero
+from bidsgate.transforms.signal import zero_of
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class _Start:
 
 
 def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) -> None:
-    for modality, image in source.unaligned.images.items():
-        magnitude_zero(modality, image)
+    for name in source.unaligned.images:
+        zero_of(source.unaligned, name)
     start = _start(source, settings)
     scan, modality, injected = start.scan, start.modality, settings.truth in INJECTED
     writer.twin(source.scan)
@@ -72,6 +72,7 @@ def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) ->
     brain = find_brain(scan.images[modality], modality)
     strips = Strips(scan.images[modality], modality, brain, start.mask)
     spared = defaultdict(list)
+    unchanged = []
     made = prefetch(corrupt, plans.values(), scan.primary.grid.size)
     for (condition, plan), (corrupted, mask, labels) in zip(plans.items(), made, strict=True):
         if not writer.keep(condition):
@@ -79,19 +80,22 @@ def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) ->
             writer.case(condition, corrupted, move=move)
         _write_truth(writer, condition, mask, labels)
         strips.add(plan, corrupted.images[modality], mask or start.mask)
-        for name in corruptions.spared(scan, plan):
-            spared[name].append(condition)
+        reasons = corruptions.spared(scan, plan)
+        for name, reason in reasons.items():
+            spared[name, reason].append(condition)
+        if modality in reasons and (plan.spatial or len(reasons) == len(scan.images)):
+            unchanged.append(condition)
     writer.pictures.extend(strips.pictures())
     writer.notes.extend(
-        f"{', '.join(conditions)}: the {name} is unchanged, since its voxels are that coarse."
-        for name, conditions in spared.items()
+        f"{', '.join(conditions)}: the {name} is unchanged, since {reason}."
+        for (name, reason), conditions in spared.items()
     )
     record = RobustnessTruth(
         truth=cast(Truth, settings.truth),
         grid=modality,
         uncorrupted=UNCORRUPTED if injected else CLEAN,
         plans=plans,
-        unchanged=spared[modality],
+        unchanged=unchanged,
         in_view=[name for name, plan in plans.items() if _stays_in_view(brain, scan, plan)],
         labelled=start.labels is not None,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -11,11 +12,13 @@ from bidsgate.errors import DataError
 from bidsgate.imaging.grid import Array, bounding_box
 from bidsgate.imaging.image import Image
 from bidsgate.imaging.morphology import dilate, fill_holes
+from bidsgate.settings.channels import WITH_ANATOMY
 
 RIM_MM = 3.0  # shown around the brain mask, so that its edge can be judged
 _SAMPLE_MM = 3.0
 # No brain exceeds these, even with the room that it moves in. A head does, and so does a box.
 _MOST_ML, _MOST_MM, _MOST_OF_BOX = 2900.0, 240.0, 0.95
+_MOST_STRIPPED_ML = 2100.0
 _VENTRICLES_MM = 6.0  # from the brain's centre of mass up to where the ventricles are longest
 
 
@@ -32,19 +35,32 @@ _extents: WeakKeyDictionary[Image, Extent] = WeakKeyDictionary()
 
 
 def find_brain(image: Image, modality: str | None = None) -> Image:
-    """The brain in a T1w or a FLAIR, at 2 mm; an empty mask if none is found.
+    """The brain in an image, at 2 or 3 mm; an empty mask if none is found.
 
     It takes a tenth of a second or more, so find it once for all pictures of a scan.
     """
     from bidsgate.imaging.anatomy.estimate import coarse_brain
 
-    for contrast in [modality] if modality in ("T1w", "FLAIR") else ["T1w", "FLAIR"]:
-        try:
+    contrasts = WITH_ANATOMY
+    if modality in WITH_ANATOMY:
+        contrasts = (modality,)
+    elif modality and (stripped := _stripped_brain(image)):
+        return stripped  # the template knows no other contrasts, and may fit a part of the brain
+    for contrast in contrasts:
+        with suppress(DataError):
             return coarse_brain(image, contrast)
-        except DataError:
-            continue
     sparse = _sparse(image)
-    return sparse.with_data(np.zeros(sparse.grid.shape, bool))
+    return _stripped_brain(image) or sparse.with_data(np.zeros(sparse.grid.shape, bool))
+
+
+def _stripped_brain(image: Image) -> Image | None:
+    """All that an image shows, if that is too little for a head: a diseased brain needs no more."""
+    sparse = _sparse(image)
+    shown = sparse.with_data(sparse.data != 0)
+    volume_ml = np.count_nonzero(shown.data) * shown.grid.voxel_mm3 / 1000
+    if volume_ml < _MOST_STRIPPED_ML and extent_of(shown).is_brain:
+        return shown
+    return None
 
 
 def ventricle_level(brain: Image) -> Array:

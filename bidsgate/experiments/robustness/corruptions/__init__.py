@@ -20,7 +20,7 @@ from bidsgate.experiments.robustness.corruptions.spatial import Downsampling, El
 from bidsgate.imaging import Array, Grid, Image, Scan
 from bidsgate.results.acquisition import Rigid
 from bidsgate.results.base import Record
-from bidsgate.transforms.signal import in_anatomical_order, magnitude_zero, stored_like
+from bidsgate.transforms.signal import in_anatomical_order, stored_like, zero_of
 
 Parameters = (
     Noise | PowerLaw | Smoothing | Bias | Rigid | Elastic | Downsampling | Ghosting | Motion
@@ -49,22 +49,32 @@ class Corruption:
     """(severity, a grid in anatomical order, generator)"""
     apply: Callable[..., Array]
     """(an image in anatomical order, what `draw` gave); if spatial, also an interpolation."""
+    apply_to_map: Callable[..., Array] | None
+    """The same for a quantitative map; `None` if it cancels when the map is computed."""
     spatial: bool = False
     """Whether one draw serves all images, and changes the truth too."""
 
 
+def _spatial(
+    draw: Callable[[int, Grid, Generator], Parameters], apply: Callable[..., Array]
+) -> Corruption:
+    return Corruption(draw, apply, apply, spatial=True)
+
+
 CORRUPTIONS = {
-    "ricianNoise": Corruption(intensity.draw_noise, intensity.add_noise),
-    "contrastCompression": Corruption(intensity.draw_compression, intensity.adjust_contrast),
-    "contrastExpansion": Corruption(intensity.draw_expansion, intensity.adjust_contrast),
-    "smoothing": Corruption(intensity.draw_smoothing, intensity.smooth),
-    "biasField": Corruption(intensity.draw_bias, intensity.add_bias),
-    "affine": Corruption(spatial.draw_affine, spatial.move, spatial=True),
-    "elasticDeformation": Corruption(spatial.draw_elastic, spatial.deform, spatial=True),
-    "isoDownsample": Corruption(spatial.draw_isotropic, spatial.downsample, spatial=True),
-    "anisoDownsample": Corruption(spatial.draw_anisotropic, spatial.downsample, spatial=True),
-    "motion": Corruption(kspace.draw_motion, kspace.add_motion),
-    "ghosting": Corruption(kspace.draw_ghosts, kspace.add_ghosts),
+    "ricianNoise": Corruption(
+        intensity.draw_noise, intensity.add_noise, intensity.add_noise_to_map
+    ),
+    "contrastCompression": Corruption(intensity.draw_compression, intensity.adjust_contrast, None),
+    "contrastExpansion": Corruption(intensity.draw_expansion, intensity.adjust_contrast, None),
+    "smoothing": Corruption(intensity.draw_smoothing, intensity.smooth, intensity.smooth),
+    "biasField": Corruption(intensity.draw_bias, intensity.add_bias, None),
+    "affine": _spatial(spatial.draw_affine, spatial.move),
+    "elasticDeformation": _spatial(spatial.draw_elastic, spatial.deform),
+    "isoDownsample": _spatial(spatial.draw_isotropic, spatial.downsample),
+    "anisoDownsample": _spatial(spatial.draw_anisotropic, spatial.downsample),
+    "motion": Corruption(kspace.draw_motion, kspace.add_motion, kspace.add_motion_to_map),
+    "ghosting": Corruption(kspace.draw_ghosts, kspace.add_ghosts, kspace.add_ghosts_to_map),
 }
 
 
@@ -78,17 +88,25 @@ def draw(scan: Scan, rng: Generator, corruption: str, severity: int) -> Corrupti
         modality: kind.draw(severity, scan.images[modality].canonical().grid, own)
         for modality, own in zip(sorted(scan.images), rng.spawn(len(scan.images)), strict=True)
     }
+    if "ADC" in images and isinstance(images.get("trace"), Motion | Ghosting):
+        images["ADC"] = images["trace"]  # both come from one acquisition
     return CorruptionPlan(corruption=corruption, severity=severity, images=images)
 
 
 def apply(scan: Scan, plan: CorruptionPlan) -> Scan:
     """The corrupted scan as float32, on the same grids."""
 
-    def corrupted(modality: str, image: Image) -> Image:
-        parameters = plan.spatial or plan.images[modality]
-        if not (zero := np.float32(magnitude_zero(modality, image))):
-            return _apply(image, plan, parameters)
-        above = _apply(image.with_data(image.data - zero), plan, parameters)
+    kind = CORRUPTIONS[plan.corruption]
+
+    def corrupted(name: str, image: Image) -> Image:
+        parameters = plan.spatial or plan.images[name]
+        change = kind.apply_to_map if scan.channel(name).quantitative else kind.apply
+        if change is None:
+            return image
+        zero = np.float32(zero_of(scan, name))
+        if not zero:
+            return _apply(image, change, parameters)
+        above = _apply(image.with_data(image.data - zero), change, parameters)
         return above.with_data(above.data + zero)
 
     return scan.map(corrupted)
@@ -98,7 +116,8 @@ def move_mask(mask: Image, plan: CorruptionPlan) -> Image:
     """A mask after a corruption: transformed like an image if it is spatial, and cut at 0.5."""
     if plan.spatial is None:
         return mask
-    return mask.with_data(_apply(mask, plan, plan.spatial).data >= 0.5)
+    moved = _apply(mask, CORRUPTIONS[plan.corruption].apply, plan.spatial)
+    return mask.with_data(moved.data >= 0.5)
 
 
 def move_labels(labels: Image, plan: CorruptionPlan) -> Image:
@@ -110,18 +129,18 @@ def move_labels(labels: Image, plan: CorruptionPlan) -> Image:
     return stored_like(canonical.with_data(moved), labels)
 
 
-def spared(scan: Scan, plan: CorruptionPlan) -> list[str]:
-    """The images that a downsampling leaves as they are, since their voxels are that coarse."""
-    if not isinstance(plan.spatial, Downsampling):
-        return []
-    return [
-        modality
-        for modality, image in scan.images.items()
-        if not spatial.coarsened_axes(image.canonical().grid, plan.spatial)
-    ]
+def spared(scan: Scan, plan: CorruptionPlan) -> dict[str, str]:
+    """The images that a corruption leaves as they are, and why."""
+    reasons = {}
+    for name, image in scan.images.items():
+        if isinstance(plan.spatial, Downsampling):
+            if not spatial.coarsened_axes(image.canonical().grid, plan.spatial):
+                reasons[name] = "its voxels are that coarse"
+        elif scan.channel(name).quantitative and not CORRUPTIONS[plan.corruption].apply_to_map:
+            reasons[name] = "a quantitative map has no bias field and no contrast curve"
+    return reasons
 
 
-def _apply(image: Image, plan: CorruptionPlan, parameters: Parameters) -> Image:
+def _apply(image: Image, change: Callable[..., Array], parameters: Parameters) -> Image:
     canonical = in_anatomical_order(image)
-    changed = CORRUPTIONS[plan.corruption].apply(canonical, parameters)
-    return stored_like(canonical.with_data(changed), image)
+    return stored_like(canonical.with_data(change(canonical, parameters)), image)

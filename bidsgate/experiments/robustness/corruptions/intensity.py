@@ -8,6 +8,7 @@ from numpy.random import Generator
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.filters import gaussian
 from bidsgate.results.base import Record
+from bidsgate.transforms.maps import add_gaussian_noise
 from bidsgate.transforms.signal import CUBIC_TERMS, add_rician_noise, chunks, cubic_field
 
 
@@ -24,11 +25,21 @@ def draw_noise(severity: int, grid: Grid, rng: Generator) -> Noise:
 def add_noise(image: Image, plan: Noise) -> Array:
     """Rician noise in every voxel, a stripped scan's background included."""
     values = image.data.ravel(order="F")
-    mean = values.mean(dtype=float)
-    squares = sum(np.square(values[part] - mean).sum() for part in chunks(values.size))
-    sigma = plan.relative_sd * float(np.sqrt(squares / values.size))
+    sigma = plan.relative_sd * _sd(values)
     noisy = add_rician_noise(values, sigma, plan.seed) if sigma else values
     return noisy.reshape(image.grid.shape, order="F")
+
+
+def add_noise_to_map(image: Image, plan: Noise) -> Array:
+    values = image.data.ravel(order="F")
+    noisy = add_gaussian_noise(values, plan.relative_sd * _sd(values), plan.seed)
+    return noisy.reshape(image.grid.shape, order="F")
+
+
+def _sd(values: Array) -> float:
+    mean = values.mean(dtype=float)
+    squares = sum(np.square(values[part] - mean).sum() for part in chunks(values.size))
+    return float(np.sqrt(squares / values.size))
 
 
 class PowerLaw(Record):

@@ -12,6 +12,7 @@ from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.filters import along_axis
 from bidsgate.results.acquisition import Rigid
 from bidsgate.results.base import Record
+from bidsgate.transforms.maps import through_its_images
 from bidsgate.transforms.signal import draw_rigid
 
 
@@ -34,6 +35,10 @@ def add_ghosts(image: Image, plan: Ghosting) -> Array:
     weights[len(weights) // 2] = 1
     result = _filtered(image.data, weights, axis)
     return np.maximum(result, 0, out=result)
+
+
+def add_ghosts_to_map(image: Image, plan: Ghosting) -> Array:
+    return through_its_images(image, lambda each: add_ghosts(each, plan))
 
 
 class Motion(Record):
@@ -68,6 +73,10 @@ def add_motion(image: Image, plan: Motion) -> Array:
             head = image.data if position is None else move(image, position)
             result += _filtered(head, weights, axis)
     return np.maximum(result, 0, out=result)
+
+
+def add_motion_to_map(image: Image, plan: Motion) -> Array:
+    return through_its_images(image, lambda each: add_motion(each, plan))
 
 
 def _filtered(data: Array, weights: Array, axis: int) -> Array:
