@@ -24,6 +24,7 @@ from bidsgate.results.injection import LOCATIONS
 from bidsgate.storage.images import read_values
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.transforms import lesions
+from bidsgate.transforms.host import Host
 from bidsgate.transforms.lesions import Injected, PlacementMap
 from bidsgate.transforms.lesions.shapes import irregular
 from tests.outside import DATA
@@ -48,7 +49,7 @@ def injections(
             plan = lesions.draw(placement_map, lesions.standard(), rng)
         else:
             plan = lesions.draw(placement_map, lesions.realistic(12, rng), rng, irregular)
-        yield lesions.apply(placement_map.scan, plan)
+        yield lesions.apply(placement_map.host.scan, plan)
 
 
 def voxels_of(labels: Array) -> Iterator[tuple[Array, ...]]:
@@ -171,8 +172,8 @@ def realism() -> None:
             add_outline(real, where)
     for subject in ("sub-07", "sub-19"):
         source, expert = source_in(DATA / "ms-1mm" / subject), expert_mask(subject)
-        placement_map = lesions.build_placement_map(source.scan, source.anatomy, expert)
-        white = placement_map.intensities.white_matter_medians["FLAIR"]
+        placement_map = lesions.build_placement_map(Host(source.scan, source.anatomy, expert))
+        white = placement_map.host.intensities.white_matter_medians["FLAIR"]
         for where in voxels_of(cc3d.connected_components(expert.data, connectivity=18)):
             value = source.scan.primary.data[where].mean() / white - 1
             real["contrast"].append((len(where[0]), value))
@@ -200,7 +201,9 @@ def limits() -> None:
     )
     cases = [lesions.graded(64, (5, 1500), (0.1, 0.8), rng) for _ in range(2)]
     plans = [lesions.draw(placement_map, each, rng, irregular, keep_faint=True) for each in cases]
-    made = [lesion for plan in plans for lesion in lesions.apply(placement_map.scan, plan).lesions]
+    made = [
+        lesion for plan in plans for lesion in lesions.apply(placement_map.host.scan, plan).lesions
+    ]
     nominal, label, contrast = np.transpose(
         [(e.nominal_volume_mm3, e.label_volume_mm3, e.contrasts["FLAIR"]) for e in made]
     )

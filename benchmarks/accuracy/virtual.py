@@ -22,6 +22,7 @@ from bidsgate.metrics import dice
 from bidsgate.settings.virtual import VirtualTruthSettings
 from bidsgate.storage.images import read_image, read_values
 from bidsgate.transforms import virtual
+from bidsgate.transforms.host import Host
 from tests.outside import DATA
 
 PATIENTS = ("sub-07", "sub-19")
@@ -70,7 +71,7 @@ def scores(flair, models, truth, zone):
 
 
 def virtual_patients(name, scan):
-    host = virtual.survey_host(scan, estimate_anatomy(scan))
+    host = Host(scan, estimate_anatomy(scan))
     load = load_mm3(host, VirtualTruthSettings())
     for seed in SEEDS:
         rng = np.random.default_rng(scan_seed(name, seed))

@@ -24,6 +24,7 @@ from bidsgate.storage.segmentations import Segmentation, read_segmentation
 
 if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
+    from bidsgate.transforms.host import Host
 
 
 def scan_seed(base: str, seed: int) -> int:
@@ -55,6 +56,7 @@ class Source:
     """What aligned the images, once the current experiment has asked for them aligned."""
     _unusable: dict[str, str] = field(default_factory=dict)
     _anatomies: dict[tuple[Path | None, ...], Anatomy] = field(default_factory=dict)
+    _hosts: dict[tuple[Anatomy, Path | None], Host] = field(default_factory=dict)
 
     def rng(self, *purpose: str | int) -> np.random.Generator:
         """An independent stream for each purpose, such as `rng("rescan", 2)`."""
@@ -130,6 +132,16 @@ class Source:
             with _naming(self.files.paths[scan.anatomy_channel], *filter(None, key)):
                 self._anatomies[key] = estimate_anatomy(scan, mask=mask, wm_mask=wm_mask, dseg=dseg)
         return self._anatomies[key]
+
+    @property
+    def host(self) -> Host:
+        """The survey of the scan as a place for lesions, with `--lesion-mask` where given."""
+        from bidsgate.transforms.host import Host
+
+        key = self.anatomy, self.inputs.get("lesion_mask")
+        if key not in self._hosts:
+            self._hosts[key] = Host(self.scan, self.anatomy, self.mask("lesion_mask"))
+        return self._hosts[key]
 
     def labels(self, option: str) -> Image | None:
         """The label map that an option names, in the scan's world; `None` if it was not given."""

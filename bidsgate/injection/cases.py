@@ -3,106 +3,48 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from bidsgate.engine.source import Source
-from bidsgate.errors import DataError, MissingInputError
+from bidsgate.errors import DataError
 from bidsgate.imaging import Scan
 from bidsgate.imaging.pictures import GREEN, Outline, Panel, levels, strip
+from bidsgate.injection import library, replay
+from bidsgate.injection.truth import Row, grid_ending, write_labels
 from bidsgate.parallel import together
 from bidsgate.results.base import Picture
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
-from bidsgate.settings.channels import CHANNELS
-from bidsgate.settings.lesions import GENERATOR_VERSION, LibrarySettings, ShapeSettings
+from bidsgate.settings.lesions import GENERATOR_VERSION, ShapeSettings
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.storage.layout import Layout, ScanFiles
-from bidsgate.storage.patterns import Pattern
-from bidsgate.storage.records import read_record
-from bidsgate.storage.segmentations import read_segmentation
+from bidsgate.storage.layout import ScanFiles
 from bidsgate.transforms import lesions
 from bidsgate.transforms.lesions import Injected, PlacementMap
-from bidsgate.transforms.lesions.render import distinct_grids
-from bidsgate.transforms.lesions.shapes import Library, ShapeSource, irregular
 
 CONDITION = "lesions"
 
-_LIBRARY = "lesion_library:"
 _PICTURED = 12  # lesions of one case, at most
-_COLUMNS = (
-    *("index", "name", "x_mm", "y_mm", "z_mm", "nominal_volume_mm3", "label_volume_mm3", "voxels"),
-    *("long_semi_axis_mm", "middle_semi_axis_mm", "short_semi_axis_mm", "location", "height"),
-    *("depth_mm", "contrast", "peak_contrast", "mean_contrast"),
-)
 
 
-def other_inputs(
-    settings: ShapeSettings, files: ScanFiles, conditions: Sequence[str] = (CONDITION,)
-) -> Mapping[str, Path]:
-    """The saved plans, or the library's masks."""
+def other_inputs(settings: ShapeSettings, files: ScanFiles) -> Mapping[str, Path]:
+    """The saved plan, or the library's masks."""
     if settings.replay:
-        return {f"replay:{each}": saved_truth(settings.replay, files, each) for each in conditions}
-    return library_inputs(settings)
+        return replay.inputs(settings.replay, files, [CONDITION])
+    return library.inputs(settings)
 
 
-def library_inputs(settings: LibrarySettings) -> Mapping[str, Path]:
-    """The masks of `--lesion-library`, for `Maker.other_inputs`."""
-    pattern = settings.lesion_library
-    masks = Pattern(pattern, "lesion_library").all_files() if pattern else []
-    return {f"{_LIBRARY}{number}": path for number, path in enumerate(masks, 1)}
-
-
-def library_files(source: Source) -> tuple[tuple[str, Path], ...]:
-    """Each of `library_inputs` after its SHA-256, in an order that no renaming changes."""
-    masks = ((source.hashes[key], path) for key, path in source.inputs.items() if _LIBRARY in key)
-    return tuple(sorted(masks))
-
-
-def saved_truth(replay: Path, files: ScanFiles, condition: str) -> Path:
-    """Where an earlier output has a case's plan."""
-    path = Layout.existing(replay).truth_file(files.name, f"desc-{condition}_dseg.json")
-    if not path.is_file():
-        raise MissingInputError(
-            f"--replay: {path} does not exist; name the output folder of a run that made "
-            f"“{condition}” from {files.name.base}"
-        )
-    return path
-
-
-def replay(source: Source, writer: CaseWriter, conditions: Sequence[str]) -> None:
+def replay_cases(source: Source, writer: CaseWriter) -> None:
     """Write the cases of an earlier run again, whatever this release would draw or estimate."""
     write_twin(source, writer, None)
-    for condition in conditions:
-        path = source.inputs[f"replay:{condition}"]
-        saved = read_record(path, LesionTruth)
-        if saved.generator_version > GENERATOR_VERSION:
-            raise DataError(f"{path}: is from a later generator; upgrade bidsgate to replay it")
-        for modality in source.files.paths.keys() | (saved.inputs.keys() & CHANNELS.keys()):
-            if saved.inputs.get(modality) != source.hashes.get(modality):
-                raise DataError(
-                    f"{path}: was planned with another {modality} than this scan has; replay it "
-                    "on the very files that it was made from"
-                )
+    for condition, path in replay.saved_files(source).items():
+        saved = replay.read_truth(source, path, LesionTruth, GENERATOR_VERSION)
         try:
             write_case(source, writer, condition, saved.plan, saved)
         except DataError as error:
             raise DataError(f"{path}: {error}") from error
-    writer.notes.append(
-        "Replayed from saved plans: the settings for drawing lesions were not used."
-    )
-
-
-def realistic_shapes(source: Source) -> ShapeSource:
-    """Those of `--lesion-library` if it was given, else irregular ones."""
-    return _library(masks) if (masks := library_files(source)) else irregular
-
-
-@lru_cache(maxsize=1)  # keyed on the files' hashes, and read once for all scans
-def _library(masks: tuple[tuple[str, Path], ...]) -> Library:
-    return Library(read_segmentation(path, option="lesion_library").marked for _, path in masks)
+    writer.notes.append(replay.NOTE)
 
 
 def inject_default(source: Source, count: int = 12) -> Injected:
@@ -114,9 +56,7 @@ def inject_default(source: Source, count: int = 12) -> Injected:
 
 def build_placement_map(source: Source) -> PlacementMap:
     """Where lesions may lie, given the source's `--lesion-mask` and `--place-in`."""
-    return lesions.build_placement_map(
-        source.scan, source.anatomy, source.mask("lesion_mask"), source.mask("place_in")
-    )
+    return lesions.build_placement_map(source.host, source.mask("place_in"))
 
 
 def require_room(plan: LesionPlan) -> None:
@@ -161,14 +101,10 @@ def write_case(
         lambda: writer.keep(condition) or writer.case(condition, injected.scan),
         lambda: _before_and_after(source, scan, injected, condition),
     )
-    labels: dict[str, str] = {}
     rows = [_row(lesion, scan.truth_channel) for lesion in injected.lesions]
-    for first, modalities in distinct_grids(scan).items():
-        primary = first == scan.truth_channel
-        desc = condition if primary else f"{condition}On{first}"
-        labels |= dict.fromkeys(modalities, desc)
-        writer.truth_image(desc, "dseg", injected.labels[first])
-        writer.truth_table(desc, "dseg", _COLUMNS if primary else _COLUMNS[:2], rows)
+    names_only = [{"index": row["index"], "name": row["name"]} for row in rows]
+    tables = dict.fromkeys(scan.images, names_only) | {scan.truth_channel: rows}
+    write_labels(writer, condition, injected, tables)
     truth = LesionTruth(
         generator_version=saved.generator_version if saved else GENERATOR_VERSION,
         seed=(saved or source).seed,
@@ -176,7 +112,7 @@ def write_case(
         brain_volume_ml=round(source.anatomy.brain_volume_ml, 1),
         inputs=dict(source.hashes),
         offsets=(saved or source).offsets,
-        labels=labels,
+        labels={name: condition + grid_ending(scan, name) for name in scan.images},
         lesions=injected.lesions,
         plan=plan,
     )
@@ -192,15 +128,29 @@ def _aligned_as(saved: LesionTruth, scan: Scan) -> Scan:
     return scan.map(lambda name, image: image.moved(matrices[name]) if name in matrices else image)
 
 
-def _row(lesion: InjectedLesion, modality: str) -> dict[str, object]:
-    values = dict(lesion) | {
+def _row(lesion: InjectedLesion, channel: str) -> Row:
+    """A lesion's line in the table, with its contrasts in one channel."""
+    x_mm, y_mm, z_mm = lesion.centre_mm
+    long_mm, middle_mm, short_mm = np.round(lesion.semi_axes_mm, 2).tolist()
+    return {
+        "index": lesion.index,
         "name": f"lesion{lesion.index}",
-        "contrast": lesion.contrasts[modality],
+        "x_mm": x_mm,
+        "y_mm": y_mm,
+        "z_mm": z_mm,
+        "nominal_volume_mm3": lesion.nominal_volume_mm3,
+        "label_volume_mm3": lesion.label_volume_mm3,
+        "voxels": lesion.voxels,
+        "long_semi_axis_mm": long_mm,
+        "middle_semi_axis_mm": middle_mm,
+        "short_semi_axis_mm": short_mm,
+        "location": lesion.location,
+        "height": lesion.height,
+        "depth_mm": lesion.depth_mm,
+        "contrast": lesion.contrasts[channel],
+        "peak_contrast": lesion.peak_contrast,
+        "mean_contrast": lesion.mean_contrast,
     }
-    values |= zip(_COLUMNS[2:5], lesion.centre_mm, strict=True)
-    return values | dict(
-        zip(_COLUMNS[8:11], np.round(lesion.semi_axes_mm, 2).tolist(), strict=True)
-    )
 
 
 def _notes(condition: str, truth: LesionTruth) -> list[str]:
@@ -211,11 +161,10 @@ def _notes(condition: str, truth: LesionTruth) -> list[str]:
             "white matter; large ones are the first to find no room."
         )
     found = {lesion.location for lesion in truth.lesions}
+    absent = [location for location in LOCATIONS if location not in found]
     if None in found:
         notes.append(f"{condition}: locations are unknown; give --dseg to have them.")
-    elif len(truth.lesions) >= len(LOCATIONS) and (
-        absent := [n for n in LOCATIONS if n not in found]
-    ):
+    elif len(truth.lesions) >= len(LOCATIONS) and absent:
         notes.append(f"{condition}: there was no room for a lesion that is {' or '.join(absent)}.")
     return notes
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,13 @@ import numpy as np
 from bidsgate.engine.source import Source
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
-from bidsgate.injection.cases import library_files, library_inputs
+from bidsgate.injection import library
 from bidsgate.metrics import Region, label, score_protocol
 from bidsgate.settings.virtual import LEAST_LOAD_ML, VirtualTruthSettings
 from bidsgate.storage.layout import ScanFiles
-from bidsgate.storage.segmentations import read_segmentation
 from bidsgate.transforms import virtual
-from bidsgate.transforms.virtual import Host, LesionMap, VirtualPatient
+from bidsgate.transforms.host import Host
+from bidsgate.transforms.virtual import Plan, VirtualPatient
 
 # Without a FLAIR, as much again lies outside the zone. Healthy heads give up to a third of this.
 _MOST_UNSEEN_MM3 = 10_000
@@ -25,14 +24,15 @@ _MOST_UNSEEN_MM3 = 10_000
 
 def other_inputs(settings: VirtualTruthSettings, _: ScanFiles) -> Mapping[str, Path]:
     """For `Maker.other_inputs`."""
-    return library_inputs(settings)
+    return library.inputs(settings)
 
 
-def survey(source: Source) -> Host:
-    """What all of a scan's virtual patients share."""
-    anatomy, mask = source.anatomy, source.mask("lesion_mask")
+def check_host(source: Source) -> None:
+    """Refuse a scan on which virtual patients would give a plausible wrong Dice."""
+    host = source.host
+    anatomy, mask = host.anatomy, host.lesion_mask
     if mask is not None and mask.data.any():
-        # Either would excuse false marks, or blame true ones, and give a plausible wrong Dice.
+        # Either would excuse false marks, or blame true ones.
         path, volume_ml = source.inputs["lesion_mask"], mask.data.sum() * mask.grid.voxel_mm3 / 1000
         if volume_ml > anatomy.brain_volume_ml / 4:
             raise DataError(
@@ -44,14 +44,12 @@ def survey(source: Source) -> Host:
                 f"{path}: lies mostly outside the brain; give --lesion-mask this scan's own mask, "
                 "in its own space"
             )
-    host = virtual.survey_host(source.scan, anatomy, mask)
     if mask is None and "FLAIR" not in host.scan.images and host.own.load_mm3 > _MOST_UNSEEN_MM3:
         raise DataError(
             f"{source.files.paths['T1w']}: seems to have {host.own.load_mm3 / 1000:.0f} ml of "
             "lesions or more, which a T1w alone shows too poorly to set aside; give a FLAIR or "
             "--lesion-mask, or choose --experiments lesions"
         )
-    return host
 
 
 def load_mm3(host: Host, settings: VirtualTruthSettings) -> float:
@@ -59,32 +57,18 @@ def load_mm3(host: Host, settings: VirtualTruthSettings) -> float:
     return 1000 * (settings.lesion_load or max(host.own.load_mm3 / 1000, LEAST_LOAD_ML))
 
 
-def virtual_patient(
-    source: Source, settings: VirtualTruthSettings, number: int = 1, host: Host | None = None
-) -> VirtualPatient:
-    """A scan's first virtual patient, or a later one. To make several, `survey` the scan once."""
-    host = host or survey(source)
-    masks = library_files(source)
-    library = _library(masks) if masks else virtual.shipped_maps()
+def draw(source: Source, settings: VirtualTruthSettings, number: int) -> Plan:
+    """The plan of a scan's first virtual patient, or of a later one."""
+    host = source.host
     turn = int(source.rng("virtual").integers(2**16)) + number
     rng = source.rng("virtual", number)
-    return virtual.apply(host, virtual.draw(host, library, load_mm3(host, settings), rng, turn))
+    return virtual.draw(host, library.lesion_maps(source), load_mm3(host, settings), rng, turn)
 
 
-@lru_cache(maxsize=1)  # keyed on the files' hashes, and read once for all scans
-def _library(masks: tuple[tuple[str, Path], ...]) -> list[LesionMap]:
-    maps = []
-    for sha256, path in masks:
-        each = LesionMap.of(sha256[:12], read_segmentation(path, option="lesion_library").marked)
-        if each.indices.size and not each.in_mni_space:
-            raise DataError(
-                f"{path}: its lesions are not in the white matter of MNI space, as virtual "
-                "patients need; register the mask to MNI152, or give --experiments lesions"
-            )
-        maps += [each] if each.indices.size else []
-    if not maps:
-        raise DataError(f"{masks[0][1]}: is empty, like all of --lesion-library; give lesion masks")
-    return maps
+def virtual_patient(source: Source, settings: VirtualTruthSettings) -> VirtualPatient:
+    """A scan's first virtual patient, in memory."""
+    check_host(source)
+    return virtual.apply(source.host, draw(source, settings, 1))
 
 
 def judged(mask: Array, unjudged: Array) -> Array:

@@ -15,6 +15,8 @@ Rows = tuple[Point, Point, Point]
 # A plan can come from a user's file, so whatever decides the work of rendering it is bounded.
 _Length = Annotated[float, Field(gt=0, le=100)]
 _Count = Annotated[int, Field(ge=1, le=200)]
+_Side = Annotated[int, Field(ge=1, le=400)]
+_Row = tuple[float, float, float, float]
 
 
 class Wave(Record):
@@ -65,15 +67,17 @@ class Site(Record):
     location: Location | None
     """Null when the anatomy came from masks alone, which do not show ventricles and cortex."""
     contrasts: dict[str, float]
-    """The change at the core by modality, as a share of white matter's level."""
+    """The change at the core by channel, as a share of white matter's level."""
 
 
 class PlannedLesion(Site):
     shape: Shape
+    white_levels: dict[str, float] = {}
+    """By channel, how far above its zero the white matter around the lesion lies."""
 
 
 class Intensities(Record):
-    """Each image's scale, by modality. Contrast is a share of its median less its zero."""
+    """Each image's scale, by channel."""
 
     white_matter_medians: dict[str, float]
     zeros: dict[str, float] = {}
@@ -87,6 +91,41 @@ class LesionPlan(Intensities):
 
     requested: int = Field(ge=0)
     lesions: list[PlannedLesion] = Field(max_length=MAX_LESIONS)
+
+    def white_level(self, lesion: PlannedLesion, name: str) -> float:
+        """What a lesion's contrast in one channel is a share of.
+
+        Generators before the third had one level for the whole image.
+        """
+        if name in lesion.white_levels:
+            return lesion.white_levels[name]
+        return self.white_matter_medians[name] - self.zeros.get(name, 0.0)
+
+
+class PackedMask(Record):
+    """A mask, with its place in the world."""
+
+    shape: tuple[_Side, _Side, _Side]
+    affine: tuple[_Row, _Row, _Row, _Row]
+    bits: str
+    """Packed in C order, compressed by zlib, as base64."""
+
+
+class VirtualLook(Record):
+    """How one virtual patient's lesions are painted."""
+
+    texture_seed: int = Field(ge=0)
+    gains: dict[str, Annotated[float, Field(gt=0, le=10)]]
+    """By channel, the lesions' contrast over the usual."""
+
+
+class VirtualPlan(Record):
+    """What was drawn for one virtual patient. `--replay` reads it."""
+
+    lesions: PackedMask
+    maps: list[str]
+    """The library's maps that gave lesions, the main one first."""
+    look: VirtualLook
 
 
 class InjectedLesion(Site):
@@ -103,17 +142,22 @@ class InjectedLesion(Site):
     label_rule: Literal["half maximum", "half of own peak"]
 
 
-class LesionTruth(Document):
-    """The sidecar of `desc-<condition>_dseg.nii.gz`."""
+class PlannedTruth(Document):
+    """What every sidecar with a plan has, so that it can be replayed."""
 
     generator_version: int
     seed: int
+    inputs: dict[str, str] = {}
+    """SHA-256 of the source's images by channel, and of other input files by option."""
+
+
+class LesionTruth(PlannedTruth):
+    """The sidecar of `desc-<condition>_dseg.nii.gz`."""
+
     requested: int
     brain_volume_ml: float
-    inputs: dict[str, str]
-    """SHA-256 of the source's images by modality, and of other input files by option."""
     offsets: dict[str, Offset]
     labels: dict[str, str]
-    """For each modality, the `desc` of the label map on its grid."""
+    """For each channel, the `desc` of the label map on its grid."""
     lesions: list[InjectedLesion]
     plan: LesionPlan

@@ -8,7 +8,7 @@ from bidsgate.settings.base import option
 from bidsgate.settings.common import AnatomySettings
 from bidsgate.settings.prediction import PredictionSettings, RegionNames
 
-GENERATOR_VERSION = 2  # of every experiment that draws lesions
+GENERATOR_VERSION = 3  # of every experiment that draws lesions
 FLAIR_CONTRAST, T1_CONTRAST = 0.6, -0.2
 
 
@@ -17,7 +17,7 @@ class OwnLesions(AnatomySettings):
     """Anatomy"""
 
     lesion_mask: str | None = option(
-        None, "masks of the scans' own lesions (default: FLAIR-bright tissue)", names="source"
+        None, "masks of the scans' own lesions (default: looked for)", names="source"
     )
 
 
@@ -41,7 +41,7 @@ class LibrarySettings(OwnLesions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShapeSettings(LibrarySettings, PlacementSettings):
+class ReplaySettings(LibrarySettings):
     """Injected lesions"""
 
     replay: Path | None = option(
@@ -52,6 +52,11 @@ class ShapeSettings(LibrarySettings, PlacementSettings):
         super().__post_init__()
         if self.replay and self.lesion_library:
             raise UsageError("--replay has its shapes in the saved plans; drop --lesion-library")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeSettings(ReplaySettings, PlacementSettings):
+    """Injected lesions"""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from bidsgate.imaging.morphology import dilate
 from bidsgate.results.injection import LOCATIONS
 from bidsgate.storage.images import read_image, read_values
 from bidsgate.transforms import lesions
+from bidsgate.transforms.host import Host
 from bidsgate.transforms.lesions.shapes import ellipsoid, irregular
 from tests.outside import DATA
 from tests.phantoms import phantom
@@ -27,10 +28,14 @@ def head(**options):
     return made, estimate_anatomy(made.scan, dseg=made.dseg)
 
 
+def map_of(scan, anatomy, lesion_mask=None, place_in=None):
+    return lesions.build_placement_map(Host(scan, anatomy, lesion_mask), place_in)
+
+
 def inject(placement_map, shapes=ellipsoid, seed=0, requests=None, **options):
     rng = np.random.default_rng(seed)
     plan = lesions.draw(placement_map, requests or lesions.standard(), rng, shapes, **options)
-    return lesions.apply(placement_map.scan, plan)
+    return lesions.apply(placement_map.host.scan, plan)
 
 
 def points_mm(image, where):
@@ -60,7 +65,7 @@ def locations_by(dseg, injected):
 @pytest.mark.parametrize("shapes", [ellipsoid, irregular])
 def test_lesions_lie_wholly_in_white_matter_apart_and_at_all_four_locations(shapes):
     made, anatomy = head()
-    injected = inject(lesions.build_placement_map(made.scan, anatomy), shapes)
+    injected = inject(map_of(made.scan, anatomy), shapes)
     bodies = each_label_mm(injected.label_map)
     volumes = [lesion.nominal_volume_mm3 for lesion in injected.lesions]
     assert volumes == [30, 80, 200, 600, 1500] * 2 + [30, 80]
@@ -81,7 +86,7 @@ def test_lesions_lie_wholly_in_white_matter_apart_and_at_all_four_locations(shap
 def test_realistic_periventricular_lesions_point_away_from_the_ventricle():
     made, anatomy = head()
     requests = [lesions.standard(3)[n % 2 + 1] for n in range(32)]
-    injected = inject(lesions.build_placement_map(made.scan, anatomy), irregular, requests=requests)
+    injected = inject(map_of(made.scan, anatomy), irregular, requests=requests)
     ventricles = cKDTree(points_mm(made.ventricles, made.ventricles.data))
     cosines = []
     for lesion, body in zip(injected.lesions, each_label_mm(injected.label_map), strict=True):
@@ -103,9 +108,7 @@ def test_the_scans_own_lesions_are_avoided(given):
     everywhere = estimate_anatomy(
         scan, dseg=made.dseg, wm_mask=own.with_data(made.white_matter.data | own.data)
     )
-    placement_map = lesions.build_placement_map(
-        scan, everywhere, own if given else None, own.with_data(near)
-    )
+    placement_map = map_of(scan, everywhere, own if given else None, own.with_data(near))
     labels = inject(placement_map, requests=lesions.standard(1) * 40).label_map.data
     assert labels.max() >= 20
     assert not labels[ndimage.maximum_filter(own.data, 3)].any()
@@ -114,11 +117,9 @@ def test_the_scans_own_lesions_are_avoided(given):
 def test_place_in_confines_lesions_and_a_shortfall_keeps_the_small_ones():
     made, anatomy = head()
     box = np.zeros(made.brain.grid.shape, bool)
-    deepest = inject(lesions.build_placement_map(made.scan, anatomy)).lesions[4].centre_mm
+    deepest = inject(map_of(made.scan, anatomy)).lesions[4].centre_mm
     box[made.brain.grid.box_around(deepest, 4)] = True  # ten voxels a side
-    placement_map = lesions.build_placement_map(
-        made.scan, anatomy, place_in=made.brain.with_data(box)
-    )
+    placement_map = map_of(made.scan, anatomy, place_in=made.brain.with_data(box))
     injected = inject(placement_map, requests=lesions.standard(5))
     assert 1 <= len(injected.lesions) < 5
     assert box[injected.label_map.data > 0].all()
@@ -130,7 +131,7 @@ def test_place_in_confines_lesions_and_a_shortfall_keeps_the_small_ones():
 def test_on_thick_slices_faint_positions_are_drawn_again_or_kept_as_asked():
     made, anatomy = head(flair_slice_mm=5)
     placement_map, requests = (
-        lesions.build_placement_map(made.scan, anatomy),
+        map_of(made.scan, anatomy),
         lesions.standard(1) * 30,
     )
     moved, kept = (inject(placement_map, requests=requests, keep_faint=k) for k in (False, True))
@@ -145,9 +146,7 @@ def test_lesions_stay_within_an_image_that_shows_part_of_the_brain():
     flair = made.scan.primary.canonical()
     middle = round(flair.grid.to_voxels(anatomy.grid.centre_mm)[2])
     slab = flair.crop((slice(None), slice(None), slice(middle, middle + 30)))
-    injected = inject(
-        lesions.build_placement_map(Scan({**made.scan.images, "FLAIR": slab}), anatomy)
-    )
+    injected = inject(map_of(Scan({**made.scan.images, "FLAIR": slab}), anatomy))
     assert len(injected.lesions) >= 8
     assert not injected.label_map.data[..., [0, -1]].any()
 
@@ -158,9 +157,7 @@ def test_a_few_voxels_more_or_less_of_white_matter_change_no_lesion():
     fewer = white.data.copy()
     fewer[tuple(np.argwhere(fewer)[::60_000].T)] = False
     first, second = (
-        inject(
-            lesions.build_placement_map(made.scan, anatomy, place_in=white.with_data(mask))
-        ).lesions
+        inject(map_of(made.scan, anatomy, place_in=white.with_data(mask))).lesions
         for mask in (white.data, fewer)
     )
     assert [lesion.centre_mm for lesion in first] == [lesion.centre_mm for lesion in second]
@@ -175,7 +172,7 @@ def aged(made, every_mm):
 
 def test_in_an_old_brain_large_lesions_go_below_the_tentorium_no_more_often_than_small_ones():
     made, anatomy = head()
-    placement_map = lesions.build_placement_map(made.scan, anatomy, aged(made, 14))
+    placement_map = map_of(made.scan, anatomy, aged(made, 14))
     below = {1500: [], 30: []}
     for seed in range(6):
         requests = lesions.standard(8, volumes_mm3=(1500, 30))
@@ -197,9 +194,7 @@ def test_a_size_that_only_fits_below_the_tentorium_is_left_out():
     sheets[np.arange(len(sheets)) % 6 > 0] = True  # five voxels thick
     sheets[:, ::8] = sheets[..., ::8] = False
     sheets |= anatomy.infratentorial.data
-    placement_map = lesions.build_placement_map(
-        made.scan, anatomy, place_in=white.with_data(sheets)
-    )
+    placement_map = map_of(made.scan, anatomy, place_in=white.with_data(sheets))
     placed = inject(placement_map, requests=lesions.standard(8, volumes_mm3=(600, 30))).lesions
     assert [each.nominal_volume_mm3 for each in placed] == [30] * 4
 
@@ -209,9 +204,7 @@ def test_a_lesion_in_the_brainstem_is_infratentorial_whatever_lies_near():
     scan, aseg = freesurfers_head()
     # FreeSurfer's brainstem ends within the midbrain, whose peduncles are in labels 28 and 60.
     stem = np.isin(aseg.data, (16, 28, 60)) & dilate(aseg.data == 16, 6)
-    placement_map = lesions.build_placement_map(
-        scan, estimate_anatomy(scan), place_in=aseg.with_data(stem)
-    )
+    placement_map = map_of(scan, estimate_anatomy(scan), place_in=aseg.with_data(stem))
     placed = inject(placement_map, requests=lesions.standard(1) * 40).lesions
     top_mm = points_mm(aseg, aseg.data == 16)[:, 2].max()
     assert sum(each.centre_mm[2] > top_mm - 12 for each in placed) >= 3
@@ -226,7 +219,7 @@ def freesurfers_head():
 @pytest.mark.data
 def test_on_a_real_head_lesions_lie_in_freesurfers_white_matter():
     scan, aseg = freesurfers_head()
-    injected = inject(lesions.build_placement_map(scan, estimate_anatomy(scan)))
+    injected = inject(map_of(scan, estimate_anatomy(scan)))
     assert np.isin(aseg.at(np.concatenate(each_label_mm(injected.label_map))), WHITE).mean() > 0.97
     pairs = zip(injected.lesions, locations_by(aseg, injected), strict=True)
     assert sum(lesion.location == theirs for lesion, theirs in pairs) >= 10

@@ -9,6 +9,7 @@ import numpy as np
 
 from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.transforms import lesions
+from bidsgate.transforms.host import Host
 from tests.phantoms import phantom
 
 TIMES = (0, 1, 2)
@@ -20,7 +21,7 @@ def head():
     """A stripped 2 mm phantom with twelve lesions, its anatomy and their mask."""
     made = phantom(stripped=True)
     anatomy = estimate_anatomy(made.scan, mask=made.brain)
-    placement_map = lesions.build_placement_map(made.scan, anatomy)
+    placement_map = lesions.build_placement_map(Host(made.scan, anatomy))
     plan = lesions.draw(
         placement_map,
         lesions.standard(12, volumes_mm3=(150.0, 250.0, 400.0)),

@@ -17,6 +17,7 @@ from bidsgate.experiments.longitudinal.series.labels import draw_labels
 from bidsgate.experiments.longitudinal.series.visit import warps
 from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.transforms import acquisition
+from bidsgate.transforms.host import Host
 from bidsgate.transforms.signal import rigid_matrix
 from bidsgate.transforms.warps import Chain
 from tests.longitudinal.series import COUNTS, TIMES, head
@@ -42,7 +43,7 @@ def mask_of(body):
 
 def drawn(mask=None, **options):
     scan, anatomy, own = head()
-    baseline = change.masked_baseline(scan, anatomy, mask or own, None)
+    baseline = change.masked_baseline(Host(scan, anatomy, mask or own), None)
     wanted = SeriesSettings(**{"times": TIMES, **COUNTS, **options})
     return change.draw(baseline, wanted, np.random.default_rng(0))
 
@@ -206,10 +207,10 @@ def test_senseless_settings_are_refused(options, message):
 def test_masks_that_are_no_lesion_masks_are_refused():
     scan, anatomy, own = head()
     with pytest.raises(DataError, match="is it the brain's"):
-        change.masked_baseline(scan, anatomy, anatomy.brain, None)
+        change.masked_baseline(Host(scan, anatomy, anatomy.brain), None)
     with pytest.raises(DataError, match="outside the brain"):
         change.masked_baseline(
-            scan, anatomy, own.with_data(~anatomy.brain.data & corner(own)), None
+            Host(scan, anatomy, own.with_data(~anatomy.brain.data & corner(own))), None
         )
 
 

@@ -5,6 +5,8 @@ experiment. Pages, tables and displacement fields, which bidsgate never reads ba
 """
 
 import jsonschema
+import nibabel as nib
+import numpy as np
 import pytest
 
 from bidsgate.cli import main
@@ -62,3 +64,14 @@ def test_stored_files_fit_the_published_schemas_and_make_the_subject_page(archiv
         gallery = out / f"sub-01/anat/sub-01_desc-{record.experiment}_gallery.json"
         shown.append((record, read_record(gallery, Gallery) if gallery.exists() else None))
     assert "data:image/" in subject_page("sub-01", shown)
+
+
+def test_stored_plans_replay_to_the_stored_cases(archive, tmp_path):
+    out = unpack(archive, tmp_path) / "out"
+    arguments = [tmp_path / "bids", tmp_path / "again", "participant", "--replay", out]
+    assert main([*map(str, arguments), "--skip-bids-validator"]) == 0
+    stored = list(out.glob("sourcedata/cases/sub-01xlesions/anat/*.nii.gz"))
+    assert stored
+    for path in stored:
+        again = nib.load(tmp_path / "again" / path.relative_to(out))
+        assert np.allclose(again.get_fdata(), nib.load(path).get_fdata(), rtol=1e-6)

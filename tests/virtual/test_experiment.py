@@ -1,11 +1,14 @@
 """The `virtual` experiment through the command, with tools whose answer is known."""
 
+import json
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from tests.app.helpers import QUICK, read, run, save, voxels
+from tests.app.helpers import QUICK, read, run, save, tree, voxels
 from tests.outside import DATA
 from tests.phantoms import LESION_MASK, phantom, write_dataset
 
@@ -122,6 +125,27 @@ def test_more_cases_have_other_patients_and_keep_the_first(bids, tmp_path):
     assert np.array_equal(first.labels, again.labels)
     second = voxels(f"{first.stem[:-1]}2_dseg.nii.gz") > 0
     assert (second & first.truth).sum() < 0.3 * second.sum()
+
+
+def test_replay_rebuilds_the_patient_whatever_the_options_for_drawing(heavy, tmp_path):
+    mask = ("--lesion-mask", f"{heavy.bids}/{LESION_MASK}")
+    again = Run(heavy.bids, tmp_path, "sub-01", "--replay", heavy.out, "--seed", 9, *mask)
+    assert tree(tmp_path / "sourcedata/cases/sub-01xvirtual1") == tree(
+        heavy.out / "sourcedata/cases/sub-01xvirtual1"
+    )
+    assert read(f"{again.stem}_dseg.json")["plan"] == read(f"{heavy.stem}_dseg.json")["plan"]
+
+
+def test_replay_refuses_other_masks_and_a_damaged_plan(heavy, tmp_path, capsys):
+    saved = shutil.copytree(heavy.out, tmp_path / "saved")
+    replay = (heavy.bids, tmp_path / "out", "participant", *ONLY, "--replay", saved)
+    assert run(*replay) == 65
+    assert "planned with another --lesion-mask" in capsys.readouterr().err
+    truth = read(f"{heavy.stem}_dseg.json")
+    truth["plan"]["lesions"]["bits"] = "AAAA"
+    (saved / "sub-01/anat/sub-01_desc-virtual1_dseg.json").write_text(json.dumps(truth))
+    assert run(*replay, "--lesion-mask", f"{heavy.bids}/{LESION_MASK}") == 65
+    assert "virtual1_dseg.json: a saved lesion's outline is damaged" in capsys.readouterr().err
 
 
 def test_a_library_of_ones_own_must_be_in_mni_space(bids, tmp_path, capsys):

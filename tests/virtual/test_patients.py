@@ -15,8 +15,9 @@ from bidsgate.imaging.axis_aligned import lattice
 from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.virtual import lesions_judged
 from bidsgate.transforms import virtual
-from bidsgate.transforms.virtual.fields import voxel_means
-from bidsgate.transforms.virtual.own_lesions import find_own_lesions
+from bidsgate.transforms.host import Host
+from bidsgate.transforms.host.fields import voxel_means
+from bidsgate.transforms.host.own_lesions import find_own_lesions
 from tests.phantoms import phantom
 
 HEAD = phantom(1, flair_slice_mm=4.0)
@@ -24,12 +25,15 @@ HEAD = phantom(1, flair_slice_mm=4.0)
 
 @cache
 def host():
-    return virtual.survey_host(HEAD.scan, estimate_anatomy(HEAD.scan))
+    return Host(HEAD.scan, estimate_anatomy(HEAD.scan))
 
 
-def patient(load_mm3, on=None, library=None):
-    on, library = on or host(), library or virtual.shipped_maps()
-    return virtual.apply(on, virtual.draw(on, library, load_mm3, np.random.default_rng(0), 0))
+def plan_for(load_mm3, on):
+    return virtual.draw(on, virtual.shipped_maps(), load_mm3, np.random.default_rng(0), 0)
+
+
+def patient(load_mm3):
+    return virtual.apply(host(), plan_for(load_mm3, host()))
 
 
 def ball(centre_mm, radius_mm):
@@ -100,10 +104,12 @@ def test_neither_axis_order_nor_gain_changes_the_patient():
         return flipped.with_data(np.asfortranarray(flipped.data * 4))
 
     scan = HEAD.scan.map(stored_otherwise)
-    other, usual = patient(5000, virtual.survey_host(scan, estimate_anatomy(scan))), patient(5000)
+    hosts = Host(scan, estimate_anatomy(scan)), host()
+    plans = [plan_for(5000, each) for each in hosts]
+    other, usual = map(virtual.apply, hosts, plans)
     a, b = (each.labels["FLAIR"].canonical().data > 0 for each in (other, usual))
     assert (a != b).sum() <= 0.02 * b.sum()
-    assert other.gains == pytest.approx(usual.gains, abs=0.01)
+    assert plans[0].look.gains == pytest.approx(plans[1].look.gains, abs=0.01)
 
 
 def test_own_lesions_are_faded_and_give_their_load_and_brightness():
@@ -115,9 +121,10 @@ def test_own_lesions_are_faded_and_give_their_load_and_brightness():
         level = np.median(flair.data[head.white_matter.data])
         brighter = flair.with_data(flair.data + np.float32(step * level) * own)
         scan = head.scan.map(lambda name, image, new=brighter: new if name == "FLAIR" else image)
-        surveyed = virtual.survey_host(scan, anatomy)
-        made = patient(3000, surveyed)
-        gains.append(made.gains["FLAIR"])
+        surveyed = Host(scan, anatomy)
+        plan = plan_for(3000, surveyed)
+        made = virtual.apply(surveyed, plan)
+        gains.append(plan.look.gains["FLAIR"])
         assert surveyed.own.load_mm3 == pytest.approx(own.sum() * 8, rel=0.5)
         assert surveyed.unjudged["FLAIR"][own].mean() > 0.85
         left = own & (made.labels["FLAIR"].data == 0)

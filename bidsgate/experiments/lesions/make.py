@@ -5,7 +5,7 @@ from __future__ import annotations
 from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
 from bidsgate.experiments.lesions.options import LesionSettings
-from bidsgate.injection import cases
+from bidsgate.injection import cases, library
 from bidsgate.injection.cases import CONDITION
 from bidsgate.parallel import together
 from bidsgate.results.injection import LesionPlan
@@ -16,7 +16,7 @@ from bidsgate.transforms import lesions
 def prepare(source: Source, settings: LesionSettings, writer: CaseWriter) -> None:
     """Write the clean twin, the case with lesions, and its truth."""
     if settings.replay:
-        return cases.replay(source, writer, [CONDITION])
+        return cases.replay_cases(source, writer)
     placement_map, rng = cases.build_placement_map(source), source.rng(CONDITION)
     contrasts = settings.flair_contrast, settings.t1_contrast
 
@@ -24,7 +24,7 @@ def prepare(source: Source, settings: LesionSettings, writer: CaseWriter) -> Non
         if settings.lesion_shape == "ellipsoid":
             return lesions.draw(placement_map, lesions.standard(settings.n, *contrasts), rng)
         requests = lesions.realistic(settings.n, rng, *contrasts)
-        return lesions.draw(placement_map, requests, rng, cases.realistic_shapes(source))
+        return lesions.draw(placement_map, requests, rng, library.shapes(source))
 
     plan, _ = together(draw, lambda: cases.write_twin(source, writer, placement_map))
     cases.write_case(source, writer, CONDITION, plan)

@@ -21,7 +21,7 @@ class LesionSettings(ShapeSettings):
     )
     flair_contrast: float | None = option(
         None,
-        "FLAIR change at the core, as a share of the white-matter median "
+        "FLAIR change at the core, as a share of the white matter around it "
         f"(default: {FLAIR_CONTRAST}; drawn for each realistic lesion)",
         low=-1,
         high=5,

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import count, takewhile
 from pathlib import Path
 
 from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
 from bidsgate.experiments.limits.options import LimitsSettings
-from bidsgate.injection import cases as injection
+from bidsgate.injection import cases, library, replay
 from bidsgate.parallel import prefetch
 from bidsgate.results.injection import LesionPlan
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.storage.layout import Layout, ScanFiles
+from bidsgate.storage.layout import ScanFiles
 from bidsgate.transforms import lesions
 
 
 def prepare(source: Source, settings: LimitsSettings, writer: CaseWriter) -> None:
     if settings.replay:
-        saved = [key.partition(":")[2] for key in source.inputs if key.startswith("replay:")]
-        return injection.replay(source, writer, saved)
-    placement_map = injection.build_placement_map(source)
+        return cases.replay_cases(source, writer)
+    placement_map = cases.build_placement_map(source)
     ranges = settings.limits_volumes, settings.limits_contrasts
-    shapes = injection.realistic_shapes(source)
+    shapes = library.shapes(source)
 
     def draw(number: int) -> LesionPlan:
         rng = source.rng("limits", number)
@@ -31,20 +29,17 @@ def prepare(source: Source, settings: LimitsSettings, writer: CaseWriter) -> Non
         return lesions.draw(placement_map, requests, rng, shapes, keep_faint=True)
 
     plans = prefetch(draw, range(1, settings.limits_cases + 1), placement_map.grid.size)
-    injection.write_twin(source, writer, placement_map)
+    cases.write_twin(source, writer, placement_map)
     for number, plan in enumerate(plans, 1):
-        injection.write_case(source, writer, f"limits{number}", plan)
+        cases.write_case(source, writer, f"limits{number}", plan)
 
 
 def other_inputs(settings: LimitsSettings, files: ScanFiles) -> Mapping[str, Path]:
-    def is_saved(condition: str) -> bool:
-        layout = settings.replay and Layout.existing(settings.replay)
-        return bool(
-            layout and layout.truth_file(files.name, f"desc-{condition}_dseg.json").exists()
-        )
-
-    others = takewhile(is_saved, (f"limits{number}" for number in count(2)))
-    return injection.other_inputs(settings, files, ["limits1", *others])
+    if settings.replay:
+        saved = replay.numbered_conditions(settings.replay, files, "limits")
+        # With none, asking for the first gives the error that says so.
+        return replay.inputs(settings.replay, files, saved or ["limits1"])
+    return library.inputs(settings)
 
 
 MAKER = Maker(prepare=prepare, other_inputs=other_inputs)

@@ -27,7 +27,6 @@ from bidsgate.parallel import prefetch
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.manifests import MASKS
 from bidsgate.transforms.signal import magnitude_zero
-from bidsgate.transforms.virtual import survey_host
 
 
 def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> None:
@@ -76,7 +75,7 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
         own_lesions_known=not plan.baseline.injected,
     )
     if plan.baseline.injected:
-        zone = survey_host(source.scan, source.anatomy).unjudged[source.scan.truth_channel]
+        zone = source.host.unjudged[source.scan.truth_channel]
         writer.truth_image(UNJUDGED, "mask", source.scan.primary.with_data(zone))
     writer.truth_record(CONDITION, "truth", truth)
     writer.truth_table(CONDITION, "truth", COLUMNS, truth_rows(truth))
@@ -85,13 +84,13 @@ def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> Non
 
 
 def _baseline(source: Source, settings: SeriesSettings) -> series.Baseline:
-    scan, anatomy, place_in = source.scan, source.anatomy, source.mask("place_in")
-    if (mask := source.mask("lesion_mask")) is None:
+    host, place_in = source.host, source.mask("place_in")
+    if host.lesion_mask is None:
         count = settings.enlarging + settings.shrinking + settings.resolving + settings.stable
         rng = source.rng(CONDITION, "baseline")
-        return series.injected_baseline(scan, anatomy, count, rng, place_in)
+        return series.injected_baseline(host, count, rng, place_in)
     try:
-        return series.masked_baseline(scan, anatomy, mask, place_in)
+        return series.masked_baseline(host, place_in)
     except DataError as error:
         raise DataError(f"{source.inputs['lesion_mask']}: {error}") from error
 

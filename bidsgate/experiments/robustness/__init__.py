@@ -13,7 +13,7 @@ from bidsgate.settings.inputs import ANY_IMAGES
 EXPERIMENT = Experiment(
     name="robustness",
     package=__name__,
-    generator_version=2,
+    generator_version=3,
     count_cases=count_cases,
     settings=RobustnessSettings,
     scoring=RobustnessScoring,

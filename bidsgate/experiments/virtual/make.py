@@ -2,134 +2,188 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 
 from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
+from bidsgate.errors import DataError
 from bidsgate.experiments.virtual.options import GENERATOR_VERSION, VirtualSettings
 from bidsgate.experiments.virtual.records import TISSUES, LoadSource, VirtualLesion, VirtualTruth
 from bidsgate.imaging import Image
 from bidsgate.imaging.pictures import BLUE, GREEN, Outline, levels
-from bidsgate.injection import virtual
-from bidsgate.results.injection import Location
+from bidsgate.injection import library, replay
+from bidsgate.injection.truth import Row, grid_ending, write_labels
+from bidsgate.injection.virtual import check_host, draw, load_mm3
+from bidsgate.results.base import Picture
 from bidsgate.storage.cases import CaseWriter
-from bidsgate.transforms.lesions.render import distinct_grids
-from bidsgate.transforms.virtual import Host, VirtualPatient
-from bidsgate.transforms.virtual.host import PLACES
+from bidsgate.storage.layout import ScanFiles
+from bidsgate.storage.records import read_record
+from bidsgate.transforms import virtual
+from bidsgate.transforms.host import Host
+from bidsgate.transforms.host.fields import voxels_of
+from bidsgate.transforms.host.locations import location_of
+from bidsgate.transforms.host.painting import distinct_grids
+from bidsgate.transforms.virtual import Plan, VirtualPatient
 from bidsgate.transforms.virtual.placement import SHORT
 
-_COLUMNS = ("index", "name", "volume_mm3", "location", "x_mm", "y_mm", "z_mm")
+# The survey of a scan rests on these options, so a plan gives the same case only with the same.
+_SURVEYED_WITH = ("mask", "wm_mask", "dseg", "lesion_mask")
+
+
+@dataclass(frozen=True)
+class _Case:
+    """A plan, and what it was drawn for."""
+
+    condition: str
+    plan: Plan
+    seed: int
+    requested_load_ml: float
+    load_source: LoadSource
 
 
 def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> None:
     """Write each virtual patient, and the map of tissues by which false marks are sorted."""
-    host = virtual.survey(source)
+    check_host(source)
+    host = source.host
     if "FLAIR" not in host.scan.images and not settings.lesion_mask:
         writer.notes.append(
             "Without a FLAIR, over half of the scan's own lesions may lie outside the unjudged "
             "zone, where marks on them count as false. If it has lesions, give --lesion-mask."
         )
-    writer.truth_image("tissues", "dseg", Image(host.tissues, host.anatomy.grid))
+    writer.truth_image("tissues", "dseg", Image(host.tissues, host.grid))
     rows = [{"index": index, "name": name} for index, name in enumerate(TISSUES)]
-    writer.truth_table("tissues", "dseg", _COLUMNS[:2], rows)
-    for number in range(1, settings.virtual_cases + 1):
-        patient = virtual.virtual_patient(source, settings, number, host)
-        _write_case(source, settings, writer, host, patient, f"virtual{number}")
+    writer.truth_table("tissues", "dseg", ("index", "name"), rows)
+
+    if replay.saved_files(source):
+        cases = _replayed(source)
+        writer.notes.append(replay.NOTE)
+    else:
+        cases = _drawn(source, settings)
+        if settings.replay:
+            writer.notes.append("--replay has no plan of a virtual patient, so they were drawn.")
+    for number, case in enumerate(cases, 1):
+        patient = virtual.apply(host, case.plan)
+        _write_case(source, writer, case, patient)
         if number == 1:
-            modality = host.scan.truth_channel
-            outlines = [
-                Outline(patient.labels[modality], BLUE),
-                Outline(patient.unjudged[modality], GREEN),
-            ]
-            caption = (
-                "The first virtual patient. Blue outlines its lesions. Green outlines the unjudged "
-                "zone, which should hold the scan's own lesions and little else."
-            )
-            picture = levels(patient.scan.primary, host.anatomy.brain, outlines, caption=caption)
-            writer.pictures.append(picture)
+            writer.pictures.append(_picture(host, patient))
 
 
-def _write_case(
-    source: Source,
-    settings: VirtualSettings,
-    writer: CaseWriter,
-    host: Host,
-    patient: VirtualPatient,
-    condition: str,
-) -> None:
-    if not writer.keep(condition):
-        writer.case(condition, patient.scan)
-    grids: dict[str, str] = {}
-    lesions = {}
-    for first, modalities in distinct_grids(host.scan).items():
-        ending = "" if first == host.scan.truth_channel else f"On{first}"
-        grids |= dict.fromkeys(modalities, ending)
-        desc = condition + ending
-        lesions[desc] = _measured(host, patient.labels[first])
-        rows = [
-            dict(
-                each,
-                name=f"lesion{each.index}",
-                **dict(zip(_COLUMNS[4:], each.centre_mm, strict=True)),
-            )
-            for each in lesions[desc]
-        ]
-        writer.truth_image(desc, "dseg", patient.labels[first])
-        writer.truth_table(desc, "dseg", _COLUMNS, rows)
-        writer.truth_image(f"{condition}Unjudged{ending}", "mask", patient.unjudged[first])
-    asked_mm3 = virtual.load_mm3(host, settings)
-    truth = VirtualTruth(
-        generator_version=GENERATOR_VERSION,
-        seed=source.seed,
-        maps=patient.maps,
-        own_load_ml=round(host.own.load_mm3 / 1000, 2),
-        requested_load_ml=round(asked_mm3 / 1000, 2),
-        load_source=_load_source(host, settings),
-        contrast_gains=patient.gains,
-        grids=grids,
-        lesions=lesions,
-    )
-    writer.truth_record(condition, "dseg", truth)
-    if (got_mm3 := sum(each.volume_mm3 for each in lesions[condition])) < SHORT * asked_mm3:
-        writer.notes.append(
-            f"{condition}: its lesions fill {got_mm3 / 1000:.1f} ml, and not the "
-            f"{asked_mm3 / 1000:.1f} ml that were asked for; the library has no more that fit."
-        )
+def other_inputs(settings: VirtualSettings, files: ScanFiles) -> Mapping[str, Path]:
+    """The saved plans, or the library's masks."""
+    if not settings.replay:
+        return library.inputs(settings)
+    conditions = replay.numbered_conditions(settings.replay, files, "virtual")
+    saved = replay.inputs(settings.replay, files, conditions)
+    return {key: path for key, path in saved.items() if read_record(path, VirtualTruth).plan}
+
+
+def _drawn(source: Source, settings: VirtualSettings) -> Iterator[_Case]:
+    load_ml = round(load_mm3(source.host, settings) / 1000, 2)
+    load_source = _load_source(source.host, settings)
+    for number in range(1, settings.virtual_cases + 1):
+        plan = draw(source, settings, number)
+        yield _Case(f"virtual{number}", plan, source.seed, load_ml, load_source)
+
+
+def _replayed(source: Source) -> Iterator[_Case]:
+    for condition, path in replay.saved_files(source).items():
+        saved = replay.read_truth(source, path, VirtualTruth, GENERATOR_VERSION)
+        option = replay.changed_input(source, saved, _SURVEYED_WITH)
+        if option:
+            flag = "--" + option.replace("_", "-")
+            raise DataError(f"{path}: was planned with another {flag}; give it as it was then")
+        assert saved.plan is not None
+        try:
+            plan = virtual.from_record(source.host, saved.plan)
+        except DataError as error:
+            raise DataError(f"{path}: {error}") from error
+        yield _Case(condition, plan, saved.seed, saved.requested_load_ml, saved.load_source)
 
 
 def _load_source(host: Host, settings: VirtualSettings) -> LoadSource:
     if settings.lesion_load:
         return "stated"
-    if virtual.load_mm3(host, settings) > host.own.load_mm3 + 1:
+    if load_mm3(host, settings) > host.own.load_mm3 + 1:
         return "floor"
-    return "lesion mask" if settings.lesion_mask else "estimated"
+    if settings.lesion_mask:
+        return "lesion mask"
+    return "estimated"
+
+
+def _write_case(source: Source, writer: CaseWriter, case: _Case, patient: VirtualPatient) -> None:
+    host, scan, condition = source.host, patient.scan, case.condition
+    if not writer.keep(condition):
+        writer.case(condition, scan)
+    lesions = {name: _measured(host, patient.labels[name]) for name in distinct_grids(scan)}
+    tables = {name: [_row(lesion) for lesion in each] for name, each in lesions.items()}
+    write_labels(writer, condition, patient, tables, patient.unjudged)
+    truth = VirtualTruth(
+        generator_version=GENERATOR_VERSION,
+        seed=case.seed,
+        inputs=dict(source.hashes),
+        maps=case.plan.maps,
+        own_load_ml=round(host.own.load_mm3 / 1000, 2),
+        requested_load_ml=case.requested_load_ml,
+        load_source=case.load_source,
+        contrast_gains=case.plan.look.gains,
+        grids={name: grid_ending(scan, name) for name in scan.images},
+        lesions={condition + grid_ending(scan, name): each for name, each in lesions.items()},
+        plan=virtual.to_record(host, case.plan),
+    )
+    writer.truth_record(condition, "dseg", truth)
+    load_ml = sum(each.volume_mm3 for each in truth.lesions[condition]) / 1000
+    if load_ml < SHORT * case.requested_load_ml:
+        writer.notes.append(
+            f"{condition}: its lesions fill {load_ml:.1f} ml, and not the "
+            f"{case.requested_load_ml:.1f} ml that were asked for; the library has no more that "
+            "fit."
+        )
 
 
 def _measured(host: Host, labels: Image) -> list[VirtualLesion]:
-    indices = np.flatnonzero(labels.data.T)
-    voxels = np.unravel_index(indices, labels.grid.shape, order="F")
-    lesion, points_mm = labels.data[voxels], labels.grid.to_world(np.transpose(voxels))
-    places = Image(host.places, host.anatomy.grid).at(points_mm)
-    sizes = np.bincount(lesion)
-    centres_mm = np.array([np.bincount(lesion, axis) for axis in points_mm.T]).T
-    within = {name: np.bincount(lesion, places == code) for code, name in enumerate(PLACES)}
-
-    def location(index: int) -> Location:
-        if 2 * within["infratentorial"][index] > sizes[index]:
-            return "infratentorial"
-        if within["periventricular"][index]:
-            return "periventricular"
-        return "juxtacortical" if within["juxtacortical"][index] else "deep"
-
-    return [
-        VirtualLesion(
+    """Each labelled lesion's volume, centre and location."""
+    voxels = voxels_of(labels.grid.shape, np.flatnonzero(labels.data.T))
+    numbers = labels.data[tuple(voxels)]
+    points_mm = labels.grid.to_world(voxels.T)
+    codes = Image(host.locations, host.grid).at(points_mm)
+    lesions = []
+    for index in range(1, numbers.max(initial=0) + 1):
+        members = np.flatnonzero(numbers == index)
+        lesion = VirtualLesion(
             index=index,
-            volume_mm3=round(sizes[index] * labels.grid.voxel_mm3, 3),
-            centre_mm=(centres_mm[index] / sizes[index]).round(2).tolist(),
-            location=location(index),
+            volume_mm3=round(len(members) * labels.grid.voxel_mm3, 3),
+            centre_mm=points_mm[members].mean(axis=0).round(2).tolist(),
+            location=location_of(codes[members]),
         )
-        for index in range(1, len(sizes))
-    ]
+        lesions.append(lesion)
+    return lesions
 
 
-MAKER = Maker(prepare=prepare, other_inputs=virtual.other_inputs)
+def _row(lesion: VirtualLesion) -> Row:
+    x_mm, y_mm, z_mm = lesion.centre_mm
+    return {
+        "index": lesion.index,
+        "name": f"lesion{lesion.index}",
+        "volume_mm3": lesion.volume_mm3,
+        "location": lesion.location,
+        "x_mm": x_mm,
+        "y_mm": y_mm,
+        "z_mm": z_mm,
+    }
+
+
+def _picture(host: Host, patient: VirtualPatient) -> Picture:
+    zone = patient.unjudged[host.scan.truth_channel]
+    outlines = [Outline(patient.label_map, BLUE), Outline(zone, GREEN)]
+    caption = (
+        "The first virtual patient. Blue outlines its lesions. Green outlines the unjudged "
+        "zone, which should hold the scan's own lesions and little else."
+    )
+    return levels(patient.scan.primary, host.anatomy.brain, outlines, caption=caption)
+
+
+MAKER = Maker(prepare=prepare, other_inputs=other_inputs)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from bidsgate.input_bounds import MAX_COPIES
 from bidsgate.settings.base import option
+from bidsgate.settings.lesions import ReplaySettings
 from bidsgate.settings.virtual import VirtualTruthSettings
 
-GENERATOR_VERSION = 1
+GENERATOR_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
-class VirtualSettings(VirtualTruthSettings):
+class VirtualSettings(VirtualTruthSettings, ReplaySettings):
     """Virtual patients"""
 
     virtual_cases: int = option(

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from bidsgate.results.base import (
-    Document,
     Evidence,
     Figures,
     Picture,
@@ -12,7 +11,7 @@ from bidsgate.results.base import (
     Record,
     Scores,
 )
-from bidsgate.results.injection import Location
+from bidsgate.results.injection import Location, PlannedTruth, VirtualPlan
 
 LoadSource = Literal["estimated", "lesion mask", "floor", "stated"]
 
@@ -31,11 +30,9 @@ class VirtualLesion(Record):
     location: Location
 
 
-class VirtualTruth(Document):
+class VirtualTruth(PlannedTruth):
     """The sidecar of `desc-virtual1_dseg`."""
 
-    generator_version: int
-    seed: int
     maps: list[str]
     """The library's maps that gave lesions, the main one first. A lab's go by their SHA-256."""
     own_load_ml: float
@@ -48,6 +45,8 @@ class VirtualTruth(Document):
     """By modality, what ends the `desc` of the labels and of the unjudged zone on its grid."""
     lesions: dict[str, list[VirtualLesion]]
     """By the `desc` of their labels."""
+    plan: VirtualPlan | None = None
+    """Null in what the first generator made."""
 
 
 class FoundLesion(VirtualLesion):

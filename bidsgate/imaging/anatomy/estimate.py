@@ -51,6 +51,11 @@ class Anatomy:
     _dseg: Image | None
 
     @property
+    def has_template(self) -> bool:
+        """Whether the template fits, which `template_map` and `to_mni` need."""
+        return self._fit is not None
+
+    @property
     def has_locations(self) -> bool:
         """Whether `ventricles`, `cortex`, `infratentorial` and `brainstem` are known."""
         return self._fit is not None or self._dseg is not None

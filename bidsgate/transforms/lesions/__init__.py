@@ -1,6 +1,6 @@
 """Synthetic white-matter lesions, defined in millimetres and rendered on each image's own grid.
 
-placement_map = build_placement_map(scan, anatomy)
+placement_map = build_placement_map(Host(scan, anatomy))
 plan = draw(placement_map, standard(), rng)
 injected = apply(scan, plan)
 """

@@ -13,8 +13,11 @@ import numpy as np
 from bidsgate.imaging import Array
 from bidsgate.imaging.morphology import label
 from bidsgate.results.injection import LOCATIONS, LesionPlan, Location, PlannedLesion, Shape
-from bidsgate.transforms.lesions.placement_map import PlacementMap, flat
-from bidsgate.transforms.lesions.render import SOFT_MM, distinct_grids, render
+from bidsgate.transforms.host.contrasts import contrast_kind
+from bidsgate.transforms.host.fields import flat, voxels_of
+from bidsgate.transforms.host.painting import distinct_grids
+from bidsgate.transforms.lesions.placement_map import PlacementMap, confines_lesions
+from bidsgate.transforms.lesions.render import SOFT_MM, render
 from bidsgate.transforms.lesions.requests import LesionRequest
 from bidsgate.transforms.lesions.search import PlacedSolid, Region, Search
 from bidsgate.transforms.lesions.shapes import (
@@ -52,11 +55,13 @@ def draw(
     # Largest first, while there is room. Each run of four sizes is dealt one to a location,
     # whatever became of the larger ones, so that a location says nothing of size.
     for number in sorted(range(len(requests)), key=lambda n: -requests[n].volume_mm3):
-        turns = turns or [LOCATIONS[n] for n in rng.permutation(4)]
-        if lesion := placer.place(requests[number], turns.pop()):
+        if not turns:
+            turns = [LOCATIONS[n] for n in rng.permutation(4)]
+        lesion = placer.place(requests[number], turns.pop())
+        if lesion is not None:
             placed[number] = lesion
     return LesionPlan(
-        **dict(placement_map.intensities),
+        **dict(placement_map.host.intensities),
         requested=len(requests),
         lesions=[placed[n] for n in sorted(placed) if not placer.only_fits_below(placed[n])],
     )
@@ -71,11 +76,13 @@ class _Placer:
         keep_faint: bool,
     ) -> None:
         self.map, self.rng, self.shapes, self.keep_faint = placement_map, rng, shapes, keep_faint
-        self.search, scan = Search(placement_map, rng), placement_map.scan
+        self.host, self.search = placement_map.host, Search(placement_map, rng)
+        scan = self.host.scan
+        self.kinds = {name: contrast_kind(scan, name) for name in scan.images}
         self.grids = [
             scan.images[first].grid
-            for first, modalities in distinct_grids(scan).items()
-            if {scan.truth_channel, scan.anatomy_channel} & set(modalities)
+            for first, names in distinct_grids(scan).items()
+            if any(confines_lesions(scan, name) for name in names)
         ]
         self.voxel_mm = max(float(np.linalg.norm(grid.spacing_mm)) for grid in self.grids)
         self.taken: list[tuple[PlacedSolid, list[Array]]] = []
@@ -83,7 +90,7 @@ class _Placer:
         self.largest_above_mm3, self.least_left_out_mm3 = 0.0, math.inf
         # Only a mask that confines lesions to the posterior fossa leaves less room above it.
         above = len(self.search.pool("supratentorial"))
-        self.balanced = placement_map.anatomy.has_locations and 2 * above > len(placement_map.free)
+        self.balanced = self.host.anatomy.has_locations and 2 * above > len(placement_map.free)
 
     def place(self, request: LesionRequest, location: Location) -> PlannedLesion | None:
         """The lesion at its location or else near it, as cautiously as it can be."""
@@ -100,10 +107,12 @@ class _Placer:
             # A search that fails is the slowest kind, so it is not repeated for a like volume,
             # unless the shape yields, with which luck counts for more.
             alike = sum(volume <= _ALIKE * request.volume_mm3 for volume in self.misfits[attempt])
-            if alike > 2 * (numbers == _MOULDED):
+            failures_allowed = 2 if numbers == _MOULDED else 0
+            if alike > failures_allowed:
                 continue
             places = (p for n in numbers for p in self.search.places(form(n), region, caution))
-            if best := self._best_of(places):
+            best = self._best_of(places)
+            if best is not None:
                 return self._take(request, *best)
             self.misfits[attempt].append(request.volume_mm3)
         self.least_left_out_mm3 = request.volume_mm3
@@ -123,7 +132,7 @@ class _Placer:
         cautions = self.map.cautions
         safe = cautions[:-1][:2]
         side: Region = "supratentorial" if self.balanced else "anywhere"
-        if self.map.anatomy.has_locations:
+        if self.host.anatomy.has_locations:
             yield from product([location], (_AS_DRAWN, _FLATTER), safe)
         if self.balanced and location == "infratentorial":
             yield from product([location], (_AS_DRAWN, _FLATTER), cautions[len(safe) : -1])
@@ -161,19 +170,22 @@ class _Placer:
     ) -> PlannedLesion:
         self.taken.append((place, labels))
         self.search.occupy(place)
-        location = self.map.location(place.voxel, place.body)
+        location = self.map.location(place.body)
         if location != "infratentorial":
             self.largest_above_mm3 = max(self.largest_above_mm3, request.volume_mm3)
         height = (place.centre_mm[2] - self.map.bottom_mm) / (self.map.top_mm - self.map.bottom_mm)
+        body = voxels_of(self.host.grid.shape, place.body).astype(np.float32)
+        levels = {name: float(level.at(body).mean()) for name, level in self.host.levels.items()}
         return PlannedLesion(
             centre_mm=rounded(place.centre_mm),
             axes=rounded(place.axes),
             nominal_volume_mm3=request.volume_mm3,
             height=round(float(np.clip(height, 0, 1)), 4),
-            depth_mm=round(float(flat(self.map.anatomy.depth_mm.data)[place.voxel]), 2),
+            depth_mm=round(float(flat(self.host.anatomy.depth_mm.data)[place.voxel]), 2),
             location=location,
-            contrasts=request.contrasts,
+            contrasts={name: request.contrasts[kind] for name, kind in self.kinds.items()},
             shape=place.solid.shape,
+            white_levels=levels,
         )
 
 

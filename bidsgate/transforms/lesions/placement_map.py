@@ -5,22 +5,19 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bidsgate.imaging import Array, Grid, Image, Scan
-from bidsgate.imaging.axis_aligned import lattice, local_mean, regrid
-from bidsgate.imaging.intensity import as_magnitude, find_background
 from bidsgate.imaging.morphology import dilate, erode
 from bidsgate.imaging.resample import resample_like
 from bidsgate.parallel import thread_map, together
-from bidsgate.results.injection import Intensities, Location
-from bidsgate.transforms.lesions.render import SOFT_MM, has_signal
-
-if TYPE_CHECKING:
-    from bidsgate.imaging.anatomy import Anatomy
+from bidsgate.results.injection import Location
+from bidsgate.transforms.host import Host
+from bidsgate.transforms.host.fields import flat, scatter
+from bidsgate.transforms.host.locations import INFRATENTORIAL, location_of
+from bidsgate.transforms.host.painting import has_signal
+from bidsgate.transforms.lesions.render import SOFT_MM
 
 # The bits of `PlacementMap.zones`. A location is decided at 3 mm. Lesions are aimed within 2 mm
 # (BY) or beyond 5 mm (NEAR), so that a millimetre's error in the anatomy does not change it.
@@ -28,35 +25,34 @@ BLOCKED, BY_VENTRICLE, NEAR_VENTRICLE, BY_CORTEX, NEAR_CORTEX = 1, 2, 4, 8, 16
 CROWDED = 32  # near a lesion that was placed before
 BELOW = 64  # in or beside the brainstem or the cerebellum
 WIDER = 2  # the factor from a BY to its NEAR
-_LOCATION_MM = 3
-# A scan's own faint lesions cannot be told from noise, so the darkest tissue with room is used.
+# A scan's own faintest lesions cannot be told from noise, so the darkest tissue with room is used.
 # These zones hold what is brighter than white matter on FLAIR by a share, with a wide margin
 # (3 mm) or a narrow one (1 mm).
 _DOUBTS = {128: (0.11, True), 256: (0.14, True), 512: (0.11, False), 1024: (0.135, False)}
-_FAINT, _CLEAR = 0.16, 0.3  # the shares beyond which tissue is never used
+_TOO_BRIGHT = 0.16  # the share beyond which tissue is never used
+_USUAL_NOISE = 0.07  # the shares suit this much noise or less, and grow with more
+_SURE_MARGIN_MM = 2  # from those that were found and are likelier than not; 1 mm from the others
+_MASK_MARGIN_MM = 3  # from lesions whose outline is known
 _SCATTER = 2_654_435_761  # 2³² over the golden ratio, and odd, so that it can be undone
 _CENTRES = 50_000  # about as many are kept to choose from
 _MOST_OF_IT = 0.9
-_NOISE_SIGMA_MM = 0.6
 _BORDER = 5  # voxels kept clear, so that no step between flat indices wraps round the array
 _BRAIN_ERROR_MM = 1.5  # by which the estimate of the brain's edge may lie too far out
 
 
 @dataclass(frozen=True)
 class PlacementMap:
-    """A scan's anatomy as placement needs it, on the anatomy's 1 mm grid.
+    """The survey of a scan as placement needs it, on the host's 1 mm grid.
 
     Voxels are named by their index in Fortran order.
     """
 
-    scan: Scan
-    anatomy: Anatomy
+    host: Host
     zones: Array
     free: Array
     """An even sample of the voxels that are not blocked, `scattered`."""
     cautions: tuple[int, ...]
     """The zones to keep out of besides, from the first attempt at a lesion to the last."""
-    intensities: Intensities
     covered: dict[str, float]
     """The share of the free white matter that each image shows."""
     bottom_mm: float
@@ -64,7 +60,7 @@ class PlacementMap:
 
     @property
     def grid(self) -> Grid:
-        return self.anatomy.grid
+        return self.host.grid
 
     @property
     def allowed(self) -> Image:
@@ -74,89 +70,62 @@ class PlacementMap:
     @property
     def notes(self) -> Iterator[str]:
         """On the images that cover only part of the white matter."""
-        for modality, share in self.covered.items():
-            confines = modality in (self.scan.truth_channel, self.scan.anatomy_channel)
-            where = "lie in that part" if confines else "lie anywhere, and it shows those within it"
-            if share < _MOST_OF_IT:
-                yield f"The {modality} covers {share:.0%} of the white matter. Lesions {where}."
+        for name, share in self.covered.items():
+            if share >= _MOST_OF_IT:
+                continue
+            coverage = f"The {name} covers {share:.0%} of the white matter."
+            if confines_lesions(self.host.scan, name):
+                yield f"{coverage} Lesions lie in that part."
+            else:
+                yield f"{coverage} Lesions lie anywhere, and it shows those within it."
 
     def positions_mm(self, indices: Array) -> Array:
         return _positions_mm(self.grid, indices)
 
-    def location(self, centre: int, body: Array) -> Location | None:
-        """That of a lesion, from the voxel of its centre and those that it holds."""
-        if not self.anatomy.has_locations:
+    def location(self, body: Array) -> Location | None:
+        """That of a lesion that holds these voxels."""
+        if not self.host.anatomy.has_locations:
             return None
-        if flat(self.zones)[centre] & BELOW:
-            return "infratentorial"
-        steps = np.array(list(product(range(-_LOCATION_MM, _LOCATION_MM + 1), repeat=3)))
-        ball = steps[(steps**2).sum(axis=1) <= _LOCATION_MM**2] @ strides(self.grid.shape)
-        near = body[flat(self.zones)[body] & (NEAR_VENTRICLE | NEAR_CORTEX) > 0]
-        around = near[:, None] + ball
-        if flat(self.anatomy.ventricles.data)[around].any():
-            return "periventricular"
-        return "juxtacortical" if flat(self.anatomy.cortex.data)[around].any() else "deep"
+        return location_of(flat(self.host.locations)[body])
 
 
 def build_placement_map(
-    scan: Scan, anatomy: Anatomy, existing: Image | None = None, place_in: Image | None = None
+    host: Host, place_in: Image | None = None, keep_off: Image | None = None
 ) -> PlacementMap:
     """Find the white matter that is free for lesions, within view of the T1w and the FLAIR.
 
     Parameters
     ----------
-    existing
-        A mask of the scan's own lesions. Without one, tissue that is bright on FLAIR is avoided.
     place_in
         A mask that confines lesions.
+    keep_off
+        A mask that they keep away from, as they do from the scan's own lesions.
     """
-    grid, intensities = anatomy.grid, _intensities(scan, anatomy)
-    free = np.zeros(grid.shape, bool, order="F")
-    inner = (slice(_BORDER, -_BORDER),) * 3
-    # Deep enough that the soft edge, and the thickest voxel that it touches, stay in the brain.
-    voxel_mm = max(np.linalg.norm(image.grid.spacing_mm) for image in scan.images.values())
-    deep = anatomy.depth_mm.data[inner] > SOFT_MM + voxel_mm / 2 + _BRAIN_ERROR_MM
-    np.logical_and(anatomy.white_matter.data[inner], deep, out=free[inner])
+    free = _deep_white_matter(host)
     doubts: dict[int, Array] = {}
-    if existing is not None:
-        marked = _positions_mm(existing.grid, np.flatnonzero(flat(existing.data)))
-        free &= ~dilate(resample_like(existing, grid).data | holding(grid, marked).data, 3)
-    elif "FLAIR" in scan.images:
-        doubts = _bright_tissue(scan.images["FLAIR"], anatomy)
-        free &= ~doubts.pop(BLOCKED)
+    if host.lesion_mask is None:
+        own, doubts = _own_lesion_zones(host)
+        free &= ~own
+    for mask in (host.lesion_mask, keep_off):
+        if mask is not None:
+            free &= ~_with_margin(mask, host.grid)
     if place_in is not None:
-        free &= resample_like(place_in, grid).data
-    covered, sample_mm = {}, _positions_mm(grid, scattered(free, 10_000))
-    for modality, image in scan.images.items():
-        inside = image.grid.to_voxels(sample_mm).round()
-        inside = ((inside > 1) & (inside < np.array(image.grid.shape) - 2)).all(axis=1)
-        shown = inside & has_signal(image.at(sample_mm), modality, intensities)
-        covered[modality] = float(shown.mean()) if shown.size else 1.0
-        if modality in (scan.truth_channel, scan.anatomy_channel) and not shown.all():
-            view = image.with_data(has_signal(image.data, modality, intensities))
-            free &= erode(resample_like(view, grid).data, SOFT_MM + image.grid.spacing_mm.max())
+        free &= resample_like(place_in, host.grid).data
+    covered, in_view = _coverage(host, free)
+    for view in in_view:
+        free &= view
 
-    masks = doubts | {BLOCKED: ~free}
-    if anatomy.has_locations:
-        cortex = anatomy.cortex.data  # first, or each thread might classify the tissues
-        for some in together(
-            lambda: _beside(anatomy.ventricles.data, BY_VENTRICLE),
-            lambda: _beside(cortex, BY_CORTEX),
-            lambda: {BELOW: anatomy.infratentorial.data | dilate(anatomy.brainstem.data, 2)},
-        ):
-            masks |= some
-    zones = np.zeros(grid.shape, np.uint16, order="F")
-    for bit, mask in masks.items():
-        zones |= mask * np.uint16(bit)
-    cautions = (*(bit | CROWDED for bit in doubts or [0]), 0)
+    zones = np.zeros(host.grid.shape, np.uint16, order="F")
+    for bit, zone in {BLOCKED: ~free, **doubts, **_anatomical_zones(host)}.items():
+        zones |= zone * np.uint16(bit)
+    cautions = [bit | CROWDED for bit in doubts] or [CROWDED]
     centres = scattered(free, _CENTRES)
-    return PlacementMap(
-        scan, anatomy, zones, centres, cautions, intensities, covered, *_extent_mm(anatomy)
-    )
+    return PlacementMap(host, zones, centres, (*cautions, 0), covered, *_extent_mm(host))
 
 
-def flat(data: Array) -> Array:
-    return data.ravel(order="F")
+def confines_lesions(scan: Scan, name: str) -> bool:
+    """Whether every lesion must show in this channel."""
+    return name in (scan.truth_channel, scan.anatomy_channel)
 
 
 def strides(shape: tuple[int, ...]) -> Array:
@@ -207,56 +176,92 @@ def _positions_mm(grid: Grid, indices: Array) -> Array:
     return grid.to_world(np.transpose(np.unravel_index(indices, grid.shape, order="F")))
 
 
-def _intensities(scan: Scan, anatomy: Anatomy) -> Intensities:
-    levels = {modality: anatomy.white_level(modality) for modality in scan.images}
-    fills = {name: find_background(image, name).fill for name, image in scan.images.items()}
-    return Intensities(
-        white_matter_medians={name: zero + level for name, (zero, level) in levels.items()},
-        zeros={name: zero for name, (zero, _) in levels.items()},
-        fills={name: fill for name, fill in fills.items() if fill is not None},
-    )
+def _deep_white_matter(host: Host) -> Array:
+    """Deep enough that the soft edge, and the thickest voxel that it touches, stay in the brain."""
+    voxel_mm = max(np.linalg.norm(image.grid.spacing_mm) for image in host.scan.images.values())
+    deep = host.anatomy.depth_mm.data > SOFT_MM + voxel_mm / 2 + _BRAIN_ERROR_MM
+    white = np.zeros(host.grid.shape, bool, order="F")
+    inner = (slice(_BORDER, -_BORDER),) * 3
+    white[inner] = (host.anatomy.white_matter.data & deep & ~host.fluid)[inner]
+    return white
 
 
-def _bright_tissue(flair: Image, anatomy: Anatomy) -> dict[int, Array]:
-    """What may be a lesion of the scan's own, with a margin, by zone."""
-    fine = lattice(anatomy.grid.shape, 1.0)
-    values = resample_like(as_magnitude(flair, "FLAIR").canonical(), anatomy.grid, "linear").data
-    white = anatomy.white_matter.data & (values > 0)
-    if not white.any():
-        return {BLOCKED: ~white}
-    smooth = regrid(Image(values, fine), fine, _NOISE_SIGMA_MM)
-    sample = scattered(white, 40_000)
-    level = usual = np.median(flat(smooth.data)[sample])
-    # Twice: the second time, lesions no longer raise the level that they are compared with.
-    sparse = (slice(None, None, 2),) * 3
-    some = smooth.crop(sparse)
-    for brightest in (1.35, 1.15):
-        level = local_mean(some, white[sparse] & (some.data < brightest * level), 20.0, usual).data
-    level = regrid(some.with_data(level), fine).data
-    # Noise is judged from the dark side, which lesions do not reach. The shares suit 7 % or less.
-    ratios = flat(smooth.data)[sample] / flat(level)[sample]
-    scale = max(np.subtract(*np.percentile(ratios, [50, 16])) / 0.07, 1)
-    # Smoothed again with a floor, or the dark ventricles would hide the lesions that line them.
-    floored = Image(np.maximum(values / level, 0.9), fine)
-    excess = (regrid(floored, fine, _NOISE_SIGMA_MM).data - 1) / np.float32(scale)
-    clear = dilate(excess > _CLEAR, 2)
-    # Cortex is as bright as a faint lesion, so faint tissue counts only amid white matter.
-    beside = anatomy.ventricles.data if anatomy.has_locations else False
-    excess *= erode(dilate(white | beside, 2), 2)
-    if anatomy.has_locations:
-        # Healthy white matter is twice as uneven here: the pons is brighter than the cerebellum's.
-        np.divide(excess, 2, out=excess, where=anatomy.infratentorial.data)
+def _with_margin(mask: Image, grid: Grid) -> Array:
+    # Nearest neighbours alone would lose the specks of a mask with finer voxels.
+    specks = holding(grid, _positions_mm(mask.grid, np.flatnonzero(flat(mask.data))))
+    return dilate(resample_like(mask, grid).data | specks.data, _MASK_MARGIN_MM)
+
+
+def _own_lesion_zones(host: Host) -> tuple[Array, dict[int, Array]]:
+    """What is never used for fear of the scan's own lesions, and the zones of `_DOUBTS`."""
+    own = host.own
+    sure = dilate(scatter(own.mask.shape, own.indices, own.weights > 0.5), _SURE_MARGIN_MM)
+    if host.scan.truth_channel != "FLAIR":
+        return sure | dilate(own.mask, 1), {}
+    brightness = _white_matter_brightness(host)
 
     def doubted(share: float, wide: bool) -> Array:
-        bright = excess > share
-        return dilate(dilate(bright, 1) | clear, 2) if wide else dilate(bright | clear, 1)
+        bright = brightness > share
+        if wide:
+            return dilate(dilate(bright, 1) | sure, 2)
+        return dilate(bright | sure, 1)
 
-    zones = thread_map(lambda doubt: doubted(*doubt), _DOUBTS.values())
-    return {BLOCKED: clear | dilate(excess > _FAINT, 1), **dict(zip(_DOUBTS, zones, strict=True))}
+    doubts = thread_map(lambda doubt: doubted(*doubt), _DOUBTS.values())
+    never = sure | dilate(own.mask | (brightness > _TOO_BRIGHT), 1)
+    return never, dict(zip(_DOUBTS, doubts, strict=True))
 
 
-def _extent_mm(anatomy: Anatomy) -> tuple[float, float]:
+def _white_matter_brightness(host: Host) -> Array:
+    """The FLAIR's excess amid white matter, scaled down where that is noisy or uneven."""
+    anatomy = host.anatomy
+    white = anatomy.white_matter.data & (host.relative > 0)
+    # Noise is judged from the dark side, which lesions do not reach.
+    sample = flat(host.smoothed)[scattered(white, 40_000)]
+    noise = np.subtract(*np.percentile(sample, [50, 16])) if sample.size else 0.0
+    brightness = host.excess / np.float32(max(noise / _USUAL_NOISE, 1))
+    if anatomy.has_locations:
+        white |= host.ventricles
+        # Healthy white matter is twice as uneven here: the pons is brighter than the cerebellum's.
+        np.divide(brightness, 2, out=brightness, where=anatomy.infratentorial.data)
+    # Cortex is as bright as a faint lesion, so it must be left out.
+    brightness *= erode(dilate(white, 2), 2)
+    return brightness
+
+
+def _coverage(host: Host, free: Array) -> tuple[dict[str, float], list[Array]]:
+    """The share of the free white matter that each image shows.
+
+    Also the masks of what is well in view, for those that confine lesions and show only a part.
+    """
+    sample_mm = _positions_mm(host.grid, scattered(free, 10_000))
+    covered, in_view = {}, []
+    for name, image in host.scan.images.items():
+        voxels = image.grid.to_voxels(sample_mm).round()
+        inside = ((voxels > 1) & (voxels < np.array(image.grid.shape) - 2)).all(axis=1)
+        shown = inside & has_signal(image.at(sample_mm), name, host.intensities)
+        covered[name] = float(shown.mean()) if shown.size else 1.0
+        if confines_lesions(host.scan, name) and not shown.all():
+            view = image.with_data(has_signal(image.data, name, host.intensities))
+            margin_mm = SOFT_MM + image.grid.spacing_mm.max()
+            in_view.append(erode(resample_like(view, host.grid).data, margin_mm))
+    return covered, in_view
+
+
+def _anatomical_zones(host: Host) -> dict[int, Array]:
+    if not host.anatomy.has_locations:
+        return {}
+    # Asked for first, or each thread would compute what they rest on.
+    ventricles, cortex = host.ventricles, host.cortex
+    by_ventricle, by_cortex, below = together(
+        lambda: _beside(ventricles, BY_VENTRICLE),
+        lambda: _beside(cortex, BY_CORTEX),
+        lambda: {BELOW: host.locations == INFRATENTORIAL},
+    )
+    return by_ventricle | by_cortex | below
+
+
+def _extent_mm(host: Host) -> tuple[float, float]:
     """The lowest and the highest point of the brain, along the world's vertical."""
-    sparse = anatomy.depth_mm.crop((slice(None, None, 3), slice(None, None, 3), slice(None)))
+    sparse = host.anatomy.depth_mm.crop((slice(None, None, 3), slice(None, None, 3), slice(None)))
     heights = sparse.grid.to_world(np.argwhere((sparse.data > 0) & (sparse.data < 3)))[:, 2]
     return float(heights.min()), float(heights.max())

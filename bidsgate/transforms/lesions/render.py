@@ -9,16 +9,16 @@ from itertools import product
 import numpy as np
 
 from bidsgate.errors import DataError
-from bidsgate.imaging import Array, Grid, Image, Scan
+from bidsgate.imaging import Array, Grid, Scan
 from bidsgate.results.base import Point
 from bidsgate.results.injection import (
     InjectedLesion,
-    Intensities,
     LesionPlan,
     PlannedLesion,
     Rows,
     Site,
 )
+from bidsgate.transforms.host.painting import Canvas, Painted, distinct_grids
 from bidsgate.transforms.lesions.solids import Solid, lattice_points, single
 
 SOFT_MM = 1.0  # the field falls from 1 to 0 over this much either side of the surface
@@ -49,19 +49,11 @@ class Patch:
         return self.voxels[self.labelled]
 
 
-@dataclass(frozen=True)
-class Injected:
-    """A scan with lesions in it."""
+@dataclass(frozen=True, eq=False)
+class Injected(Painted):
+    """A scan with a plan's lesions, and what they became on the image that carries the truth."""
 
-    scan: Scan
-    labels: dict[str, Image]
-    """By modality. Images that share their voxels and axis order share one array."""
     lesions: list[InjectedLesion]
-
-    @property
-    def label_map(self) -> Image:
-        """The labels on the image that carries the truth."""
-        return self.labels[self.scan.truth_channel]
 
 
 def distances_in_box(
@@ -111,60 +103,41 @@ def _quadrature(counts: tuple[int, ...]) -> tuple[Array, Array]:
     return points.T, weights.prod(axis=1)
 
 
-def distinct_grids(scan: Scan) -> dict[str, list[str]]:
-    """The modalities that share each grid, under the first of them; the primary comes first."""
-    groups: dict[str, list[str]] = {scan.truth_channel: []}
-    for modality, image in scan.images.items():
-        same = (first for first in groups if scan.images[first].grid.matches(image.grid))
-        groups.setdefault(next(same, modality), []).append(modality)
-    return groups
-
-
-def has_signal(values: Array, modality: str, intensities: Intensities) -> Array:
-    """Which of an image's values are not the padding around a slab, or a mask's filling."""
-    zero = intensities.zeros.get(modality, -np.inf)
-    return (values > zero) & (values != intensities.fills.get(modality, np.nan))
-
-
 def apply(scan: Scan, plan: LesionPlan) -> Injected:
     """The scan with the plan's lesions. Every voxel away from them keeps its value exactly.
 
     An image that covers part of the head shows as much of each lesion as lies within it.
     """
     for known in (plan.white_matter_medians, *(lesion.contrasts for lesion in plan.lesions)):
-        if absent := sorted(scan.images.keys() - known.keys()):
+        absent = sorted(scan.images.keys() - known.keys())
+        if absent:
             raise DataError(f"the plan has no contrast for the {absent[0]}; it is another scan's")
     solids = [Solid(lesion.shape) for lesion in plan.lesions]
-    images, labels, measured = dict(scan.images), {}, []
-    for first, modalities in distinct_grids(scan).items():
+    canvas = Canvas(scan, plan)
+    labels, measured = {}, []
+    for first, names in distinct_grids(scan).items():
         grid = scan.images[first].grid
         label_map = np.zeros(grid.shape, np.uint8 if len(solids) < 256 else np.int16, order="F")
-        changed = {name: np.array(scan.images[name].data, order="F") for name in modalities}
         for index, (lesion, solid) in enumerate(zip(plan.lesions, solids, strict=True), 1):
             patch = render(solid, lesion.centre_mm, lesion.axes, grid)
             if first == scan.truth_channel:
-                if not len(patch.voxels):
-                    raise DataError(
-                        f"lesion {index} lies outside the {first}; the plan is not its own"
-                    )
                 measured.append(_measure(index, lesion, patch, scan))
-            where = tuple(patch.voxels.T)
-            for name, data in changed.items():
-                before, zero = data[where], plan.zeros.get(name, 0.0)
-                step = lesion.contrasts[name] * (plan.white_matter_medians[name] - zero)
-                # There is nothing below the true zero for a dark lesion to reach.
-                after = np.maximum(before + step * patch.weights, np.minimum(before, zero))
-                data[where] = np.where(has_signal(before, name, plan), after, before)
+            for name in names:
+                step = lesion.contrasts[name] * plan.white_level(lesion, name)
+                canvas.add(name, patch.voxels, step * patch.weights)
             # A lesion that only grazes the end of a slab is not a faint lesion within it.
             if patch.reaches_half or grid.contains(np.array(lesion.centre_mm)):
                 label_map[tuple(patch.label.T)] = index
-        for name, data in changed.items():
-            images[name] = scan.images[name].with_data(data)
+        for name in names:
             labels[name] = scan.images[name].with_data(label_map)
-    return Injected(Scan(images), labels, measured)
+    return Injected(canvas.scan, labels, measured)
 
 
 def _measure(index: int, lesion: PlannedLesion, patch: Patch, scan: Scan) -> InjectedLesion:
+    if not len(patch.voxels):
+        raise DataError(
+            f"lesion {index} lies outside the {scan.truth_channel}; the plan is not its own"
+        )
     site = {name: getattr(lesion, name) for name in Site.model_fields}
     site["contrasts"] = {name: lesion.contrasts[name] for name in scan.images}
     contrast = lesion.contrasts[scan.truth_channel]

@@ -10,19 +10,14 @@ import numpy as np
 
 from bidsgate.imaging import Array
 from bidsgate.settings.lesions import FLAIR_CONTRAST, T1_CONTRAST
+from bidsgate.transforms.host.contrasts import PER_FLAIR, bulk_of
 
 VOLUMES_MM3 = (30.0, 80.0, 200.0, 600.0, 1500.0)
 
-# Fitted to the expert lesions of two patients (Lesjak et al.), at these volumes. Small lesions
-# hardly show on T1w and T2w, and large ones do. They had no PDw, so its ratio is a guess.
+# The core's contrast on FLAIR, fitted to the expert lesions of two patients (Lesjak et al.).
 _FITTED_MM3 = (20, 200, 600)
-_CORE_FLAIR, _CORE_SPREAD = (0.44, 0.63, 0.575), 0.22  # the median, and the SD of the logarithm
-_PER_FLAIR = {
-    "FLAIR": (1, 1, 1),
-    "T1w": (-0.33, -0.6, -0.7),
-    "T2w": (1.25, 2.0, 2.1),
-    "PDw": (0.4, 0.4, 0.4),
-}
+_MEDIAN_CONTRAST = (0.44, 0.63, 0.575)
+_CONTRAST_SPREAD = 0.22  # the SD of its logarithm
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -32,6 +27,7 @@ class LesionRequest:
 
     volume_mm3: float
     contrasts: dict[str, float]
+    """By the keys of `PER_FLAIR`."""
 
 
 def standard(
@@ -41,8 +37,11 @@ def standard(
     volumes_mm3: tuple[float, ...] = VOLUMES_MM3,
 ) -> list[LesionRequest]:
     """Lesions of one contrast that cycle through some volumes."""
-    flair, t1 = FLAIR_CONTRAST if flair is None else flair, T1_CONTRAST if t1 is None else t1
-    contrasts = _contrasts(flair, t1, _FITTED_MM3[0])
+    if flair is None:
+        flair = FLAIR_CONTRAST
+    if t1 is None:
+        t1 = T1_CONTRAST
+    contrasts = _contrasts(flair, t1, VOLUMES_MM3[0])
     return [LesionRequest(volume, contrasts) for volume in islice(cycle(volumes_mm3), count)]
 
 
@@ -53,7 +52,8 @@ def realistic(
     requests = []
     ranks = 0.01 + 0.98 * _spread(count, rng)
     for volume, rank in zip(cycle(VOLUMES_MM3), ranks):
-        drawn = _at(volume, _CORE_FLAIR) * np.exp(_CORE_SPREAD * NormalDist().inv_cdf(rank))
+        median = np.interp(np.log(volume), np.log(_FITTED_MM3), _MEDIAN_CONTRAST)
+        drawn = median * np.exp(_CONTRAST_SPREAD * NormalDist().inv_cdf(rank))
         core = round(float(drawn), 4) if flair is None else flair
         requests.append(LesionRequest(volume, _contrasts(core, t1, volume)))
     return requests
@@ -80,11 +80,13 @@ def _spread(count: int, rng: np.random.Generator) -> Array:
     return (rng.random() + _GOLDEN * np.arange(count)) % 1
 
 
-def _at(volume_mm3: float, values: tuple[float, ...]) -> float:
-    return float(np.interp(np.log(volume_mm3), np.log(_FITTED_MM3), values))
-
-
 def _contrasts(flair: float, t1: float | None, volume_mm3: float) -> dict[str, float]:
-    fitting = {name: flair * _at(volume_mm3, ratios) for name, ratios in _PER_FLAIR.items()}
-    contrasts = {name: round(max(value, -1), 4) for name, value in fitting.items()}
-    return contrasts if t1 is None else contrasts | {"T1w": t1}
+    """Each kind's contrast, in step with the FLAIR's, but for the T1w's if that is given."""
+    bulk = bulk_of(volume_mm3)
+    contrasts = {
+        kind: round(max(flair * float(showing.at(bulk)), -1), 4)
+        for kind, showing in PER_FLAIR.items()
+    }
+    if t1 is not None:
+        contrasts["T1w"] = t1
+    return contrasts

@@ -13,10 +13,10 @@ import numpy as np
 from bidsgate.imaging import Array
 from bidsgate.imaging.morphology import dilate
 from bidsgate.results.injection import Location, Shape
+from bidsgate.transforms.host.fields import flat
 from bidsgate.transforms.lesions import placement_map as zone
 from bidsgate.transforms.lesions.placement_map import (
     PlacementMap,
-    flat,
     from_random_start,
     scattered,
     strides,
@@ -62,6 +62,7 @@ class Search:
 
     def __init__(self, placement_map: PlacementMap, rng: np.random.Generator) -> None:
         self.map, self.grid, self.rng = placement_map, placement_map.grid, rng
+        self.host = placement_map.host
         self._zones = flat(placement_map.zones).copy()
         self._strides = strides(self.grid.shape)
         self._rooms: dict[tuple[Region, int, int], Array] = {}
@@ -110,7 +111,7 @@ class Search:
         """The voxels that a centre is drawn from."""
         free, (needed, barred) = self.map.free, _RULES[region]
         if region == "infratentorial":
-            return free[flat(self.map.anatomy.infratentorial.data)[free]]
+            return free[flat(self.host.anatomy.infratentorial.data)[free]]
         zones = flat(self.map.zones)[free]
         return free[zones & barred == 0] if (zones & needed == needed).any() else free[:0]
 
@@ -157,7 +158,7 @@ class Search:
         while tried < len(order):
             centres = self._clear(order[tried : tried + batch], pattern, *rule)
             tried, batch = tried + batch, 8 * batch
-            centres = centres[flat(self.map.anatomy.depth_mm.data)[centres] > least_depth_mm]
+            centres = centres[flat(self.host.anatomy.depth_mm.data)[centres] > least_depth_mm]
             if away and len(centres := centres[:100]):
                 centres = centres[np.abs(self._outward(centres) @ axes[0]) > _POINTS_AWAY]
             for centre in centres:
@@ -204,7 +205,7 @@ class Search:
 
     @cached_property
     def _ventricles_mm(self) -> Array:
-        return self.map.positions_mm(scattered(self.map.anatomy.ventricles.data, 500))
+        return self.map.positions_mm(scattered(self.host.ventricles, 500))
 
     def _outward(self, centres: Array) -> Array:
         """Unit vectors from the nearest stretch of ventricle to each centre."""

@@ -15,7 +15,8 @@ from bidsgate.imaging.filters import Separable
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
 from bidsgate.results.injection import Outline, Shape, Wave
-from bidsgate.transforms.lesions.solids import pack, single
+from bidsgate.transforms.host.fields import pack
+from bidsgate.transforms.lesions.solids import single
 
 # Fitted to the even-placed half of 20 expert masks (Lesjak et al.), at these volumes.
 _FITTED_MM3 = (5, 30, 80, 200, 600, 1500)

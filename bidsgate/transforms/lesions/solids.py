@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -11,9 +9,9 @@ import edt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bidsgate.errors import DataError
 from bidsgate.imaging import Array
 from bidsgate.results.injection import Outline, Shape
+from bidsgate.transforms.host.fields import unpack
 
 _PADDING = 5  # voxels around an outline, which span the soft edge
 
@@ -62,20 +60,9 @@ def lattice_points(shape: Sequence[int], steps: Array, first: Array) -> Array:
     return ((z[:, :, None] + y[:, None, :])[..., None] + x[:, None, None, :]).reshape(3, -1)
 
 
-def pack(mask: Array) -> str:
-    """A mask as `Outline.bits`."""
-    return base64.b64encode(zlib.compress(np.packbits(mask).data)).decode()
-
-
 @lru_cache(maxsize=128)  # a shape is evaluated when it is placed, and again when it is applied
 def _signed_distances(outline: Outline) -> Array:
-    size = int(np.prod(outline.shape))
-    try:
-        packed = zlib.decompressobj().decompress(base64.b64decode(outline.bits), size // 8 + 1)
-        bits = np.unpackbits(np.frombuffer(packed, np.uint8))[:size].reshape(outline.shape)
-    except (ValueError, zlib.error) as error:
-        raise DataError("a saved lesion's outline is damaged; give the plan as written") from error
-    mask = np.pad(bits.view(bool), _PADDING)
+    mask = np.pad(unpack(outline.bits, outline.shape), _PADDING)
     # The surface lies half-way between the centres of a voxel inside and one outside.
     apart = edt.edt(mask + np.uint8(1)) - 0.5  # with two labels, both sides in one pass
     return np.negative(apart, out=apart, where=mask)

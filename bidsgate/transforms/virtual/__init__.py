@@ -1,17 +1,20 @@
-"""Virtual patients: real lesion maps, carried through the template onto another person's scan."""
+"""Virtual patients: real lesion maps, carried through the template onto another person's scan.
 
-from bidsgate.transforms.virtual.host import Host, survey_host
+plan = draw(host, shipped_maps(), load_mm3, rng, turn)
+patient = apply(host, plan)
+"""
+
 from bidsgate.transforms.virtual.library import LesionMap, shipped_maps
-from bidsgate.transforms.virtual.placement import Plan, draw
-from bidsgate.transforms.virtual.render import VirtualPatient, apply
+from bidsgate.transforms.virtual.plan import draw, from_record, to_record
+from bidsgate.transforms.virtual.render import Plan, VirtualPatient, apply
 
 __all__ = [
-    "Host",
     "LesionMap",
     "Plan",
     "VirtualPatient",
     "apply",
     "draw",
+    "from_record",
     "shipped_maps",
-    "survey_host",
+    "to_record",
 ]

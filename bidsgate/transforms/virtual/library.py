@@ -11,9 +11,8 @@ import numpy as np
 from bidsgate.imaging.anatomy.prior import CENTRE_MM, prior
 from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
-from bidsgate.transforms.virtual.fields import pieces, voxels_of
-
-COUNTED_MM3 = 10  # smaller lesions are not counted when patients are compared
+from bidsgate.transforms.host.fields import pieces, scatter, voxels_of
+from bidsgate.transforms.host.own_lesions import COUNTED_MM3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +27,10 @@ class LesionMap:
     def of(cls, name: str, mask: Image) -> LesionMap:
         part = mask.crop(bounding_box(mask.data))
         return cls(name, np.flatnonzero(part.data.T), part.grid)
+
+    @property
+    def mask(self) -> Image:
+        return Image(scatter(self.grid.shape, self.indices, np.ones(1, bool)), self.grid)
 
     @property
     def volume_mm3(self) -> float:

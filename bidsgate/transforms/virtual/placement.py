@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import product
 
@@ -12,8 +11,9 @@ import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
-from bidsgate.transforms.virtual.fields import flat, pieces, scatter, voxel_means, voxels_of
-from bidsgate.transforms.virtual.host import PLACES, Host
+from bidsgate.transforms.host import Host
+from bidsgate.transforms.host.fields import flat, pieces, scatter, voxel_means, voxels_of
+from bidsgate.transforms.host.locations import PERIVENTRICULAR
 from bidsgate.transforms.virtual.library import LesionMap
 
 SHORT = 0.75  # of the load that was asked for
@@ -29,24 +29,14 @@ _SHIFT_COST = 0.04  # the share of a lesion that must gain room, for each millim
 _PROBES = 64
 _CRUMB_MM3 = 100
 _LINING_MM3 = 1000
-_BY_VENTRICLE = PLACES.index("periventricular")
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """One virtual patient's lesions, on the host's 1 mm grid."""
-
-    mask: Array
-    maps: list[str]
-    """Where they came from, the main map first."""
-    texture_seed: int
-
-
-def draw(
+def place(
     host: Host, library: Sequence[LesionMap], load_mm3: float, rng: np.random.Generator, turn: int
-) -> Plan:
+) -> tuple[Array, list[str]]:
     """The lesions of a patient with about this load, made up to it with whole lesions of others.
 
+    They are a mask on the host's grid, and the names of the maps that they came from.
     Successive values of `turn` take the likeliest patients in turn.
     """
     maps, seed = _in_order(host, library, load_mm3, turn), int(rng.integers(2**63))
@@ -58,7 +48,7 @@ def draw(
             f"no lesion of the library fits in the white matter at a load of {load_mm3 / 1000:.3g} "
             "ml; check --lesion-load, --lesion-library and any masks"
         )
-    return Plan(mask, used, int(rng.integers(2**63)))
+    return mask, used
 
 
 def _nearest(
@@ -149,7 +139,7 @@ def _filled(
             if used and total >= load_mm3:
                 break
         if total > before:
-            used.append(each.name + " (mirrored)" * mirrored)
+            used.append(f"{each.name} (mirrored)" if mirrored else each.name)
         if total >= (1 - _TOLERANCE) * load_mm3:
             break
     return mask, used
@@ -182,7 +172,8 @@ def _fitted(host: Host, voxels: Array) -> Array:
     room = fits.mean(axis=1)
     if len(voxels) > _LINING_MM3:
         # Or the search for room would push it off the ventricles, which it lined in its patient.
-        room += (fits & (flat(host.places).take(tried, mode="clip") == _BY_VENTRICLE)).mean(axis=1)
+        lining = flat(host.locations).take(tried, mode="clip") == PERIVENTRICULAR
+        room += (fits & lining).mean(axis=1)
     moved = voxels + steps[(room - costs).argmax()]
     kept = moved[allowed.take(moved, mode="clip")]
     if 2 * len(kept) <= len(voxels):

@@ -10,29 +10,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsgate.imaging import Array, Image, Scan
+from bidsgate.imaging import Array, Image
 from bidsgate.imaging.axis_aligned import Sampler, lattice
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
-from bidsgate.transforms.lesions.render import distinct_grids
-from bidsgate.transforms.virtual.fields import (
+from bidsgate.results.injection import VirtualLook
+from bidsgate.transforms.host import Canvas, Host, Painted
+from bidsgate.transforms.host.contrasts import BULK_SIGMA_MM, showing_in
+from bidsgate.transforms.host.fields import (
     NOISE_SIGMA_MM,
     blurred,
     flat,
     scatter,
     voxel_means,
-    voxel_means_in_box,
     voxels_of,
 )
-from bidsgate.transforms.virtual.host import Host
-from bidsgate.transforms.virtual.placement import Plan
+from bidsgate.transforms.host.painting import distinct_grids
 
-# How real lesions look, from the expert masks of two patients (Lesjak et al.). A voxel's bulk is
-# the share of lesion nearby: 0.05 in a speck, 0.3 in one of 200 mm³, and 1 deep in a large one.
-_BULK_SIGMA_MM, _EDGE_SIGMA_MM = 2.0, 0.5
+# How real lesions look, from the expert masks of two patients (Lesjak et al.).
+_EDGE_SIGMA_MM = 0.5
 _CONTRAST = (0.05, 0.3, 0.6), (0.44, 0.58, 0.5)  # on FLAIR by bulk, as a share of white matter
-# Each image's change for a unit of the FLAIR's, at a bulk of 0 and of 1. The PDw's is a guess.
-_PER_FLAIR = {"FLAIR": (1, 1), "T1w": (-0.35, -1.05), "T2w": (1.0, 2.7), "PDw": (0.4, 0.4)}
 _HALO = 0.12  # of its contrast, beside a large lesion: white matter there is "dirty"
 _TEXTURE = {8.0: 0.25, 2.0: 0.14}  # the SD of the contrast's logarithm, by the distance (mm)
 _DARKEST = 0.75
@@ -44,67 +41,90 @@ _GAINS = (*np.geomspace(0.5, 2.0, 14), 2.4, 3.0)
 
 
 @dataclass(frozen=True, eq=False)
-class VirtualPatient:
-    """A scan with a patient's lesions. Masks are by modality, each on that image's grid."""
+class Plan:
+    """One virtual patient's lesions, and how they are painted."""
 
-    scan: Scan
-    labels: dict[str, Image]
-    """Numbers the 6-connected lesions."""
-    unjudged: dict[str, Image]
-    """Where the scan may have lesions of its own; never where `labels` is set."""
+    mask: Array
+    """On the host's 1 mm grid."""
     maps: list[str]
-    gains: dict[str, float]
-    """The lesions' contrast in each image, over the usual."""
+    """Where they came from, the main map first."""
+    look: VirtualLook
+
+
+@dataclass(frozen=True, eq=False)
+class VirtualPatient(Painted):
+    """A scan with a patient's lesions. Its labels number the 6-connected ones on each grid."""
+
+    unjudged: dict[str, Image]
+    """By channel, where the scan may have lesions of its own; never where `labels` is set."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Profile:
+    """Lesions of the usual contrast, at the voxels of the host's grid that they change."""
+
+    indices: Array
+    share: Array
+    """Of the full contrast: 1 inside a lesion, and less at its edge and in its halo."""
+    contrasts: dict[str, Array]
+    """The full contrast, by channel."""
+
+
+def match_look(host: Host, mask: Array, rng: np.random.Generator) -> VirtualLook:
+    """A look for these lesions that is like that of the scan's own."""
+    seed = int(rng.integers(2**63))
+    profile = _profile(host, mask, seed)
+    usual = {name: profile.share * each for name, each in profile.contrasts.items()}
+    return VirtualLook(texture_seed=seed, gains=_gains(host, mask, profile.indices, usual))
 
 
 def apply(host: Host, plan: Plan) -> VirtualPatient:
     """Voxels keep their values exactly, but for those near the lesions or in the unjudged zone."""
-    scan, grid = host.scan, host.anatomy.grid
-    bulk, edge = blurred(plan.mask, _BULK_SIGMA_MM), blurred(plan.mask, _EDGE_SIGMA_MM)
-    indices = np.flatnonzero(flat(((bulk > 0.02) | (edge > 0.01)) & (host.tissues > 0)))
-    voxels = voxels_of(grid.shape, indices).astype(np.float32)
-    bulk, edge = flat(bulk)[indices], flat(edge)[indices]
-    share = edge + (1 - edge) * _HALO * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
-    texture = _texture(grid.shape, voxels, np.random.default_rng(plan.texture_seed))
-    # Large lesions are more even inside than at their edges.
-    contrast = np.interp(bulk, *_CONTRAST) * texture ** (1 - bulk / 2)
-    usual = {name: contrast * np.interp(bulk, (0, 1), _PER_FLAIR[name]) for name in scan.images}
-    gains = _gains(host, plan.mask, indices, {name: share * each for name, each in usual.items()})
-
-    images, labels, unjudged = {}, {}, {}
-    for first, modalities in distinct_grids(scan).items():
-        target = scan.images[first].grid
-        covered = voxel_means(Image(plan.mask, grid), target) >= 0.5
-        numbered, zone = _numbered(Image(covered, target)), host.unjudged[first] & ~covered
-        for name in modalities:
-            image, level = scan.images[name], host.levels[name]
-            data = np.array(image.data, np.float32, order="F")
-            images[name] = image.with_data(data)
+    scan = host.scan
+    canvas = Canvas(scan, host.intensities)
+    profile = _profile(host, plan.mask, plan.look.texture_seed)
+    labels, unjudged = {}, {}
+    for first, names in distinct_grids(scan).items():
+        grid = scan.images[first].grid
+        covered = voxel_means(Image(plan.mask, host.grid), grid) >= 0.5
+        numbered = _numbered(Image(covered, grid))
+        zone = host.unjudged[first] & ~covered
+        for name in names:
             if name in host.own_changes:
                 own = host.own_changes[name]
-                _add(images[name], host, own.indices, -own.excess, level.zero, host.unjudged[first])
-            white, there = level.measure(images[name], grid, voxels)
-            full = np.maximum(gains[name] * usual[name], -_DARKEST)
-            # What is already as a lesion is, as the ventricles' lining is, is not changed twice.
-            room = np.clip(1 - (np.sign(full) * there - _NORMAL) / np.abs(full), 0, 1)
-            _add(images[name], host, indices, share * full * room * white, level.zero)
-            labels[name], unjudged[name] = image.with_data(numbered), image.with_data(zone)
-    made = scan.map(lambda name, _: images[name])
-    return VirtualPatient(made, labels, unjudged, plan.maps, gains)
+                canvas.add_field(name, _field(host, own.indices, -own.excess), host.unjudged[first])
+            steps = _steps(host, name, canvas.scan.images[name], profile, plan.look.gains[name])
+            canvas.add_field(name, _field(host, profile.indices, steps))
+            labels[name] = scan.images[name].with_data(numbered)
+            unjudged[name] = scan.images[name].with_data(zone)
+    return VirtualPatient(canvas.scan, labels, unjudged)
 
 
-def _add(
-    image: Image, host: Host, indices: Array, steps: Array, zero: float, within: Array | None = None
-) -> None:
-    """Add values at voxels of the host's grid to an image, in place, as its voxels show them."""
-    grid = host.anatomy.grid
-    field = Image(scatter(grid.shape, indices, steps.astype(np.float32)), grid)
-    box, means = voxel_means_in_box(field, image.grid)
-    changed = means != 0 if within is None else (means != 0) & within[box]
-    part, changed = image.data[box].T, changed.T
-    before = part[changed]
-    # A magnitude image has no values below zero for a dark lesion to reach.
-    part[changed] = np.maximum(before + means.T[changed], np.minimum(before, zero))
+def _profile(host: Host, mask: Array, texture_seed: int) -> _Profile:
+    bulk, edge = blurred(mask, BULK_SIGMA_MM), blurred(mask, _EDGE_SIGMA_MM)
+    indices = np.flatnonzero(flat(((bulk > 0.02) | (edge > 0.01)) & host.brain))
+    voxels = voxels_of(mask.shape, indices).astype(np.float32)
+    bulk, edge = flat(bulk)[indices], flat(edge)[indices]
+    share = edge + (1 - edge) * _HALO * np.maximum(bulk - 0.02, 0) * flat(host.allowed)[indices]
+    texture = _texture(mask.shape, voxels, np.random.default_rng(texture_seed))
+    # Large lesions are more even inside than at their edges.
+    on_flair = np.interp(bulk, *_CONTRAST) * texture ** (1 - bulk / 2)
+    contrasts = {name: on_flair * showing_in(host.scan, name).at(bulk) for name in host.scan.images}
+    return _Profile(indices, share, contrasts)
+
+
+def _steps(host: Host, name: str, image: Image, profile: _Profile, gain: float) -> Array:
+    """What the lesions add to one image, in its units, at the profile's voxels."""
+    voxels = voxels_of(host.grid.shape, profile.indices).astype(np.float32)
+    white, there = host.levels[name].measure(image, host.grid, voxels)
+    full = np.maximum(gain * profile.contrasts[name], -_DARKEST)
+    # What is already as a lesion is, as the ventricles' lining is, is not changed twice.
+    room = np.clip(1 - (np.sign(full) * there - _NORMAL) / np.abs(full), 0, 1)
+    return profile.share * full * room * white
+
+
+def _field(host: Host, indices: Array, values: Array) -> Image:
+    return Image(scatter(host.grid.shape, indices, values.astype(np.float32)), host.grid)
 
 
 def _numbered(mask: Image) -> Array:

@@ -80,7 +80,7 @@ def draw(baseline: Baseline, settings: SeriesSettings, rng: np.random.Generator)
 
     taken = [body.points_mm for body in baseline.bodies] + [world_points(f.zone) for f in fated]
     existing = holding(baseline.anatomy.grid, np.concatenate([np.empty((0, 3)), *taken]))
-    placement_map = lesions.build_placement_map(scan, baseline.anatomy, existing, baseline.place_in)
+    placement_map = lesions.build_placement_map(baseline.host, baseline.place_in, existing)
     if not len(placement_map.free):
         raise DataError(
             "no white matter is free of lesions; check --mask, --wm-mask, --lesion-mask and "

@@ -12,7 +12,7 @@ from bidsgate.experiments.longitudinal.series.plan import Series, factors
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.transforms import acquisition, lesions
-from bidsgate.transforms.lesions.render import distinct_grids
+from bidsgate.transforms.host.painting import distinct_grids
 from bidsgate.transforms.warps import Chain, Warp
 
 

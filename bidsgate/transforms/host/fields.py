@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import base64
+import zlib
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Box, Grid, Image
 from bidsgate.imaging.axis_aligned import Regridder, lattice
 from bidsgate.imaging.grid import bounding_box
@@ -46,6 +49,21 @@ def pieces(shape: tuple[int, ...], indices: Array, connectivity: Literal[6, 26])
     box = np.zeros(voxels.max(axis=1) + 1, bool, order="F")
     box[tuple(voxels)] = True
     return label(box, connectivity)[0][tuple(voxels)].astype(np.intp) - 1
+
+
+def pack(mask: Array) -> str:
+    """A mask as a plan holds it: packed in C order, compressed by zlib, as base64."""
+    return base64.b64encode(zlib.compress(np.packbits(mask).data)).decode()
+
+
+def unpack(bits: str, shape: tuple[int, ...]) -> Array:
+    """The mask that was packed."""
+    size = int(np.prod(shape))
+    try:
+        packed = zlib.decompressobj().decompress(base64.b64decode(bits), size // 8 + 1)
+        return np.unpackbits(np.frombuffer(packed, np.uint8))[:size].reshape(shape).view(bool)
+    except (ValueError, zlib.error) as error:
+        raise DataError("a saved lesion's outline is damaged; give the plan as written") from error
 
 
 def voxel_means(field: Image, grid: Grid) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from bidsgate.imaging import Array, Grid, Image, Scan
 from bidsgate.imaging.axis_aligned import Regridder, Sampler, lattice, respaced
 from bidsgate.imaging.filters import masked_mean
-from bidsgate.transforms.virtual.fields import flat, scatter, voxels_of
+from bidsgate.transforms.host.fields import flat, scatter, voxels_of
 
 if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
@@ -25,11 +25,18 @@ class Level:
     """One image's true zero, and how far above it white matter lies, as a smooth field."""
 
     zero: float
+    median: float
+    """Over all white matter. The field falls back on it where no white matter is near."""
     white: Image
+    """The field, on a coarse lattice whose millimetres are the voxels of the host's grid."""
+
+    def at(self, voxels: Array) -> Array:
+        """The level at voxels (3×N) of the host's grid."""
+        return Sampler(self.white.grid, voxels)(self.white.data)
 
     def measure(self, image: Image, grid: Grid, voxels: Array) -> tuple[Array, Array]:
         """At voxels (3×N) of the host's grid: the level, and the image's excess as its share."""
-        white = Sampler(self.white.grid, voxels)(self.white.data)
+        white = self.at(voxels)
         points_mm = grid.to_world(voxels.T + _OFF_CENTRE)
         excess = (image.at(points_mm) - self.zero) / white - 1
         return white, excess * image.grid.contains(points_mm)
@@ -38,7 +45,9 @@ class Level:
 def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, Level]:
     """Means over normal white matter nearby, which follow the bias field and not the lesions."""
     world, white = anatomy.grid.crop(_EVERY_OTHER), white[_EVERY_OTHER]
-    below = anatomy.infratentorial.data[_EVERY_OTHER]
+    below = np.zeros(world.shape, bool, order="F")
+    if anatomy.has_locations:
+        below = anatomy.infratentorial.data[_EVERY_OTHER]
     grid = lattice(world.shape, 2.0)
     small = respaced(grid, 4.0)
     wide, narrow = (Regridder(grid, small, sigma_mm) for sigma_mm in (18.0, 6.0))
@@ -67,5 +76,5 @@ def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, 
         level = masked_mean(wide, values, normal & (values > 0), median, 1e-4)
         rise = values / Regridder(small, grid)(level) - 1
         level *= 1 + share * masked_mean(narrow, rise, stem & (values > 0), 0.0)
-        levels[name] = Level(zero, Image(level, small))
+        levels[name] = Level(zero, median, Image(level, small))
     return levels

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.imaging import Array, Grid, Scan
-from bidsgate.transforms.virtual.fields import NOISE_SIGMA_MM, blurred, flat, scatter, voxels_of
-from bidsgate.transforms.virtual.levels import Level
-from bidsgate.transforms.virtual.own_lesions import OwnLesions
+from bidsgate.transforms.host.contrasts import showing_in
+from bidsgate.transforms.host.fields import NOISE_SIGMA_MM, blurred, flat, scatter, voxels_of
+from bidsgate.transforms.host.levels import Level
+from bidsgate.transforms.host.own_lesions import OwnLesions
 
 _FADE = 6.0  # so that an island fades wholly, with its blurred edge
 _LEFT = 0.03  # about the noise that smoothing leaves
-_MOST_PER_FLAIR = {"FLAIR": 1.0, "T1w": 1.8, "T2w": 4.0, "PDw": 1.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,10 @@ def own_changes(
     for name, image in scan.images.items():
         white, excess = levels[name].measure(image, grid, voxels)
         mean = float(excess @ sure / max(sure.sum(), 1))
-        sign = -1 if name == "T1w" else 1
+        showing = showing_in(scan, name)
+        sign = showing.sign
         excess = np.maximum(sign * smooth(excess.astype(np.float32)) / weights - _LEFT, 0)
         # What the FLAIR does not bear out is fluid or cortex beside the lesion.
-        excess = np.minimum(excess, _MOST_PER_FLAIR[name] * bright)
+        excess = np.minimum(excess, showing.most * bright)
         changes[name] = OwnChange(indices, sign * excess * share * white, mean)
     return changes

@@ -14,9 +14,9 @@ import numpy as np
 
 from bidsgate.imaging import Array
 from bidsgate.imaging.morphology import dilate, label
-from bidsgate.transforms.virtual.fields import flat, pieces, scatter
-from bidsgate.transforms.virtual.library import COUNTED_MM3
+from bidsgate.transforms.host.fields import flat, pieces, scatter
 
+COUNTED_MM3 = 10  # smaller lesions are not counted when patients are compared
 MARGIN_MM = 1.5
 _LARGE_MM3, _LARGE_MARGIN_MM = 500, 1.0  # a large island's edge is surer
 _LEAST_MM3 = 4
