@@ -14,6 +14,7 @@ import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
 import pydantic
 
@@ -27,6 +28,7 @@ from bidsgate.cli.app import build_parser
 from bidsgate.engine.registry import experiments
 from bidsgate.reports.glossary import glossary
 from bidsgate.results.base import Document
+from bidsgate.stats.figures import Relative
 
 ROOT = Path(__file__).resolve().parent.parent
 STUB = ROOT / "bidsgate/api/__init__.pyi"
@@ -43,6 +45,13 @@ def schemas():
             is_file = isinstance(kind, type) and issubclass(kind, Document) and name.isidentifier()
             if is_file and kind.__module__ != Document.__module__ and name == kind.__name__:
                 found[PUBLISHED_AS.get(name, name)] = kind.model_json_schema()
+    for each in experiments().values():
+        evidence, _ = get_args(each.scores.model_fields["summary"].annotation)
+        if each.scores.__name__ in found:
+            properties = found[each.scores.__name__]["$defs"][evidence.__name__]["properties"]
+            for figure in each.section.figures_of():
+                for name, label in figure.labels.items() if not figure.group else ():
+                    properties.setdefault(name, {"title": label, "type": ["number", "null"]})
     return found
 
 
@@ -160,7 +169,30 @@ def glossary_page():
     lines = ["# Glossary", "", "Each card ends with those of these terms that it uses.", ""]
     for term, meaning in glossary(experiments()):
         lines += [f"**{term}**", f": {prose(meaning)}", ""]
-    return "\n".join(lines)
+    lines += [
+        "## Figures",
+        "",
+        "Those that [`compare`](gate.md) judges, with the main ones in bold. Each has this name in",
+        "`--require` and in every file, and this label on every page.",
+        "",
+        "|Name|Label|Best|Smallest change that matters|",
+        "|---|---|---|---|",
+    ]
+    for each in experiments().values():
+        judged = [figure for figure in each.section.figures_of() if figure.is_judged]
+        lines += [figure_row(each.key, figure) for figure in judged]
+    return "\n".join(lines) + "\n"
+
+
+def figure_row(key, figure):
+    label = f"**{prose(figure.label)}**" if figure.main else prose(figure.label)
+    if isinstance(figure.matters, Relative):
+        whole = " of the load" if figure.matters.load else ""
+        matters = f"{figure.matters.share:.0%}{whole}, ≥{figure.matters.least:g}"
+    else:
+        matters = f"{figure.matters:g}"
+    matters = f"{matters} {figure.unit}".rstrip()
+    return f"|`{key}.{figure.name}`|{label}|{figure.better}|{matters}|"
 
 
 GENERATED_PAGES = {"commands.md": commands_page, "api.md": api_page, "glossary.md": glossary_page}

@@ -33,6 +33,7 @@ from bidsgate.storage.segcards import write_segcard
 from bidsgate.storage.tables import write_table
 
 _FILES = {
+    "scans": "a row for each scan, and a column for each figure",
     "cases": "a row for each case",
     "lesions": "a row for each lesion, or whatever else was added",
     "json": "every figure, with no picture; keep it for bidsgate compare",
@@ -87,14 +88,16 @@ def segcard(name: str, **options: Any) -> Segcard:
     for each in experiments().values():
         given = vars(each.saved.pick(options)) if each.saved else {}
         for option, value in given.items():
-            files = value if isinstance(value, tuple) else (value,) * bool(value)
-            readers[option, partial(read_saved, each.name)] = files
+            if value:
+                files = value if isinstance(value, tuple) else (value,)
+                readers[option, partial(read_saved, each.name)] = files
     inputs = [path for paths in readers.values() for path in paths]
     refuse_replacing(inputs, [*_paths(stem, name).values()])
     parts = [read(path) for (_, read), paths in readers.items() for path in paths]
     words = ["bidsgate", "segcard", name]
     for (option, _), paths in readers.items():
-        words += [flag(option), *(path.name for path in paths)] * bool(paths)
+        if paths:
+            words += [flag(option), *(path.name for path in paths)]
     words += [word for bound in gate.require for word in ("--require", bound)]
     return _publish(stem, pool(name, parts), gate, shlex.join(words))
 
@@ -123,7 +126,7 @@ def _paths(where: Layout | Path, name: str) -> dict[str, Path]:
     tables = str(stem).removesuffix("_segcard")
     return (
         {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")}
-        | {kind: Path(f"{tables}_{kind}.tsv") for kind in ("cases", "lesions")}
+        | {kind: Path(f"{tables}_{kind}.tsv") for kind in ("scans", "cases", "lesions")}
         | {"plots": Path(f"{tables}_plots")}
     )
 

@@ -20,6 +20,7 @@ from bidsgate.errors import UsageError
 from bidsgate.results.base import Record
 from bidsgate.results.card import COST, Cost, Judgement, UntouchedEvidence
 from bidsgate.results.untouched import UNTOUCHED
+from bidsgate.stats.figures import ANY_GROUP, Figure
 from bidsgate.storage.files import read_text
 
 _OPERATORS = {
@@ -44,7 +45,6 @@ _RATIO = re.compile(r"(ratio|recovery|slope|mean|median)[^.]*$")
 _UNIT = re.compile(r"_mm|seconds|_mb")
 _MAX_LETTERS = 300
 _MAX_FILE_BYTES = 2**20
-_ANY = "*"  # in a name from the schema, any key
 _BARE_NAMES = "injection"  # where a name without its experiment is sought first
 _NOT_FIGURES = ("intervals", "undefined")
 _ENDS = {"low": "lower", "high": "upper"}
@@ -68,10 +68,11 @@ def read_requirements(given: Sequence[str]) -> list[Requirement]:
         if _BOUND.fullmatch(text.strip()[:_MAX_LETTERS]) or not os.path.isfile(text):  # noqa: PTH113
             found.append(parse(text))
             continue
-        lines = enumerate(read_text(Path(text), _MAX_FILE_BYTES).splitlines(), 1)
-        bounds = [
-            (n, bound) for n, line in lines if (bound := re.split(r"(?:^|\s)#", line)[0].strip())
-        ]
+        bounds = []
+        for number, line in enumerate(read_text(Path(text), _MAX_FILE_BYTES).splitlines(), 1):
+            without_comment = re.split(r"(?:^|\s)#", line)[0].strip()
+            if without_comment:
+                bounds.append((number, without_comment))
         if not bounds:
             raise UsageError(f"{text}: holds no requirement; write one on each line")
         for number, bound in bounds:
@@ -100,14 +101,32 @@ def parse(text: str) -> Requirement:
     if end not in _ENDS:
         name, end = match["name"], ""
     figure = _full_name(name.removeprefix("evidence."))
-    is_share, is_percentage = bool(_SHARE.search(figure)), "pct" in figure
+    is_share, is_ratio, is_percentage = _scale_of(figure)
     if match["percent"] and not is_percentage:
-        if not is_share and (_UNIT.search(figure) or not _RATIO.search(figure)):
+        if not (is_share or is_ratio):
             raise UsageError(f"--require {text!r}: {name} is not a share; leave out the %")
         bound /= 100
     if is_share and bound > 1:  # such a bound could never be met, or never be missed
         raise UsageError(f"--require {text!r}: {name} is a share from 0 to 1; write 0.9 or 90%")
     return Requirement(text, figure, end or None, match["sign"], bound)
+
+
+def _scale_of(full_name: str) -> tuple[bool, bool, bool]:
+    """Whether a figure is a share of 1, whether it is a ratio, and whether it is in per cent."""
+    key, _, name = full_name.partition(".")
+    for figure in _declared(key):
+        if _matches(figure.name, name):
+            return figure.is_share, figure.target == 1, figure.unit in ("%", "points")
+    # The evidence's other numbers carry their units in their names.
+    is_ratio = bool(_RATIO.search(full_name)) and not _UNIT.search(full_name)
+    return bool(_SHARE.search(full_name)), is_ratio, "pct" in full_name
+
+
+def _declared(key: str) -> list[Figure]:
+    for each in experiments().values():
+        if each.key == key:
+            return each.section.figures_of()
+    return []
 
 
 def _full_name(name: str) -> str:
@@ -145,9 +164,13 @@ def _nearest(name: str, known: Sequence[str]) -> str:
 
 
 def _is_figure(key: str, name: str) -> bool:
-    patterns = (".+".join(map(re.escape, each.split(_ANY))) for each in figure_names(key))
-    hidden = set(_NOT_FIGURES) & set(name.split("."))
-    return not hidden and any(re.fullmatch(pattern, name) for pattern in patterns)
+    if set(_NOT_FIGURES) & set(name.split(".")):
+        return False
+    return any(_matches(pattern, name) for pattern in figure_names(key))
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return bool(re.fullmatch(".+".join(map(re.escape, pattern.split(ANY_GROUP))), name))
 
 
 @cache
@@ -161,9 +184,7 @@ def figure_names(key: str) -> tuple[str, ...]:
     if key not in names:
         return ()
     owner = experiment(names[key])
-    found = []
-    for figure in owner.section.figures_of():
-        found += [".".join((*figure.group, each)) for each in (figure.key, *(figure.counts or ()))]
+    found = [name for figure in owner.section.figures_of() for name in figure.labels]
     found += _names_in(owner.scores.model_fields["summary"].annotation, ())
     return tuple(dict.fromkeys(found))
 
@@ -175,7 +196,7 @@ def _names_in(hint: Any, path: tuple[str, ...]) -> Iterator[str]:
     elif origin in (Union, UnionType):
         yield from dict.fromkeys(name for part in parts for name in _names_in(part, path))
     elif origin in (dict, list):
-        yield from _names_in(parts[-1], (*path, _ANY))
+        yield from _names_in(parts[-1], (*path, ANY_GROUP))
     elif origin is None and isinstance(hint, type) and issubclass(hint, Record):
         for name, declared in hint.model_fields.items():
             if name not in _NOT_FIGURES:

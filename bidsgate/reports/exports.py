@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from bidsgate.engine.registry import experiment
 from bidsgate.reports.card import requirements_table
 from bidsgate.reports.numbers import span
-from bidsgate.reports.summary import THESE_SCANS_ONLY, AllScores, next_steps, topics
+from bidsgate.reports.summary import THESE_SCANS_ONLY, AllScores, next_steps, scored, topics
 from bidsgate.reports.svg import xml_safe
 from bidsgate.results.card import Segcard
 from bidsgate.results.redact import without_paths
@@ -113,7 +113,7 @@ def card_markdown(card: Segcard, scores: AllScores) -> str:
 
 
 def tables(scores: AllScores) -> dict[str, tuple[list[str], list[dict[str, Any]]]]:
-    """The columns and rows of `cases` and of `lesions`. A failure is a row of the first."""
+    """The columns and rows of `scans`, `cases` and `lesions`. A failure is a row of `cases`."""
     cases: list[dict[str, Any]] = []
     lesions: list[dict[str, Any]] = []
     for name, each in scores.items():
@@ -131,7 +131,26 @@ def tables(scores: AllScores) -> dict[str, tuple[list[str], list[dict[str, Any]]
             }
             for f in each.failures
         ]
+    scans = _scan_rows(scores)
     return {
+        "scans": (list(dict.fromkeys(chain(_NAMING[1:], *scans))), scans),
         "cases": (list(dict.fromkeys(chain(_NAMING, *cases, ["failure"]))), cases),
         "lesions": (list(dict.fromkeys(chain(_NAMING, *lesions))), lesions),
     }
+
+
+def _scan_rows(scores: AllScores) -> list[dict[str, Any]]:
+    """Each scan's value of each figure, under the name that `--require` takes.
+
+    Of the figures of groups, which may be hundreds, only those that `compare` judges.
+    """
+    rows: dict[str, dict[str, Any]] = {}
+    for name, each in scored(scores).items():
+        for result in each.results:
+            rows.setdefault(result.scan, {key: getattr(result, key) for key in _NAMING[1:]})
+        for figure in experiment(name).section.figures_of(each.results):
+            if figure.group and not figure.is_judged:
+                continue
+            for scan, value in figure.observe(each.results).by_scan().items():
+                rows[scan][f"{experiment(name).key}.{figure.name}"] = value
+    return [rows[scan] for scan in sorted(rows)]

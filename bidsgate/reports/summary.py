@@ -114,7 +114,7 @@ def described(card: Segcard, scores: AllScores) -> Segcard:
         "headlines": [line.replace(NBSP, " ") for line in lines],
         "weakest_points": _weakest_points(scores),
         "requirements": [
-            each.model_copy(update={"label": _label(each.figure, every)})
+            each.model_copy(update={"label": _label(each.figure, scores)})
             for each in card.verdict.requirements
         ],
     }
@@ -128,22 +128,21 @@ def explained(judged: Judgement) -> str:
     return f"{judged.finding}, and {'had to' if judged.met else 'must'} be {judged.demand}."
 
 
-def _label(full_name: str, every: Sequence[Topic]) -> str:
-    """As "Mean Dice (Reference masks)"."""
+def _label(full_name: str, scores: AllScores) -> str:
+    """As "Virtual Dice (Virtual patients)"."""
     key, _, name = full_name.partition(".")
     title = untouched.TITLE if key == UNTOUCHED else cost.TITLE
     known: dict[str, str] = {}
     for each in experiments().values():
         if each.key == key:
-            title = each.section.title
-            known = {check.name: check.label for check in each.section.checks}
-            known |= each.section.labels
-            known |= {figure.name: figure.label for figure in each.section.figures_of()}
-    known |= {h.name: h.label for topic in every if topic.key == key for h in topic.headlines}
-    *groups, last = [name] if name in known else name.split(".")
-    text = known.get(last) or _in_words(last)
-    if groups:
-        text += ", " + " ".join(known.get(part) or _in_words(part) for part in groups)
+            title, known = each.section.title, dict(each.section.labels)
+            results = scores[each.name].results if each.name in scored(scores) else None
+            for figure in each.section.figures_of(results):
+                known |= figure.labels
+    if name in known:
+        return f"{known[name]} ({title})"
+    *groups, last = [known.get(part) or _in_words(part) for part in name.split(".")]
+    text = f"{last}, {' '.join(groups)}" if groups else last
     return f"{text[:1].upper()}{text[1:]} ({title})"
 
 
@@ -152,7 +151,7 @@ def _in_words(name: str) -> str:
     >>> _in_words("fp_volume_mm3_per_scan"), _in_words("0-100mm3")
     ('false-positive volume mm³ per scan', '0-100 mm³')
     """
-    words = re.sub(r"(?<=[\df])mm3$", "_mm3", name).split("_")
+    words = re.sub(r"(?<=[\df])mm3$", "_mm3", name.removeprefix("by_")).split("_")
     return " ".join(_WORDS.get(word, word) for word in words)
 
 

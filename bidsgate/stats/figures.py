@@ -135,6 +135,16 @@ class Figure:
         return ".".join((*self.group, self.key))
 
     @property
+    def labels(self) -> dict[str, str]:
+        """The label of each number that it adds to the evidence, by its full name."""
+        labels = {self.name: self.label}
+        if self.counts:
+            hits, total = (".".join((*self.group, key)) for key in self.counts)
+            labels[hits] = f"{self.label}, as a count"
+            labels[total] = f"The total behind “{self.label}”"
+        return labels
+
+    @property
     def is_share(self) -> bool:
         return self.pooling == "proportion" or (self.low, self.high) == (0, 1)
 

@@ -169,7 +169,7 @@ def test_a_thousand_subjects_fit_in_ten_megabytes_and_each_is_a_point(tmp_path):
     for kind in ("html", "json"):
         assert (tmp_path / f"c.{kind}").stat().st_size < 10_000_000
     page = (tmp_path / "c.html").read_text()
-    first_plot = page.partition("Lesions found in each scan")[2].partition("</svg>")[0]
+    first_plot = page.partition("Injected lesions found")[2].partition("</svg>")[0]
     assert first_plot.count("</title></circle>") + first_plot.count("h0") == 2 * 1000
     worst = min(scores.results, key=lambda result: result.score.recovered).scan
     assert f"<title>{worst}: " in page

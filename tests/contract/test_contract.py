@@ -3,10 +3,13 @@
 import shutil
 from types import SimpleNamespace
 
+import nibabel as nib
+import numpy as np
 import pytest
 
 from bidsgate.engine.registry import experiments
-from tests.app.helpers import QUICK, read, run, tree
+from tests.app.helpers import QUICK, read, run, save, tree, voxels
+from tests.contract.one_value import check_one_value
 from tests.contract.tools import contract_of, run_tool
 
 
@@ -75,16 +78,54 @@ def figures_with_intervals(content):
             yield from figures_with_intervals(value)
 
 
-def test_each_figure_lies_inside_its_interval(made, tmp_path):
-    """With one subject's outputs empty, so that the subjects differ."""
-    pred = run_tool(made.contract.empty, made.out, tmp_path / "pred")
+@pytest.fixture(scope="module")
+def uneven(made):
+    """The card of a tool whose outputs are empty for one subject, so that the subjects differ."""
+    pred = run_tool(made.contract.empty, made.out, made.top / "uneven")
     last = max(path.name for path in made.bids.glob("sub-*"))
     ignore = shutil.ignore_patterns(f"{last}*")
     shutil.copytree(made.perfect, pred, ignore=ignore, dirs_exist_ok=True)
-    cards = (made.card, made.group("uneven", pred)[1])
+    return made.group("uneven", pred)[1]
+
+
+def test_each_figure_lies_inside_its_interval(made, uneven):
+    cards = (made.card, uneven)
     found = [each for card in cards for each in figures_with_intervals(card["evidence"])]
     assert found
     assert [n for n, value, i in found if not i["low"] - 1e-9 <= value <= i["high"] + 1e-9] == []
+
+
+def test_one_name_has_one_value_on_every_page_and_in_every_file(made, uneven, tmp_path):
+    first, second = (made.out / f"{name}_segcard.json" for name in ("perfect", "uneven"))
+    if uneven["failures"]:  # its figures are then of other scans than the first card's
+        first = second
+    check_one_value(made.name, first, second, tmp_path)
+
+
+def test_one_name_has_one_value_under_a_budget(tmp_path):
+    """Each scan gets other severities, and the harsher the case, the less the tool marks."""
+
+    def fading(rate):
+        def tool(out, manifest, case, folder):
+            contract.perfect(out, manifest, case, folder)
+            severity = int(case["condition"][-1]) if case["condition"][-1].isdigit() else 0
+            (path,) = folder.glob(f"{case['base']}_*")
+            mask = voxels(path).copy()
+            marked = np.flatnonzero(mask)
+            mask.flat[marked[: int(len(marked) * rate * severity)]] = 0
+            save(path, mask, nib.load(path).affine)
+
+        return tool
+
+    contract, bids, out = contract_of("robustness"), tmp_path / "bids", tmp_path / "out"
+    contract.dataset(bids)
+    flags = ["--experiments", "robustness", QUICK, "--corruptions", "ricianNoise", "biasField"]
+    assert run(bids, out, "participant", *flags, "--budget", 4, "--nprocs", 1) == 0
+    for name, rate in (("first", 0.05), ("second", 0.15)):
+        pred = run_tool(fading(rate), out, tmp_path / name)
+        assert run(bids, out, "group", "--pipeline", name, "--pred", pred, "--nprocs", 1) == 0
+    assert read(out / "second_segcard.json")["evidence"]["robustness"]["estimated_cases"]
+    check_one_value("robustness", out / "first_segcard.json", out / "second_segcard.json", tmp_path)
 
 
 def test_a_stored_result_loads_again_and_equals_itself(made, tmp_path):

@@ -89,7 +89,7 @@ def _means(changes: Changes) -> tuple[Figure, Figure, Figure, Figure]:
 
 def _means_of_group(group: tuple[str, str], words: str, changes: Changes) -> Iterator[Figure]:
     for figure in _means(changes):
-        label = f"{figure.label}: {words}"
+        label = f"{figure.label} {words}"
         yield replace(figure, label=label, short_label=figure.label, group=group, **_NOT_SHOWN)
 
 
@@ -104,7 +104,7 @@ def _conditions(results: Results) -> dict[str, str]:
 def _at_condition(condition: str, words: str) -> Iterator[Figure]:
     return _means_of_group(
         ("by_condition", condition),
-        words,
+        f"at {words}",
         lambda results: [_pair_of(result.score, condition) for result in results],
     )
 
@@ -116,7 +116,7 @@ def _structures(results: Results) -> dict[str, str]:
 
 def _of_structure(label: str, name: str) -> Iterator[Figure]:
     return _means_of_group(
-        ("by_structure", label), name, lambda results: structure_changes(results, label)
+        ("by_structure", label), f"of {name}", lambda results: structure_changes(results, label)
     )
 
 
