@@ -13,11 +13,10 @@ def main():
             for recovery in (0.6, 0.9):
                 figures = coverage(subjects, recovery, sd, runs=5000)
                 print(sd, subjects, recovery, *(f"{each:.3f}" for each in figures), sep="\t")
-    print("\nsubjects\trecovery\tfurther figures\tfalse alarms")
-    for subjects in (6, 30):
-        for recovery, others in ((0.6, 0), (0.9, 0), (0.6, 25)):
-            rate = alarms(subjects, recovery, others=others, runs=500)
-            print(subjects, recovery, others, f"{rate:.3f}", sep="\t")
+    print("\nsubjects\trecovery\tfalse alarms")
+    for subjects in (2, 6, 30):
+        for recovery in (0.6, 0.9):
+            print(subjects, recovery, f"{alarms(subjects, recovery, runs=500):.3f}", sep="\t")
     print("\nsubjects\tSD of Dice\tfalse alarms", *FAULTS, sep="\t")
     for subjects in (2, 3, 6, 60):
         for noise in (0.05, 0.15):

@@ -12,11 +12,12 @@ from urllib.parse import quote
 from bidsgate.api.cards import refuse_replacing, stem_of, uncollected
 from bidsgate.engine.compare import compare_findings
 from bidsgate.engine.saved import read_findings
+from bidsgate.engine.segcard import Findings
 from bidsgate.errors import UsageError
 from bidsgate.reports import comparison as report
-from bidsgate.reports.comparison_page import comparison_page
+from bidsgate.reports.comparison_page import ShownTool, comparison_page
 from bidsgate.reports.pages import INDEX, write_index
-from bidsgate.results.card import Comparison
+from bidsgate.results.comparison import Comparison
 from bidsgate.results.redact import shareable, without_paths
 from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
@@ -41,27 +42,32 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
     inputs = [Path(card) for card in cards]
     paths = {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")}
     refuse_replacing(inputs, list(paths.values()))
-    tools = [read_findings(path) for path in inputs]
-    # Two releases of a tool often have one name.
-    times = Counter(tool.segmenter for tool in tools)
-    tools = [
-        replace(
-            tool,
-            segmenter=without_paths(tool.segmenter) + f" ({place})" * (times[tool.segmenter] > 1),
-        )
-        for place, tool in enumerate(tools, 1)
-    ]
+    tools = _with_distinct_names([read_findings(path) for path in inputs])
     comparison = shareable(compare_findings(tools, settings.margin))
     write_record(paths["json"], comparison)
     write_text(paths["xml"], report.comparison_junit(comparison))
     write_text(paths["md"], report.comparison_markdown(comparison))
-    pages = [_address(path.with_suffix(".html"), stem.parent) for path in inputs]
     in_output = (stem.parent / INDEX).exists()
-    scores = [tool.scores for tool in tools]
-    write_text(paths["html"], comparison_page(comparison, scores, pages, INDEX * in_output))
+    shown = [
+        ShownTool(tool.scores, _address(path.with_suffix(".html"), stem.parent))
+        for tool, path in zip(tools, inputs, strict=True)
+    ]
+    write_text(paths["html"], comparison_page(comparison, shown, INDEX if in_output else ""))
     if in_output:
         write_index(stem.parent)
     return comparison
+
+
+def _with_distinct_names(tools: list[Findings]) -> list[Findings]:
+    """Two releases of a tool often have one name."""
+    times = Counter(tool.segmenter for tool in tools)
+    renamed = []
+    for place, tool in enumerate(tools, 1):
+        name = without_paths(tool.segmenter)
+        if times[tool.segmenter] > 1:
+            name += f" ({place})"
+        renamed.append(replace(tool, segmenter=name))
+    return renamed
 
 
 def _address(page: Path, folder: Path) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import bidsgate
@@ -11,12 +11,15 @@ from bidsgate.engine.registry import experiment, experiments
 from bidsgate.engine.saved import refuse_unlike
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import DataError
-from bidsgate.results.base import Failure, Scores, without_pictures
-from bidsgate.results.card import Challenger, ChangedLesion, Comparison, UntouchedScan
-from bidsgate.stats import sketch
-from bidsgate.stats.contrasts import Paired, Pairs, contrasts
+from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
+from bidsgate.results.comparison import Challenger, ChangedLesion, Comparison
+from bidsgate.stats.contrasts import Compared, judge
+from bidsgate.stats.untouched import compare_scans
+
+Pairs = Sequence[tuple[ScanResult[Any], ScanResult[Any]]]
 
 _REMEDY = "run both tools on one set of cases, in one output folder"
+_NAMED_SCANS = 5
 
 
 def compare_findings(tools: Sequence[Findings], margin: float | None = None) -> Comparison:
@@ -26,81 +29,84 @@ def compare_findings(tools: Sequence[Findings], margin: float | None = None) -> 
     return Comparison(
         bidsgate_version=bidsgate.__version__,
         first=first.segmenter,
-        others=[_challenge(first, other, len(others), margin) for other in others],
+        others=[_challenge(first, other, margin) for other in others],
     )
 
 
-def _challenge(
-    first: Findings, other: Findings, challengers: int, margin: float | None
-) -> Challenger:
+def compared_figures(first: Scores[Any, Any], second: Scores[Any, Any]) -> list[Compared]:
+    """The judged figures of one experiment."""
+    figures = experiment(first.experiment).section.figures_of(first.results)
+    return [
+        Compared(first.experiment, figure, first.results, second.results)
+        for figure in figures
+        if figure.is_judged
+    ]
+
+
+def _challenge(first: Findings, other: Findings, margin: float | None) -> Challenger:
     shared = [name for name in experiments() if name in first.scores and name in other.scores]
-    pairs = {name: _pairs(name, first, other) for name in shared}
-    paired = [
-        Paired.of(name, check, pairs[name])
-        for name in shared
-        for check in experiment(name).section.checks
-    ]
-    found = contrasts(paired, challengers, margin)
-    notes = [
-        f"Only {other.segmenter} has the {name} experiment, so it is not compared."
-        for name in other.scores
-        if name not in shared
-    ]
-    if scans := sorted({f.scan for name in shared for f in first.scores[name].failures}):
-        listed = ", ".join(scans[:5]) + ", …" * (len(scans) > 5)
-        notes.append(f"{first.segmenter} has failures on {listed}; what it lacks is not compared.")
+    pairs = {name: paired_results(name, first, other) for name in shared}
+    figures: list[Compared] = []
+    new_failures: list[Failure] = []
+    changed_lesions: list[ChangedLesion] = []
+    for name in shared:
+        figures += compared_figures(first.scores[name], other.scores[name])
+        new_failures += _new_failures(first.scores[name], other.scores[name])
+        changed_lesions += _changed_lesions(name, pairs[name])
+    contrasts = judge(figures, margin)
+    judged = {each.experiment for each in contrasts}
+    lacking = [name for name in first.scores if name not in shared]
+    for each in figures:
+        if _is_lacking(each, first, other):
+            lacking.append(f"{each.experiment}.{each.figure.name}")
     return Challenger(
         segmenter=other.segmenter,
-        contrasts=found,
-        changed_lesions=[lesion for name in shared for lesion in _changed(name, pairs[name])],
-        new_failures=[
-            each
-            for name in shared
-            for each in _new_failures(first.scores[name], other.scores[name])
-        ],
-        lacking=[name for name in first.scores if name not in shared]
-        + [f"{each.experiment}.{each.check.name}" for each in paired if _lacks(each, first, other)],
-        untested=[
-            name
-            for name in shared
-            if not any(each.experiment == name for each in found)
-            and any(
-                without_pictures(a.score)[0] != without_pictures(b.score)[0] for a, b in pairs[name]
-            )
-        ],
-        untouched=_untouched(pairs),
-        notes=notes,
+        contrasts=contrasts,
+        changed_lesions=changed_lesions,
+        new_failures=new_failures,
+        lacking=lacking,
+        untested=[name for name in shared if name not in judged and _differ(pairs[name])],
+        untouched=compare_scans([pair for own in pairs.values() for pair in own]),
+        notes=list(_notes(first, other, pairs, figures)),
     )
 
 
-def _lacks(figure: Paired, first: Findings, other: Findings) -> bool:
-    """Also if only all scans together leave it undefined, as when each gets the same output."""
-    had, has = (
-        getattr(tool.scores[figure.experiment].summary, figure.check.name, None) is not None
-        for tool in (first, other)
-    )
-    return figure.is_lacking or (had and not has and bool(figure.scans))
+def _notes(
+    first: Findings, other: Findings, pairs: Mapping[str, Pairs], figures: Sequence[Compared]
+) -> Iterator[str]:
+    """What could not be compared."""
+    for name in other.scores:
+        if name not in pairs:
+            yield f"Only {other.segmenter} has the {name} experiment, so it is not compared."
+    failed = sorted({failure.scan for name in pairs for failure in first.scores[name].failures})
+    if failed:
+        scans = ", ".join(failed[:_NAMED_SCANS])
+        if len(failed) > _NAMED_SCANS:
+            scans += ", …"
+        yield f"{first.segmenter} has failures on {scans}; what it lacks is not compared."
+    for each in figures:
+        if not len(each.paired) and _has(other, each) and not _has(first, each):
+            yield f"{each.figure.label}: only {other.segmenter} has a value, so it is not compared."
+    results = [pair for own in pairs.values() for pair in own]
+    if any(bool(one.untouched) != bool(two.untouched) for one, two in results):
+        yield (
+            "Only one card has all of its tool's outputs on the untouched scans, so not all are "
+            "compared. If the other is from an earlier bidsgate, run the group level again."
+        )
 
 
-def _untouched(pairs: dict[str, Pairs]) -> list[UntouchedScan]:
-    """Each scan once, from the first experiment that kept both tools' marks on it."""
-    found: dict[str, UntouchedScan] = {}
-    for name, own in pairs.items():
-        kept = experiment(name).section.untouched
-        for one, other in own:
-            if (
-                kept
-                and one.scan not in found
-                and (a := kept(one.score))
-                and (b := kept(other.score))
-            ):
-                found[one.scan] = UntouchedScan(
-                    scan=one.scan,
-                    volumes_mm3=(a.volume_mm3, b.volume_mm3),
-                    lesions=(a.lesions, b.lesions),
-                    dice=sketch.dice(a, b),
-                )
-    return list(found.values())
+def _has(tool: Findings, compared: Compared) -> bool:
+    return compared.figure.read(tool.scores[compared.experiment].summary).value is not None
+
+
+def _is_lacking(compared: Compared, first: Findings, other: Findings) -> bool:
+    """Whether the figure has no value on the later card, although its scans were scored."""
+    has_shared_values = bool(len(compared.paired) or compared.paired.vanished)
+    return has_shared_values and _has(first, compared) and not _has(other, compared)
+
+
+def _differ(pairs: Pairs) -> bool:
+    return any(without_pictures(a.score)[0] != without_pictures(b.score)[0] for a, b in pairs)
 
 
 def _new_failures(first: Scores[Any, Any], other: Scores[Any, Any]) -> list[Failure]:
@@ -108,25 +114,21 @@ def _new_failures(first: Scores[Any, Any], other: Scores[Any, Any]) -> list[Fail
 
     One failed case of the first tool's must not excuse a scan that the other loses altogether.
     """
-    before, after = (Counter(each.scan for each in tool.failures) for tool in (first, other))
-    had, has = ({each.scan for each in tool.results} for tool in (first, other))
+    before = Counter(each.scan for each in first.failures)
+    after = Counter(each.scan for each in other.failures)
+    had = {each.scan for each in first.results}
+    has = {each.scan for each in other.results}
     worse = {scan for scan in had if scan not in has or after[scan] > before[scan]}
     return [each for each in other.failures if each.scan in worse or not before[each.scan]]
 
 
-def _pairs(name: str, first: Findings, other: Findings) -> Pairs:
+def paired_results(name: str, first: Findings, other: Findings) -> Pairs:
     """The scans that both scored. Any other must be one that the tool without it failed on."""
     refuse_unlike(name, first, other, "compared")
-    a, b = (
-        {result.scan: result for result in tool.scores[name].results} for tool in (first, other)
-    )
-    for having, lacking, only in ((first, other, a.keys() - b), (other, first, b.keys() - a)):
-        if absent := sorted(only - {failure.scan for failure in lacking.scores[name].failures}):
-            raise DataError(
-                f"the cards are of different cases: {having.source} has {name} results for "
-                f"{absent[0]}, and {lacking.source} has none; {_REMEDY}"
-            )
-    pairs = [(a[scan], b[scan]) for scan in sorted(a.keys() & b.keys())]
+    _refuse_other_scans(name, first, other)
+    _refuse_other_scans(name, other, first)
+    later = {result.scan: result for result in other.scores[name].results}
+    pairs = [(each, later[each.scan]) for each in first.scores[name].results if each.scan in later]
     for one, two in pairs:
         if not one.same_cases(two):
             raise DataError(
@@ -136,18 +138,29 @@ def _pairs(name: str, first: Findings, other: Findings) -> Pairs:
     return pairs
 
 
-def _changed(name: str, pairs: Pairs) -> Iterator[ChangedLesion]:
-    if not (outcomes := experiment(name).section.outcomes):
+def _refuse_other_scans(name: str, having: Findings, lacking: Findings) -> None:
+    tried = {each.scan for each in lacking.scores[name].results}
+    tried |= {each.scan for each in lacking.scores[name].failures}
+    for result in having.scores[name].results:
+        if result.scan not in tried:
+            raise DataError(
+                f"the cards are of different cases: {having.source} has {name} results for "
+                f"{result.scan}, and {lacking.source} has none; {_REMEDY}"
+            )
+
+
+def _changed_lesions(name: str, pairs: Pairs) -> Iterator[ChangedLesion]:
+    outcomes = experiment(name).section.outcomes
+    if outcomes is None:
         return
     for one, other in pairs:
-        both = zip(outcomes(one.score), outcomes(other.score), strict=False)
-        for position, (before, after) in enumerate(both):
-            if before.recovered != after.recovered:
+        recovered = {lesion.id: lesion.recovered for lesion in outcomes(other.score)}
+        for lesion in outcomes(one.score):
+            if recovered.get(lesion.id, lesion.recovered) != lesion.recovered:
                 yield ChangedLesion(
                     experiment=name,
                     scan=one.scan,
-                    position=position,
-                    index=before.id,
-                    nominal_volume_mm3=before.nominal_volume_mm3,
-                    change="gained" if after.recovered else "lost",
+                    index=lesion.id,
+                    nominal_volume_mm3=lesion.nominal_volume_mm3,
+                    change="lost" if lesion.recovered else "gained",
                 )

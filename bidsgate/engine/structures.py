@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bidsgate.imaging import Array, Image
+from bidsgate.imaging.grid import bounding_box
 
 
 def label_volumes_mm3(labels: Image) -> dict[str, float]:
@@ -14,6 +15,22 @@ def label_volumes_mm3(labels: Image) -> dict[str, float]:
         return {"1": voxels * labels.grid.voxel_mm3} if voxels else {}
     lengths, (values,) = _runs(labels.data)
     return {key: voxels * labels.grid.voxel_mm3 for key, voxels in _sums(values, lengths).items()}
+
+
+def label_surfaces_mm2(labels: Image) -> dict[str, float]:
+    """The area of each label's outline, by its number.
+
+    It is two thirds of that of its voxels' outer faces, as for a surface that turns every way.
+    """
+    data = labels.data[bounding_box(labels.data, 1)]
+    owners, areas_mm2 = [], []
+    for axis, spacing_mm in enumerate(labels.grid.spacing_mm):
+        along = np.moveaxis(data, axis, 0)
+        is_face = along[1:] != along[:-1]
+        for side in (along[1:], along[:-1]):
+            owners.append(side[is_face].astype(np.int64))
+            areas_mm2.append(np.full(len(owners[-1]), 2 / 3 * labels.grid.voxel_mm3 / spacing_mm))
+    return _sums(np.concatenate(owners), np.concatenate(areas_mm2))
 
 
 def label_dice(first: Array, second: Array) -> dict[str, float]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.readers import reader_for
+from bidsgate.engine.structures import label_surfaces_mm2
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import dilate, label
@@ -46,12 +47,18 @@ def on_case(context: ScoringContext, case: Case) -> UntouchedOutput:
     if not reader.of_anatomy:
         return _lesions_output(context, case, context.prediction(case).mask)
     output = reader.read(case)
-    sketches = {}
+    sketches, surfaces_mm2 = {}, {}
     if output.labels:
         labels = resample_like(output.labels, context.grid(case, context.record.anatomy_channel))
         sketches = sketch_labels(labels.data, labels.grid.affine)
+        surfaces_mm2 = label_surfaces_mm2(labels)
     structures = {
-        key: SketchedStructure(name=each.name, volume_mm3=each.volume_mm3, sketch=sketches.get(key))
+        key: SketchedStructure(
+            name=each.name,
+            volume_mm3=each.volume_mm3,
+            sketch=sketches.get(key),
+            surface_mm2=surfaces_mm2.get(key),
+        )
         for key, each in output.structures.items()
     }
     return UntouchedOutput(read_on=case.condition, tool_kind=reader.kind, structures=structures)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from bidsgate.reports.blocks import Block
 from bidsgate.reports.figure_blocks import Headline, headline_of, leading_first, plots, scan_table
-from bidsgate.results.base import Figures, Record, ScanResult, Scores
-from bidsgate.results.sketch import MaskSketch
-from bidsgate.stats.checks import NEVER, Check, Fall
-from bidsgate.stats.figures import Declared, Figure, Relative, Results, expand
+from bidsgate.results.base import Figures, Record, Scores
+from bidsgate.stats.figures import Declared, Figure, Results, expand
 
-__all__ = ["NEVER", "Check", "Fall", "Headline", "Section", "Weakness", "headline", "scalars"]
+__all__ = ["Headline", "Section", "Weakness", "headline", "scalars"]
 
 _PLAIN = (str, float, int, type(None))
 
@@ -68,11 +66,8 @@ class Section:
     """From one scan's score, its rows of cases.tsv. Experiment, subject and scan are added."""
     lesion_rows: Callable[[Any], Iterable[Mapping[str, Any]]] = _nothing
     """The same for lesions.tsv."""
-    checks: Sequence[Check] = ()
     outcomes: Callable[[Any], Iterable[Any]] | None = None
     """From one scan's score, its `LesionOutcome`s, if `compare` can picture those that changed."""
-    untouched: Callable[[Any], MaskSketch | None] | None = None
-    """From one scan's score, the sketch of what the tool marked on the untouched scan."""
     mismatch: Callable[[Any, Any], str | None] | None = None
     """From two tools' scores of one scan: why they cannot be compared, and the remedy; or None."""
     caveat: str = ""
@@ -82,11 +77,6 @@ class Section:
     name: {"cases": "Virtual patients", "by_size": "size"}."""
     terms: Mapping[str, str] = field(default_factory=dict)
     """For the card's glossary: a sentence or two on each term that the section uses."""
-
-    def __post_init__(self) -> None:
-        if not self.checks:
-            judged = [each for each in self.figures if isinstance(each, Figure) and each.is_judged]
-            object.__setattr__(self, "checks", [_as_check(each) for each in judged])
 
     def figures_of(self, results: Results | None = None) -> list[Figure]:
         """The figures that these results have. Without results, * stands for any group."""
@@ -102,29 +92,6 @@ class Section:
         if self.body:
             return self.body(scores)
         return [*plots(self.figures, scores), scan_table(self.figures, scores)]
-
-
-def _as_check(figure: Figure) -> Check:
-    def values(score: Any) -> Any:
-        alone = ScanResult[Any].model_construct(subject="", scan="", score=score)
-        seen = figure.observe_judged([alone])
-        if figure.pooling == "proportion":
-            return dict(zip(seen.keys, seen.values.tolist(), strict=True))
-        return seen.value
-
-    collapse = large = None
-    if isinstance(figure.matters, Relative) and figure.unit == "mm³":
-        collapse, large = Fall(50_000, 3), Fall(5_000, 1)
-    elif isinstance(figure.matters, Relative):
-        collapse, large = Fall(50 * figure.matters.least, 4), Fall(10 * figure.matters.least, 1)
-    elif figure.group and figure.pooling == "proportion":
-        collapse, large = NEVER, Fall(0.5)
-    elif figure.matters and not (figure.is_share and figure.better == "higher"):
-        collapse, large = Fall(25 * figure.matters, 4), Fall(5 * figure.matters, 1)
-    kind: Any = figure.pooling if figure.pooling in ("proportion", "rate") else "mean"
-    assert figure.better is not None
-    described = (figure.name, figure.label, values, kind, figure.better, figure.unit, figure.main)
-    return Check(*described, collapse=collapse, large=large, fault=figure.worse)
 
 
 def scalars(record: Record) -> dict[str, Any]:

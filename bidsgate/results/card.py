@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import computed_field
-
 from bidsgate.results.base import (
     Document,
     Evidence,
@@ -19,8 +17,6 @@ from bidsgate.results.launches import Tool
 from bidsgate.results.structures import ToolKind
 
 COST = "cost"
-
-Status = Literal["regression", "undecided", "improved", "no clear change", "identical"]
 
 
 class Run(Record):
@@ -174,114 +170,3 @@ class Segcard(Document):
     """In place of `details` on a large card: they lie beside it, in `<stem>.details.json.gz`."""
     pictures_sha256: str | None = None
     """Of `<stem>.pictures.gz`, which holds the pictures that were left out of `details`."""
-
-
-class Contrast(Record):
-    """One figure of a tool against the first tool's, on what both have."""
-
-    experiment: str
-    name: str
-    label: str
-    unit: str
-    kind: Literal["proportion", "rate", "mean"]
-    better: Literal["higher", "lower"]
-    target: float | None = None
-    """The best value, if the figure has one. The distances from it are then what is compared."""
-    main: bool = False
-    pairs: int
-    subjects: int
-    first: float
-    second: float
-    difference: float
-    interval: Interval | None = None
-    """At the confidence 1 − 2 `alpha`: it leaves out zero exactly when a test finds a change.
-    Null without a test, or where the finding rests on a collapse or a large fall alone."""
-    p_worse: float | None = None
-    """One-sided. Null if there is no test."""
-    p_better: float | None = None
-    alpha: float = 0
-    """This figure's part of the allowance for false alarms."""
-    finding: Literal["worse", "better", "identical", "tolerated", "unclear", "untested"]
-    """`tolerated` is a change within `--margin`, or within the figure's own tolerance."""
-    grounds: list[Literal["collapse", "large fall", "beyond chance"]] = []
-    """Why it is worse. The first two hold for these scans, whatever the interval."""
-    collapsed: list[str] = []
-    """The scans on which it collapsed, or lost its value."""
-    fault: str = ""
-    """If it is worse, what that means in words."""
-    margin: float | None = None
-    """The fall that the user asked to have ruled out."""
-    subjects_needed: int | None = None
-    """If it is undecided: about how many would decide it, four times in five."""
-    by_scan: dict[str, float]
-    """Each scan's own difference."""
-
-    @property
-    def undecided(self) -> bool:
-        """Whether it had to be shown to be no worse, and was not."""
-        return self.finding == "untested" or (self.finding == "unclear" and self.margin is not None)
-
-
-class UntouchedScan(Record):
-    """What the first tool and the other marked on a scan into which nothing was injected."""
-
-    scan: str
-    volumes_mm3: tuple[float, float]
-    lesions: tuple[int, int]
-    dice: float | None
-    """Between the two, estimated. Null if both are empty, or they lie on different grids."""
-
-
-class ChangedLesion(Record):
-    experiment: str
-    scan: str
-    position: int
-    """In the scan's list of lesions, from 0."""
-    index: int
-    nominal_volume_mm3: float
-    change: Literal["lost", "gained"]
-
-
-class Challenger(Record):
-    """A later card against the first."""
-
-    segmenter: str
-    contrasts: list[Contrast]
-    changed_lesions: list[ChangedLesion]
-    new_failures: list[Failure]
-    """On scans where the first tool had none, or fewer. Each is a regression."""
-    lacking: list[str] = []
-    """The experiments and figures of the first card that this one lacks. Each is a regression."""
-    untested: list[str] = []
-    """The experiments whose results differ, but have no figure that could be paired."""
-    untouched: list[UntouchedScan] = []
-    notes: list[str]
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def status(self) -> Status:
-        findings = {each.finding for each in self.contrasts}
-        if self.new_failures or self.lacking or "worse" in findings:
-            return "regression"
-        if self.untested or any(each.undecided for each in self.contrasts):
-            return "undecided"
-        if "better" in findings:
-            return "improved"
-        return "identical" if findings <= {"identical"} else "no clear change"
-
-    @property
-    def regressed(self) -> bool:
-        """Whether it fails the gate: it is worse, or could not be tested."""
-        return self.status in ("regression", "undecided")
-
-
-class Comparison(Document):
-    """`comparison.json`."""
-
-    bidsgate_version: str
-    first: str
-    others: list[Challenger]
-
-    @property
-    def regressed(self) -> bool:
-        return any(other.regressed for other in self.others)

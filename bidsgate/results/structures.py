@@ -1,6 +1,5 @@
 """What the experiments that score structures record of each."""
 
-from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from bidsgate.results.record import Record
@@ -34,18 +33,11 @@ def at_least(sizes_mm3: dict[str, float], least_mm3: float) -> list[str]:
     return [key for key, size in sizes_mm3.items() if size >= least_mm3] or list(sizes_mm3)
 
 
-def unlike(kinds: Sequence[ToolKind], structures: Sequence[Mapping[str, Structure]]) -> str | None:
+def unlike(first: ToolKind, second: ToolKind) -> str | None:
     """Why two tools' scores of a scan do not compare, if they do not."""
-    if kinds[0] != kinds[1]:
-        return (
-            f"one tool's output was read as {DESCRIPTIONS[kinds[0]]} and the other's as "
-            f"{DESCRIPTIONS[kinds[1]]}; check them, or score both with the same --tool-kind"
-        )
-    for own, other in (structures, structures[::-1]):
-        for key, each in own.items():
-            if other and key not in other and each.volume_mm3 >= LARGE_MM3:
-                return (
-                    f"only one tool has {each.name}; if that is meant, score both on the "
-                    "structures that they share, with --pred-label or --pred-column"
-                )
-    return None
+    if first == second:
+        return None
+    return (
+        f"one tool's output was read as {DESCRIPTIONS[first]} and the other's as "
+        f"{DESCRIPTIONS[second]}; check them, or score both with the same --tool-kind"
+    )

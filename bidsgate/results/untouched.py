@@ -1,5 +1,6 @@
 """What a card keeps of a tool's output on the untouched scans. None of it can give a picture."""
 
+from collections.abc import Mapping
 from typing import Self
 
 from bidsgate.results.record import Record
@@ -17,6 +18,13 @@ class SketchedStructure(Structure):
 
     sketch: MaskSketch | None = None
     """A table has none."""
+    surface_mm2: float | None = None
+    """The area of its outline. A table and a lesion mask have none."""
+    rescan_dice: float | None = None
+    rescan_change_mm3: float | None = None
+    """From the `rescan` experiment: how its outline and its volume differ between two copies."""
+    expert_dice: float | None = None
+    """From the `reference` experiment."""
 
 
 class MarksBesideTruth(Record):
@@ -60,6 +68,13 @@ class UntouchedOutput(Record):
     @property
     def volume_mm3(self) -> float:
         return sum(each.volume_mm3 for each in self.structures.values())
+
+    def knowing(self, facts: Mapping[str, Mapping[str, float | None]]) -> Self:
+        """With more fields filled in, for the structures of these keys."""
+        structures = {
+            key: each.model_copy(update=facts.get(key)) for key, each in self.structures.items()
+        }
+        return self.model_copy(update={"structures": structures})
 
     def volume_of(self, key: str) -> float:
         """A structure's volume in mm³, which is 0 if the output lacks it."""

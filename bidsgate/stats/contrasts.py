@@ -1,274 +1,226 @@
-"""Two tools on the same cases: the difference in each figure, and whether it is a regression.
+"""The rule by which `compare` judges figures.
 
-A figure is worse on any of three grounds: it collapses on a scan, its mean falls by a large
-amount, or it falls beyond chance. Only the last needs several subjects.
+Changes are counted in steps: a step is the figure's smallest change that matters. Within one step
+nothing counts. A main figure fails if it loses more, and a minor one if it loses four steps; any
+figure fails if it collapses on a scan.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import NormalDist, fmean, stdev
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
 
 from bidsgate.errors import UsageError
-from bidsgate.results.base import ScanResult
-from bidsgate.results.card import Contrast
-from bidsgate.stats import paired
-from bidsgate.stats.checks import Check
-from bidsgate.stats.intervals import MIN_SUBJECTS, Sums
+from bidsgate.results.comparison import Contrast, Finding, Ground
+from bidsgate.stats.figures import Figure, Results
+from bidsgate.stats.paired import Paired
 
-Pairs = Sequence[tuple[ScanResult[Any], ScanResult[Any]]]
-
-# One-sided, and divided among figures and tools (Bonferroni). What they leave of 5 % is for the
-# false alarms of the other two grounds.
-_MAIN_ALPHA = 0.025
-_OTHER_ALPHA = 0.005
-_PRIMARY_WEIGHT = 4  # of another experiment's main figure, among the rest
-_COLLAPSE_ALPHA = 0.001  # of any scan's fall, for a primary figure whose noise is normal
-_SIDE_SCATTER = 2  # times as far for other figures, which are many, and often skewed
-_FEWEST_LOST = 5  # lesions; fewer come and go by chance
-_LARGE_ALPHA = 0.001  # for a large fall of a proportion, and for lost values
-_NOISE_ERRORS = 6  # standard errors, at most, by which a large fall must exceed its threshold
+LARGE_STEPS = 4
+# What a scan must lose to collapse, in steps and as a share of its value.
+_COLLAPSE_OF_MEAN_SCORE = (5, 1 / 3)  # a main figure such as Dice, which each scan measures well
+_COLLAPSE_OF_MAIN = (10, 0.75)
+_COLLAPSE_OF_MINOR = (10, 0.9)
+_NEARLY_ALL = 0.8
+_SCATTER_SDS = 4.5  # normal noise exceeds this on one scan in 300,000
+_CHANCE_SHARE = 0.1  # of the losses; noise moves values both ways, and a fault moves them one way
+_CHANCE_LESIONS = 2  # so many come and go with the slightest change
+_COLLAPSE_LESIONS = 5
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class _Scan:
-    name: str
-    first: float
-    change: float
-    values: int
-
-
-@dataclass
-class Paired:
-    """One figure's values by the first tool and by the second."""
+class Compared:
+    """One figure of two tools, each with all its results of the experiment."""
 
     experiment: str
-    check: Check
-    pairs: Pairs
-    first: list[float] = field(default_factory=list)
-    second: list[float] = field(default_factory=list)
-    subjects: list[str] = field(default_factory=list)
-    scans: list[_Scan] = field(default_factory=list)
-    lost: dict[str, float] = field(default_factory=dict)
-    """The first tool's value on each scan where the second has none."""
-    gained: int = 0
-    """On how many scans it is the other way round."""
+    figure: Figure
+    first: Results
+    second: Results
 
-    @classmethod
-    def of(cls, experiment: str, check: Check, pairs: Pairs) -> Paired:
-        found = cls(experiment, check, pairs)
-        for one, other in pairs:
-            a, b = _keyed(check, one), _keyed(check, other)
-            if shared := [key for key in a if key in b]:
-                before, after = [a[key] for key in shared], [b[key] for key in shared]
-                found.first += before
-                found.second += after
-                found.subjects += [one.subject] * len(shared)
-                change = fmean(after) - fmean(before)
-                found.scans.append(_Scan(one.scan, fmean(before), change, len(shared)))
-            elif a and not b:
-                found.lost[one.scan] = fmean(a.values())
-            found.gained += bool(b and not a)
-        return found
+    @cached_property
+    def paired(self) -> Paired:
+        return Paired.of(self.figure, self.first, self.second)
 
-    @property
-    def is_lacking(self) -> bool:
-        """Whether the second tool has the figure on none of the scans that the first has it on."""
-        return len(self.lost) > self.gained and not self.scans
-
-    @property
-    def sign(self) -> int:
-        """Of a change for the worse."""
-        return -1 if self.check.better == "higher" else 1
-
-    @property
-    def is_testable(self) -> bool:
-        enough = len(set(self.subjects)) >= MIN_SUBJECTS or self.check.kind != "mean"
-        return enough and not self.check.exact
+    @cached_property
+    def step(self) -> float:
+        """The smaller of the two tools', so that their order does not matter."""
+        return min(map(self.figure.smallest_change, (self.first, self.second)))
 
 
-def contrasts(
-    figures: Sequence[Paired], challengers: int = 1, margin: float | None = None
-) -> list[Contrast]:
-    """Every figure that has something to pair. The first primary one is the main figure."""
-    figures = [each for each in figures if each.scans]
-    main = max(figures, key=lambda each: each.check.primary, default=None)
-    of_shares = main is not None and main.check.is_share
-    if of_shares and margin is not None and margin >= 1:
+def judge(figures: Sequence[Compared], margin: float | None = None) -> list[Contrast]:
+    """Every figure that has something to pair. The first main one leads, and `margin` is its."""
+    figures = [each for each in figures if len(each.paired)]
+    if not figures:
+        return []
+    leader = next((each for each in figures if each.figure.main), figures[0])
+    if leader.figure.is_share and margin is not None and margin >= 1:
         raise UsageError(
             f"--margin is {margin:g}, but the main figure is a share; write 0.02 for 2 %"
         )
-    weights = [
-        _PRIMARY_WEIGHT**each.check.primary * (each.is_testable and each is not main)
-        for each in figures
-    ]
-    return [
-        _contrast(
-            each,
-            (_MAIN_ALPHA if each is main else _OTHER_ALPHA * weight / max(sum(weights), 1))
-            / challengers,
-            each is main,
-            margin if each is main or (of_shares and each.check.is_share) else None,
-        )
-        for each, weight in zip(figures, weights, strict=True)
-    ]
+    leading = contrast(leader, margin=margin).model_copy(update={"leads": True})
+    gain_steps = -leading.steps if leading.finding == "better" else 0.0
+    found = []
+    for each in figures:
+        if each is leader:
+            found.append(leading)
+            continue
+        alike = leader.figure.is_share and each.figure.is_share
+        own = contrast(each, allowance=margin if alike else None)
+        if _can_be_traded(each.figure, own) and own.steps < gain_steps:
+            own = own.model_copy(update={"finding": "trade-off", "grounds": []})
+        found.append(own)
+    return found
 
 
-def _contrast(figure: Paired, alpha: float, main: bool, margin: float | None) -> Contrast:
-    check, sign = figure.check, figure.sign
-    is_bounded = check.is_share and all(0 <= v <= 1 for v in (*figure.first, *figure.second))
-    found = paired.difference(
-        check.kind if figure.is_testable else "mean",
-        figure.first,
-        figure.second,
-        figure.subjects,
-        alpha or _MAIN_ALPHA,
-        1.0 if is_bounded else math.inf,
-    )
-    if not figure.is_testable:
-        found = paired.Difference(found.value, found.spread)
-    p_worse, p_better = (found.p_higher, found.p_lower)[::sign]
-    collapsed = _collapsed(figure)
-    shown = p_worse is not None and p_worse < alpha
-    # The main figure must be shown to lie within the margin; for the others it is an allowance.
-    ends = (found.interval.low, found.interval.high) if main and found.interval else (found.value,)
-    beyond = max(sign * end for end in ends) > (margin or 0.0)
-    demanded = main and margin is not None
-    grounds = {
-        "collapse": bool(collapsed),
-        "large fall": _is_large(figure, sign, margin or 0.0)
-        or (check.exact and demanded and beyond),
-        "beyond chance": shown and beyond,
-    }
-    # A side figure that few scans of a larger cohort have, such as a rare kind of lesion's, is
-    # judged by its falls alone.
-    essential = check.primary or len({one.subject for one, _ in figure.pairs}) < MIN_SUBJECTS
-    if any(grounds.values()):
-        finding = "worse"
-    elif all(map(_is_same, figure.first, figure.second)):
-        finding = "identical"
-    elif (p_better is not None and p_better < alpha) or (check.exact and _is_large(figure, -sign)):
-        finding = "better"
-    elif check.exact or shown or (demanded and found.interval and not beyond):
-        finding = "tolerated"
-    else:
-        finding = "untested" if essential and not found.interval else "unclear"
-    needed = None
-    if finding == "untested" or (main and finding == "unclear"):
-        needed = _needed(figure, found, alpha or _MAIN_ALPHA, margin if main else None)
-    return Contrast.model_validate(
-        {
-            "experiment": figure.experiment,
-            **{name: getattr(check, name) for name in ("name", "label", "unit", "kind", "target")},
-            "better": "higher" if sign < 0 else "lower",
-            "main": main,
-            "pairs": len(figure.subjects),
-            "subjects": len(set(figure.subjects)),
-            "first": fmean(figure.first),
-            "second": fmean(figure.second),
-            "difference": found.value,
-            "interval": found.interval if shown or finding not in ("identical", "worse") else None,
-            "p_worse": p_worse,
-            "p_better": p_better,
-            "alpha": alpha * figure.is_testable,
-            "finding": finding,
-            "grounds": [name for name, holds in grounds.items() if holds],
-            "collapsed": collapsed,
-            "fault": _fault(figure) if finding == "worse" else "",
-            "margin": margin if main else None,
-            "subjects_needed": needed,
-            "by_scan": {scan.name: scan.change for scan in figure.scans},
-        }
-    )
+def contrast(
+    compared: Compared, *, margin: float | None = None, allowance: float | None = None
+) -> Contrast:
+    """One figure on its own, which must have something to pair.
 
-
-def _needed(
-    figure: Paired, found: paired.Difference, alpha: float, margin: float | None
-) -> int | None:
-    """Subjects that would show the change, or the side of the margin on which it lies."""
-    have = len(set(figure.subjects))
-    if found.interval is None and margin is None:
-        return MIN_SUBJECTS
-    needed = paired.subjects_needed(figure.sign * found.value - (margin or 0), found.spread, alpha)
-    return needed and max(needed, have + 1)
-
-
-def _collapsed(figure: Paired) -> list[str]:
-    """The scans whose fall is a collapse, and far beyond the scatter of the other scans."""
-    check, (collapse, _) = figure.check, figure.check.falls
-    falls = {scan: figure.sign * scan.change for scan in figure.scans}
-    fallen = {scan for scan, fall in falls.items() if _reaches(fall, collapse.least(scan.first))}
-    if fallen and not check.exact:
-        others = [fall for scan, fall in falls.items() if scan not in fallen]
-        scatter = stdev(others) if len(others) > 1 else 0.0
-        least = NormalDist().inv_cdf(1 - _COLLAPSE_ALPHA / len(falls)) * scatter
-        fewest = _FEWEST_LOST - 0.5 if check.kind == "proportion" else 0
-        never_low = check.kind == "mean" and min(scan.first for scan in falls) >= collapse.by
-
-        def times(scan: _Scan) -> float:
-            """The less is left of a share, the less scatter can explain it: above all if the
-            first tool is never near zero."""
-            if not (check.primary and check.is_share):
-                return 1 if check.primary else _SIDE_SCATTER
-            return max(
-                4 * (1 - falls[scan] / max(scan.first, falls[scan])), 1 / 3 if never_low else 1
-            )
-
-        fallen = {s for s in fallen if falls[s] > max(least * times(s), fewest / s.values)}
-    return sorted([*(scan.name for scan in fallen), *_lost(figure)])
-
-
-def _lost(figure: Paired) -> list[str]:
-    """The scans that lost a value which was worth having. A stray mark's figures come and go."""
-    check, (collapse, _), lost = figure.check, figure.check.falls, figure.lost
-    if check.exact or paired.sign_test(figure.gained, len(lost)) < _LARGE_ALPHA:
-        return list(lost)
-    if check.is_share and len(lost) > figure.gained:
-        return [scan for scan, value in lost.items() if value >= collapse.by]
-    return []
-
-
-def _is_large(figure: Paired, sign: int, margin: float = 0.0) -> bool:
-    """Whether the mean moved that way by the figure's `large` amount, and by more than noise.
-
-    Noise moves subjects both ways, so it is measured on those that moved the other way.
+    A fall of `margin` must be ruled out; one within `allowance` is tolerated.
     """
-    check, (_, large) = figure.check, figure.check.falls
-    falls = [sign * (b - a) for a, b in zip(figure.first, figure.second, strict=True)]
-    least = max(large.least(fmean(figure.first)), margin)
-    if not _reaches(fmean(falls), least):
+    figure, paired = compared.figure, compared.paired
+    tolerated = max(compared.step, allowance or 0.0) if margin is None else margin
+    collapsed = _collapsed_scans(compared)
+    finding = _finding(compared, tolerated)
+    grounds: list[Ground] = []
+    if collapsed:
+        grounds.append("collapse")
+    if finding == "worse":
+        grounds.append("fall" if figure.main else "large loss")
+    if grounds:
+        finding = "worse"
+    needed = None
+    unproven = margin is not None and finding != "worse" and not _rules_out(compared, margin)
+    if unproven:
+        needed = paired.subjects_needed(margin or 0.0)
+    shared = {each.scan for each in compared.first} & {each.scan for each in compared.second}
+    is_loss = finding in ("worse", "minor loss")
+    return Contrast(
+        experiment=compared.experiment,
+        name=figure.name,
+        label=figure.label,
+        unit=figure.unit,
+        percent=figure.percent,
+        better="higher" if paired.sign < 0 else "lower",
+        target=figure.target,
+        main=figure.main,
+        pairs=len(paired),
+        subjects=len(paired.subjects),
+        first=_value(figure, compared.first, shared),
+        second=_value(figure, compared.second, shared),
+        difference=paired.change,
+        interval=None if paired.is_identical else paired.interval,
+        matters=compared.step,
+        steps=paired.loss / max(compared.step, _ROUNDING),
+        finding=finding,
+        grounds=grounds,
+        collapsed=collapsed,
+        fault=_fault(compared) if is_loss else "",
+        margin=margin,
+        undecided=unproven,
+        subjects_needed=needed,
+        by_scan=paired.change_by_scan,
+    )
+
+
+def _finding(compared: Compared, tolerated: float) -> Finding:
+    """From the pooled change alone."""
+    figure, paired = compared.figure, compared.paired
+    if paired.is_identical:
+        return "identical"
+    is_loss = paired.loss > 0
+    if abs(paired.loss) <= (tolerated if is_loss else compared.step) + _ROUNDING:
+        return "tolerated"
+    if not figure.exact and _may_be_chance(paired):
+        return "unclear"
+    if not is_loss:
+        return "better"
+    if figure.main or figure.exact or paired.loss + _ROUNDING >= LARGE_STEPS * compared.step:
+        return "worse"
+    return "minor loss"
+
+
+def _may_be_chance(paired: Paired) -> bool:
+    losses = paired.losses
+    if paired.before.kind == "proportion" and abs(losses.sum()) <= _CHANCE_LESIONS + _ROUNDING:
+        # To lose all of something is no chance, however little there was.
+        return {paired.before.value, paired.after.value} != {0, 1}
+    against, along = sorted((losses[losses > 0].sum(), -losses[losses < 0].sum()))
+    if against < _CHANCE_SHARE * along:
         return False
-    if check.exact:
+    return paired.interval is None or paired.interval.low <= 0 <= paired.interval.high
+
+
+def _rules_out(compared: Compared, margin: float) -> bool:
+    """Whether the loss is shown to be within the margin."""
+    paired = compared.paired
+    if paired.is_identical or compared.figure.exact:
         return True
-    if check.kind == "proportion":
-        gained, lost = sum(fall < 0 for fall in falls), sum(fall > 0 for fall in falls)
-        none_left = set(figure.second) == {float(sign > 0)}
-        none_left &= check.large is not None or lost >= _FEWEST_LOST
-        return none_left or paired.sign_test(gained, lost) < _LARGE_ALPHA
-    sums = Sums.of(falls, figure.subjects)
-    gains = (sums.sums / sums.counts).clip(max=0)
-    error = math.sqrt(2 * gains @ gains) / sums.units
-    return _reaches(fmean(falls), least + min(_NOISE_ERRORS, sums.units) * error)
+    if paired.interval is None:
+        return False
+    return max(paired.sign * paired.interval.low, paired.sign * paired.interval.high) <= margin
 
 
-def _reaches(fall: float, least: float) -> bool:
-    return fall > _ROUNDING and fall + _ROUNDING >= least
+def _can_be_traded(figure: Figure, found: Contrast) -> bool:
+    if found.finding == "minor loss":
+        return True
+    return figure.one_sided and found.grounds == ["fall"] and found.steps < LARGE_STEPS
 
 
-def _is_same(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
+def _collapsed_scans(compared: Compared) -> list[str]:
+    figure, paired = compared.figure, compared.paired
+    losses = {scan: paired.sign * change for scan, change in paired.change_by_scan.items()}
+    results = {result.scan: result for result in compared.first}
+    if figure.exact:
+        fallen = [s for s, loss in losses.items() if loss > figure.smallest_change([results[s]])]
+        return sorted([*fallen, *paired.vanished])
+
+    before = paired.before.by_scan() | paired.vanished
+    noise = _SCATTER_SDS * _robust_sd(list(losses.values()))
+    is_main_score = figure.main and figure.better == "higher"
+    if is_main_score:  # to have no such score is to have none of it
+        losses |= paired.vanished
+
+    steps, share = _COLLAPSE_OF_MAIN if figure.main else _COLLAPSE_OF_MINOR
+    if is_main_score and figure.pooling == "mean":
+        steps, share = _COLLAPSE_OF_MEAN_SCORE
+
+    def has_collapsed(scan: str, loss: float) -> bool:
+        larger = before[scan] if figure.better == "higher" else before[scan] + loss
+        least = max(share * larger, noise)
+        if is_main_score:  # no scatter excuses the loss of nearly everything
+            least = min(least, _NEARLY_ALL * larger)
+        if loss + _ROUNDING < least:
+            return False
+        counts_lesions = figure.pooling == "proportion" and scan not in paired.vanished
+        if counts_lesions and paired.losses[paired.before.scans == scan].sum() < _COLLAPSE_LESIONS:
+            return False
+        return loss + _ROUNDING >= steps * figure.smallest_change([results[scan]])
+
+    return sorted(scan for scan, loss in losses.items() if loss > 0 and has_collapsed(scan, loss))
 
 
-def _fault(figure: Paired) -> str:
-    fault = figure.check.fault
-    return fault if isinstance(fault, str) else fault([(a.score, b.score) for a, b in figure.pairs])
+def _robust_sd(values: Sequence[float]) -> float:
+    """From the median absolute deviation. A few scans cannot tell noise from a collapse."""
+    if len(values) < 5:
+        return 0.0
+    middle = median(values)
+    return 1.4826 * median(abs(value - middle) for value in values)
 
 
-def _keyed(check: Check, result: ScanResult[Any]) -> dict[Hashable, float]:
-    values = check.values(result.score)
-    keyed: Mapping[Any, float | None] = values if isinstance(values, Mapping) else {None: values}
-    return {key: check.measured(value) for key, value in keyed.items() if value is not None}
+def _value(figure: Figure, results: Results, shared: set[str]) -> float | None:
+    """The card's value, less the scans that the other tool has no result for."""
+    if figure.estimate:
+        return figure.estimate([each for each in results if each.scan in shared]).value
+    return figure.observe(results).of_scans(shared).value
+
+
+def _fault(compared: Compared) -> str:
+    worse = compared.figure.worse
+    if isinstance(worse, str):
+        return worse
+    earlier = {each.scan: each.score for each in compared.first}
+    return worse([(earlier[r.scan], r.score) for r in compared.second if r.scan in earlier])

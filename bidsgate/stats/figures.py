@@ -26,7 +26,9 @@ _NOT_STORED = "the release that made this card did not measure it"
 
 @dataclass(frozen=True)
 class Relative:
-    """A change of `share` of the figure's own value, or of the `load`; and of at least `least`."""
+    """A change of `share` of the figure's own value, or of the `load` if that is larger; and of
+    at least `least`.
+    """
 
     share: float
     least: float
@@ -69,12 +71,19 @@ class Figure:
     matters
         The smallest change that matters. `compare` judges only figures that have one.
     main
-        A fall in it is a regression whatever else is gained. The first main figure leads.
+        Any fall in it that matters is a regression. The first main figure leads.
+    exact
+        It is measured almost without noise, so a change that matters fails even on one scan.
+    one_sided
+        A main figure that a bad tool can earn, as by marking too much. A larger gain in the card's
+        leading figure outweighs a fall in it, unless that is large.
     worse
         What a worse value means, in a sentence whose subject is the tool: "Finds fewer lesions."
         Or a function that writes it, from each scan's scores by the first tool and by the other.
     judged_values
         What `compare` judges in place of `values`, as where a scan's value is no fair test.
+    loss
+        In place of that: from two tools' scores of one scan, how much worse the second is.
     ideal
         What `compare` holds a tool against if the first tool has no value.
     undefined
@@ -110,8 +119,11 @@ class Figure:
     percent: bool = False
     matters: float | Relative | None = None
     main: bool = False
+    exact: bool = False
+    one_sided: bool = False
     worse: str | Callable[[Sequence[tuple[Any, Any]]], str] = ""
     judged_values: Callable[[Any], ScanValues] | None = None
+    loss: Callable[[Any, Any], float | None] | None = None
     ideal: float | None = None
     undefined: str | Callable[[Results], str] = NO_VALUE
     counts: tuple[str, str] | None = None
@@ -162,15 +174,14 @@ class Figure:
         return None if isinstance(self.better, str) else self.better
 
     def smallest_change(self, results: Results) -> float:
-        """The smallest change that matters, from the first tool's results on one scan or more."""
+        """The smallest change that matters, from a tool's results on one scan or more."""
         if self.matters is None:
             return math.inf
         if not isinstance(self.matters, Relative):
             return self.matters
-        if self.matters.load:
-            whole = fmean(self.matters.load(result.score) for result in results)
-        else:
-            whole = abs(self.observe(results).value or 0)
+        whole = abs(self.observe(results).value or 0)
+        if self.matters.load and results:
+            whole = max(whole, fmean(self.matters.load(result.score) for result in results))
         return max(self.matters.share * whole, self.matters.least)
 
     def observe(self, results: Results) -> Observations:

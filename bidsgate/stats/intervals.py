@@ -75,7 +75,7 @@ class Sums:
     def error(self) -> float:
         """The jackknife's standard error; with equal counts, that of the subjects' means."""
         without = (self.sums.sum() - self.sums) / (self.total - self.counts)
-        return _jackknife_error(self.value, without)
+        return jackknife_error(self.value, without)
 
     @property
     def t(self) -> float:
@@ -172,7 +172,7 @@ def jackknife(
     others = np.array(without, float)
     if not np.isfinite(others).all():
         return None
-    reach = student(len(others)) * _jackknife_error(value, others)
+    reach = student(len(others)) * jackknife_error(value, others)
     return _around(value, reach, subjects, low, high, "subjects")
 
 
@@ -194,7 +194,8 @@ def _around(
     )
 
 
-def _jackknife_error(value: float, without: NDArray[Any]) -> float:
+def jackknife_error(value: float, without: NDArray[Any]) -> float:
+    """The standard error of a value, from what it is without each subject in turn."""
     error = math.sqrt((len(without) - 1) * without.var())
     return error if error > 1e-12 * abs(value) else 0.0
 

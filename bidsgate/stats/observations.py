@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -101,6 +101,27 @@ class Observations:
         """Those at some positions, or where an array of truth values holds."""
         arrays = (self.scans, self.subjects, self.keys, self.values, self.weights)
         return Observations(self.kind, *(array[chosen] for array in arrays))
+
+    def of_scans(self, scans: Container[str]) -> Observations:
+        return self.select(np.array([scan in scans for scan in self.scans], bool))
+
+    def without_each(self, subjects: Sequence[str]) -> NDArray[Any]:
+        """The pooled value without each of its subjects in turn."""
+        sums, weights = self._sums(self.subjects, subjects)
+        return self._pooled(sums.sum() - sums, weights.sum() - weights)
+
+    def one_per_scan(self) -> Observations:
+        """Each scan's own value in place of its observations, with all their weight."""
+        values = self.by_scan()
+        subjects = dict(zip(self.scans, self.subjects, strict=True))
+        return Observations(
+            self.kind,
+            scans=np.fromiter(values, object),
+            subjects=np.fromiter(map(subjects.get, values), object),
+            keys=np.full(len(values), None),
+            values=np.array(list(values.values()), float),
+            weights=self._sums(self.scans, list(values))[1],
+        )
 
     def paired_with(self, other: Observations) -> tuple[Observations, Observations]:
         """These and another tool's, cut to the scans and keys that both have, in one order."""

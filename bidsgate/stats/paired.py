@@ -1,155 +1,155 @@
-"""Paired tests with the subject as the unit, each with the interval that inverts it.
-
-So an interval leaves out zero exactly when its test finds a change, at the one-sided level `alpha`.
-"""
+"""One figure's values by two tools, paired by scan and by key, and the interval of the change."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import NormalDist
-from typing import Literal
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bidsgate.results.base import Interval
-from bidsgate.stats.intervals import MIN_SUBJECTS, Subjects, Sums, Values, student
+from bidsgate.stats.figures import Figure, Results
+from bidsgate.stats.intervals import MIN_SUBJECTS, jackknife_error, student
+from bidsgate.stats.observations import Observations
 
 _NORMAL = NormalDist()
+_Z_95 = _NORMAL.inv_cdf(0.975)
 _POWER = 0.8
 _MOST_SUBJECTS = 10_000
 
 
 @dataclass(frozen=True)
-class _Test:
-    low: float
-    high: float
-    p_lower: float
-    p_higher: float
+class Paired:
+    """What `compare` judges of a figure: its values, or their distances from its target."""
+
+    before: Observations
+    after: Observations
+    """The same scans and keys as `before`, in the same order."""
+    sign: int
+    """Of a change for the worse."""
+    vanished: dict[str, float] = field(default_factory=dict)
+    """The first tool's value on each scan where the second has none."""
+
+    @classmethod
+    def of(cls, figure: Figure, first: Results, second: Results) -> Paired:
+        """On the scans that both tools have results for."""
+        if figure.loss:
+            return cls._of_losses(figure, first, second)
+        shared = {each.scan for each in first} & {each.scan for each in second}
+        before = figure.observe_judged(first).of_scans(shared)
+        after = figure.observe_judged(second).of_scans(shared)
+        if figure.ideal is not None and not len(before):
+            before = replace(after, values=np.full(len(after), figure.ideal))
+        if figure.target is not None:
+            before = replace(before, values=abs(before.values - figure.target))
+            after = replace(after, values=abs(after.values - figure.target))
+        kept = set(after.scans)
+        vanished = {scan: value for scan, value in before.by_scan().items() if scan not in kept}
+        paired = before.paired_with(after)
+        if not len(paired[0]):
+            # Tools that mark different images number their lesions differently.
+            paired = before.one_per_scan().paired_with(after.one_per_scan())
+        return cls(*paired, -1 if figure.better == "higher" else 1, vanished)
+
+    @classmethod
+    def _of_losses(cls, figure: Figure, first: Results, second: Results) -> Paired:
+        assert figure.loss
+        earlier = {each.scan: each.score for each in first}
+        shared = [each for each in second if each.scan in earlier]
+        losses = [figure.loss(earlier[each.scan], each.score) for each in shared]
+        after = Observations.of("mean", shared, losses)
+        return cls(replace(after, values=np.zeros(len(after))), after, 1)
+
+    def __len__(self) -> int:
+        return len(self.before)
+
+    @cached_property
+    def subjects(self) -> list[str]:
+        return list(dict.fromkeys(self.before.subjects))
+
+    @cached_property
+    def change(self) -> float:
+        """The second tool's pooled value less the first's."""
+        return (self.after.value or 0.0) - (self.before.value or 0.0)
+
+    @property
+    def loss(self) -> float:
+        """The change, counted as positive if it is for the worse."""
+        return self.sign * self.change
+
+    @cached_property
+    def change_by_scan(self) -> dict[str, float]:
+        after = self.after.by_scan()
+        return {scan: after[scan] - value for scan, value in self.before.by_scan().items()}
+
+    @cached_property
+    def losses(self) -> NDArray[Any]:
+        """Each observation's loss times its weight. Of a proportion, that is in lesions."""
+        before, after = self.before.values, self.after.values
+        if self.before.kind == "repeatability":  # their signs do not count
+            before, after = abs(before), abs(after)
+        return self.sign * (after - before) * (self.before.weights + self.after.weights) / 2
+
+    @property
+    def is_identical(self) -> bool:
+        return np.allclose(self.before.values, self.after.values, rtol=1e-9, atol=1e-9)
+
+    @cached_property
+    def error(self) -> float | None:
+        """The standard error of the change, from leaving out one subject at a time.
+
+        That of a proportion is at least its error over lesions (Bonett and Price, 2012), which is
+        all that there is with under three subjects.
+        """
+        errors = []
+        if len(self.subjects) >= MIN_SUBJECTS:
+            after = self.after.without_each(self.subjects)
+            before = self.before.without_each(self.subjects)
+            errors.append(jackknife_error(self.change, after - before))
+        if self.before.kind == "proportion":
+            lesions = self.before.weights.sum() + 2
+            changed, net = abs(self.losses).sum() + 2, self.losses.sum()
+            errors.append(math.sqrt(max(changed - net**2 / lesions, 0)) / lesions)
+        return max(errors, default=None)
+
+    @cached_property
+    def interval(self) -> Interval | None:
+        """The 95 % interval of the change."""
+        if self.error is None:
+            return None
+        if len(self.subjects) < MIN_SUBJECTS:
+            reach = _Z_95 * self.error
+            return Interval(low=self.change - reach, high=self.change + reach, over="lesions")
+        reach = student(len(self.subjects)) * self.error
+        return Interval(low=self.change - reach, high=self.change + reach, over="subjects")
+
+    def subjects_needed(self, margin: float) -> int | None:
+        """About how many would show on which side of the margin the loss lies."""
+        if self.error is None:
+            return MIN_SUBJECTS
+        have = len(self.subjects)
+        needed = subjects_needed(self.loss - margin, self.error * math.sqrt(have))
+        return needed and max(needed, have + 1)
 
 
-@dataclass(frozen=True)
-class Difference:
-    """The second tool's figure less the first's, on the same observations."""
-
-    value: float
-    spread: float
-    """The standard error that a single subject would give."""
-    interval: Interval | None = None
-    p_lower: float | None = None
-    """One-sided: small if the second tool's figure is lower. None if nothing can be tested."""
-    p_higher: float | None = None
-
-
-def difference(
-    kind: Literal["proportion", "rate", "mean"],
-    first: Values,
-    second: Values,
-    subjects: Subjects,
-    alpha: float = 0.025,
-    limit: float = math.inf,
-) -> Difference:
-    """A mean has Student's test over subjects, of which it needs three.
-
-    A proportion (one truth value a lesion) or a rate (one count a scan) must also convince over
-    lesions, and with one or two subjects it has that test alone. No difference exceeds `limit`.
-
-    >>> difference("proportion", [True] * 6, [False] * 6, ["a"] * 6).p_lower
-    0.015625
-    """
-    change = np.array(second, float) - np.array(first, float)
-    sums = Sums.of(change, subjects)
-    error = sums.error if sums.units > 1 else 0.0
-    tests = []
-    if sums.over == "subjects" and (error or kind == "mean"):
-        tests.append(_over_subjects(sums, alpha))
-    if kind != "mean":
-        gained, lost = float(change[change > 0].sum()), float(-change[change < 0].sum())
-        if kind == "rate" and sums.over == "lesions":
-            # No spread between subjects holds the noise, so every lesion counts as a draw.
-            gained, lost = (float(np.sum(np.array(each, float))) for each in (second, first))
-        approximate, own_error = _approximate(kind, gained, lost, sums)
-        tests += [_exact(gained, lost, len(change), alpha), _normal(approximate, own_error, alpha)]
-        error = max(error, own_error)
-    spread = error * math.sqrt(sums.units)
-    if not tests:
-        return Difference(sums.value, spread)
-    limit = 1.0 if kind == "proportion" else limit
-    low = max(min(sums.value, *(each.low for each in tests)), -limit)
-    high = min(max(sums.value, *(each.high for each in tests)), limit)
-    return Difference(
-        sums.value,
-        spread,
-        Interval(low=low, high=high, over=sums.over),
-        max(each.p_lower for each in tests),
-        max(each.p_higher for each in tests),
-    )
-
-
-def sign_test(fewer: float, more: float) -> float:
-    """The chance of so uneven a split of two counts, or more so, if both were as likely."""
-    from scipy.special import betainc
-
-    return float(betainc(more, fewer + 1, 0.5)) if more else 1.0
-
-
-def subjects_needed(distance: float, spread: float, alpha: float) -> int | None:
+def subjects_needed(distance: float, spread: float) -> int | None:
     """How many would, four times in five, give an interval that ends within `distance` of its
-    figure. None if that is over 10,000.
+    figure. `spread` is the standard error of one subject. None if that is over 10,000.
 
-    >>> subjects_needed(0.5, 1, 0.025)
+    >>> subjects_needed(0.5, 1)
     34
     """
     from scipy.special import stdtrit
 
-    units = np.arange(MIN_SUBJECTS, _MOST_SUBJECTS + 1)
-    least = ((_NORMAL.inv_cdf(1 - alpha) + _NORMAL.inv_cdf(_POWER)) * spread) ** 2
-    for count in units[units * distance**2 >= least][:50].tolist():
-        reach = (stdtrit(count - 1, 1 - alpha) + stdtrit(count - 1, _POWER)) * spread
+    counts = np.arange(MIN_SUBJECTS, _MOST_SUBJECTS + 1)
+    # The normal distribution gives a lower bound, and Student's answer lies just above it.
+    least = ((_Z_95 + _NORMAL.inv_cdf(_POWER)) * spread) ** 2
+    for count in counts[counts * distance**2 >= least][:50].tolist():
+        reach = (student(count) + stdtrit(count - 1, _POWER)) * spread
         if reach <= abs(distance) * math.sqrt(count):
             return count
     return None
-
-
-def _over_subjects(sums: Sums, alpha: float) -> _Test:
-    from scipy.special import stdtr
-
-    value, error = sums.value, sums.error
-    if error:
-        reach = student(sums.units, alpha) * error
-        lower, higher = stdtr(sums.units - 1, [value / error, -value / error]).tolist()
-        return _Test(value - reach, value + reach, lower, higher)
-    # Changes that are all exactly alike have no spread to judge by, so only their signs count.
-    chance = 0.5**sums.units
-    end = value if chance < alpha else 0.0
-    lower, higher = (chance if changed else 1.0 for changed in (value < 0, value > 0))
-    return _Test(min(value, end), max(value, end), lower, higher)
-
-
-def _exact(gained: float, lost: float, size: int, alpha: float) -> _Test:
-    """McNemar's exact test, with Clopper and Pearson's interval for the share that was gained."""
-    from scipy.special import betaincinv
-
-    low = float(betaincinv(gained, lost + 1, alpha)) if gained else 0.0
-    high = float(betaincinv(gained + 1, lost, 1 - alpha)) if lost else 1.0
-    scale = (gained + lost) / size
-    chances = sign_test(gained, lost), sign_test(lost, gained)
-    return _Test((2 * low - 1) * scale, (2 * high - 1) * scale, *chances)
-
-
-def _approximate(kind: str, gained: float, lost: float, sums: Sums) -> tuple[float, float]:
-    """A centre and standard error that, unlike the exact test, allow for how many lesions changed.
-
-    For a proportion they are Bonett and Price's (2012).
-    """
-    if kind == "rate":
-        return sums.value, math.sqrt(gained + lost + 2) / sums.total
-    size = sums.total + 2
-    centre = (gained - lost) / size
-    return centre, math.sqrt(((gained + lost + 2) / size - centre**2) / size)
-
-
-def _normal(centre: float, error: float, alpha: float) -> _Test:
-    reach = _NORMAL.inv_cdf(1 - alpha) * error
-    chances = _NORMAL.cdf(centre / error), _NORMAL.cdf(-centre / error)
-    return _Test(centre - reach, centre + reach, *chances)

@@ -8,8 +8,7 @@ from scipy.special import expit, logit
 
 from bidsgate.engine.registry import experiment
 from bidsgate.stats import pooled
-from bidsgate.stats.checks import Check
-from bidsgate.stats.contrasts import Paired, contrasts
+from bidsgate.stats.contrasts import Compared, judge
 from tests.cards.made_up import SIZES
 
 LESIONS = 12
@@ -34,7 +33,7 @@ def coverage(subjects, recovery, sd=0.5, runs=1000):
     return *covered, np.mean(high - low)
 
 
-def _injected(rng, found, false_rate, others):
+def _injected(rng, found, false_rate):
     volumes = np.resize([30, 80, 200, 600, 1500], LESIONS)
     share, false = volumes @ found / volumes.sum(), rng.poisson(false_rate)
     return SimpleNamespace(
@@ -46,7 +45,7 @@ def _injected(rng, found, false_rate, others):
         dice=2 * share / (1 + share) * rng.uniform(0.8, 0.9),
         induced_fp_components=false,
         false_positive_volume_mm3=50.0 * false,
-        others=rng.lognormal(size=others),
+        false_positive_components=false,
     )
 
 
@@ -72,42 +71,43 @@ def _virtual(rng, volumes, false_mm3, noise, fault):
         dice=float(np.clip(dice + rng.normal(0, noise), 0, 1)),
         lesion_f1=2 * hits / (len(volumes) + hits + rng.poisson(false_mm3 / 100)),
         false_volume_mm3=false_mm3,
+        load_ml=volumes.sum() / 1000,
         per_case=[SimpleNamespace(condition="", grid="", per_lesion=lesions)],
     )
 
 
-def _fails(scores, more=()):
+def _fails(scores):
     """Whether `compare` fails, from each experiment's (first, second) scores by subject."""
-    figures = []
-    for name, own in scores.items():
-        pairs = [
-            [SimpleNamespace(subject=i, scan=str(i), score=each) for each in both]
-            for i, both in enumerate(own)
-        ]
-        checks = [*experiment(name).section.checks, *more]
-        figures += [Paired.of(name, replace(check, fault=""), pairs) for check in checks]
-    return any(each.finding == "worse" or each.undecided for each in contrasts(figures))
+    compared = []
+    for name, pairs in scores.items():
+        first, second = (
+            [SimpleNamespace(subject=i, scan=str(i), score=each) for i, each in enumerate(own)]
+            for own in zip(*pairs, strict=True)
+        )
+        for figure in experiment(name).section.figures_of():
+            if figure.is_judged:
+                compared.append(Compared(name, replace(figure, worse=""), first, second))
+    return any(each.finding == "worse" for each in judge(compared))
 
 
-def _injected_pairs(rng, subjects, recovery, loses=0.0, nested=False, others=0):
+def _injected_pairs(rng, subjects, recovery, loses=0.0, nested=False):
     chance = chances(rng, subjects, recovery)[:, None]
     first, second, kept = rng.random((3, subjects, LESIONS))
     found = first < chance, ((first if nested else second) < chance) & (kept >= loses)
     rates = rng.lognormal(1.5, 1.5, subjects)
-    return [[_injected(rng, each[i], rates[i], others) for each in found] for i in range(subjects)]
+    return [[_injected(rng, each[i], rates[i]) for each in found] for i in range(subjects)]
 
 
-def alarms(subjects, recovery, *, loses=0.0, nested=False, others=0, runs=200):
+def alarms(subjects, recovery, *, loses=0.0, nested=False, runs=200):
     """How often a second tool fails, on injected lesions alone.
 
     Both tools have the same chance for each subject, less the share that the second `loses`. It
     misses lesions of its own accord or, if `nested`, only loses some of those that the first
-    found. `others` adds skewed figures, as further experiments would.
+    found.
     """
-    rng = np.random.default_rng([subjects, others])
-    more = [Check(str(i), "", lambda s, i=i: s.others[i], "mean", "lower") for i in range(others)]
-    drawn = (_injected_pairs(rng, subjects, recovery, loses, nested, others) for _ in range(runs))
-    return np.mean([_fails({"lesions": pairs}, more) for pairs in drawn])
+    rng = np.random.default_rng([subjects, 0])
+    drawn = (_injected_pairs(rng, subjects, recovery, loses, nested) for _ in range(runs))
+    return np.mean([_fails({"lesions": pairs}) for pairs in drawn])
 
 
 def default_alarms(subjects, fault=None, noise=0.05, runs=200):

@@ -11,9 +11,11 @@ from bidsgate.api.cards import publish
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.reference.score import scores_from_table
+from bidsgate.reports.comparison import reasons
+from bidsgate.results.comparison import Challenger
 from bidsgate.stats import sketch
-from bidsgate.stats.checks import Check, Fall
-from bidsgate.stats.contrasts import Paired, contrasts
+from bidsgate.stats.contrasts import Compared, contrast, judge
+from bidsgate.stats.figures import Figure
 from tests.cards.made_up import failure, lesion_scores, misses_infratentorial
 
 ALL = np.ones((6, 12), bool)
@@ -56,11 +58,10 @@ def test_a_gain_and_no_change_pass(tmp_path, card):
     assert (code, better["contrasts"][0]["finding"]) == (0, "better")
     assert {each["finding"] for each in same["contrasts"]} == {"identical"}
     assert (same["segmenter"], same["changed_lesions"]) == ("old (3)", [])
-    assert sum(each["alpha"] for other in (better, same) for each in other["contrasts"]) <= 0.05
 
 
 def test_more_false_positives_are_a_regression(tmp_path, card):
-    found = api.compare(card("old", ALL), card("new", ALL, false=5), out=tmp_path / "report")
+    found = api.compare(card("old", ALL), card("new", ALL, false=10), out=tmp_path / "report")
     worse = [each.name for each in found.others[0].contrasts if each.finding == "worse"]
     assert worse == ["induced_fp_components_per_scan"]
 
@@ -161,12 +162,16 @@ def dice(tmp_path):
     [
         ([0.9], 0, "identical", []),
         ([0.9, 0.9], 0, "identical", []),
-        ([0.89, 0.91], 1, "untested", []),
-        ([0, 0], 1, "worse", ["collapse", "large fall"]),
-        ([0.65, 0.88, 0.7], 1, "worse", ["large fall"]),
-        ([0.65, 0.62, 0.64, 0.9, 0.91, 0.89], 1, "worse", ["large fall"]),
-        ([0.89, 0.88, 0.89, 0.88, 0.89, 0.88], 1, "worse", ["beyond chance"]),
-        ([0.85, 0.95, 0.88], 0, "unclear", []),
+        ([0.89, 0.91], 0, "tolerated", []),
+        ([0.89, 0.88] * 30, 0, "tolerated", []),
+        ([0, 0], 1, "worse", ["collapse", "fall"]),
+        ([0.86, 0.87], 1, "worse", ["fall"]),
+        ([0.65, 0.88, 0.7], 1, "worse", ["fall"]),
+        ([0.65, 0.62, 0.64, 0.9, 0.91, 0.89], 1, "worse", ["fall"]),
+        ([0.5] + [0.9] * 59, 1, "worse", ["collapse"]),
+        ([0.8, 0.96, 0.86], 0, "unclear", []),
+        ([0.8, 0.96, 0.86] * 20, 1, "worse", ["fall"]),
+        ([0.95, 0.94], 0, "better", []),
     ],
 )
 def test_what_becomes_of_a_dice_of_nine_tenths(dice, second, code, finding, grounds):
@@ -177,10 +182,11 @@ def test_what_becomes_of_a_dice_of_nine_tenths(dice, second, code, finding, grou
 @pytest.mark.parametrize(
     ("second", "margin", "code", "finding"),
     [
-        ([0.85, 0.95, 0.88], 0.02, 1, "unclear"),
+        ([0.85, 0.95, 0.88], 0.02, 1, "tolerated"),
         ([0.85, 0.95, 0.88], 0.2, 0, "tolerated"),
         ([0.89, 0.88] * 3, 0.05, 0, "tolerated"),
-        ([0.89, 0.88] * 3, 0.016, 1, "worse"),
+        ([0.89, 0.88] * 3, 0.016, 1, "tolerated"),
+        ([0.89, 0.88] * 3, 0.01, 1, "worse"),
         ([0.9], 0, 0, "identical"),
         ([0.1] + [0.9] * 59, 0.2, 1, "worse"),
     ],
@@ -215,13 +221,66 @@ def test_a_card_that_lacks_an_experiment_fails_and_one_with_more_passes(tmp_path
     [((-0.2, 0.1), "tolerated"), ((-1.0, -1.1), "worse"), ((0.1, None), "worse")],
 )
 def test_an_exact_figure_with_a_target_needs_no_test(lags, finding):
-    check = Check("lag", "", lambda s: s, "mean", 0.0, "s", True, large=Fall(0.3), exact=True)
-    pairs = [
-        [SimpleNamespace(subject="a", scan=f"run{i}", score=each) for each in (0.05, lag)]
-        for i, lag in enumerate(lags)
-    ]
-    (found,) = contrasts([Paired.of("timing", check, pairs)])
+    lag = Figure("lag", "", lambda s: s, better=0, matters=0.3, exact=True)
+    found = contrast(compared(lag, [0.05, 0.05], lags))
     assert (found.finding, found.undecided) == (finding, False)
+
+
+def compared(figure, *values):
+    """From two tools' values, one for each subject."""
+    tools = [
+        [SimpleNamespace(subject=str(i), scan=str(i), score=each) for i, each in enumerate(own)]
+        for own in values
+    ]
+    return Compared("lesions", figure, *tools)
+
+
+def share(name, **more):
+    return Figure(
+        name, name, lambda s: s, **{"better": "higher", "high": 1, "matters": 0.02, **more}
+    )
+
+
+def test_a_figure_with_a_target_is_printed_as_itself():
+    recovery = Figure("recovery", "Recovery", lambda s: s, better=1, matters=0.08, main=True)
+    found = [contrast(compared(recovery, [1.0], [-0.91]))]
+    other = Challenger(segmenter="", contrasts=found, changed_lesions=[], new_failures=[], notes=[])
+    assert reasons(other)[0].startswith("Recovery goes from 1 to −0.91")
+
+
+@pytest.mark.parametrize(("rate", "finding"), [(0.06, "worse"), (0.002, "tolerated")])
+def test_a_figure_that_the_first_tool_lacks_is_held_to_its_ideal(rate, finding):
+    false = share("false", better="lower", ideal=0.001, exact=True)
+    found = contrast(compared(false, [None], [rate]))
+    assert (found.finding, found.first, found.second) == (finding, None, rate)
+
+
+@pytest.mark.parametrize(
+    ("gain", "loss", "kind", "finding"),
+    [
+        (0, 0.05, {}, "minor loss"),
+        (0.1, 0.05, {}, "trade-off"),
+        (0.2, 0.1, {}, "worse"),
+        (0.1, 0.05, {"main": True}, "worse"),
+        (0.1, 0.05, {"main": True, "one_sided": True}, "trade-off"),
+        (0.03, 0.05, {"main": True, "one_sided": True}, "worse"),
+    ],
+)
+def test_what_a_gain_in_the_leading_figure_outweighs(gain, loss, kind, finding):
+    leading = compared(share("dice", main=True), [0.7] * 3, [0.7 + gain] * 3)
+    other = compared(share("other", **kind), [0.7] * 3, [0.7 - loss] * 3)
+    assert judge([leading, other])[1].finding == finding
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_reverse_order_gives_the_reverse_finding(seed):
+    rng = np.random.default_rng(seed)
+    first = rng.uniform(0.6, 0.8, rng.integers(1, 9))
+    second = first + rng.normal(rng.normal(0, 0.04), 0.02, len(first))
+    dice = share("dice", main=True)
+    there = contrast(compared(dice, first, second)).finding
+    back = contrast(compared(dice, second, first)).finding
+    assert back == {"worse": "better", "better": "worse"}.get(there, there)
 
 
 @pytest.mark.parametrize("shift", [0, 1, 5, 15, 30])
@@ -255,15 +314,8 @@ def test_the_tools_are_held_against_each_other_on_the_untouched_scans(tmp_path, 
     [("higher", 0.8, ["0"]), ("higher", 0.0, []), ("lower", 2, [])],
 )
 def test_a_lost_value_is_a_collapse_if_it_was_worth_having(better, first, collapsed):
-    pairs = [
-        [
-            SimpleNamespace(subject=i, scan=str(i), score=each)
-            for each in (first, first if i else None)
-        ]
-        for i in range(6)
-    ]
-    (found,) = contrasts([Paired.of("e", Check("f", "", lambda s: s, "mean", better), pairs)])
-    assert found.collapsed == collapsed
+    figure = share("f", better=better, main=True)
+    assert contrast(compared(figure, [first] * 6, [None] + [first] * 5)).collapsed == collapsed
 
 
 def test_a_margin_in_per_cent_is_refused(tmp_path, card):

@@ -10,10 +10,10 @@ from bidsgate.experiments.rescan.records import RescanTruth
 from bidsgate.experiments.rescan.repeatability import Marks
 from bidsgate.experiments.rescan.report import SECTION
 from bidsgate.imaging import Grid, Image, Scan
-from bidsgate.stats.contrasts import Paired, contrasts
 from bidsgate.storage.images import read_image
 from bidsgate.storage.records import read_record
 from bidsgate.transforms.acquisition import movement_matrix
+from tests.compared import challenger
 from tests.phantoms import phantom
 from tests.rescan.tools import make_cases, scores_of
 from tests.robustness.orders import restored
@@ -107,9 +107,7 @@ def test_empty_masks_are_a_result_and_no_claim_of_steadiness(still, tmp_path):
 def test_marking_nothing_is_a_regression_and_no_improvement(tmp_path):
     cases = make_cases(tmp_path, "rescan", [SCAN] * 3)
     tools = in_turn(cubes(*STEADY), cubes(*STEADY, *EXTRA), cubes(*STEADY)), lambda *_: cubes()
-    results = [scores_of(tool, *cases, tmp_path).results for tool in tools]
-    pairs = list(zip(*results, strict=True))
-    found = contrasts([Paired.of("rescan", check, pairs) for check in SECTION.checks])
+    found = challenger(*(scores_of(tool, *cases, tmp_path) for tool in tools)).contrasts
     assert {each.name: each.finding for each in found} == {"empty_fraction": "worse"}
 
 

@@ -19,6 +19,7 @@ from bidsgate.storage.records import read_record
 from bidsgate.storage.segmentations import Segmentation
 from bidsgate.storage.volumes import read_volumes
 from bidsgate.transforms.acquisition import move_labels, movement_matrix
+from tests.compared import challenger
 from tests.phantoms import phantom
 from tests.rescan.tools import make_cases, scores_of
 from tests.robustness.test_structures import DATA, LABELS, SCAN, relabelled
@@ -140,13 +141,13 @@ def test_a_table_for_each_copy(copies, tmp_path):
     assert "By structure, worst first" in [getattr(b, "title", "") for b in SECTION.body(scores)]
 
 
-def test_a_release_without_a_label_is_not_compared_as_if_it_had_it(copies, tmp_path):
+def test_a_release_without_a_label_is_a_regression_that_names_it(copies, tmp_path):
     whole, lacking = (
-        scores_of(lambda *_, image=image: image, *copies, tmp_path).results[0].score
+        scores_of(lambda *_, image=image: image, *copies, tmp_path)
         for image in (LABELS, relabelled(DATA == 3, 0))
     )
-    assert SECTION.mismatch(whole, whole) is None
-    assert "only one tool has label 3" in SECTION.mismatch(whole, lacking)
+    (change,) = challenger(whole, lacking).untouched[0].unexplained
+    assert (change.name, change.volumes_mm3[1]) == ("label 3", 0)
 
 
 @pytest.mark.parametrize("unit", ["", "_ml"])

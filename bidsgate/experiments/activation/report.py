@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -15,7 +16,8 @@ from bidsgate.experiments.activation.records import (
 from bidsgate.imaging.pictures import BLUE
 from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Series, Table, Text
 from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import Check, Fall, Headline, Section, Weakness, headline, scalars
+from bidsgate.reports.section import Headline, Section, Weakness, headline, scalars
+from bidsgate.stats.figures import Figure
 
 Pairs = Sequence[tuple[ActivationScore, ActivationScore]]
 
@@ -210,19 +212,20 @@ def _check(
     otherwise: str,
     *likely: causes.Cause,
     **more: Any,
-) -> Check:
+) -> Figure:
     """A case less its twin is almost free of noise, so one run is enough to judge by."""
-    options = {"values": lambda score: getattr(score, name), "collapse": Fall(2 * fall), **more}
-    return Check(
-        name=name,
-        label=_LABELS[name],
-        kind="mean",
+    return Figure(
+        name,
+        _LABELS[name],
+        _detected if name == "detected" else lambda score: getattr(score, name),
         better=better,
         unit=unit,
-        large=Fall(fall),
+        low=-math.inf,
+        matters=fall,
         exact=True,
-        fault=_fault(name, otherwise, *likely),
-        **options,
+        worse=_fault(name, otherwise, *likely),
+        plot=None,
+        **more,
     )
 
 
@@ -268,7 +271,7 @@ _CHECKS = [
         0.08,
         "Recovers the activation less well.",
         *causes.OF_RECOVERY,
-        primary=True,
+        main=True,
     ),
     _check(
         "integrated_recovery",
@@ -316,7 +319,6 @@ _CHECKS = [
         0.15,
         "Detects fewer blobs.",
         *causes.OF_RECOVERY[:5],
-        values=_detected,
     ),
     _check(
         "null_z_sd",
@@ -325,7 +327,7 @@ _CHECKS = [
         0.17,
         "More false positives: the model allows for too little autocorrelation, as OLS does.",
         causes.noise_model,
-        values=lambda score: (
+        judged_values=lambda score: (
             score.null_z_sd if score.null_z_sd is None else max(score.null_z_sd, 1)
         ),
     ),
@@ -349,7 +351,7 @@ SECTION = Section(
     methods=_methods,
     body=_body,
     case_rows=_case_rows,
-    checks=_CHECKS,
+    figures=_CHECKS,
     mismatch=_mismatch,
     labels=_LABELS,
     terms={

@@ -165,7 +165,7 @@ def _why_no_line(results: Results) -> str:
 _TRUE, _MEASURED, _ERROR, _RECOVERY = _means(_largest_pairs)
 ERROR = replace(
     _ERROR,
-    matters=Relative(0.25, least=0.3),
+    matters=Relative(0.5, least=0.3),
     main=True,
     worse="Measures a change of volume less exactly.",
 )

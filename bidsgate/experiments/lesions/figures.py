@@ -65,7 +65,7 @@ def _of_size(size: str) -> Iterator[Figure]:
         SIZES[size],
         lambda lesion: lesion.bin == size,
         Plot("Recovered, by size"),
-        matters=0.1,
+        matters=0.125,
         worse=f"Recovers fewer lesions of {SIZES[size]}.",
     )
 
@@ -134,6 +134,7 @@ RECOVERED = _recovered(
     "injected",
     matters=0.05,
     main=True,
+    one_sided=True,
     worse="Recovers fewer injected lesions.",
     short_label="Recovered",
     plot=_FOUND,
@@ -144,7 +145,7 @@ DICE = Figure(
     lambda score: score.dice,
     better="higher",
     high=1,
-    matters=0.02,
+    matters=0.05,
     worse="Outlines injected lesions less well.",
     undefined=NO_LESIONS,
     short_label="Dice",
@@ -156,7 +157,7 @@ INDUCED = Figure(
     lambda score: score.induced_fp_components,
     better="lower",
     pooling="rate",
-    matters=Relative(0.25, least=1),
+    matters=Relative(0.25, least=2),
     worse="Marks more false lesions.",
     undefined=NO_TWIN,
     plot=Plot(
@@ -169,7 +170,7 @@ MARKS_ELSEWHERE = Figure(
     lambda score: score.false_positive_components,
     better="lower",
     pooling="rate",
-    matters=Relative(0.25, least=1),
+    matters=Relative(0.25, least=2),
     worse="Marks more false lesions.",
     judged_values=_false_without_twin,
     **_NOT_SHOWN,
@@ -221,7 +222,7 @@ FIGURES: list[Figure | PerGroup] = [
         unit="mm³",
         better="lower",
         # Only a rise that the scans' own lesions could hardly explain.
-        matters=Relative(0.5, least=5000),
+        matters=Relative(1, least=20_000),
         worse="Marks far more where nothing was injected.",
         plot=None,
     ),

@@ -254,7 +254,6 @@ SECTION = Section(
     case_rows=_case_rows,
     lesion_rows=_lesion_rows,
     outcomes=lambda score: score.per_lesion,
-    untouched=lambda score: score.untouched,
     mismatch=lambda first, other: None if first.twin == other.twin else _ONE_TWIN,
     caveat="Recovery and Dice measure sensitivity only. Whatever the tool also marks on the "
     "clean twin is left out, so a tool that marks far too much can score well.",

@@ -110,7 +110,7 @@ FALSE_NEW = Figure(
     lambda score: score.false_new,
     better="lower",
     pooling="rate",
-    matters=Relative(0.25, least=1),
+    matters=Relative(0.25, least=2),
     worse="Calls more lesions new where there is none.",
     plot=None,
 )
@@ -146,7 +146,7 @@ FIGURES = [
         lambda score: score.false_lesions,
         better="lower",
         pooling="rate",
-        matters=Relative(0.25, least=1),
+        matters=Relative(0.25, least=2),
         worse="Calls more lesions where there is none.",
         plot=None,
     ),

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import bidsgate
+from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import DataError
@@ -22,6 +24,7 @@ from bidsgate.experiments.reference.reference_pair import EXPERIMENT_NAME, Refer
 from bidsgate.metrics.protocols import PROTOCOLS, STRUCTURES, Protocol
 from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CLEAN, CaseManifest
+from bidsgate.results.untouched import WHOLE_MASK, UntouchedOutput
 from bidsgate.storage.files import sha256
 from bidsgate.storage.segmentations import read_segmentation
 from bidsgate.storage.tables import (
@@ -77,7 +80,7 @@ def score(context: ScoringContext, scoring: ReferenceScoring) -> ReferenceScore:
     return pair.score(context.record).model_copy(update=extras)
 
 
-def _protocol(scoring: ReferenceScoring) -> Protocol:
+def _protocol(scoring: Any) -> Protocol:
     return STRUCTURES if scoring.by_label else PROTOCOLS[scoring.protocol]
 
 
@@ -132,7 +135,28 @@ def _scan_of(row: Row) -> tuple[str, ...]:
     return tuple(row.text(c).removeprefix("sub-").removeprefix("ses-") for c in _naming(row))
 
 
+def _untouched(context: ScoringContext, score: ReferenceScore) -> UntouchedOutput | None:
+    """The output on the twin, with each structure's agreement with the expert."""
+    output = untouched.on_twin(context)
+    if output is None:
+        return None
+    if output.tool_kind in ("lesions", "structure"):
+        return output.knowing({WHOLE_MASK: {"expert_dice": score.mean_over_regions("dice")}})
+    # A label counts in every region that holds it, as those of BraTS overlap.
+    protocol = _protocol(context.scoring)
+    facts = {}
+    for key in output.structures:
+        holding = [name for name, labels in (protocol.regions or {}).items() if int(key) in labels]
+        regions = [
+            score.regions[name] for name in holding or [f"class{key}"] if name in score.regions
+        ]
+        dice = [region.counts_as("dice") for region in regions]
+        facts[key] = {"expert_dice": min((each for each in dice if each is not None), default=None)}
+    return output.knowing(facts)
+
+
 SCORER = Scorer(
+    untouched=_untouched,
     score=score,
     summarise=summarise,
     select=select,

@@ -100,7 +100,7 @@ def _invented(key: str, label: str, count: PairValue, **more: Any) -> Figure:
         _NO_LESIONS,
         better="lower",
         pooling="rate",
-        matters=Relative(0.25, least=1),
+        matters=Relative(0.5, least=2),
         judged_values=judged_values,
         plot=_INVENTED,
         **more,
@@ -241,6 +241,7 @@ INVENTED_NEW = _invented(
     "Invented new lesions",
     lambda pair: pair.new,
     main=True,
+    one_sided=True,
     worse="Invents more new lesions between rescans.",
 )
 DICE = _of_pairs(
@@ -252,6 +253,7 @@ DICE = _of_pairs(
     high=1,
     matters=0.02,
     main=True,
+    one_sided=True,
     worse="Agrees less with itself between rescans.",
 )
 BELIEVABLE_VOLUME_PCT = _of_pairs(
@@ -261,7 +263,7 @@ BELIEVABLE_VOLUME_PCT = _of_pairs(
     unit="%",
     better="lower",
     pooling="repeatability",
-    matters=Relative(0.25, least=1),
+    matters=Relative(0.5, least=1),
     main=True,
     worse="Measures its structures less steadily.",
     judged_values=_structure_changes,
@@ -304,7 +306,7 @@ FIGURES: list[Figure | PerGroup] = [
         _abs_change_pct,
         unit="%",
         better="lower",
-        matters=Relative(0.25, least=2),
+        matters=Relative(0.5, least=3),
         worse="Changes its volume more between rescans.",
         plot=Plot(
             caption="With several structures, of the one of 1 ml or more that changed most.",

@@ -198,7 +198,7 @@ SECTION = Section(
     methods=_methods,
     body=_body,
     case_rows=_case_rows,
-    mismatch=lambda *both: unlike([s.tool_kind for s in both], [s.by_structure for s in both]),
+    mismatch=lambda first, second: unlike(first.tool_kind, second.tool_kind),
     terms={
         "rescan": "A copy of a scan with new noise, gain and shading, as if it were scanned again.",
         "invented": "A lesion that the tool marks on one copy of a scan and not on another.",

@@ -32,7 +32,7 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import dilate, label
 from bidsgate.imaging.resample import resample, resample_like
 from bidsgate.results.base import ScanResult
-from bidsgate.results.untouched import UntouchedOutput
+from bidsgate.results.untouched import WHOLE_MASK, UntouchedOutput
 from bidsgate.transforms.acquisition import movement_matrix
 
 
@@ -196,8 +196,20 @@ def _read_saved(path: Path) -> RescanScores:
     return scores.model_copy(update={"summary": total})
 
 
-def _untouched(context: ScoringContext, _: RescanScore) -> UntouchedOutput:
-    return untouched.on_case(context, context.record.cases[0])
+def _untouched(context: ScoringContext, score: RescanScore) -> UntouchedOutput:
+    """The output on the first copy, with how much it differs between copies."""
+    output = untouched.on_case(context, context.record.cases[0])
+    if score.tool_kind == "lesions":
+        dice = {WHOLE_MASK: score.mean_dice}
+        volumes_mm3 = {WHOLE_MASK: [copy.volume_mm3 for copy in score.per_copy]}
+    else:
+        dice = {key: each.dice for key, each in score.by_structure.items()}
+        volumes_mm3 = {key: [c.volumes_mm3.get(key, 0.0) for c in score.per_copy] for key in dice}
+    facts = {
+        key: {"rescan_dice": dice[key], "rescan_change_mm3": max(own) - min(own)}
+        for key, own in volumes_mm3.items()
+    }
+    return output.knowing(facts)
 
 
 SCORER = Scorer(score=score, summarise=summarise, untouched=_untouched, read_saved=_read_saved)

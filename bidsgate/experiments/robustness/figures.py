@@ -85,7 +85,7 @@ VOLUME_CHANGE = Figure(
     cohort_values=partial(scan_means, "volume"),
     unit="%",
     better="lower",
-    matters=Relative(0.25, least=0.5),
+    matters=Relative(0.5, least=0.5),
     main=True,
     worse="Changes its volumes more on corrupted scans.",
 )

@@ -16,7 +16,6 @@ from bidsgate.experiments.robustness.figures import (
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES
 from bidsgate.experiments.robustness.records import (
     RobustnessEvidence,
-    RobustnessScore,
     RobustnessScores,
 )
 from bidsgate.imaging.pictures import BLUE
@@ -225,15 +224,6 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
     yield scan_table(FIGURES, scores, caption)
 
 
-def _mismatch(*both: RobustnessScore) -> str | None:
-    """A label that only a corruption brings out is a fault of the tool, and no mismatch."""
-    clean = [
-        {key: each for key, each in score.structures.items() if key not in score.invented}
-        for score in both
-    ]
-    return unlike([score.tool_kind for score in both], clean)
-
-
 SECTION = Section(
     title="Robustness",
     question="How does the tool degrade as its input is corrupted, and where does it break?",
@@ -244,7 +234,7 @@ SECTION = Section(
     methods=_methods,
     body=_body,
     case_rows=lambda score: map(scalars, score.cases),
-    mismatch=_mismatch,
+    mismatch=lambda first, second: unlike(first.tool_kind, second.tool_kind),
     labels={
         "believable_volume_change_pct": "Spread of the volume change under corruption",
         "clean": "before corruption",

@@ -171,7 +171,7 @@ FALSE_VOLUME = Figure(
     lambda score: score.false_volume_mm3,
     unit="mm³",
     better="lower",
-    matters=Relative(0.1, least=100, load=lambda score: 1000 * score.load_ml),
+    matters=Relative(0.2, least=100, load=lambda score: 1000 * score.load_ml),
     worse=_marks_more,
     plot=None,
 )
