@@ -8,7 +8,8 @@ from bidsgate.experiments.longitudinal.commands import LongPhantom
 from bidsgate.experiments.longitudinal.records import SeriesScores
 from bidsgate.experiments.reference.records import EvaluationResult
 from bidsgate.experiments.rescan.records import RescanSummary
-from bidsgate.results.card import Comparison, Segcard
+from bidsgate.results.card import Segcard
+from bidsgate.results.comparison import Comparison
 from bidsgate.settings.command import PathName
 
 def participant(

@@ -14,7 +14,7 @@ from bidsgate import api
 from bidsgate.cli import main
 from bidsgate.errors import DataError, UsageError
 from bidsgate.experiments.atrophy.score import summarise
-from tests.compared import worse
+from tests.compared import challenger, worse
 from tests.phantoms import BRAIN_MASK, DSEG, write_dataset
 
 TRUTH = "derivatives/bidsgate/sub-01/anat/sub-01_desc-"
@@ -381,5 +381,6 @@ def test_a_constant_answer_has_no_floor_and_is_a_regression(scored, doses):
 
     exact, lucky, blind = scores(-0.2, -2, 0, 0), scores(-2, -2, -2, -2), scores(0, 0, 0, 0)
     assert (exact.summary.floor_pct, blind.summary.floor_pct) == (0, None)
-    assert worse(exact, lucky) == {"slope", "floor_pct"}
+    assert worse(exact, lucky) == {"slope"}
+    assert challenger(exact, lucky).lacking == ["atrophy.floor_pct"]
     assert "recovery_mean" in worse(exact, blind)
