@@ -22,7 +22,7 @@ def inject(host, count=12):
 def test_under_a_bias_field_each_lesion_has_the_stated_contrast():
     head = phantom()
     flair = head.scan.primary
-    bias = np.exp(0.4 * np.linspace(-1, 1, flair.grid.shape[1], dtype="f4"))[:, None]
+    bias = np.exp(0.6 * np.linspace(-1, 1, flair.grid.shape[1], dtype="f4"))[:, None]
     scan = head.scan.with_images({**head.scan.images, "FLAIR": flair.with_data(flair.data * bias)})
     injected = inject(Host(scan, estimate_anatomy(scan)))
     before, after = scan.primary.data, injected.scan.primary.data
@@ -31,8 +31,8 @@ def test_under_a_bias_field_each_lesion_has_the_stated_contrast():
         inside = injected.label_map.data == lesion.index
         levels.append(np.median(before[inside]))
         contrast = (after - before)[inside].mean() / levels[-1]
-        assert contrast == pytest.approx(lesion.mean_contrast, rel=0.1)
-    assert max(levels) > 1.3 * min(levels)
+        assert contrast == pytest.approx(lesion.mean_contrast, rel=0.06)
+    assert max(levels) > 1.4 * min(levels)
 
 
 @pytest.mark.parametrize("channel", ["T1w", "FLAIR"])

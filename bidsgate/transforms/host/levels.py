@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _NORMAL = {"FLAIR": (0.82, 1.12), "T1w": (0.88, 1.18)}  # white matter without lesions, by its level
 _OFF_CENTRE = 0.003  # so that a tie between two voxels is settled alike in any axis order
+_TREND_STEP = 7  # the trend is fitted to every seventh voxel
+_LEAST_FOR_TREND = 100  # of those
 _EVERY_OTHER = (slice(None, None, 2),) * 3
 
 
@@ -59,13 +61,15 @@ def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, 
     }
     usual = {name: anatomy.white_level(name) for name in images}
 
-    modality = magnitudes.truth_channel
-    values, (low, high) = images[modality], _NORMAL[modality]
-    level = np.full(small.shape, usual[modality][1], np.float32)
+    channel = magnitudes.truth_channel
+    values, (low, high) = images[channel], _NORMAL[channel]
+    finer = Regridder(small, grid)
+    trend = _trend(values, white > 0.7, small, usual[channel][1])
+    level, detrended = trend, values / finer(trend)
     for _ in range(3):
-        ratio = values / Regridder(small, grid)(level)
+        ratio = values / finer(level)
         normal = (white > 0.7) & (ratio > low) & (ratio < high)
-        level = masked_mean(wide, values, normal, usual[modality][1], 1e-4)
+        level = trend * masked_mean(wide, detrended, normal, 1.0, 1e-4)
     # The healthy brainstem is brighter on FLAIR than the cerebrum's white matter, and less even.
     near = Regridder(grid, grid, 3.0)(below)
     stem = (white > 0.5) & (near > 0.1) & (ratio > low) & (ratio < 1.45)
@@ -73,8 +77,37 @@ def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, 
     levels = {}
     for name, values in images.items():
         zero, median = usual[name]
-        level = masked_mean(wide, values, normal & (values > 0), median, 1e-4)
-        rise = values / Regridder(small, grid)(level) - 1
+        trend = _trend(values, normal, small, median)
+        level = trend * masked_mean(wide, values / finer(trend), normal & (values > 0), 1.0, 1e-4)
+        rise = values / finer(level) - 1
         level *= 1 + share * masked_mean(narrow, rise, stem & (values > 0), 0.0)
         levels[name] = Level(zero, median, Image(level, small))
     return levels
+
+
+def _trend(values: Array, white: Array, small: Grid, median: float) -> Array:
+    """The broad rise and fall of a 2 mm image's white matter, as a field on `small`.
+
+    A mean over a wide neighbourhood lags behind a slope at the brain's edge, so this is taken out
+    first. It is a quadratic through the logarithms, fitted again without the outliers.
+    """
+    indices = np.flatnonzero(flat(white & (values > 0)))[::_TREND_STEP]
+    if len(indices) < _LEAST_FOR_TREND:
+        return np.full(small.shape, median, np.float32)
+    terms = _quadratic_terms(2.0 * voxels_of(values.shape, indices))
+    logs = np.log(flat(values)[indices] / median)
+    kept = np.ones(len(indices), bool)
+    for _ in range(4):
+        coefficients = np.linalg.lstsq(terms[kept], logs[kept], rcond=1e-4)[0].round(5)
+        fitted = terms @ coefficients
+        errors = np.abs(logs - fitted)
+        kept = errors <= 2.5 * np.median(errors)
+    nodes_mm = small.spacing_mm[:, None] * voxels_of(small.shape, np.arange(small.size))
+    # No further than the white matter bears it out, as beyond a slab.
+    heights = (_quadratic_terms(nodes_mm) @ coefficients).clip(fitted.min(), fitted.max())
+    return (median * np.exp(heights)).astype(np.float32).reshape(small.shape, order="F")
+
+
+def _quadratic_terms(points_mm: Array) -> Array:
+    x, y, z = points_mm / 80 - 1  # so that they are about as large as each other
+    return np.column_stack([np.ones_like(x), x, y, z, x * x, y * y, z * z, x * y, x * z, y * z])

@@ -14,6 +14,7 @@ from bidsgate.imaging.resample import resample_like
 from bidsgate.parallel import thread_map, together
 from bidsgate.results.injection import Location
 from bidsgate.transforms.host import Host
+from bidsgate.transforms.host.contrasts import showing_in
 from bidsgate.transforms.host.fields import flat, scatter
 from bidsgate.transforms.host.locations import INFRATENTORIAL, location_of
 from bidsgate.transforms.host.painting import has_signal
@@ -26,8 +27,8 @@ CROWDED = 32  # near a lesion that was placed before
 BELOW = 64  # in or beside the brainstem or the cerebellum
 WIDER = 2  # the factor from a BY to its NEAR
 # A scan's own faintest lesions cannot be told from noise, so the darkest tissue with room is used.
-# These zones hold what is brighter than white matter on FLAIR by a share, with a wide margin
-# (3 mm) or a narrow one (1 mm).
+# These zones hold what is brighter than white matter on FLAIR (without one, darker on T1w) by a
+# share, with a wide margin (3 mm) or a narrow one (1 mm).
 _DOUBTS = {128: (0.11, True), 256: (0.14, True), 512: (0.11, False), 1024: (0.135, False)}
 _TOO_BRIGHT = 0.16  # the share beyond which tissue is never used
 _USUAL_NOISE = 0.07  # the shares suit this much noise or less, and grow with more
@@ -196,8 +197,6 @@ def _own_lesion_zones(host: Host) -> tuple[Array, dict[int, Array]]:
     """What is never used for fear of the scan's own lesions, and the zones of `_DOUBTS`."""
     own = host.own
     sure = dilate(scatter(own.mask.shape, own.indices, own.weights > 0.5), _SURE_MARGIN_MM)
-    if host.scan.truth_channel != "FLAIR":
-        return sure | dilate(own.mask, 1), {}
     brightness = _white_matter_brightness(host)
 
     def doubted(share: float, wide: bool) -> Array:
@@ -212,19 +211,21 @@ def _own_lesion_zones(host: Host) -> tuple[Array, dict[int, Array]]:
 
 
 def _white_matter_brightness(host: Host) -> Array:
-    """The FLAIR's excess amid white matter, scaled down where that is noisy or uneven."""
+    """The host's excess amid white matter, scaled down where that is noisy or uneven."""
     anatomy = host.anatomy
     white = anatomy.white_matter.data & (host.relative > 0)
-    # Noise is judged from the dark side, which lesions do not reach.
-    sample = flat(host.smoothed)[scattered(white, 40_000)]
+    # Noise is judged from the side that lesions do not reach.
+    sign = showing_in(host.scan, host.scan.truth_channel).sign
+    sample = sign * flat(host.smoothed)[scattered(white, 40_000)]
     noise = np.subtract(*np.percentile(sample, [50, 16])) if sample.size else 0.0
     brightness = host.excess / np.float32(max(noise / _USUAL_NOISE, 1))
     if anatomy.has_locations:
         white |= host.ventricles
         # Healthy white matter is twice as uneven here: the pons is brighter than the cerebellum's.
         np.divide(brightness, 2, out=brightness, where=anatomy.infratentorial.data)
-    # Cortex is as bright as a faint lesion, so it must be left out.
-    brightness *= erode(dilate(white, 2), 2)
+    # Cortex looks like a faint lesion, so it must be left out. On a T1w, its edge must be too.
+    edge_mm = 0 if sign > 0 else 2
+    brightness *= erode(dilate(white, 2), 2 + edge_mm)
     return brightness
 
 
