@@ -22,6 +22,7 @@ LARGE_STEPS = 4
 _COLLAPSE_OF_MEAN_SCORE = (5, 1 / 3)  # a main figure such as Dice, which each scan measures well
 _COLLAPSE_OF_MAIN = (10, 0.75)
 _COLLAPSE_OF_MINOR = (10, 0.9)
+_EXACT_COLLAPSE_STEPS = 2
 _NEARLY_ALL = 0.8
 _SCATTER_SDS = 4.5  # normal noise exceeds this on one scan in 300,000
 _CHANCE_SHARE = 0.1  # of the losses; noise moves values both ways, and a fault moves them one way
@@ -175,7 +176,11 @@ def _collapsed_scans(compared: Compared) -> list[str]:
     losses = {scan: paired.sign * change for scan, change in paired.change_by_scan.items()}
     results = {result.scan: result for result in compared.first}
     if figure.exact:
-        fallen = [s for s, loss in losses.items() if loss > figure.smallest_change([results[s]])]
+        fallen = [
+            scan
+            for scan, loss in losses.items()
+            if loss > _EXACT_COLLAPSE_STEPS * figure.smallest_change([results[scan]])
+        ]
         return sorted([*fallen, *paired.vanished])
 
     before = paired.before.by_scan() | paired.vanished

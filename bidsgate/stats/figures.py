@@ -73,7 +73,8 @@ class Figure:
     main
         Any fall in it that matters is a regression. The first main figure leads.
     exact
-        It is measured almost without noise, so a change that matters fails even on one scan.
+        It is measured almost without noise, so any fall that matters fails, as does twice that on
+        a single scan.
     one_sided
         A main figure that a bad tool can earn, as by marking too much. A larger gain in the card's
         leading figure outweighs a fall in it, unless that is large.
