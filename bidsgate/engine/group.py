@@ -17,15 +17,17 @@ from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment
 from bidsgate.engine.kinds import with_tool_kind
+from bidsgate.engine.output_picture import output_picture
 from bidsgate.engine.outputs import Outputs, locate_outputs
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import failure, run_all
 from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
-from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
+from bidsgate.results.base import Failure, OutputPicture, ScanResult, Scores, without_pictures
 from bidsgate.results.cases import CaseManifest, Name, digest
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.settings.common import Resources, Selection
 from bidsgate.storage.files import file_stem, sha256, stamp, write_text
+from bidsgate.storage.launches import read_launch
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.names import name_of
 from bidsgate.storage.patterns import Pattern, image_in, images_below
@@ -98,7 +100,8 @@ def score_all(
             if chosen.scorer.select
             else own
         ):
-            stage = _Stage(layout, pipeline, chosen, settings)
+            is_first = not any(experiment(earlier).tool_kinds for earlier in scores)
+            stage = _Stage(layout, pipeline, chosen, settings, pictures_output=is_first)
             scores[name] = stage.run(selected, _common_settings(own), resources or Resources())
     return scores
 
@@ -123,6 +126,8 @@ class _Stage:
     pipeline: str
     experiment: Experiment
     scoring: Any
+    pictures_output: bool
+    """Whether its results get the picture of the tool's output, of which a card needs only one."""
 
     def run(
         self, records: Sequence[CaseManifest], settings: dict[str, Any], resources: Resources
@@ -196,6 +201,7 @@ class _Stage:
         with suppress(BidsgateError):
             return read_record(kept, kind)
         score = self.experiment.scorer.score(context, self.scoring)
+        marked = self._untouched(context, score)
         result = kind(
             subject=record.subject,
             session=record.session,
@@ -205,7 +211,8 @@ class _Stage:
             seed=record.seed,
             inputs=record.inputs,
             score=score,
-            untouched=self._untouched(context, score),
+            untouched=marked,
+            output=self._output_picture(context, marked),
         )
         with suppress(BidsgateError, OSError):  # cases on a read-only disk can still be scored
             for old in folder.glob("*"):
@@ -223,8 +230,21 @@ class _Stage:
             # Either the score reports it, or the tool gives no output for a scan on its own.
             return None
 
+    def _output_picture(
+        self, context: ScoringContext, marked: UntouchedOutput | None
+    ) -> OutputPicture | None:
+        case = context.case(marked.read_on) if marked else None
+        if not (self.pictures_output and case):
+            return None
+        launch = None if self.scoring.pred else read_launch(self.layout, self.pipeline, case.base)
+        try:
+            return output_picture(context, case, launch.tool.channels if launch else ())
+        except BidsgateError:
+            return None  # its images were discarded
+
     def _depends_on(self, context: ScoringContext) -> Iterable[str]:
         yield bidsgate.__version__
+        yield str(self.pictures_output)
         yield _code_of(self.experiment.package)
         yield context.record.model_dump_json()
         yield json.dumps(self.scoring.recorded(), sort_keys=True)

@@ -27,7 +27,7 @@ from bidsgate.imaging.morphology import label
 from bidsgate.results.cases import CaseManifest
 from bidsgate.results.structures import DESCRIPTIONS, LARGE_MM3, MOST_LESION_MM3, ToolKind
 from bidsgate.settings.common import Pipeline
-from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.settings.prediction import PredictionSettings, brats_protocol
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.patterns import is_table, pick_output
 from bidsgate.storage.segmentations import Segmentation, read_segmentation
@@ -68,6 +68,8 @@ class PipelineKind:
             return "volumes"
         if self._lesions_expected:
             return "lesions"
+        if brats_protocol(self._scoring):
+            return "labels"  # also where a scan has only one of them
         return self.stored() or recognise(self._segmentation(output))
 
     def stored(self) -> ToolKind | None:

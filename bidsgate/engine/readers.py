@@ -14,16 +14,24 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.outputs import check_current
-from bidsgate.engine.structures import label_volumes_mm3
+from bidsgate.engine.structures import (
+    label_dice,
+    label_volumes_mm3,
+    region_dice,
+    region_volumes_mm3,
+)
 from bidsgate.errors import DataError, MissingInputError
-from bidsgate.imaging import Image
+from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
 from bidsgate.imaging.resample import resample_like
+from bidsgate.metrics.protocols import PROTOCOLS, check_labels
 from bidsgate.results.cases import Case, Name
 from bidsgate.results.structures import MOST_LESION_MM3, Structure, ToolKind
+from bidsgate.settings.prediction import brats_protocol
 from bidsgate.settings.structures import StructureScoring
 from bidsgate.storage.names import name_of
+from bidsgate.storage.segmentations import Segmentation
 from bidsgate.storage.tables import Row, column_name, index_rows, read_label_names
 from bidsgate.storage.volumes import VolumeTable, is_of_pair, read_volumes, volumes_of
 
@@ -31,6 +39,15 @@ _OF_WHOLE_BRAIN = re.compile(
     r"(^|_)(e?tiv|icv|tbv|gmv?|wmv?|brain|intra_?cranial|(gr[ae]y|white)_?matter)(_|$)"
 )
 _MOST_ML = 3000
+_TUMOUR_LABELS = {1: "core without enhancement", 2: "oedema", 4: "resection cavity"}
+_REGIONS = {
+    "WT": "whole tumour (WT)",
+    "TC": "tumour core (TC)",
+    "ET": "enhancing tumour (ET)",
+    "NETC": "core without enhancement (NETC)",
+    "SNFH": "surrounding FLAIR hyperintensity (SNFH)",
+    "RC": "resection cavity (RC)",
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,9 @@ class Reader(ABC):
     several_labels: ClassVar[bool] = False
     """Whether its images hold several structures, each of which is scored by itself."""
 
+    protocol: str | None = None
+    """The BraTS protocol whose regions are its structures, if they are."""
+
     def __init__(self, context: ScoringContext, first: Case | None = None) -> None:
         self.context = context
         self.scoring = StructureScoring.pick(vars(context.scoring))
@@ -71,13 +91,29 @@ class Reader(ABC):
         """What pages call a structure."""
         return "the mask"
 
+    def volumes_mm3(self, labels: Image) -> dict[str, float]:
+        """Of each structure that an image has."""
+        return label_volumes_mm3(labels)
+
+    def total_mm3(self, volumes_mm3: Mapping[str, float]) -> float:
+        """Of all structures together."""
+        return sum(volumes_mm3.values())
+
+    def dice(self, first: Array, second: Array) -> dict[str, float]:
+        """Of each structure that either of two images has."""
+        return label_dice(first, second)
+
+    def mask(self, labels: Array, key: str) -> Array:
+        """One structure of an image."""
+        return labels == int(key)
+
     def require_plausible(self, output: Output) -> None:  # noqa: B027 (most kinds have no limit)
         """Refuse an output that cannot be of this kind, before a tool is held against itself."""
 
     def _output(self, case: Case, path: Path, modality: str, counted: Image) -> Output:
         structures = {
             key: Structure(name=self.name(key), volume_mm3=volume_mm3)
-            for key, volume_mm3 in label_volumes_mm3(counted).items()
+            for key, volume_mm3 in self.volumes_mm3(counted).items()
         }
         labels = resample_like(counted, self.context.grid(case, modality))
         return Output(path, structures, labels, modality)
@@ -129,7 +165,45 @@ class LabelReader(Reader):
 
     @cached_property
     def names(self) -> dict[int, str]:
-        return read_label_names(self.scoring.region_names)
+        names = {}
+        if protocol := brats_protocol(self.context.scoring):
+            enhancing, *_ = PROTOCOLS[protocol].regions["ET"]
+            names = {**_TUMOUR_LABELS, enhancing: "enhancing tumour"}
+        return names | read_label_names(self.scoring.region_names)
+
+
+class RegionReader(LabelReader):
+    """A tumour's label map, whose structures are the nested regions of a BraTS protocol."""
+
+    protocol: str
+
+    def __init__(self, context: ScoringContext, first: Case | None, protocol: str) -> None:
+        super().__init__(context, first)
+        self.protocol, self.regions = protocol, PROTOCOLS[protocol].regions
+
+    def read(self, case: Case) -> Output:
+        prediction = self.context.prediction(case, own_grid=True)
+        self.require_labels(prediction)
+        return self._output(case, prediction.path, prediction.modality, prediction.whole)
+
+    def require_labels(self, found: Segmentation) -> None:
+        check_labels(PROTOCOLS[self.protocol], found.present, str(found.path), prescribed=True)
+
+    def name(self, key: str) -> str:
+        return _REGIONS[key]
+
+    def volumes_mm3(self, labels: Image) -> dict[str, float]:
+        return region_volumes_mm3(labels, self.regions)
+
+    def total_mm3(self, volumes_mm3: Mapping[str, float]) -> float:
+        # Every other region lies within the whole tumour.
+        return volumes_mm3.get("WT", 0.0) + volumes_mm3.get("RC", 0.0)
+
+    def dice(self, first: Array, second: Array) -> dict[str, float]:
+        return region_dice(first, second, self.regions)
+
+    def mask(self, labels: Array, key: str) -> Array:
+        return np.logical_or.reduce([labels == each for each in self.regions[key]])
 
 
 class TableReader(Reader):
@@ -216,6 +290,14 @@ def reader_for(context: ScoringContext, first: Case | None = None) -> Reader:
         return tables
     # The kind is undecided only if no output could be read, which any reader then reports.
     return _READERS[context.scoring.tool_kind or "lesions"](context, first)
+
+
+def by_region(reader: Reader) -> Reader:
+    """The reader of a BraTS protocol's regions, if the options name one for a label map."""
+    protocol = brats_protocol(reader.context.scoring)
+    if protocol and reader.several_labels:
+        return RegionReader(reader.context, reader.first, protocol)
+    return reader
 
 
 def _require_mm3(path: Path, structures: Mapping[str, Structure]) -> None:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
+
+Regions = Mapping[str, tuple[int, ...]]
+"""The labels of each region, by its name. Regions may overlap."""
 
 
 def label_volumes_mm3(labels: Image) -> dict[str, float]:
@@ -43,6 +48,29 @@ def label_dice(first: Array, second: Array) -> dict[str, float]:
     sizes = _sums(np.concatenate([a, b]), np.tile(lengths, 2))
     shared = _sums(a, lengths * (a == b))
     return {key: 2 * shared.get(key, 0.0) / size for key, size in sizes.items()}
+
+
+def region_volumes_mm3(labels: Image, regions: Regions) -> dict[str, float]:
+    """The volume of each region that a label map has."""
+    by_label = label_volumes_mm3(labels)
+    volumes = {name: sum(by_label.get(str(k), 0.0) for k in own) for name, own in regions.items()}
+    return {name: volume for name, volume in volumes.items() if volume}
+
+
+def region_dice(first: Array, second: Array, regions: Regions) -> dict[str, float]:
+    """The Dice of each region that either of two label maps has.
+
+    >>> region_dice(np.array([1, 2, 2]), np.array([2, 2, 2]), {"all": (1, 2), "core": (1,)})
+    {'all': 1.0, 'core': 0.0}
+    """
+    lengths, values = _runs(first, second)
+    dice = {}
+    for name, own in regions.items():
+        in_first, in_second = (np.isin(each, own) for each in values)
+        size = lengths[in_first].sum() + lengths[in_second].sum()
+        if size:
+            dice[name] = float(2 * lengths[in_first & in_second].sum() / size)
+    return dice
 
 
 def change_pct(before: float, after: float) -> float:

@@ -160,6 +160,7 @@ class ToolUnderTest:
             runner=f"boutiques, {self.runner.name}" if self.descriptor else self.runner.name,
             command=tool_command(self.template.text).encode(errors="replace").decode(),
             version=settings.tool_version,
+            channels=[channel.name for channel in self.command.images_read.channels],
             preset=self.preset.name if self.preset else None,
             image=self.runner.image,
             image_digest=self._image_digest,

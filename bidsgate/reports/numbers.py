@@ -90,3 +90,10 @@ def listed(items: Iterable[str]) -> str:
     """
     *others, last = list(items) or [""]
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def listed_structures(kind: str, keys: Iterable[str], protocol: str | None) -> str:
+    """What a label map was scored by, in brackets; nothing for another kind of output."""
+    if protocol:
+        return f" (regions {listed(keys)} of {protocol})"
+    return f" (labels {listed(keys)})" if kind == "labels" else ""

@@ -91,6 +91,14 @@ class Picture(Record):
         return self.model_copy(update={"caption": f"{scan}: {text}"})
 
 
+class OutputPicture(Record):
+    """The images that the tool read, with its labels on them."""
+
+    picture: Picture | None = None
+    labels: dict[int, str] = {}
+    """The name of each label that the output has."""
+
+
 def picture_fields(hint: Any) -> Any:
     """Where a type holds pictures, in the form of `model_dump`'s `include` and `exclude`.
 
@@ -166,6 +174,8 @@ class ScanResult(Record, Generic[S]):
     inputs: dict[str, str] = {}
     """SHA-256 of the source's images by modality, and of other input files by option."""
     score: S
+    output: OutputPicture | None = None
+    """Of the untouched scan. Only one of a card's experiments has it."""
     untouched: UntouchedOutput | None = None
     """The tool's output on the scan itself, if the experiment has it."""
 

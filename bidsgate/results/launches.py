@@ -18,6 +18,8 @@ class Tool(Record):
     version: str | None = None
     """As the user stated it with `--tool-version`."""
     preset: str | None = None
+    channels: list[str] = []
+    """The images that it was given by name; none, if it may read any."""
     image: str | None = None
     image_digest: str | None = None
     files: dict[str, str] = {}

@@ -63,7 +63,15 @@ class ReferenceMasks(Settings):
 class ReferenceProtocol(Settings):
     """Reference masks"""
 
-    protocol: str = option(PROTOCOLS[0], "how to score against the reference", choices=PROTOCOLS)
+    protocol: str = option(PROTOCOLS[0], "how to score against the reference; with BraTS's, every experiment scores its regions", choices=PROTOCOLS)
+
+
+def brats_protocol(settings: Settings) -> str | None:
+    """The BraTS protocol that some options name, unless they read the output as one mask."""
+    given = vars(settings)
+    if given.get("pred_label") or given.get("threshold") is not None:
+        return None
+    return given["protocol"] if given.get("protocol") in BRATS else None
 
 
 @dataclass(frozen=True, kw_only=True)

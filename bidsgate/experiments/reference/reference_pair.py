@@ -74,20 +74,25 @@ class ReferencePair:
             failures=failures,
         )
 
+    @property
+    def worst_region(self) -> str | None:
+        """That with the lowest Dice; none, if all are empty."""
+        dice = {key: region.voxels.dice for key, region in self.regions.items()}
+        defined = {key: value for key, value in dice.items() if value is not None}
+        return min(defined, key=defined.__getitem__, default=None)
+
     def picture(self, scan: Image | None, modality: str | None = None) -> Picture | None:
         """The region with the lowest Dice, in each plane's slice with the most wrong voxels."""
         from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, find_brain, strip
 
-        dice = {key: region.voxels.dice for key, region in self.regions.items()}
-        defined = {key: value for key, value in dice.items() if value is not None}
-        if self.problem or not defined:
+        worst = self.worst_region
+        if self.problem or worst is None:
             return None
-        worst = min(defined, key=defined.__getitem__)
         region = self.regions[worst]
         predicted, true = (region.frame.paint(mask, bool) for mask in region.masks)
         box = bounding_box(predicted | true, _AROUND_MM / self.grid.spacing_mm)
         predicted, true, grid = predicted[box], true[box], self.grid.crop(box)
-        wrong = np.nonzero(true if defined[worst] == 1 else predicted != true)
+        wrong = np.nonzero(true if region.voxels.dice == 1 else predicted != true)
         at_mm = grid.to_world([np.bincount(indices).argmax() for indices in wrong])
         outlines = [Outline(Image(true, grid), BLUE), Outline(Image(predicted, grid), ORANGE)]
         panels = [Panel(scan, outlines=outlines, plane=p) for p in ("axial", "coronal", "sagittal")]

@@ -11,6 +11,7 @@ import bidsgate
 from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
+from bidsgate.engine.output_picture import title_of
 from bidsgate.errors import DataError
 from bidsgate.experiments.reference import cohort
 from bidsgate.experiments.reference.options import ReferenceScoring
@@ -36,6 +37,7 @@ from bidsgate.storage.tables import (
     refuse_odd_names,
 )
 
+_SEEN_WITH_CONTRAST = ("TC", "ET", "NETC")
 _NAMES = ("subject", "participant_id", "participant", "scan", "case", "id")
 _TELL_SCANS_APART = ("session", "session_id", "run", "scan", "case")
 
@@ -75,6 +77,8 @@ def score(context: ScoringContext, scoring: ReferenceScoring) -> ReferenceScore:
     pair = ReferencePair.of(
         replace(read, values=placed), lambda: context.prediction(twin), _protocol(scoring)
     )
+    if pair.worst_region in _SEEN_WITH_CONTRAST:
+        shown = next((name for name in twin.images if title_of(name, twin) == "T1c"), shown)
     picture = None if pair.problem else pair.picture(context.image(twin, shown), shown)
     extras = {"picture": picture, "reference_sha256": sha256(path)}
     return pair.score(context.record).model_copy(update=extras)

@@ -145,6 +145,13 @@ def _structures(results: Results) -> dict[str, str]:
     return {key: each.name for result in results for key, each in result.score.by_structure.items()}
 
 
+def _copies_without(score: RescanScore, key: str) -> int:
+    """A tumour may rightly lack a region, which is then absent from all of its copies."""
+    if score.protocol and key not in score.by_structure:
+        return 0
+    return sum(key not in copy.volumes_mm3 for copy in score.per_copy)
+
+
 def _structure_figures(key: str, name: str) -> Iterator[Figure]:
     def of_volumes(value: Callable[[float, float], float]) -> Callable[[RescanScore], ScanValues]:
         def values(score: RescanScore) -> ScanValues:
@@ -230,7 +237,7 @@ def _structure_figures(key: str, name: str) -> Iterator[Figure]:
     yield figure(
         "missing_copies",
         "Copies without it",
-        lambda score: sum(key not in copy.volumes_mm3 for copy in score.per_copy),
+        lambda score: _copies_without(score, key),
         better="lower",
         pooling="total",
     )

@@ -8,6 +8,7 @@ from bidsgate.settings import Settings
 from bidsgate.settings.base import option
 from bidsgate.settings.common import CaseSettings
 from bidsgate.settings.lesions import LesionCounting
+from bidsgate.settings.prediction import ReferenceProtocol
 from bidsgate.settings.structures import StructureScoring
 
 
@@ -20,7 +21,7 @@ class RescanSettings(CaseSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RescanScoring(StructureScoring, LesionCounting):
+class RescanScoring(ReferenceProtocol, StructureScoring, LesionCounting):
     """Scoring rescans"""
 
 

@@ -77,6 +77,8 @@ class Repeatability(PooledFigures):
     min_mm3: float
     repositioned: bool
     tool_kind: ToolKind = "lesions"
+    protocol: str | None = None
+    """The BraTS protocol whose regions are the structures, if they are."""
     by_structure: dict[str, StructureRepeatability] = {}
     """Worst first."""
 

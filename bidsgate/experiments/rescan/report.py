@@ -20,7 +20,7 @@ from bidsgate.experiments.rescan.records import RescanScore, RescanScores
 from bidsgate.imaging.pictures import BLUE, ORANGE
 from bidsgate.reports.blocks import Block, Pictures, Table, Text
 from bidsgate.reports.figure_blocks import Headline, group_table, headline_of, plots, scan_table
-from bidsgate.reports.numbers import counted, listed, number
+from bidsgate.reports.numbers import counted, listed_structures, number
 from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.results.structures import DESCRIPTIONS, LARGE_MM3, SPECK_MM3, at_least, unlike
 from bidsgate.stats.figures import Figure
@@ -105,6 +105,8 @@ def _methods(scores: RescanScores) -> str:
     if "seed" in scores.settings:
         text += f", from seed {scores.settings['seed']}"
     text += ". "
+    if any("ADC" in result.inputs for result in scores.results):
+        text += "An ADC map got only the noise, as Gaussian noise. "
     if total.repositioned:
         text += "The head was also moved by up to 2° and 2 mm on each axis, which scoring undid. "
     if total.tool_kind == "lesions":
@@ -114,7 +116,7 @@ def _methods(scores: RescanScores) -> str:
             "counted as invented. "
         )
     else:
-        labels = f" (labels {listed(total.by_structure)})" if total.tool_kind == "labels" else ""
+        labels = listed_structures(total.tool_kind, total.by_structure, total.protocol)
         text += (
             f"The tool's output, {DESCRIPTIONS[total.tool_kind]}{labels}, was compared between "
             "every two copies. "

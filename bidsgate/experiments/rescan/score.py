@@ -11,8 +11,8 @@ import numpy as np
 from bidsgate.engine import untouched
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
-from bidsgate.engine.readers import Output, Reader, reader_for
-from bidsgate.engine.structures import label_dice, label_volumes_mm3
+from bidsgate.engine.readers import Output, Reader, by_region, reader_for
+from bidsgate.engine.structures import label_volumes_mm3
 from bidsgate.errors import DataError
 from bidsgate.experiments.rescan import repeatability
 from bidsgate.experiments.rescan.flicker import flickering
@@ -41,7 +41,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     plans = context.truth_record("rescan", "truth", RescanTruth).plans
     moved = any(plan.movement for plan in plans.values())
     movements = {condition: movement_matrix(plan) for condition, plan in plans.items()}
-    reader = reader_for(context)
+    reader = by_region(reader_for(context))
     outputs, maps, grid = _read(reader)
     modality = next(iter(outputs.values())).modality
     volumes = {condition: output.volumes_mm3 for condition, output in outputs.items()}
@@ -50,7 +50,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
         _require_movement(path, list(maps.values()))
         seen = _undone(maps, movements, grid)
         for condition, own in volumes.items():
-            whole, kept = (label_volumes_mm3(each[condition]) for each in (maps, seen))
+            whole, kept = (reader.volumes_mm3(each[condition]) for each in (maps, seen))
             volumes[condition] = {key: own[key] * kept[key] / whole[key] for key in kept}
         maps = seen
     if grid:
@@ -58,7 +58,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
         grid = grid.crop(grid.box_around(np.concatenate(corners or [grid.centre_mm[None]]), 1.0))
 
     copies = [
-        Copy(condition=condition, volume_mm3=sum(own.values()), volumes_mm3=own)
+        Copy(condition=condition, volume_mm3=reader.total_mm3(own), volumes_mm3=own)
         for condition, own in volumes.items()
     ]
     flickers = []
@@ -76,7 +76,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
         pairs = []
     if reader.of_anatomy:
         placed = [_placed(each, grid, moved) for each in maps.values()] if grid else []
-        overlaps = [label_dice(first, second) for first, second in combinations(placed, 2)]
+        overlaps = [reader.dice(first, second) for first, second in combinations(placed, 2)]
         pairs = repeatability.of_structures(copies, overlaps, pairs)
 
     structures = {
@@ -88,6 +88,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     measured = RescanScore(
         by_structure=structures,
         tool_kind=reader.kind,
+        protocol=reader.protocol,
         copies=len(copies),
         grid=modality,
         min_mm3=scoring.min_mm3,
@@ -104,6 +105,7 @@ def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring
     return RescanEvidence(
         **repeatability.pooled_figures(results),
         tool_kind=scores[0].tool_kind,
+        protocol=scores[0].protocol,
         copies=min(each.copies for each in scores),
         min_mm3=scoring.min_mm3,
         repositioned=any(each.repositioned for each in scores),

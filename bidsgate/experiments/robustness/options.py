@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import option
 from bidsgate.settings.lesions import PlacementSettings, RecoveryScoring
-from bidsgate.settings.prediction import ReferenceMasks, ReferenceProtocol
+from bidsgate.settings.prediction import BRATS, PROTOCOLS, ReferenceMasks, ReferenceProtocol
 from bidsgate.settings.structures import StructureScoring
 from bidsgate.settings.virtual import VirtualTruthSettings
 
@@ -29,7 +29,7 @@ INJECTED = ("lesions", "virtual")  # truths that need an uncorrupted case beside
 
 
 @dataclass(frozen=True, kw_only=True)
-class RobustnessSettings(ReferenceMasks, VirtualTruthSettings, PlacementSettings):
+class RobustnessSettings(ReferenceProtocol, ReferenceMasks, VirtualTruthSettings, PlacementSettings):
     """Robustness"""
 
     corruptions: tuple[str, ...] = option(
@@ -55,6 +55,8 @@ class RobustnessSettings(ReferenceMasks, VirtualTruthSettings, PlacementSettings
         super().__post_init__()
         # Lesions stay unnamed by default, since they are then the truth for lesion tools only.
         truth = self.robustness_truth or ("reference" if self.reference else None)
+        if truth is None and self.protocol in BRATS:
+            truth = "consistency"
         if not self.reference and (truth == "reference" or self.reference_label):
             raise UsageError("there are no reference masks to score against; add --reference")
         if not (self.corruptions and self.severities):
@@ -62,6 +64,7 @@ class RobustnessSettings(ReferenceMasks, VirtualTruthSettings, PlacementSettings
         # In one order and once each, so that the same choice always makes the same record.
         settled: dict[str, object] = {
             "robustness_truth": truth,
+            "protocol": PROTOCOLS[0],  # beyond the truth, it changes nothing in the cases
             "corruptions": tuple(name for name in CORRUPTIONS if name in self.corruptions),
             "severities": tuple(sorted(set(self.severities))),
         }

@@ -77,6 +77,8 @@ class RobustnessScore(Record):
     strips: list[Picture] = []
     """One for each corruption."""
     tool_kind: ToolKind = "lesions"
+    protocol: str | None = None
+    """The BraTS protocol whose regions are the structures, if they are."""
     structures: dict[str, Structure] = {}
     """Their sizes in the uncorrupted truth."""
     invented: list[str] = []

@@ -22,7 +22,7 @@ from bidsgate.imaging.pictures import BLUE
 from bidsgate.reports import figure_blocks
 from bidsgate.reports.blocks import Block, Pictures, Text
 from bidsgate.reports.figure_blocks import Headline, headline_of, scan_table, worst_first
-from bidsgate.reports.numbers import counted, listed, number
+from bidsgate.reports.numbers import counted, listed, listed_structures, number
 from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.results.base import Picture
 from bidsgate.results.structures import DESCRIPTIONS, SPECK_MM3, unlike
@@ -113,12 +113,17 @@ def _methods(scores: RobustnessScores) -> str:
         f"{listed(map(str, total.severities))}, after ROOD-MRI (Boone et al. 2022, "
         f"arXiv:2203.06060) with lengths in millimetres and seed {scores.settings.get('seed', 0)}. "
     )
+    if any("ADC" in result.inputs for result in scores.results):
+        text += (
+            "An ADC map got Gaussian noise, no bias field and no change of contrast; motion and "
+            "ghosts were applied to the images that it implies. "
+        )
     if total.estimated_cases:
         text += (
             f"Each scan got {counted(len(score.cases) - 1, 'corrupted case')}, and the others were "
             "estimated by isotonic regression on severity. "
         )
-    labels = f" (labels {listed(total.by_structure)})" if total.tool_kind == "labels" else ""
+    labels = listed_structures(total.tool_kind, total.by_structure, score.protocol)
     text += (
         f"The tool's output, {DESCRIPTIONS[total.tool_kind]}{labels}, was compared with "
         f"{_TRUTHS[total.truth]}. An empty or absent output counted as a total loss. Means over "
@@ -173,8 +178,8 @@ def _warnings(total: RobustnessEvidence) -> Iterator[str]:
     levels = [level for curve in total.by_corruption.values() for level in curve.levels]
     if unchanged := sum(level.unchanged_cases for level in levels):
         yield (
-            f"In {counted(unchanged, 'case')} downsampling changed nothing, because the scan's "
-            "voxels are that coarse already."
+            f"In {counted(unchanged, 'case')} the corruption changed nothing: the voxels are that "
+            "coarse already, or the scan is a map, which has no bias field."
         )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
-from bidsgate.engine.readers import Output, reader_for
-from bidsgate.engine.structures import change_pct, label_dice
+from bidsgate.engine.readers import Output, by_region, reader_for
+from bidsgate.engine.structures import change_pct
 from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.robustness import degradation
@@ -41,7 +41,7 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
     """A corrupted case without a usable prediction counts as null; the clean one must have one."""
     record = context.truth_record("robustness", "truth", RobustnessTruth)
     cases = {case.condition: case for case in context.record.cases}
-    truths = Truths.of(record, reader_for(context, cases[record.uncorrupted]))
+    truths = Truths.of(record, by_region(reader_for(context, cases[record.uncorrupted])))
     scorer = _CaseScorer(truths)
     voxels = truths.clean.image.grid.size if truths.clean.image else 0
     conditions = [record.uncorrupted, *record.plans]
@@ -63,6 +63,7 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
         failures=failures,
         strips=context.truth_record("robustness", "gallery", Gallery).pictures,
         tool_kind=truths.reader.kind,
+        protocol=truths.reader.protocol,
         structures=dict(sorted(scorer.invented.items())) | truths.structures,
         invented=sorted(scorer.invented),
         volume_tolerance_pct=scoring.volume_tolerance,
@@ -112,7 +113,7 @@ class _CaseScorer:
             corruption=plan.corruption if plan else None,
             severity=plan.severity if plan else 0,
             outcome="failed" if failed else "scored" if predicted_mm3 else "null",
-            truth_mm3=sum(truth.volumes_mm3.values()),
+            truth_mm3=self.reader.total_mm3(truth.volumes_mm3),
             predicted_mm3=None if failed else predicted_mm3,
             unchanged=case.condition in self.record.unchanged,
             undefined=undefined
@@ -128,18 +129,25 @@ class _CaseScorer:
         return {"dice": dice, "hd95_mm": distance_mm, "dice_by_structure": by_structure}
 
     def _of_labels(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
-        """Each label by itself. A label that the reference lacks is none of its business."""
-        own, known = self.truths.truth == "consistency", self.truths.structures
+        """Each structure by itself. A label that the reference lacks is none of its business."""
+        reader, is_own = self.reader, self.truths.truth == "consistency"
+        overlaps = reader.dice(marked, true.data)
         dice = {
             key: round(value, 6)
-            for key, value in label_dice(marked, true.data).items()
-            if key in truth.volumes_mm3 or (own and key not in known)
+            for key, value in overlaps.items()
+            if key in truth.volumes_mm3 or (is_own and key not in self.truths.structures)
         }
-        judged = [key for key in self._at_least(SPECK_MM3) if key in truth.volumes_mm3]
+        judged = outlined = [key for key in self._at_least(SPECK_MM3) if key in truth.volumes_mm3]
+        if reader.protocol and not is_own and truth.volumes_mm3:
+            # As in BraTS, a region that the reference lacks scores 1 if the tool lacks it too, and
+            # otherwise 0. To mark nothing at all earns nothing.
+            absent = float(bool(marked.any()))
+            dice = {key: round(overlaps.get(key, absent), 6) for key in self.truths.structures}
+            judged = list(dice)
         distances_mm = [
-            _distance_mm(marked == int(key), true.with_data(true.data == int(key)))
-            for key in judged
-            if not own
+            _distance_mm(reader.mask(marked, key), true.with_data(reader.mask(true.data, key)))
+            for key in outlined
+            if not is_own
         ]
         return {
             "dice": fmean(dice[key] for key in judged) if judged else None,

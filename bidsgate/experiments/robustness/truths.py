@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 
-from bidsgate.engine.readers import Output, Reader, StructureReader, TableReader
+from bidsgate.engine.readers import Output, Reader, RegionReader, StructureReader, TableReader
 from bidsgate.engine.references import reference_mask
 from bidsgate.engine.structures import label_volumes_mm3
 from bidsgate.errors import DataError
@@ -51,6 +52,10 @@ class Truths:
         truths = cls(record, reader, "consistency" if own else record.truth)
         if not reader.several_labels or truths.truth != "reference":
             return truths
+        if isinstance(reader, RegionReader):
+            labels = truths._stored_labels(UNCORRUPTED)
+            reader.require_labels(Segmentation(Path("the reference"), labels))
+            return truths
         present = (
             set(map(int, label_volumes_mm3(truths._stored("dseg")))) if record.labelled else set()
         )
@@ -86,8 +91,13 @@ class Truths:
             return {}
         if self.truth == "consistency":
             return self.output.structures
-        sizes = self.clean.volumes_mm3.items()
-        return {key: Structure(name=self.reader.name(key), volume_mm3=size) for key, size in sizes}
+        sizes = self.clean.volumes_mm3
+        if isinstance(self.reader, RegionReader):
+            sizes = dict.fromkeys(self.reader.regions, 0.0) | sizes
+        return {
+            key: Structure(name=self.reader.name(key), volume_mm3=size)
+            for key, size in sizes.items()
+        }
 
     @cached_property
     def clean(self) -> CaseTruth:
@@ -106,12 +116,13 @@ class Truths:
         if self.truth == "consistency":
             if not (own := self.output.labels):
                 return CaseTruth(self.output.volumes_mm3)
-            return CaseTruth.of(moved(own, move_labels) if labels else moved(_mask(own)))
+            image = moved(own, move_labels) if labels else moved(_mask(own))
+            return CaseTruth(self.reader.volumes_mm3(image), image)
         if labels:
-            image = self._stored("dseg", condition)
-            return CaseTruth.of(
-                Segmentation(self.output.path, image, asked).labels if asked else image
-            )
+            image = self._stored_labels(condition)
+            if asked:
+                image = Segmentation(self.output.path, image, asked).labels
+            return CaseTruth(self.reader.volumes_mm3(image), image)
         mask, always, nearby = self._masks
         mask = moved(mask) if mask else _mask(self._stored("mask", condition))
         unjudged = moved(always).data if always else None
@@ -140,6 +151,10 @@ class Truths:
             mask, ignored = reference_mask(reference, scoring.protocol)
             return mask if ignored else None, None, ignored
         return None, None, None
+
+    def _stored_labels(self, condition: str) -> Image:
+        """A reference whose only label is 1 is stored as a mask."""
+        return self._stored("dseg" if self.record.labelled else "mask", condition)
 
     def _stored(self, suffix: str, condition: str = UNCORRUPTED) -> Image:
         return self.reader.context.truth_image(condition, suffix, self.record.grid)

@@ -10,6 +10,7 @@ from bidsgate.imaging.pictures.drawing import (
     Panel,
     close_up,
     flicker,
+    label_colour,
     levels,
     strip,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "close_up",
     "find_brain",
     "flicker",
+    "label_colour",
     "levels",
     "strip",
     "ventricle_level",

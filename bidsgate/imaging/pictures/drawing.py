@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import base64
+import colorsys
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ PINK: Colour = (204, 121, 167)  # its prediction on the twin, or on the other co
 GREEN: Colour = (0, 158, 115)
 
 _FRAME: Colour = (240, 228, 66)
+_FIRST_LABELS = (ORANGE, BLUE, PINK, GREEN, _FRAME)
+_LABEL_OPACITY = 0.35
 _OUTLINE_REACH_MM = 6.0  # beyond what is shown
 _GAP = 2
 _FLICKER_MS = 700
@@ -59,6 +62,8 @@ class Panel:
         Show the difference from this image: orange where `image` is brighter, blue where darker.
     plane, at_mm
         In place of the picture's.
+    labels
+        A label map on any grid, drawn in each label's `label_colour`.
     """
 
     image: Image | None
@@ -68,6 +73,16 @@ class Panel:
     minus: Image | None = None
     plane: Plane | None = None
     at_mm: ArrayLike | None = None
+    labels: Image | None = None
+
+
+def label_colour(label: int) -> Colour:
+    """The same for a label in every picture."""
+    if 0 < label <= len(_FIRST_LABELS):
+        return _FIRST_LABELS[label - 1]
+    # Steps of the golden ratio keep neighbouring numbers apart.
+    red, green, blue = colorsys.hsv_to_rgb(label * 0.618 % 1, 0.75, 255)
+    return round(red), round(green), round(blue)
 
 
 def strip(
@@ -245,8 +260,10 @@ def _painted(
         tile = (colour * np.minimum(np.abs(change), 1)[..., None]).astype(np.uint8)
     # A tool that marks the whole head would otherwise draw the face's profile.
     near: Array | bool = True
-    if masks and view.visible is not None and not view.visible.all():
+    if (masks or panel.labels) and view.visible is not None and not view.visible.all():
         near = dilate(view.visible, _OUTLINE_REACH_MM, view.pixel_mm)
+    if panel.labels:
+        _add_labels(tile, view.cut.sample(panel.labels, smooth=False).astype(int) * near)
     for index, (outline, inside) in enumerate(zip(panel.outlines, masks, strict=True)):
         region = inside if index else ~inside
         tile[region & dilate(~region, line_pixels) & near] = outline.colour
@@ -255,6 +272,17 @@ def _painted(
         write(tile, "no brain found: no image", 2 + LINE_PIXELS, 3)
     view.mark_sides(tile)
     return tile
+
+
+def _add_labels(tile: Array, labels: Array) -> None:
+    """Each label tinted, and its edge in full colour."""
+    present, index = np.unique(labels, return_inverse=True)
+    colours = np.array([label_colour(label) for label in present.tolist()])[index]
+    on_edge = np.zeros(labels.shape, bool)
+    for axis, step in product((0, 1), (-1, 1)):
+        on_edge |= labels != np.roll(labels, step, axis)
+    opacity = (np.where(on_edge, 1.0, _LABEL_OPACITY) * (labels != 0))[..., None]
+    tile[:] = tile * (1 - opacity) + colours.reshape(tile.shape) * opacity
 
 
 def _locator(whole: _View, image: Image | None, point_mm: Array, width_mm: float) -> Array:
