@@ -46,6 +46,10 @@ class UsageError(BidsgateError, ValueError):
     exit_code = 64
 
 
+class OtherKindError(UsageError):
+    """An experiment that was chosen cannot score this kind of tool."""
+
+
 class DataError(BidsgateError, ValueError):
     """A file or an array cannot be used as it is."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bidsgate import workflows
+from bidsgate.api.suggestions import suggesting
 from bidsgate.engine import ownership, remembered
 from bidsgate.engine.options import DEFAULT_EXPERIMENTS, Choice
 from bidsgate.engine.participant import Prepared
@@ -29,6 +30,11 @@ log = logging.getLogger("bidsgate")
 def participant(bids_dir: PathName, output_dir: PathName, **options: Any) -> Prepared:
     """Make the cases of each selected scan and, if a tool is named, run it on them."""
     options = ownership.given(options)
+    with suggesting(bids_dir, output_dir, options):
+        return _participant(bids_dir, output_dir, options)
+
+
+def _participant(bids_dir: PathName, output_dir: PathName, options: Options) -> Prepared:
     chosen = list(dict.fromkeys(Choice.pick(options).experiments or DEFAULT_EXPERIMENTS))
     scored = ownership.with_scored(chosen, options)
     ownership.refuse_unowned(options, scored)

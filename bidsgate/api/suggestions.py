@@ -3,17 +3,54 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from bidsgate.engine.options import app_settings
 from bidsgate.engine.registry import experiments
+from bidsgate.errors import NothingSelectedError, OtherKindError
 from bidsgate.settings.base import Options, flag
+from bidsgate.settings.channels import CHANNELS, DIFFUSION, WITH_ANATOMY
 from bidsgate.settings.command import PathName
 from bidsgate.settings.gate import GateSettings
+from bidsgate.settings.prediction import BRATS
+from bidsgate.storage.presets import read_preset
+from bidsgate.storage.selection import has_images
 
 _BUDGET = 20
 
 
-def for_any_images() -> list[str]:
+@contextmanager
+def suggesting(bids_dir: PathName, output_dir: PathName, options: Options) -> Iterator[None]:
+    """Add the command that suits to the errors that come from the default experiments."""
+    if options.get("experiments"):
+        yield
+        return
+    if _marks_no_lesions(options):
+        raise OtherKindError(suited_command(bids_dir, output_dir, options))
+    try:
+        yield
+    except (OtherKindError, NothingSelectedError) as error:
+        is_diffusion = has_images(Path(bids_dir), [CHANNELS[name] for name in DIFFUSION])
+        is_structural = has_images(Path(bids_dir), [CHANNELS[name] for name in WITH_ANATOMY])
+        if isinstance(error, OtherKindError) or (is_diffusion and not is_structural):
+            raise type(error)(
+                f"{error}. {suited_command(bids_dir, output_dir, options)}"
+            ) from error
+        raise
+
+
+def _marks_no_lesions(options: Options) -> bool:
+    """Whether the options say, before any run, that the tool writes a tumour's label map."""
+    if options.keys() & {"pred_label", "threshold"}:
+        return False
+    preset = read_preset(options["preset"]) if options.get("preset") else None
+    kind = options.get("tool_kind") or (preset and preset.kind)
+    return kind == "labels" or options.get("protocol") in BRATS
+
+
+def _for_any_images() -> list[str]:
     """The experiments that need no healthy anatomy, and no reference masks."""
     return [
         name
@@ -24,11 +61,13 @@ def for_any_images() -> list[str]:
 
 def suited_command(bids_dir: PathName, output_dir: PathName, options: Options) -> str:
     """A sentence with the user's command, changed to the experiments that suit any scan."""
-    suited = for_any_images()
+    suited = _for_any_images()
     dropped = {each.name for each in GateSettings.declared()}
-    kept = set()
+    kept: set[str] = set()
     for name, each in experiments().items():
-        own = {option.name for group in (each.settings, each.scoring) for option in group.declared()}
+        own = {
+            option.name for group in (each.settings, each.scoring) for option in group.declared()
+        }
         (kept if name in suited else dropped).update(own)
     words = ["bidsgate", str(bids_dir), str(output_dir), "participant", "--experiments", *suited]
     declared = {each.name: each for group in app_settings() for each in group.declared()}
@@ -41,7 +80,9 @@ def suited_command(bids_dir: PathName, output_dir: PathName, options: Options) -
         elif declared[name].many and not declared[name].option.repeat:
             words += [flag(name), *values]
         else:
-            words += [f"{flag(name)}={each}" for each in values]
+            for each in values:
+                is_like_a_flag = each.startswith("-")
+                words += [f"{flag(name)}={each}"] if is_like_a_flag else [flag(name), each]
     return (
         "The default experiments add lesions to a T1w or a FLAIR, for a tool that marks them. "
         f"For other scans and tools, such as those of tumours and strokes, run: {shlex.join(words)}"

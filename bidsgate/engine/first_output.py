@@ -14,7 +14,7 @@ from bidsgate.engine.kinds import PipelineKind, scores_only_lesions
 from bidsgate.engine.launch import Job, Result
 from bidsgate.engine.registry import experiment, experiments
 from bidsgate.engine.tool import ToolUnderTest
-from bidsgate.errors import BidsgateError, NeedsOptionError, UsageError
+from bidsgate.errors import BidsgateError, NeedsOptionError, OtherKindError, UsageError
 from bidsgate.results.cases import Case
 from bidsgate.results.structures import DESCRIPTIONS, ToolKind
 from bidsgate.storage.layout import Layout
@@ -27,6 +27,10 @@ _MOST_READ = 4  # an empty or damaged output says nothing of the next
 
 class _UnclearToolError(NeedsOptionError):
     """The tool's way of writing, whatever the scan, leaves open what is to be scored."""
+
+
+class _OtherKindError(_UnclearToolError):
+    """Other experiments would score the output as it is."""
 
 
 class FirstOutput:
@@ -64,7 +68,8 @@ class FirstOutput:
                 self._troubled.add(job.source_subject if self.subjects > 1 else job.unit.base)
                 if isinstance(error, _UnclearToolError) or len(self._troubled) > 1:
                     self._left = 0
-                    return UsageError(
+                    kind = OtherKindError if isinstance(error, _OtherKindError) else UsageError
+                    return kind(
                         f"stopped early, since the tool's output could not be scored: {error}. "
                         "Run this command again with that option"
                     )
@@ -91,7 +96,7 @@ class FirstOutput:
             return False
         for name in names:
             if kind not in experiment(name).tool_kinds:
-                raise _UnclearToolError(
+                raise _OtherKindError(
                     f"{output}: is {DESCRIPTIONS[kind]}, which {name} cannot score; name a mask "
                     f"with --tool-output, or choose among --experiments {_able_to_score(kind)}"
                 )
@@ -109,7 +114,7 @@ class FirstOutput:
             return False
         if scoring.tool_kind in ("lesions", "structure") and _has_labels_to_choose(found, case):
             listed = ", ".join(map(str, found.present[:12]))
-            raise _UnclearToolError(
+            raise _OtherKindError(
                 f"{image}: has several labels ({listed}); name those to score with --pred-label, "
                 f"or score each with --tool-kind labels --experiments {_able_to_score('labels')}"
             )

@@ -91,7 +91,7 @@ def score_all(
 ) -> dict[str, Scores[Any, Any]]:
     """The scores of each experiment in `scoring` that has cases."""
     records = records or read_records(layout, selection)
-    scores = {}
+    scores: dict[str, Scores[Any, Any]] = {}
     for name, settings in with_tool_kind(layout, pipeline, scoring, records).items():
         chosen = experiment(name)
         own = [record for record in records if record.experiment == name]

@@ -14,6 +14,7 @@ from bidsgate.reports import cost, summary, untouched
 from bidsgate.reports.blocks import Block, Table, Text
 from bidsgate.reports.glossary import glossary
 from bidsgate.reports.numbers import counted, listed
+from bidsgate.reports.output_pictures import output_pictures
 from bidsgate.reports.pages import (
     HASH_DIGITS,
     INDEX,
@@ -73,7 +74,8 @@ def segcard_page(
     sheet.pages = {}
     if UNTOUCHED in card.evidence:
         marked = UntouchedEvidence.model_validate(card.evidence[UNTOUCHED])
-        add(UNTOUCHED, untouched.TITLE, untouched.QUESTION, untouched.body(marked, by_scan(scored)))
+        blocks = [*output_pictures(scored), *untouched.body(marked, by_scan(scored))]
+        add(UNTOUCHED, untouched.TITLE, untouched.QUESTION, blocks)
     if runs:
         spent = Cost.model_validate(card.evidence[COST])
         add(COST, cost.TITLE, cost.QUESTION, cost.body(spent, runs))

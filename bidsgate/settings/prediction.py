@@ -63,7 +63,11 @@ class ReferenceMasks(Settings):
 class ReferenceProtocol(Settings):
     """Reference masks"""
 
-    protocol: str = option(PROTOCOLS[0], "how to score against the reference; with BraTS's, every experiment scores its regions", choices=PROTOCOLS)
+    protocol: str = option(
+        PROTOCOLS[0],
+        "how to score against the reference; with BraTS's, every experiment scores its regions",
+        choices=PROTOCOLS,
+    )
 
 
 def brats_protocol(settings: Settings) -> str | None:

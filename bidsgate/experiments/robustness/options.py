@@ -29,7 +29,9 @@ INJECTED = ("lesions", "virtual")  # truths that need an uncorrupted case beside
 
 
 @dataclass(frozen=True, kw_only=True)
-class RobustnessSettings(ReferenceProtocol, ReferenceMasks, VirtualTruthSettings, PlacementSettings):
+class RobustnessSettings(
+    ReferenceProtocol, ReferenceMasks, VirtualTruthSettings, PlacementSettings
+):
     """Robustness"""
 
     corruptions: tuple[str, ...] = option(
