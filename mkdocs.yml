@@ -22,6 +22,7 @@ nav:
       - structures.md
       - cards.md
       - gate.md
+      - choosing.md
       - inputs.md
       - masks.md
       - outputs.md
@@ -56,5 +57,6 @@ nav:
       - validation/anatomy.md
       - validation/metrics.md
       - validation/statistics.md
+      - validation/choosing.md
       - validation/launches.md
       - validation/speed.md

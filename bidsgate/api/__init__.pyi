@@ -10,6 +10,7 @@ from bidsgate.experiments.reference.records import EvaluationResult
 from bidsgate.experiments.rescan.records import RescanSummary
 from bidsgate.results.card import Segcard
 from bidsgate.results.comparison import Comparison
+from bidsgate.results.ranking import Ranking
 from bidsgate.settings.command import PathName
 
 def participant(
@@ -111,6 +112,7 @@ def participant(
     effect_units: str | None = ...,
     space: str | None = ...,
     transforms: PathName | None = ...,
+    by: Sequence[str] | str = ...,
     require: Sequence[str] | str = ...,
     nprocs: int | None = ...,
     omp_nthreads: int | None = ...,
@@ -219,6 +221,7 @@ def group(
     effect_units: str | None = ...,
     space: str | None = ...,
     transforms: PathName | None = ...,
+    by: Sequence[str] | str = ...,
     require: Sequence[str] | str = ...,
     nprocs: int | None = ...,
     omp_nthreads: int | None = ...,
@@ -491,12 +494,14 @@ def segcard(
     out: PathName | None = ...,
     rescan: Sequence[PathName] | PathName = ...,
     reference: PathName | None = ...,
+    by: Sequence[str] | str = ...,
     require: Sequence[str] | str = ...,
 ) -> Segcard:
     """Pool a tool's saved results on one card: `<out>.html`, with JSON and the rest beside it."""
 
 def compare(
     *cards: PathName,
+    by: Sequence[str] | str = ...,
     out: PathName | None = ...,
     fail_on_regression: bool = ...,
     margin: float | None = ...,
@@ -504,4 +509,16 @@ def compare(
     """Compare each later segcard, or scores file, with the first; see the result's `regressed`.
 
     Writes `<out>.html`, with JSON, JUnit XML and Markdown beside it.
+    """
+
+def rank(
+    *cards: PathName,
+    by: Sequence[str] | str = ...,
+    out: PathName | None = ...,
+    figure: str | None = ...,
+    tuned: bool = ...,
+) -> Ranking:
+    """Put the tools of these segcards, or scores files, in order; the result's `tools` has them.
+
+    Writes `<out>.html`, with JSON, Markdown and TSV beside it.
     """

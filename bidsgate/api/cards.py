@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import gc
+import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from bidsgate.console import report
 from bidsgate.engine.gate import read_requirements
+from bidsgate.engine.groups import chosen
 from bidsgate.engine.registry import experiments
 from bidsgate.engine.saved import pool, read_findings, read_saved
 from bidsgate.engine.segcard import Findings, build_segcard, runs_of
@@ -23,6 +27,7 @@ from bidsgate.reports.summary import described
 from bidsgate.reports.svg import OPENING
 from bidsgate.results.base import Scores
 from bidsgate.results.card import Segcard
+from bidsgate.results.groups import Groups
 from bidsgate.results.launches import Launch
 from bidsgate.results.redact import command_without_paths, shareable, tool_command, without_paths
 from bidsgate.settings.base import Options, flag
@@ -32,6 +37,7 @@ from bidsgate.storage.layout import Layout
 from bidsgate.storage.segcards import write_segcard
 from bidsgate.storage.tables import write_table
 
+_NEAR = 4  # parts of a relative path
 _FILES = {
     "scans": "a row for each scan, and a column for each figure",
     "cases": "a row for each case",
@@ -53,13 +59,13 @@ def publish(
     launches: Sequence[Launch] = (),
     gate: GateSettings | None = None,
     notes: Sequence[str] = (),
+    groups: Groups | None = None,
     command: str = "",
 ) -> Segcard:
     """Judge the scores and write the card's files, in an output folder or at a path's stem."""
     tools = {each.tool.digest: each.tool for each in launches}
-    found = Findings(
-        pipeline, scores, runs_of(launches), [tools[key] for key in sorted(tools)], notes
-    )
+    in_order = [tools[key] for key in sorted(tools)]
+    found = Findings(pipeline, scores, runs_of(launches), in_order, notes, groups=groups or {})
     return _publish(where, found, gate or GateSettings(), command)
 
 
@@ -99,7 +105,11 @@ def segcard(name: str, **options: Any) -> Segcard:
         if paths:
             words += [flag(option), *(path.name for path in paths)]
     words += [word for bound in gate.require for word in ("--require", bound)]
-    return _publish(stem, pool(name, parts), gate, shlex.join(words))
+    words += [word for column in gate.by for word in ("--by", column)]
+    found = pool(name, parts)
+    return _publish(
+        stem, replace(found, groups=chosen(found.groups, gate.by)), gate, shlex.join(words)
+    )
 
 
 def card_stem(name: str, out: Path | None) -> Path:
@@ -121,6 +131,12 @@ def refuse_replacing(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
             )
 
 
+def page_address(page: Path, folder: Path) -> str:
+    """The way to a card's page, if it is short. A long one would give away the machine's paths."""
+    way = Path(os.path.relpath(page, folder))
+    return quote(way.as_posix()) if page.is_file() and len(way.parts) <= _NEAR else ""
+
+
 def _paths(where: Layout | Path, name: str) -> dict[str, Path]:
     stem = where.result(name, "segcard") if isinstance(where, Layout) else where
     tables = str(stem).removesuffix("_segcard")
@@ -139,6 +155,7 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
         found.runs,
         [shareable(t.model_copy(update={"command": tool_command(t.command)})) for t in found.tools],
         [without_paths(note) for note in found.notes],
+        groups=found.groups,
     )
     card = build_segcard(found, read_requirements(gate.require), command_without_paths(command))
     card = described(card, found.scores)

@@ -6,7 +6,7 @@ from bidsgate.engine.options import Choice, app_settings
 from bidsgate.engine.registry import experiments
 from bidsgate.settings.command import Argument, Command
 from bidsgate.settings.common import Resources, Writing
-from bidsgate.settings.gate import CompareSettings, GateSettings, SavedResults
+from bidsgate.settings.gate import CompareSettings, GateSettings, RankSettings, SavedResults
 
 LEVELS = [
     Command(
@@ -60,5 +60,15 @@ _COMPARE = Command(
     ],
     options=[CompareSettings],
 )
+_RANK = Command(
+    name="rank",
+    summary="put any number of tools in order",
+    module="bidsgate.api.ranking",
+    function="rank",
+    arguments=[
+        Argument("cards", "CARD", "segcard or scores JSON files of the same cases", many=True)
+    ],
+    options=[RankSettings],
+)
 _OF_EXPERIMENTS = [command for each in experiments().values() for command in each.commands]
-COMMANDS = {each.name: each for each in (_DEMO, *_OF_EXPERIMENTS, _SEGCARD, _COMPARE)}
+COMMANDS = {each.name: each for each in (_DEMO, *_OF_EXPERIMENTS, _SEGCARD, _COMPARE, _RANK)}

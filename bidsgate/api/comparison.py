@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from bidsgate.api.cards import refuse_replacing, stem_of, uncollected
+from bidsgate.api.cards import page_address, refuse_replacing, stem_of, uncollected
 from bidsgate.engine.compare import compare_findings
 from bidsgate.engine.saved import read_findings
 from bidsgate.engine.segcard import Findings
@@ -26,7 +24,6 @@ from bidsgate.storage.files import write_text
 from bidsgate.storage.records import write_record
 
 DEFAULT_STEM = "comparison"
-_NEAR = 4  # parts of a relative path
 
 
 @uncollected()
@@ -43,13 +40,13 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
     paths = {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")}
     refuse_replacing(inputs, list(paths.values()))
     tools = _with_distinct_names([read_findings(path) for path in inputs])
-    comparison = shareable(compare_findings(tools, settings.margin))
+    comparison = shareable(compare_findings(tools, settings.margin, settings.by))
     write_record(paths["json"], comparison)
     write_text(paths["xml"], report.comparison_junit(comparison))
     write_text(paths["md"], report.comparison_markdown(comparison))
     in_output = (stem.parent / INDEX).exists()
     shown = [
-        ShownTool(tool.scores, _address(path.with_suffix(".html"), stem.parent))
+        ShownTool(tool.scores, page_address(path.with_suffix(".html"), stem.parent))
         for tool, path in zip(tools, inputs, strict=True)
     ]
     write_text(paths["html"], comparison_page(comparison, shown, INDEX if in_output else ""))
@@ -68,12 +65,6 @@ def _with_distinct_names(tools: list[Findings]) -> list[Findings]:
             name += f" ({place})"
         renamed.append(replace(tool, segmenter=name))
     return renamed
-
-
-def _address(page: Path, folder: Path) -> str:
-    """The way to a card's page, if it is short. A long one would give away the machine's paths."""
-    way = Path(os.path.relpath(page, folder))
-    return quote(way.as_posix()) if page.is_file() and len(way.parts) <= _NEAR else ""
 
 
 def show_compare(comparison: Comparison, options: Options) -> int:

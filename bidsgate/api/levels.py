@@ -85,11 +85,12 @@ def group(
     for pipeline, recalled in tools.items():
         remembered.announce(layout, recalled, options)
         merged = workflows.with_preset(layout, pipeline, remembered.overridden(recalled, options))
-        cards.append(_card(layout, pipeline, records, chosen, merged, command))
+        cards.append(_card(source, layout, pipeline, records, chosen, merged, command))
     return cards
 
 
 def _card(
+    source: Path,
     layout: Layout,
     pipeline: str,
     records: Sequence[CaseManifest],
@@ -101,11 +102,13 @@ def _card(
     from bidsgate.engine.group import score_all
     from bidsgate.reports.cost import launch_notes
     from bidsgate.storage.files import sweep
+    from bidsgate.storage.groups import read_groups
 
     scoring = {
         n: experiment(n).scoring.pick(options) for n in ownership.with_scored(chosen, options)
     }
     gate, resources = GateSettings.pick(options), Resources.pick(options)
+    groups = read_groups(source, records, gate.by)
     with layout.locked(layout.result(pipeline, "segcard").name):
         sweep(layout.root, layout.result(pipeline, "*").name)
         scores = score_all(layout, pipeline, scoring, resources=resources, records=records)
@@ -113,7 +116,14 @@ def _card(
         ran = [] if options.get("pred") else _launches(layout, pipeline, used or records)
         notes = launch_notes(ran)
         return publish(
-            layout, pipeline, scores, launches=ran, gate=gate, notes=notes, command=command
+            layout,
+            pipeline,
+            scores,
+            launches=ran,
+            gate=gate,
+            notes=notes,
+            groups=groups,
+            command=command,
         )
 
 

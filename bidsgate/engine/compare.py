@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import bidsgate
+from bidsgate.engine.groups import chosen, merged
 from bidsgate.engine.registry import experiment, experiments
 from bidsgate.engine.saved import refuse_unlike
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import DataError
 from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
 from bidsgate.results.comparison import Challenger, ChangedLesion, Comparison
+from bidsgate.results.groups import Groups
 from bidsgate.stats.contrasts import Compared, judge
+from bidsgate.stats.group_contrasts import contrasts_by_group
 from bidsgate.stats.untouched import compare_scans
 
 Pairs = Sequence[tuple[ScanResult[Any], ScanResult[Any]]]
@@ -22,14 +25,18 @@ _REMEDY = "run both tools on one set of cases, in one output folder"
 _NAMED_SCANS = 5
 
 
-def compare_findings(tools: Sequence[Findings], margin: float | None = None) -> Comparison:
+def compare_findings(
+    tools: Sequence[Findings], margin: float | None = None, by: Sequence[str] = ()
+) -> Comparison:
+    """`by` names columns among the cards' groups; all of them, if it is empty."""
     first, *others = tools
     if not any(each.results for each in first.scores.values()):
         raise DataError(f"{first.source} has no scored scan, so nothing can be held against it")
+    groups = chosen(merged(tool.groups for tool in tools), by)
     return Comparison(
         bidsgate_version=bidsgate.__version__,
         first=first.segmenter,
-        others=[_challenge(first, other, margin) for other in others],
+        others=[_challenge(first, other, margin, groups) for other in others],
     )
 
 
@@ -43,7 +50,9 @@ def compared_figures(first: Scores[Any, Any], second: Scores[Any, Any]) -> list[
     ]
 
 
-def _challenge(first: Findings, other: Findings, margin: float | None) -> Challenger:
+def _challenge(
+    first: Findings, other: Findings, margin: float | None, groups: Groups
+) -> Challenger:
     shared = [name for name in experiments() if name in first.scores and name in other.scores]
     pairs = {name: paired_results(name, first, other) for name in shared}
     figures: list[Compared] = []
@@ -67,6 +76,7 @@ def _challenge(first: Findings, other: Findings, margin: float | None) -> Challe
         lacking=lacking,
         untested=[name for name in shared if name not in judged and _differ(pairs[name])],
         untouched=compare_scans([pair for own in pairs.values() for pair in own]),
+        by=contrasts_by_group(figures, groups, margin),
         notes=list(_notes(first, other, pairs, figures)),
     )
 

@@ -8,7 +8,7 @@ import operator
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from bidsgate.engine.registry import evidence_key, experiment, experiments
 from bidsgate.errors import UsageError
 from bidsgate.results.base import Record
 from bidsgate.results.card import COST, Cost, Judgement, UntouchedEvidence
+from bidsgate.results.groups import BY, in_group, without_group
 from bidsgate.results.untouched import UNTOUCHED
 from bidsgate.stats.figures import ANY_GROUP, Figure
 from bidsgate.storage.files import read_text
@@ -100,7 +101,8 @@ def parse(text: str) -> Requirement:
     name, _, end = match["name"].rpartition(".")
     if end not in _ENDS:
         name, end = match["name"], ""
-    figure = _full_name(name.removeprefix("evidence."))
+    of_cohort, group = without_group(name.removeprefix("evidence."))
+    figure = full_name(of_cohort)
     is_share, is_ratio, is_percentage = _scale_of(figure)
     if match["percent"] and not is_percentage:
         if not (is_share or is_ratio):
@@ -108,6 +110,8 @@ def parse(text: str) -> Requirement:
         bound /= 100
     if is_share and bound > 1:  # such a bound could never be met, or never be missed
         raise UsageError(f"--require {text!r}: {name} is a share from 0 to 1; write 0.9 or 90%")
+    if group:
+        figure = in_group(figure, group)
     return Requirement(text, figure, end or None, match["sign"], bound)
 
 
@@ -129,7 +133,7 @@ def _declared(key: str) -> list[Figure]:
     return []
 
 
-def _full_name(name: str) -> str:
+def full_name(name: str, option: str = "--require") -> str:
     """A name without its experiment means that of the injected lesions, or else the only one."""
     keys = [*map(evidence_key, experiments()), COST]
     first, _, rest = name.partition(".")
@@ -141,15 +145,15 @@ def _full_name(name: str) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise UsageError(f"--require: {name!r} is ambiguous; write {' or '.join(matches)}")
+        raise UsageError(f"{option}: {name!r} is ambiguous; write {' or '.join(matches)}")
     known = [f"{key}.{each}" for key in keys for each in figure_names(key)]
     stem = name.rpartition(".")[0]
     if any(stem in (each, each.partition(".")[2]) for each in known):
         raise UsageError(
-            f"--require: no figure is called {name!r}; is it {stem}.low or {stem}.high?"
+            f"{option}: no figure is called {name!r}; is it {stem}.low or {stem}.high?"
         )
     raise UsageError(
-        f"--require: no figure is called {name!r}; the nearest is {_nearest(name, known)}"
+        f"{option}: no figure is called {name!r}; the nearest is {_nearest(name, known)}"
     )
 
 
@@ -222,7 +226,7 @@ def judge(requirements: Sequence[Requirement], evidence: Mapping[str, Any]) -> l
     """What cannot be shown to hold is missed."""
     figures = dict(item for key, each in evidence.items() for item in _figures_in(each, key, {}))
     judged = []
-    for each in requirements:
+    for each in _for_each_group(requirements, evidence):
         value, finding = _look_up(each, figures)
         met = False
         if value is not None:
@@ -243,9 +247,28 @@ def judge(requirements: Sequence[Requirement], evidence: Mapping[str, Any]) -> l
     return judged
 
 
+def _for_each_group(
+    requirements: Sequence[Requirement], evidence: Mapping[str, Any]
+) -> Iterator[Requirement]:
+    """A bound on `by.<column>.*` stands for one on each group of the column."""
+    for requirement in requirements:
+        of_cohort, group = without_group(requirement.figure)
+        column = group.removesuffix(f".{ANY_GROUP}")
+        values = evidence.get(of_cohort.partition(".")[0], {}).get(BY, {}).get(column)
+        if not values:
+            yield requirement
+            continue
+        for value in values:
+            yield replace(requirement, figure=in_group(of_cohort, f"{column}.{value}"))
+
+
 def _look_up(wanted: Requirement, figures: Mapping[str, Any]) -> tuple[float | None, str]:
     key = wanted.figure.partition(".")[0]
     if wanted.figure not in figures:
+        column = without_group(wanted.figure)[1].partition(".")[0]
+        is_split = any(name.startswith(f"{key}.{BY}.{column}.") for name in figures)
+        if column and not is_split:
+            return None, f"the card has no groups of {key} by {column}; give --by {column}"
         if known := [name for name in figures if name.startswith(f"{key}.")]:
             return (
                 None,

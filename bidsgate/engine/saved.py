@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from bidsgate.engine.groups import merged
 from bidsgate.engine.registry import evidence_key, experiment, experiments
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import DataError, UsageError
 from bidsgate.results.base import ScanResult, Scores
 from bidsgate.results.card import COST, Details, Segcard
+from bidsgate.results.groups import Groups
 from bidsgate.settings.base import flag
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.records import read_json, read_record
 from bidsgate.storage.segcards import read_segcard
 
 
-def read_findings(path: Path) -> Findings:
-    """A segcard, or one experiment's scores file."""
+def read_findings(path: Path, pictures: bool = True) -> Findings:
+    """A segcard, with or without the pictures beside it; or one experiment's scores file."""
     content = read_json(path)
     if "segmenter" in content:
-        return _unpack(*read_segcard(path, content), path)
+        return _unpack(*read_segcard(path, content, pictures), path)
     name = content.get("experiment")
     if not isinstance(name, str) or name not in experiments():
         raise DataError(
@@ -56,9 +59,8 @@ def _unpack(card: Segcard, details: Details, path: Path) -> Findings:
     except ValueError as error:
         cause = ": ".join(str(error).splitlines()[:2])
         raise DataError(f"{path}: its details cannot be read ({cause}); make it again") from error
-    return _checked(
-        Findings(card.segmenter, scores, details.runs, card.tools, card.notes, str(path))
-    )
+    found = Findings(card.segmenter, scores, details.runs, card.tools, card.notes, str(path))
+    return _checked(replace(found, groups=card.groups))
 
 
 def _checked(found: Findings) -> Findings:
@@ -122,7 +124,31 @@ def pool(segmenter: str, parts: Sequence[Findings]) -> Findings:
         notes.append(f"These results were saved under several names: {', '.join(names)}.")
     runs = dict.fromkeys(run for part in parts for run in part.runs)
     tools = {tool.digest: tool for part in parts for tool in part.tools}
-    return Findings(segmenter, scores, list(runs), list(tools.values()), list(dict.fromkeys(notes)))
+    return Findings(
+        segmenter,
+        scores,
+        list(runs),
+        list(tools.values()),
+        list(dict.fromkeys(notes)),
+        groups=_pooled_groups(parts, scores),
+    )
+
+
+def _pooled_groups(parts: Sequence[Findings], scores: Mapping[str, Scores[Any, Any]]) -> Groups:
+    """A scan that got a longer name in pooling keeps its group."""
+    groups = merged(part.groups for part in parts)
+    pooled_names = {result.scan for each in scores.values() for result in each.results}
+    results = (result for part in parts for each in part.scores.values() for result in each.results)
+    for result in results:
+        for group_of in groups.values():
+            if result.scan in group_of and _longer_name(result) in pooled_names:
+                group_of[_longer_name(result)] = group_of[result.scan]
+    return groups
+
+
+def _longer_name(result: ScanResult[Any]) -> str:
+    """For a scan that has several results in one experiment."""
+    return f"{result.scan} ({result.cases_digest[:6]})"
 
 
 def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
@@ -143,9 +169,7 @@ def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
             seen.append((result, part.source))
     # A scan that was changed in several ways, as with other seeds, is still one subject's.
     results = [
-        r.model_copy(update={"scan": f"{r.scan} ({r.cases_digest[:6]})"})
-        if len(sources[r.scan]) > 1
-        else r
+        r.model_copy(update={"scan": _longer_name(r)}) if len(sources[r.scan]) > 1 else r
         for part in parts
         for r in part.scores[name].results
     ]

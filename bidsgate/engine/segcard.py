@@ -10,9 +10,11 @@ from typing import Any
 import bidsgate
 from bidsgate.engine import untouched
 from bidsgate.engine.gate import Requirement, judge
+from bidsgate.engine.groups import evidence_by_group
 from bidsgate.engine.registry import evidence_key, experiments
 from bidsgate.results.base import Scores, picture_fields
 from bidsgate.results.card import COST, Cost, Details, Run, Segcard, Verdict
+from bidsgate.results.groups import BY, Groups
 from bidsgate.results.launches import Launch, Tool
 from bidsgate.results.untouched import UNTOUCHED
 
@@ -28,6 +30,7 @@ class Findings:
     notes: Sequence[str] = ()
     source: str = field(default="", compare=False)
     """The file that it was read from, for messages."""
+    groups: Groups = field(default_factory=dict)
 
 
 def runs_of(launches: Sequence[Launch]) -> list[Run]:
@@ -54,10 +57,13 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
         for name, each in scores.items()
         if each.summary
     }
+    for name, each in scores.items():
+        if each.summary and found.groups:
+            evidence[evidence_key(name)][BY] = evidence_by_group(each, found.groups)
     if on_untouched := untouched.summarise(scores):
         evidence[UNTOUCHED] = on_untouched.model_dump(mode="json")
     if found.runs:
-        evidence[COST] = _cost(found.runs).model_dump(mode="json")
+        evidence[COST] = cost_of(found.runs).model_dump(mode="json")
     failures = [failure for each in scores.values() for failure in each.failures]
     scored = bool(scores) and all(each.summary for each in scores.values())
     return Segcard(
@@ -70,11 +76,12 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
         notes=list(found.notes),
         command=command,
         tools=list(found.tools),
+        groups=found.groups,
         details=Details.of(scores, found.runs),
     )
 
 
-def _cost(runs: Sequence[Run]) -> Cost:
+def cost_of(runs: Sequence[Run]) -> Cost:
     seconds = [run.seconds for run in runs]
     peaks = [run.peak_memory_mb for run in runs if run.peak_memory_mb is not None]
     unmeasured = dict.fromkeys(("peak_memory_mb_median", "peak_memory_mb_max"), "not measured")

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import bidsgate
 from bidsgate.engine.registry import evidence_key, experiment
 from bidsgate.engine.untouched import by_scan
-from bidsgate.reports import cost, summary, untouched
+from bidsgate.reports import cost, groups, summary, untouched
 from bidsgate.reports.blocks import Block, Table, Text
 from bidsgate.reports.glossary import glossary
 from bidsgate.reports.numbers import counted, listed
@@ -72,6 +72,8 @@ def segcard_page(
         sheet.pages = {r.scan: scan_address(r, name) for r in each.results if linked}
         add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
     sheet.pages = {}
+    for place, column in enumerate(card.groups if scored else ()):
+        add(f"by{place}", groups.title(column), groups.QUESTION, groups.body(card, scored, column))
     if UNTOUCHED in card.evidence:
         marked = UntouchedEvidence.model_validate(card.evidence[UNTOUCHED])
         blocks = [*output_pictures(scored), *untouched.body(marked, by_scan(scored))]

@@ -19,6 +19,7 @@ from bidsgate.results.comparison import (
     Status,
     UnexplainedChange,
 )
+from bidsgate.results.groups import in_group
 
 HOW = (
     "Each figure has a smallest change that matters, and a change within it passes. A larger fall "
@@ -62,6 +63,8 @@ def sentence(first: str, other: Challenger) -> str:
         if gains:
             return f"{other.segmenter} gains on {first} in {_some(gains)}, but fails in other ways."
         if not (_with_finding(other, "worse") or other.new_failures or other.lacking):
+            if other.worse_groups:
+                return f"{other.segmenter} is worse than {first} in a group of scans."
             return f"{other.segmenter} differs from {first} on the untouched scans, unexplained."
     return f"{other.segmenter} {said} {first}."
 
@@ -73,6 +76,8 @@ def reasons(other: Challenger) -> list[str]:
         scans = _some(list(dict.fromkeys(each.scan for each in other.new_failures)))
         found.append(f"It has {counted(len(other.new_failures), 'new failure')}, on {scans}.")
     found += _losses(_with_finding(other, "worse"))
+    for column, group, each in other.worse_groups[:_LISTED_ROWS]:
+        found.append(f"Where {column} is {group}, {_moved(each)}.")
     found += _unexplained_changes(other)
     found += [_lacks(name) for name in other.lacking if "." in name]
     found += [f"Its {name} results differ, and have no figure to test." for name in other.untested]
@@ -250,6 +255,17 @@ def figures_table(title: str, first: str, other: Challenger, rows: Sequence[Cont
     return Table(title, columns, cells)
 
 
+def groups_table(first: str, other: Challenger, column: str) -> Table:
+    """The main figures in each group of a `--by` column, the greatest loss first."""
+    named = [
+        each.model_copy(update={"label": f"{group}: {each.label}", "main": False})
+        for group, contrasts in other.by[column].items()
+        for each in contrasts
+    ]
+    named.sort(key=lambda each: (each.finding != "worse", -each.steps))
+    return figures_table(f"By {column}", first, other, named)
+
+
 def unexplained_table(first: str, other: Challenger) -> Table:
     rows: list[list[Cell]] = [
         [
@@ -308,6 +324,9 @@ def comparison_junit(comparison: Comparison) -> str:
             passed = each.finding != "worse" and not each.undecided
             said = f"{_in_a_line(each)}. {each.fault}".rstrip()
             tests.append((group, f"{each.experiment}.{each.name}", said, passed))
+        for column, value, each in other.worse_groups:
+            name = in_group(f"{each.experiment}.{each.name}", f"{column}.{value}")
+            tests.append((group, name, _in_a_line(each), False))
         for scan in other.untouched:
             changes = [f"{each.name}: {_before_and_after(each)}" for each in scan.unexplained]
             tests.append((group, f"untouched: {scan.scan}", "; ".join(changes), not changes))
@@ -324,6 +343,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         lines += exports.markdown_list(said, reasons(other)) or [said, ""]
         for table in (
             figures_table("", first, other, deciding(other)),
+            *(groups_table(first, other, column) for column in other.by),
             unexplained_table(first, other),
         ):
             lines += exports.markdown_table(table.columns, table.rows[:_LISTED_ROWS])

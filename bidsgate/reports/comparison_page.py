@@ -55,6 +55,7 @@ def comparison_page(comparison: Comparison, tools: Sequence[ShownTool], index: s
         failures = [[each.scan, each.experiment, each.reason] for each in other.new_failures]
         add(f"{whose}New failures", [Table("", ["Scan", "Experiment", "Why"], failures)])
         add(f"{whose}Where they differ most", tool.outlines)
+        add(f"{whose}By group", [words.groups_table(first, other, column) for column in other.by])
         add(f"{whose}Untouched scans", list(_untouched(first, other)))
         for name, contrasts in _by_experiment(other).items():
             section = experiment(name).section

@@ -92,10 +92,10 @@ def plots(declared: Declared, scores: Scored) -> Iterator[Dots]:
         # An empty group keeps its row, which says "0 of 0".
         rows = [row for row in rows if row.value is not None or row.note]
         if any(row.value is not None for row in rows):
-            yield Dots(plot.title, rows, _axis(figures[0], plot), plot.caption)
+            yield Dots(plot.title, rows, axis_of(figures[0], plot), plot.caption)
 
 
-def _axis(figure: Figure, plot: Plot) -> Axis:
+def axis_of(figure: Figure, plot: Plot) -> Axis:
     label = plot.axis or figure.unit
     if figure.percent:
         return Axis(label, percent=True)

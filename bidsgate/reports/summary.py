@@ -9,10 +9,12 @@ from typing import Any
 
 from bidsgate.engine.registry import experiment, experiments
 from bidsgate.reports import cost, untouched
+from bidsgate.reports.groups import weak_groups
 from bidsgate.reports.numbers import NBSP, counted, span
 from bidsgate.reports.section import Headline
 from bidsgate.results.base import Scores
 from bidsgate.results.card import COST, Cost, Judgement, Segcard
+from bidsgate.results.groups import Groups, without_group
 from bidsgate.results.untouched import UNTOUCHED
 
 AllScores = Mapping[str, Scores[Any, Any]]
@@ -112,7 +114,7 @@ def described(card: Segcard, scores: AllScores) -> Segcard:
         lines.append(THESE_SCANS_ONLY)
     words = {
         "headlines": [line.replace(NBSP, " ") for line in lines],
-        "weakest_points": _weakest_points(scores),
+        "weakest_points": weakest_points(scores, card.groups),
         "requirements": [
             each.model_copy(update={"label": _label(each.figure, scores)})
             for each in card.verdict.requirements
@@ -130,6 +132,10 @@ def explained(judged: Judgement) -> str:
 
 def _label(full_name: str, scores: AllScores) -> str:
     """As "Virtual Dice (Virtual patients)"."""
+    of_cohort, group = without_group(full_name)
+    if group:
+        column, _, value = group.partition(".")
+        return f"{_label(of_cohort, scores)} where {column} is {value}"
     key, _, name = full_name.partition(".")
     title = untouched.TITLE if key == UNTOUCHED else cost.TITLE
     known: dict[str, str] = {}
@@ -155,8 +161,13 @@ def _in_words(name: str) -> str:
     return " ".join(_WORDS.get(word, word) for word in words)
 
 
-def _weakest_points(scores: AllScores) -> list[str]:
-    """The most severe, with each experiment's worst ahead of another's like it."""
+def weakest_points(scores: AllScores, groups: Groups) -> list[str]:
+    """The groups that are plainly worse, and then the most severe weaknesses."""
+    return [*weak_groups(scored(scores), groups), *_weaknesses(scores)][:_WEAKNESSES]
+
+
+def _weaknesses(scores: AllScores) -> list[str]:
+    """The most severe first, with each experiment's worst ahead of another's like it."""
     ranked = []
     for name, each in scored(scores).items():
         own = sorted(
@@ -167,4 +178,4 @@ def _weakest_points(scores: AllScores) -> list[str]:
             for rank, weakness in enumerate(own)
             if weakness.severity >= _LEAST_SEVERITY
         ]
-    return [text for _, text in sorted(ranked, key=lambda item: -item[0])[:_WEAKNESSES]]
+    return [text for _, text in sorted(ranked, key=lambda item: -item[0])]

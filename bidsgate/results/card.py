@@ -13,6 +13,7 @@ from bidsgate.results.base import (
     Scores,
     picture_fields,
 )
+from bidsgate.results.groups import Groups
 from bidsgate.results.launches import Tool
 from bidsgate.results.structures import ToolKind
 
@@ -165,6 +166,8 @@ class Segcard(Document):
     notes: list[str] = []
     command: str = ""
     tools: list[Tool] = []
+    groups: Groups = {}
+    """For each column of `--by`, each scan's value."""
     details: Details | None = None
     details_sha256: str | None = None
     """In place of `details` on a large card: they lie beside it, in `<stem>.details.json.gz`."""

@@ -102,7 +102,20 @@ class Challenger(Record):
     untested: list[str] = []
     """The experiments whose results differ, but have no figure that could be paired."""
     untouched: list[UntouchedScan] = []
+    by: dict[str, dict[str, list[Contrast]]] = {}
+    """The main figures in each group of each `--by` column. One that is worse is a regression."""
     notes: list[str]
+
+    @property
+    def worse_groups(self) -> list[tuple[str, str, Contrast]]:
+        """Each with its column and its value."""
+        return [
+            (column, group, contrast)
+            for column, by_group in self.by.items()
+            for group, contrasts in by_group.items()
+            for contrast in contrasts
+            if contrast.finding == "worse"
+        ]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -110,6 +123,8 @@ class Challenger(Record):
         findings = {each.finding for each in self.contrasts}
         unexplained = any(scan.unexplained for scan in self.untouched)
         if self.new_failures or self.lacking or unexplained or "worse" in findings:
+            return "regression"
+        if self.worse_groups:
             return "regression"
         if self.untested or any(each.undecided for each in self.contrasts):
             return "undecided"

@@ -7,7 +7,20 @@ from bidsgate.settings.base import Settings, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class GateSettings(Settings):
+class Grouping(Settings):
+    """Groups of scans"""
+
+    by: tuple[str, ...] = option(
+        (),
+        "split the main figures by a column of participants.tsv or sessions.tsv, or by a sidecar "
+        "field such as Manufacturer; may be repeated (default: the columns that a saved card has)",
+        metavar="COLUMN",
+        repeat=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateSettings(Grouping):
     """The gate"""
 
     require: tuple[str, ...] = option(
@@ -34,7 +47,7 @@ class SavedResults(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareSettings(Settings):
+class CompareSettings(Grouping):
     """Comparing"""
 
     out: Path | None = option(
@@ -50,3 +63,18 @@ class CompareSettings(Settings):
         metavar="AMOUNT",
         low=0,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankSettings(Grouping):
+    """Ranking"""
+
+    out: Path | None = option(
+        None, "the report's path without an extension (default: ranking)", metavar="STEM"
+    )
+    figure: str | None = option(
+        None,
+        "the figure to rank by, named as for --require (default: the Dice on reference masks or "
+        "virtual patients, or else all main figures together)",
+    )
+    tuned: bool = option(False, "rank each tool at the best setting that group --tune found for it")

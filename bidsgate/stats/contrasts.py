@@ -39,10 +39,19 @@ class Compared:
     figure: Figure
     first: Results
     second: Results
+    only: frozenset[str] | None = None
+    """The scans to judge, if not all."""
+
+    @cached_property
+    def scans(self) -> set[str]:
+        """Those that are judged: both tools have results for them."""
+        shared = {each.scan for each in self.first} & {each.scan for each in self.second}
+        return shared if self.only is None else shared & self.only
 
     @cached_property
     def paired(self) -> Paired:
-        return Paired.of(self.figure, self.first, self.second)
+        paired = Paired.of(self.figure, self.first, self.second)
+        return paired if self.only is None else paired.of_scans(self.only)
 
     @cached_property
     def step(self) -> float:
@@ -97,7 +106,6 @@ def contrast(
     unproven = margin is not None and finding != "worse" and not _rules_out(compared, margin)
     if unproven:
         needed = paired.subjects_needed(margin or 0.0)
-    shared = {each.scan for each in compared.first} & {each.scan for each in compared.second}
     is_loss = finding in ("worse", "minor loss")
     return Contrast(
         experiment=compared.experiment,
@@ -110,8 +118,8 @@ def contrast(
         main=figure.main,
         pairs=len(paired),
         subjects=len(paired.subjects),
-        first=_value(figure, compared.first, shared),
-        second=_value(figure, compared.second, shared),
+        first=_value(figure, compared.first, compared.scans),
+        second=_value(figure, compared.second, compared.scans),
         difference=paired.change,
         interval=None if paired.is_identical else paired.interval,
         matters=compared.step,

@@ -206,7 +206,7 @@ class Figure:
         """The figure over any scans, with its interval."""
         if self.estimate:
             return self.estimate(results)
-        return self._estimate_from(self.observe(results), results)
+        return self.estimate_from(self.observe(results), results)
 
     def read(self, evidence: Any) -> Estimate:
         """The figure as an experiment's evidence holds it."""
@@ -229,7 +229,7 @@ class Figure:
         if self.estimate:
             return pooled.fields(**{self.key: self.estimate(results)})
         seen = self.observe(results)
-        found = pooled.fields(**{self.key: self._estimate_from(seen, results)})
+        found = pooled.fields(**{self.key: self.estimate_from(seen, results)})
         if self.counts:
             hits, total = self.counts
             found[hits] = round(seen.values @ seen.weights)
@@ -243,7 +243,8 @@ class Figure:
             holder = dict(holder.get(name) or {})
         return holder
 
-    def _estimate_from(self, seen: Observations, results: Results) -> Estimate:
+    def estimate_from(self, seen: Observations, results: Results) -> Estimate:
+        """The figure over some of the observations, which come from these results."""
         if self.pooling == "total":
             return Estimate(round(seen.value or 0))
         if not len(seen):
@@ -286,7 +287,11 @@ def expand(declared: Declared, results: Results | None = None) -> list[Figure]:
         if isinstance(each, Figure):
             figures.append(each)
             continue
-        groups = {ANY_GROUP: ANY_GROUP} if results is None else each.groups(results)
+        groups: Mapping[str, str] = {}
+        if results is None:
+            groups = {ANY_GROUP: ANY_GROUP}
+        elif results:
+            groups = each.groups(results)
         for key, name in groups.items():
             figures.extend(each.figures(key, name))
     return figures

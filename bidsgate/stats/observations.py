@@ -132,6 +132,12 @@ class Observations:
             other.select([theirs[name] for name in shared]),
         )
 
+    def joined(self, other: Observations) -> Observations:
+        """These, and then the others."""
+        names = ("scans", "subjects", "keys", "values", "weights")
+        arrays = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
+        return Observations(self.kind, *arrays)
+
     def _positions(self) -> dict[tuple[str, Hashable], int]:
         names = zip(self.scans, self.keys, strict=True)
         return {name: position for position, name in enumerate(names)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -63,6 +64,10 @@ class Paired:
         losses = [figure.loss(earlier[each.scan], each.score) for each in shared]
         after = Observations.of("mean", shared, losses)
         return cls(replace(after, values=np.zeros(len(after))), after, 1)
+
+    def of_scans(self, scans: Container[str]) -> Paired:
+        vanished = {scan: value for scan, value in self.vanished.items() if scan in scans}
+        return Paired(self.before.of_scans(scans), self.after.of_scans(scans), self.sign, vanished)
 
     def __len__(self) -> int:
         return len(self.before)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import hashlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +66,24 @@ def dice(first: MaskSketch, second: MaskSketch) -> float | None:
     if differing is None or not total:
         return None
     return 1 - differing / total
+
+
+def differing_shares(sketches: Sequence[MaskSketch | None]) -> NDArray[Any]:
+    """1 less the Dice of each mask with each other, all at once; NaN wherever `dice` is None."""
+    alike: dict[tuple[str, int], dict[int, MaskSketch]] = {}
+    for place, each in enumerate(sketches):
+        if each:
+            alike.setdefault((each.grid, len(each.sums)), {})[place] = each
+    shares = np.full((len(sketches), len(sketches)), np.nan)
+    for comparable in alike.values():
+        sums = np.array([_sums(each) for each in comparable.values()])
+        voxels = np.array([each.voxels for each in comparable.values()])
+        products = sums @ sums.T
+        estimates = products.diagonal()[:, None] + products.diagonal() - 2 * products
+        fewest, most = np.abs(voxels[:, None] - voxels), voxels[:, None] + voxels
+        with np.errstate(invalid="ignore"):
+            shares[np.ix_([*comparable], [*comparable])] = estimates.clip(fewest, most) / most
+    return shares
 
 
 def turnover(first: MaskSketch, second: MaskSketch) -> Turnover:

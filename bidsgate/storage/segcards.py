@@ -42,8 +42,10 @@ def write_segcard(path: Path, card: Segcard, scores: Mapping[str, Scores[Any, An
     return card
 
 
-def read_segcard(path: Path, content: dict[str, Any] | None = None) -> tuple[Segcard, Details]:
-    """The details have their pictures again, if the file of those is beside the card."""
+def read_segcard(
+    path: Path, content: dict[str, Any] | None = None, pictures: bool = True
+) -> tuple[Segcard, Details]:
+    """With `pictures`, the details have theirs again, if the file of those is beside the card."""
     card, beside = read_record(path, Segcard, content), path.with_suffix(_DETAILS)
     if not card.details and not beside.exists():
         raise MissingInputError(
@@ -54,7 +56,7 @@ def read_segcard(path: Path, content: dict[str, Any] | None = None) -> tuple[Seg
     try:
         details = card.details or Details.model_validate_json(_unzipped(beside))
         beside = path.with_suffix(_PICTURES)
-        if beside.is_file() and sha256(beside) == card.pictures_sha256:
+        if pictures and beside.is_file() and sha256(beside) == card.pictures_sha256:
             _restore(details.scores, from_json(_unzipped(beside)))
     except (OSError, EOFError, ValueError, IsalError) as error:  # type: ignore[misc]
         raise DataError(f"{beside}: cannot be read; make the card again") from error

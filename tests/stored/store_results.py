@@ -2,7 +2,8 @@
 
     python -m tests.stored.store_results 2.0.0 PATH/TO/THAT/RELEASE/bin/bidsgate WORK_DIR
 
-Each kind of result is stored for a sound tool and for a worse one, so that they can be compared.
+Each kind of result is stored for two tools, so that they can be compared. The one called
+`worse` marks less, which does not make it worse in every figure.
 """
 
 import shutil

@@ -8,8 +8,8 @@ from bidsgate_mirror.records import MirrorScore, MirrorTruth
 
 
 def score(context: ScoringContext, _: object) -> MirrorScore:
-    clean = context.prediction(context.case("clean")).mask
-    mirrored = context.prediction(context.case("mirror")).mask
+    masks = {case.condition: context.prediction(case).mask for case in context.record.cases}
+    clean, mirrored = masks["clean"], masks["mirror"]
     reflection = np.array(context.truth_record("mirror", "truth", MirrorTruth).reflection)
     back = resample(mirrored.moved(reflection), clean.grid, "nearest")
     return MirrorScore(

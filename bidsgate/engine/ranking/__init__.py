@@ -1,0 +1,1 @@
+"""`rank`: any number of tools in one order."""

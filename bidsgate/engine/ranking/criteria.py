@@ -1,0 +1,113 @@
+"""What the tools are ranked by, and each tool's score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from bidsgate.engine.ranking.entrants import Entrant, Measured
+from bidsgate.errors import DataError, UsageError
+from bidsgate.stats.figures import Figure
+from bidsgate.stats.observations import Observations
+from bidsgate.stats.ranking import Jackknife, distances_from_target, with_failures_at_worst
+
+# Experiments whose main figure is a tool's accuracy as a whole, the more trusted first. The others
+# each measure one virtue, which a bad tool can have.
+_OF_ACCURACY = ("reference", "virtual")
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """One figure of all the tools, in their order."""
+
+    name: str
+    figure: Figure
+    measured: Sequence[Measured]
+    seen: Sequence[Observations]
+    """With failed scans at the worst, and as distances if the figure has a best value."""
+    smallest_change: float
+    """That matters, for the median tool; 0 if the figure declares none."""
+
+    @classmethod
+    def of(cls, name: str, entrants: Sequence[Entrant], at_own_best: bool) -> Criterion:
+        first = entrants[0].figures[name]
+        measured = [each.figures[name] for each in entrants]
+        if at_own_best:
+            measured = [each.tuned(name) or each.figures[name] for each in entrants]
+        seen = [distances_from_target(first.figure, each.seen) for each in measured]
+        unscored = [e.failed[first.experiment] - e.scored[first.experiment] for e in entrants]
+        changes = [each.smallest_change for each in measured if each.smallest_change]
+        smallest_change = median(changes or [0.0])
+        seen = with_failures_at_worst(first.figure, seen, unscored, smallest_change)
+        return cls(name, first.figure, measured, seen, smallest_change)
+
+    @property
+    def sign(self) -> int:
+        """Of a change for the better."""
+        return 1 if self.figure.better == "higher" else -1
+
+
+def shared_figures(entrants: Sequence[Entrant]) -> dict[str, Measured]:
+    """The figures that all cards declare and some tool has a value of, as the first has them."""
+    found = {}
+    for name, measured in entrants[0].figures.items():
+        is_shared = all(name in each.figures for each in entrants)
+        if is_shared and any(len(each.figures[name].seen) for each in entrants):
+            found[name] = measured
+    return found
+
+
+def choose_figures(entrants: Sequence[Entrant], asked: str | None) -> list[str]:
+    """The names of the figures to rank by."""
+    shared = shared_figures(entrants)
+    if asked:
+        if asked not in shared or shared[asked].figure.better is None:
+            raise UsageError(
+                f"--figure: the cards cannot be ranked by {asked}, which needs a better direction "
+                f"and a value on each scan of every card; give another, such as {_main(shared)[0]}"
+            )
+        return [asked]
+    main = _main(shared)
+
+    def scans(name: str) -> int:
+        return len(set().union(*(each.scored[shared[name].experiment] for each in entrants)))
+
+    of_accuracy = [name for own in _OF_ACCURACY for name in main if shared[name].experiment == own]
+    if of_accuracy:
+        return [max(of_accuracy, key=scans)]
+    return main
+
+
+def _main(shared: dict[str, Measured]) -> list[str]:
+    names = [name for name, each in shared.items() if each.figure.main and not each.figure.group]
+    if not names:
+        raise DataError(
+            "the cards have no main figure in common; score every tool on the same experiments"
+        )
+    return names
+
+
+def merit(criteria: Sequence[Criterion], tool: int, subjects: Sequence[str]) -> Jackknife | None:
+    """A tool's score, of which more is better; None if it has none of the figures.
+
+    That of one figure is in its unit. That of several is the mean of how far the tool lies behind
+    the best in each, counted in smallest changes that matter, so that no unit outweighs another.
+    """
+    values, without = [], []
+    for criterion in criteria:
+        if not len(criterion.seen[tool]):
+            continue
+        own = Jackknife.of(criterion.seen[tool], subjects)
+        origin, scale = 0.0, float(criterion.sign)
+        if len(criteria) > 1:
+            known = [each.value for each in criterion.seen if each.value is not None]
+            origin = max(known, key=lambda value: criterion.sign * value)
+            scale /= criterion.smallest_change
+        values.append((own.value - origin) * scale)
+        without.append((own.without - origin) * scale)
+    if not values:
+        return None
+    return Jackknife(float(np.mean(values)), np.mean(without, axis=0))

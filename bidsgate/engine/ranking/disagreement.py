@@ -1,0 +1,78 @@
+"""The untouched scans on which tools disagree. No truth is needed to see that one must be wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bidsgate.results.ranking import ScanAgreement
+from bidsgate.results.untouched import UntouchedOutput
+from bidsgate.stats.sketch import differing_shares
+
+# How much less than usual a tool must agree with the others, as a share of its usual agreement.
+_LEAST_FALL = 0.4
+# On masks this small, a few voxels decide the Dice.
+_LEAST_VOLUME_MM3 = 500
+# A tool that never agrees with the others has nothing to fall from.
+_LEAST_USUAL_AGREEMENT = 0.1
+
+
+def scan_agreements(outputs: Mapping[str, Mapping[str, UntouchedOutput]]) -> list[ScanAgreement]:
+    """From each tool's outputs by scan: the scans that two tools have, most unusual first."""
+    tools = [tool for tool in outputs if outputs[tool]]
+    every_scan = sorted({scan for tool in tools for scan in outputs[tool]})
+    scans = [scan for scan in every_scan if sum(scan in outputs[tool] for tool in tools) > 1]
+    if not scans:
+        return []
+    pairs = np.ma.stack([_pairs([outputs[tool].get(scan) for tool in tools]) for scan in scans])
+    usual = np.ma.median(pairs, axis=0)
+    usual = np.ma.masked_less(usual, _LEAST_USUAL_AGREEMENT)
+    # The median over the other tools, so that one tool's failure is not charged to the rest.
+    falls = np.ma.median(1 - pairs / usual, axis=2).filled(0)
+    found = []
+    for scan, own_pairs, own_falls in zip(scans, pairs, falls, strict=True):
+        volumes = {tool: outputs[tool][scan].volume_mm3 for tool in tools if scan in outputs[tool]}
+        found.append(
+            ScanAgreement(
+                scan=scan,
+                agreement=own_pairs.mean(),
+                volumes_mm3=volumes,
+                fall=max(own_falls.max(), 0),
+                odd_one_out=_odd_one_out(tools, own_falls),
+            )
+        )
+    return sorted(found, key=lambda each: (-each.fall, each.agreement, each.scan))
+
+
+def stands_out(scan: ScanAgreement) -> bool:
+    return scan.fall >= _LEAST_FALL and max(scan.volumes_mm3.values()) >= _LEAST_VOLUME_MM3
+
+
+def _odd_one_out(tools: Sequence[str], falls: NDArray[Any]) -> str | None:
+    """Of three tools, the two sound ones seem to fall by half as much as the third."""
+    *_, second, first = np.argsort(falls)
+    if falls[first] >= _LEAST_FALL and falls[second] <= 2 / 3 * falls[first]:
+        return tools[first]
+    return None
+
+
+def _pairs(outputs: Sequence[UntouchedOutput | None]) -> Any:
+    """The agreement of each tool with each other on one scan, masked where one has no output."""
+    present = [output for output in outputs if output]
+    differing_mm3, total_mm3 = np.zeros((2, len(present), len(present)))
+    for key in {key: None for output in present for key in output.structures}:
+        structures = [output.structures.get(key) for output in present]
+        volumes_mm3 = np.array([each.volume_mm3 if each else 0.0 for each in structures])
+        both_mm3 = volumes_mm3[:, None] + volumes_mm3
+        shares = differing_shares([each.sketch if each else None for each in structures])
+        # Without outlines to compare, only the difference in volume is known.
+        differing_mm3 += np.fmax(shares * both_mm3, np.abs(volumes_mm3[:, None] - volumes_mm3))
+        total_mm3 += both_mm3
+    places = [place for place, output in enumerate(outputs) if output]
+    agreement = np.full((len(outputs), len(outputs)), np.nan)
+    agreement[np.ix_(places, places)] = 1 - differing_mm3 / total_mm3.clip(min=1e-9)
+    np.fill_diagonal(agreement, np.nan)
+    return np.ma.masked_invalid(agreement)

@@ -1,0 +1,98 @@
+"""What a ranking keeps of each card, so that only a few cards are in memory at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bidsgate.engine import untouched
+from bidsgate.engine.registry import evidence_key, experiment
+from bidsgate.engine.segcard import Findings, cost_of
+from bidsgate.results.base import Scores
+from bidsgate.results.card import Cost
+from bidsgate.results.groups import Groups
+from bidsgate.results.ranking import TunedSetting
+from bidsgate.results.untouched import UntouchedOutput
+from bidsgate.stats.figures import Figure
+from bidsgate.stats.observations import Observations
+from bidsgate.stats.pooled import Estimate
+
+TUNED = {
+    "virtual.dice": "virtual.tuned.dice",
+    "virtual.lesion_f1": "virtual.tuned_for_f1.lesion_f1",
+}
+"""The figures that `--tune` gives a tool's best of."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One figure of one tool."""
+
+    experiment: str
+    figure: Figure
+    on_card: Estimate
+    seen: Observations
+    smallest_change: float | None
+    """That matters. None if the figure declares none, or has no value."""
+    setting: TunedSetting | None = None
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    figures: Mapping[str, Measured]
+    """The main figures, their tuned forms and the one that was asked for, by their full names."""
+    scored: Mapping[str, set[str]]
+    """The scans, by experiment."""
+    failed: Mapping[str, set[str]]
+    """The scans with a failure, by experiment."""
+    untouched: Mapping[str, UntouchedOutput]
+    """By scan."""
+    groups: Groups
+    cost: Cost | None
+    weakest_points: Sequence[str]
+
+    @classmethod
+    def of(cls, found: Findings, asked: str | None, weakest_points: Sequence[str]) -> Entrant:
+        wanted = {asked, *TUNED, *TUNED.values()}
+        figures = {}
+        for name, scores in found.scores.items():
+            for figure in experiment(name).section.figures_of(scores.results):
+                full_name = f"{evidence_key(name)}.{figure.name}"
+                if full_name in wanted or (figure.main and not figure.group):
+                    figures[full_name] = _measured(name, figure, scores)
+        on_untouched = untouched.by_scan(found.scores)
+        return cls(
+            name=found.segmenter,
+            figures=figures,
+            scored={name: {r.scan for r in each.results} for name, each in found.scores.items()},
+            failed={name: {f.scan for f in each.failures} for name, each in found.scores.items()},
+            untouched={
+                result.scan: result.untouched for result in on_untouched if result.untouched
+            },
+            groups=found.groups,
+            cost=cost_of(found.runs) if found.runs else None,
+            weakest_points=weakest_points,
+        )
+
+    def tuned(self, name: str) -> Measured | None:
+        """A figure at the tool's best setting for it, if the tool was tuned."""
+        found = self.figures.get(TUNED.get(name, ""))
+        return found if found and found.setting else None
+
+
+def _measured(name: str, figure: Figure, scores: Scores[Any, Any]) -> Measured:
+    seen, on_card = figure.observe(scores.results), figure.read(scores.summary)
+    if not scores.results:
+        on_card = Estimate(None, why="no scan could be scored")
+    smallest_change = None
+    if figure.is_judged and len(seen):
+        smallest_change = figure.smallest_change(scores.results)
+    setting = None
+    beside = figure.holder_in(scores.summary)
+    if figure.group and beside.get("threshold") is not None:
+        setting = TunedSetting(
+            threshold=beside["threshold"], min_mm3=beside["min_mm3"], value=on_card.value
+        )
+    return Measured(name, figure, on_card, seen, smallest_change, setting)

@@ -1,0 +1,224 @@
+"""The tools in order, with how sure that order is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import median
+
+import numpy as np
+
+import bidsgate
+from bidsgate.engine.ranking.criteria import Criterion, choose_figures, merit, shared_figures
+from bidsgate.engine.ranking.disagreement import scan_agreements, stands_out
+from bidsgate.engine.ranking.entrants import Entrant, Measured
+from bidsgate.errors import UsageError
+from bidsgate.results.base import Interval
+from bidsgate.results.groups import Groups
+from bidsgate.results.ranking import Gap, RankedFigure, RankedTool, Ranking, Reading
+from bidsgate.stats import ranking as tests
+from bidsgate.stats.figures import Figure
+from bidsgate.stats.groups import scans_by_group
+from bidsgate.stats.intervals import MIN_SUBJECTS
+from bidsgate.stats.ranking import Jackknife
+
+_DIGITS = 9  # scores that differ only beyond them differ by rounding
+
+_SHORTFALL = RankedFigure(
+    name="shortfall", label="Mean shortfall", unit="", percent=False, better="lower"
+)
+
+
+@dataclass(frozen=True)
+class _Scored:
+    entrant: Entrant
+    merit: Jackknife | None
+    lacks: dict[str, str]
+
+    @property
+    def standing(self) -> tuple[int, float]:
+        """Less is better."""
+        return len(self.lacks), -round(self.merit.value, _DIGITS) if self.merit else 0.0
+
+
+def rank_entrants(
+    entrants: Sequence[Entrant], groups: Groups, asked: str | None, at_own_best: bool
+) -> Ranking:
+    """Their names must differ. The result does not depend on their order."""
+    entrants = sorted(entrants, key=lambda each: each.name)
+    names = _ranked_by(entrants, asked, at_own_best)
+    criteria = [Criterion.of(name, entrants, at_own_best) for name in names]
+    subjects = sorted({name for each in criteria for seen in each.seen for name in seen.subjects})
+    scored = [
+        _Scored(entrant, merit(criteria, place, subjects), _lacks(criteria, place))
+        for place, entrant in enumerate(entrants)
+    ]
+    scored.sort(key=lambda each: each.standing)
+    merits = {each.entrant.name: each.merit for each in scored if each.merit and not each.lacks}
+    can_test = len(subjects) >= MIN_SUBJECTS
+    matters = criteria[0].smallest_change if len(criteria) == 1 else 1 / len(criteria)
+    gaps = _gaps(merits, matters, can_test)
+    chances = tests.chances_of_best(list(merits.values())) if can_test and merits else None
+    chance_by_tool = dict(zip(merits, chances or [], strict=False))
+    shown = _shown_figures(entrants, names)
+    agreements = scan_agreements({each.entrant.name: each.entrant.untouched for each in scored})
+    return Ranking(
+        bidsgate_version=bidsgate.__version__,
+        tools=[
+            _tool(each, scored, gaps, chance_by_tool, criteria, shown, groups) for each in scored
+        ],
+        ranked_by=names,
+        score=_score_figure(criteria, at_own_best),
+        at_own_best=at_own_best,
+        subjects=len(subjects),
+        figures=shown,
+        gaps=gaps,
+        agreement=median(each.agreement for each in agreements) if agreements else None,
+        disagreements=list(filter(stands_out, agreements)),
+        notes=list(_notes(entrants, names, at_own_best, can_test)),
+    )
+
+
+def _ranked_by(entrants: Sequence[Entrant], asked: str | None, at_own_best: bool) -> list[str]:
+    if not at_own_best:
+        return choose_figures(entrants, asked)
+    name = asked or "virtual.dice"
+    if not any(each.tuned(name) for each in entrants):
+        raise UsageError(
+            f"--tuned: no card has a tuned {name}; score the tools' probability maps with "
+            "group --tune, and rank by virtual.dice or virtual.lesion_f1"
+        )
+    return choose_figures(entrants, name)
+
+
+def _lacks(criteria: Sequence[Criterion], tool: int) -> dict[str, str]:
+    lacking = [each for each in criteria if not len(each.seen[tool])]
+    return {each.name: each.measured[tool].on_card.why for each in lacking}
+
+
+def _gaps(merits: dict[str, Jackknife], matters: float, can_test: bool) -> list[Gap]:
+    """For each pair of these tools, which are in order."""
+    pairs = list(combinations(merits, 2))
+    found = {}
+    if can_test:
+        found = {(a, b): tests.paired_test(merits[a], merits[b], matters) for a, b in pairs}
+    tested = {pair: test for pair, test in found.items() if test}
+    adjusted = dict(zip(tested, tests.holm([test.p for test in tested.values()]), strict=True))
+    gaps = []
+    for ahead, behind in pairs:
+        first, second = merits[ahead], merits[behind]
+        lead, p = max(first.value - second.value, 0.0), adjusted.get((ahead, behind))
+        interval = None
+        if test := tested.get((ahead, behind)):
+            interval = Interval(low=test.low, high=test.high, over="subjects")
+        if not round(lead, _DIGITS) and np.allclose(first.without, second.without, equal_nan=True):
+            finding, interval = "identical", None
+        elif p is None:
+            finding = "untested"
+        elif p >= tests.ALPHA:
+            finding = "unclear"
+        elif lead < matters:
+            finding = "clear but small"
+        else:
+            finding = "clear"
+        fields = {"lead": lead, "interval": interval, "p": p, "finding": finding}
+        gaps.append(Gap.model_validate({"ahead": ahead, "behind": behind, **fields}))
+    return gaps
+
+
+def _tool(
+    own: _Scored,
+    everyone: Sequence[_Scored],
+    gaps: Sequence[Gap],
+    chances: dict[str, float],
+    criteria: Sequence[Criterion],
+    shown: Sequence[RankedFigure],
+    groups: Groups,
+) -> RankedTool:
+    entrant, leading = own.entrant, criteria[0]
+    better = sum(gap.is_clear and gap.behind == entrant.name for gap in gaps)
+    better += sum(len(other.lacks) < len(own.lacks) for other in everyone)
+    worse = sum(gap.is_clear and gap.ahead == entrant.name for gap in gaps)
+    worse += sum(len(other.lacks) > len(own.lacks) for other in everyone)
+    score = None
+    if own.merit:
+        sign = leading.sign if len(criteria) == 1 else -1
+        score = sign * own.merit.value + 0.0  # adding 0.0 turns −0.0 into 0.0
+    tuned = entrant.tuned(leading.name) or entrant.tuned("virtual.dice")
+    on_card = {each.name: entrant.figures[each.name].on_card for each in shown}
+    return RankedTool(
+        pipeline=entrant.name,
+        rank=1 + sum(other.standing < own.standing for other in everyone),
+        best_rank=1 + better,
+        worst_rank=len(everyone) - worse,
+        chance_best=chances.get(entrant.name, 0.0) if chances else None,
+        score=score,
+        lacks=own.lacks,
+        figures={
+            n: Reading(value=each.value, interval=each.interval) for n, each in on_card.items()
+        },
+        tuned=tuned.setting if tuned else None,
+        by=_by_group(entrant.figures[leading.name], groups),
+        weakest_point=next(iter(entrant.weakest_points), None),
+        failed_scans=sorted(set().union(*entrant.failed.values())),
+        seconds_median=entrant.cost.seconds_median if entrant.cost else None,
+        peak_memory_mb_max=entrant.cost.peak_memory_mb_max if entrant.cost else None,
+    )
+
+
+def _by_group(measured: Measured, groups: Groups) -> dict[str, dict[str, Reading]]:
+    found: dict[str, dict[str, Reading]] = {}
+    for column, group_of in groups.items():
+        found[column] = {}
+        for group, scans in scans_by_group(group_of, measured.seen.scans).items():
+            pooled = measured.figure.estimate_from(measured.seen.of_scans(scans), [])
+            found[column][group] = Reading(value=pooled.value, interval=pooled.interval)
+    return found
+
+
+def _shown_figures(entrants: Sequence[Entrant], ranked_by: Sequence[str]) -> list[RankedFigure]:
+    """Those that the order is by, and then the other main ones."""
+    shared = shared_figures(entrants)
+    others = [name for name, each in shared.items() if not each.figure.group]
+    return [_described(name, shared[name].figure) for name in dict.fromkeys([*ranked_by, *others])]
+
+
+def _described(name: str, figure: Figure) -> RankedFigure:
+    assert figure.better is not None
+    return RankedFigure(
+        name=name,
+        label=figure.label,
+        unit=figure.unit,
+        percent=figure.percent,
+        better=figure.better,
+    )
+
+
+def _score_figure(criteria: Sequence[Criterion], at_own_best: bool) -> RankedFigure:
+    if len(criteria) > 1:
+        return _SHORTFALL
+    figure = criteria[0].figure
+    score = _described(criteria[0].name, figure)
+    if figure.target is not None:
+        label = f"{figure.label}, distance from {figure.target:g}"
+        return score.model_copy(update={"label": label, "better": "lower"})
+    if at_own_best:
+        return score.model_copy(update={"label": f"{figure.label} at its own best"})
+    return score
+
+
+def _notes(
+    entrants: Sequence[Entrant], ranked_by: Sequence[str], at_own_best: bool, can_test: bool
+) -> Iterator[str]:
+    if not can_test and len(entrants) > 1:
+        yield (
+            f"With under {MIN_SUBJECTS} subjects no difference can be tested, so this order holds "
+            "for these scans only."
+        )
+    for name in dict.fromkeys(name for each in entrants for name in each.scored):
+        if without := [each.name for each in entrants if name not in each.scored]:
+            yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
+    untuned = [each.name for each in entrants if not each.tuned(ranked_by[0])]
+    if at_own_best and untuned:
+        yield f"Not tuned, and so ranked as scored: {', '.join(untuned)}."
