@@ -80,11 +80,6 @@ def notes(ranking: Ranking) -> list[str]:
     for tool in ranking.tools:
         for name, why in list(tool.lacks.items())[:1]:
             found.append(f"{tool.pipeline} comes last for want of {labels[name]}: {why}.")
-    if any(tool.failed_scans for tool in ranking.tools):
-        found.append(
-            "A scan that a tool could not be scored on, and another could, counts at the worst in "
-            "the order. The tool's own card leaves it out."
-        )
     return found
 
 
@@ -130,8 +125,10 @@ def disagreement_text(scan: ScanAgreement) -> str:
     if scan.odd_one_out:
         own = number(volumes_ml.pop(scan.odd_one_out), "ml")
         opening = f"{scan.odd_one_out} differs, with {own}; the others give"
-    least, most = min(volumes_ml.values()), max(volumes_ml.values())
-    return f"{opening} {number(least)} to {number(most, 'ml')}."
+    least, most = number(min(volumes_ml.values())), number(max(volumes_ml.values()))
+    if least == most:
+        return f"{opening} {most}{NBSP}ml."
+    return f"{opening} {least} to {most}{NBSP}ml."
 
 
 def _disagreements(ranking: Ranking) -> list[str]:

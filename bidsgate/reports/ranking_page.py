@@ -15,6 +15,7 @@ from bidsgate.reports.pages import Part, render_page
 from bidsgate.reports.render import Sheet
 from bidsgate.results.ranking import Gap, RankedFigure, RankedTool, Ranking, Reading
 
+_LEADING_ROWS = 20  # a much longer table would be folded away
 _PLOTTED_TOOLS = 12
 _PLOTTED_FIGURES = 4
 _SERIES = 6  # that a plot can tell apart
@@ -37,12 +38,14 @@ def ranking_page(
     sheet = Sheet(pages=cards)
     leader = entrants[ranking.tools[0].pipeline]
     experiments = dict.fromkeys(leader.figures[name].experiment for name in ranking.ranked_by)
+    standings = replace(words.standings(ranking), by_scan=True)
     opening = [
-        replace(words.standings(ranking), by_scan=True),
+        replace(standings, rows=standings.rows[:_LEADING_ROWS]),
         *(Text(note, warning=True) for note in words.notes(ranking)),
         *_score_plots(ranking, entrants),
         *_against_time(ranking),
         *(Text(experiment(name).section.caveat) for name in experiments),
+        replace(standings, title="The other tools", rows=standings.rows[_LEADING_ROWS:]),
     ]
     shown = sheet.lay_out("tool", opening)
     sheet.pages = {}
@@ -93,7 +96,7 @@ def _score_plots(ranking: Ranking, entrants: Mapping[str, Entrant]) -> Iterator[
             rows.append(
                 Row(tool.pipeline, points, measured.on_card.value, measured.on_card.interval)
             )
-        title = ranking.score.label if ranking.at_own_best else figure.label
+        title = f"{figure.label} at its own best" if ranking.at_own_best else figure.label
         yield Dots(title, rows, _axis(figure), caption)
 
 

@@ -87,7 +87,7 @@ class ScanAgreement(Record):
     volumes_mm3: dict[str, float]
     """By tool."""
     fall: float
-    """The most by which one tool agrees less with the others here than on its usual scan."""
+    """The most by which one tool agrees less with the others than usual. From 1 it stands out."""
     odd_one_out: str | None
     """That tool, if the others agree among themselves as usual."""
 

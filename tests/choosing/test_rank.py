@@ -116,6 +116,7 @@ def test_a_tool_gains_nothing_by_failing_on_the_hard_scans():
     picky = [value if value > 0.45 else None for value in HARDNESS]
     ranking = ranked(picky=picky, steady=HARDNESS - 0.05, dead=[None] * 6)
     assert order(ranking) == ["steady", "picky", "dead"]
+    assert ranking.score.label == "Virtual Dice with failures"
     assert ranking.tools[1].score == pytest.approx((0.7 + 0.5 + 0.6) / 6)
     assert ranking.tools[1].figures["virtual.dice"].value == pytest.approx(0.6)
     assert ranking.tools[1].failed_scans == ["sub-01", "sub-05", "sub-06"]
@@ -157,6 +158,13 @@ def test_the_scan_on_which_one_tool_differs_is_listed_with_that_tool(fault):
     (scan,) = ranked(masks=masks, **dice).disagreements
     assert (scan.scan, scan.odd_one_out) == ("sub-04", "b")
     assert scan.volumes_mm3["b"] == pytest.approx(fault.sum())
+
+
+def test_among_brain_masks_that_agree_closely_a_small_shift_stands_out():
+    masks = {name: [cube(0, side)] * 6 for name, side in (("a", 30), ("b", 30), ("c", 29))}
+    masks["a"][1] = cube(4, 30)
+    (scan,) = ranked(masks=masks, **dict.fromkeys("abc", HARDNESS)).disagreements
+    assert scan.scan == "sub-02"
 
 
 @pytest.fixture(scope="module")

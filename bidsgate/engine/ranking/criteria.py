@@ -45,6 +45,11 @@ class Criterion:
         return cls(name, first.figure, measured, seen, smallest_change)
 
     @property
+    def counts_failures(self) -> bool:
+        """Whether a failed scan makes some tool's value differ from that on its card."""
+        return any(len(a) > len(b.seen) for a, b in zip(self.seen, self.measured, strict=True))
+
+    @property
     def sign(self) -> int:
         """Of a change for the better."""
         return 1 if self.figure.better == "higher" else -1

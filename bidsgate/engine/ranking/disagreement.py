@@ -12,8 +12,6 @@ from bidsgate.results.ranking import ScanAgreement
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.stats.sketch import differing_shares
 
-# How much less than usual a tool must agree with the others, as a share of its usual agreement.
-_LEAST_FALL = 0.4
 # On masks this small, a few voxels decide the Dice.
 _LEAST_VOLUME_MM3 = 500
 # A tool that never agrees with the others has nothing to fall from.
@@ -31,7 +29,7 @@ def scan_agreements(outputs: Mapping[str, Mapping[str, UntouchedOutput]]) -> lis
     usual = np.ma.median(pairs, axis=0)
     usual = np.ma.masked_less(usual, _LEAST_USUAL_AGREEMENT)
     # The median over the other tools, so that one tool's failure is not charged to the rest.
-    falls = np.ma.median(1 - pairs / usual, axis=2).filled(0)
+    falls = np.ma.median((usual - pairs) / _fall_that_stands_out(usual), axis=2).filled(0)
     found = []
     for scan, own_pairs, own_falls in zip(scans, pairs, falls, strict=True):
         volumes = {tool: outputs[tool][scan].volume_mm3 for tool in tools if scan in outputs[tool]}
@@ -48,13 +46,22 @@ def scan_agreements(outputs: Mapping[str, Mapping[str, UntouchedOutput]]) -> lis
 
 
 def stands_out(scan: ScanAgreement) -> bool:
-    return scan.fall >= _LEAST_FALL and max(scan.volumes_mm3.values()) >= _LEAST_VOLUME_MM3
+    return scan.fall >= 1 and max(scan.volumes_mm3.values()) >= _LEAST_VOLUME_MM3
+
+
+def _fall_that_stands_out(usual: Any) -> Any:
+    """The fall from two tools' usual agreement that stands out.
+
+    Lesion masks agree loosely, and must lose 40 % of that. Brain masks agree closely, and must
+    differ three times as much as usual, and by 0.05 more.
+    """
+    return np.ma.minimum(0.4 * usual, np.ma.maximum(2 * (1 - usual), 0.05))
 
 
 def _odd_one_out(tools: Sequence[str], falls: NDArray[Any]) -> str | None:
     """Of three tools, the two sound ones seem to fall by half as much as the third."""
     *_, second, first = np.argsort(falls)
-    if falls[first] >= _LEAST_FALL and falls[second] <= 2 / 3 * falls[first]:
+    if falls[first] >= 1 and falls[second] <= 2 / 3 * falls[first]:
         return tools[first]
     return None
 

@@ -76,7 +76,7 @@ def rank_entrants(
         gaps=gaps,
         agreement=median(each.agreement for each in agreements) if agreements else None,
         disagreements=list(filter(stands_out, agreements)),
-        notes=list(_notes(entrants, names, at_own_best, can_test)),
+        notes=list(_notes(entrants, criteria, at_own_best, can_test)),
     )
 
 
@@ -198,27 +198,34 @@ def _described(name: str, figure: Figure) -> RankedFigure:
 def _score_figure(criteria: Sequence[Criterion], at_own_best: bool) -> RankedFigure:
     if len(criteria) > 1:
         return _SHORTFALL
-    figure = criteria[0].figure
-    score = _described(criteria[0].name, figure)
-    if figure.target is not None:
-        label = f"{figure.label}, distance from {figure.target:g}"
-        return score.model_copy(update={"label": label, "better": "lower"})
+    (criterion,) = criteria
+    figure = criterion.figure
+    label, better = figure.label, figure.better
     if at_own_best:
-        return score.model_copy(update={"label": f"{figure.label} at its own best"})
-    return score
+        label += " at its own best"
+    if figure.target is not None:
+        label, better = f"{label}, distance from {figure.target:g}", "lower"
+    if criterion.counts_failures:
+        label += " with failures"
+    return _described(criterion.name, figure).model_copy(update={"label": label, "better": better})
 
 
 def _notes(
-    entrants: Sequence[Entrant], ranked_by: Sequence[str], at_own_best: bool, can_test: bool
+    entrants: Sequence[Entrant], criteria: Sequence[Criterion], at_own_best: bool, can_test: bool
 ) -> Iterator[str]:
     if not can_test and len(entrants) > 1:
         yield (
             f"With under {MIN_SUBJECTS} subjects no difference can be tested, so this order holds "
             "for these scans only."
         )
+    if any(each.counts_failures for each in criteria):
+        yield (
+            "A scan that a tool could not be scored on, and another could, counts at the worst in "
+            "the order. The tool's own card leaves it out."
+        )
     for name in dict.fromkeys(name for each in entrants for name in each.scored):
         if without := [each.name for each in entrants if name not in each.scored]:
             yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
-    untuned = [each.name for each in entrants if not each.tuned(ranked_by[0])]
+    untuned = [each.name for each in entrants if not each.tuned(criteria[0].name)]
     if at_own_best and untuned:
         yield f"Not tuned, and so ranked as scored: {', '.join(untuned)}."
