@@ -57,7 +57,7 @@ def prepare(
         scoring={name: registry.experiment(name).scoring.pick(reading) for name in settings}
         if tool
         else {},
-        on_made=lambda: _write_subject_pages(layout, subjects),
+        on_made=lambda: write_subject_pages(layout, subjects),
     )
 
 
@@ -133,9 +133,11 @@ def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
     write_text(Path(out, f"scorecard_{scores.experiment}.html"), scorecard(scores))
 
 
-def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
+def write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
+    """Each subject's page, with links to the folder's cards and its own failures on them."""
     from bidsgate.engine.group import read_manifest
-    from bidsgate.reports.pages import subject_page, write_index
+    from bidsgate.reports.index import links_to, write_index
+    from bidsgate.reports.pages import subject_page
     from bidsgate.results.cases import CaseManifest, Gallery
 
     def gallery(record: CaseManifest) -> Gallery | None:
@@ -145,11 +147,31 @@ def _write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
         except BidsgateError:
             return None  # another job is replacing it, and will write this page again
 
+    cards = sorted(layout.root.glob("[!.]*_segcard.html"))
+    links, failures = links_to(cards), _failures_on(cards)
     for subject in subjects:
         page = layout.subject_page(subject)
         with layout.locked(page.name):
             sweep(layout.root, page.name)
-            if records := [read_manifest(path) for path in layout.records(subject)]:
-                write_text(page, subject_page(subject, [(r, gallery(r)) for r in records]))
+            records = [read_manifest(path) for path in layout.records(subject)]
+            if records:
+                shown = [(record, gallery(record)) for record in records]
+                write_text(page, subject_page(subject, shown, links, failures.get(subject)))
     with layout.locked("index"):
         write_index(layout.root)
+
+
+def _failures_on(cards: Iterable[Path]) -> dict[str, dict[str, list[Failure]]]:
+    """By subject, and then by tool. A refused scan's own part of the page already says why."""
+    from bidsgate.results.card import Segcard
+
+    found: dict[str, dict[str, list[Failure]]] = {}
+    for path in cards:
+        try:
+            card = read_record(path.with_suffix(".json"), Segcard)
+        except BidsgateError:
+            continue  # the page is all that is left of that card
+        for each in card.failures:
+            if each.stage != "prepare":
+                found.setdefault(each.subject, {}).setdefault(card.segmenter, []).append(each)
+    return found

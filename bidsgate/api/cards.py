@@ -22,7 +22,7 @@ from bidsgate.engine.segcard import Findings, build_segcard, runs_of
 from bidsgate.errors import CannotCreateError, UsageError
 from bidsgate.reports import exports
 from bidsgate.reports.card import Beside, segcard_page
-from bidsgate.reports.pages import write_index
+from bidsgate.reports.index import write_index
 from bidsgate.reports.summary import described
 from bidsgate.reports.svg import OPENING
 from bidsgate.results.base import Scores

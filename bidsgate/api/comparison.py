@@ -14,7 +14,8 @@ from bidsgate.engine.segcard import Findings
 from bidsgate.errors import UsageError
 from bidsgate.reports import comparison as report
 from bidsgate.reports.comparison_page import ShownTool, comparison_page
-from bidsgate.reports.pages import INDEX, write_index
+from bidsgate.reports.index import write_index
+from bidsgate.reports.pages import INDEX
 from bidsgate.results.comparison import Comparison
 from bidsgate.results.redact import shareable, without_paths
 from bidsgate.settings.base import Options

@@ -86,6 +86,7 @@ def group(
         remembered.announce(layout, recalled, options)
         merged = workflows.with_preset(layout, pipeline, remembered.overridden(recalled, options))
         cards.append(_card(source, layout, pipeline, records, chosen, merged, command))
+    workflows.write_subject_pages(layout, sorted({record.subject for record in records}))
     return cards
 
 

@@ -203,10 +203,11 @@ class ScoringContext:
 
     def _scans(self, case: Case) -> list[Image]:
         return [
-            self.image(case, modality) for modality in case.images if self._kept(case, modality)
+            self.image(case, modality) for modality in case.images if self.has_image(case, modality)
         ]
 
-    def _kept(self, case: Case, modality: str) -> bool:
+    def has_image(self, case: Case, modality: str) -> bool:
+        """Whether the case has such an image, and it was not discarded."""
         return modality in case.images and (self.layout.root / case.images[modality].path).exists()
 
     def _worlds(self, case: Case) -> Iterator[World]:
@@ -215,7 +216,7 @@ class ScoringContext:
             yield World(modality, stated, aligned)
             # A case that was discarded had the header of one that is kept.
             if kept := next(
-                (c for c in (case, *self.record.cases) if self._kept(c, modality)), None
+                (c for c in (case, *self.record.cases) if self.has_image(c, modality)), None
             ):
                 header = header_of(self.layout.root / kept.images[modality].path)
                 if header.qform and header.grid.matches(stated):

@@ -39,6 +39,16 @@ class Maker:
     """(settings, files): what `prepare` reads besides the scan and its patterns, to be hashed."""
 
 
+@dataclass(frozen=True)
+class Illustrator:
+    """Pictures that only the pooled evidence can choose, such as that of the worst case."""
+
+    choose: Callable[[Sequence[Any], Any], Mapping[str, Any]]
+    """(results, evidence): by scan, what to draw."""
+    draw: Callable[[ScoringContext, Any, Any], Record]
+    """(context, score, what to draw): the score, with its pictures."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
     """How outputs are scored. `score` sees one scan, and raises a `BidsgateError` to fail it."""
@@ -47,6 +57,7 @@ class Scorer:
     """(context, scoring)"""
     summarise: Callable[[Sequence[Any], Any], Evidence] | None = None
     """(one or more `ScanResult`, scoring): the evidence, if it holds more than the figures."""
+    illustrator: Illustrator | None = None
     case_failures: Callable[[Any], Sequence[Failure]] | None = None
     """(score): the cases that failed in a scan that was scored all the same."""
     select: Callable[[Sequence[CaseManifest], Any], Sequence[CaseManifest]] | None = None

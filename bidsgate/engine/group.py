@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,7 +23,14 @@ from bidsgate.engine.outputs import Outputs, locate_outputs
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import failure, run_all
 from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
-from bidsgate.results.base import Failure, OutputPicture, ScanResult, Scores, without_pictures
+from bidsgate.results.base import (
+    Evidence,
+    Failure,
+    OutputPicture,
+    ScanResult,
+    Scores,
+    without_pictures,
+)
 from bidsgate.results.cases import CaseManifest, Name, digest
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.settings.common import Resources, Selection
@@ -33,6 +41,8 @@ from bidsgate.storage.names import name_of
 from bidsgate.storage.patterns import Pattern, image_in, images_below
 from bidsgate.storage.records import read_record
 from bidsgate.storage.selection import labels
+
+log = logging.getLogger("bidsgate")
 
 PICTURED_SCANS = 60
 _BYTES_PER_VOXEL = 24  # two images for pictures, truth, two predictions and their components
@@ -162,6 +172,9 @@ class _Stage:
         failures = [each for each in done if isinstance(each, Failure)]
         if partial := self.experiment.scorer.case_failures:
             failures += [each for result in results for each in partial(result.score)]
+        summary = self.experiment.summarise(results, self.scoring) if results else None
+        if summary:
+            results = self._illustrated(results, summary, jobs, patterns)
         return self.experiment.scores(
             pipeline=self.pipeline,
             experiment=self.experiment.name,
@@ -169,9 +182,43 @@ class _Stage:
             settings=settings,
             scoring=self.scoring.recorded(),
             failures=failures,
-            summary=self.experiment.summarise(results, self.scoring) if results else None,
+            summary=summary,
             results=results,
         )
+
+    def _illustrated(
+        self,
+        results: list[ScanResult[Any]],
+        summary: Evidence,
+        jobs: Sequence[tuple[CaseManifest, Outputs]],
+        patterns: list[Pattern],
+    ) -> list[ScanResult[Any]]:
+        """The results, with the pictures that the evidence chooses."""
+        illustrator = self.experiment.scorer.illustrator
+        if illustrator is None:
+            return results
+        wanted = illustrator.choose(results, summary)
+        by_scan = {result.scan: result for result in results}
+        for record, outputs in jobs:
+            if record.base not in wanted:
+                continue
+            result = by_scan[record.base]
+            try:
+                context = self._context(record, outputs, patterns)
+                score = illustrator.draw(context, result.score, wanted[record.base])
+            except BidsgateError as error:
+                log.warning("%s: no picture could be drawn: %s", record.base, error)
+            else:
+                by_scan[record.base] = result.model_copy(update={"score": score})
+        return list(by_scan.values())
+
+    def _context(
+        self, record: CaseManifest, outputs: Outputs, patterns: list[Pattern]
+    ) -> ScoringContext:
+        inputs = self.scoring.paths() | {
+            each.option: image_in(each.find(record), each.option, record.base) for each in patterns
+        }
+        return ScoringContext(self.layout, record, self.scoring, outputs, inputs)
 
     def _score(
         self, record: CaseManifest, outputs: Outputs, patterns: list[Pattern], kind: Any
@@ -182,13 +229,7 @@ class _Stage:
             error = BidsgateError(record.reason or unfinished, record.exit_code or 75)
             return failure(record, name, "prepare", error)
         try:
-            inputs = self.scoring.paths() | {
-                each.option: image_in(each.find(record), each.option, record.base)
-                for each in patterns
-            }
-            return self._kept_or_new(
-                ScoringContext(self.layout, record, self.scoring, outputs, inputs), kind
-            )
+            return self._kept_or_new(self._context(record, outputs, patterns), kind)
         except Exception as error:
             launched = not self.scoring.pred and any(error is each for each in outputs.values())
             return failure(record, name, "run" if launched else "score", error)

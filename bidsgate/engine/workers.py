@@ -18,6 +18,7 @@ from bidsgate.parallel import CGROUP, available_cpus, share
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import Name
 from bidsgate.settings.common import Resources
+from bidsgate.storage.launches import FailedLaunchError
 
 log = logging.getLogger("bidsgate")
 J = TypeVar("J")
@@ -175,4 +176,5 @@ def failure(
         stage=stage,
         reason=reason,
         exit_code=code,
+        log=error.log if isinstance(error, FailedLaunchError) and stage == "run" else None,
     )

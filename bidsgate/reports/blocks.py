@@ -10,7 +10,14 @@ from dataclasses import dataclass
 
 from bidsgate.results.base import Interval, Picture
 
-Cell = str | float | bool | None
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    address: str
+
+
+Cell = str | float | bool | Link | None
 
 
 @dataclass(frozen=True)
@@ -20,10 +27,11 @@ class Heading:
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph; a `warning` stands out."""
+    """A paragraph; a `warning` stands out, and `code` follows on a line of its own."""
 
     text: str
     warning: bool = False
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -132,6 +140,8 @@ class Heatmap:
     cells: Sequence[Sequence[tuple[float | None, str] | None]]
     corner: str = ""
     caption: str = ""
+    darker: str = "a higher value"
+    """For the key: what a darker cell has."""
 
 
 @dataclass(frozen=True)

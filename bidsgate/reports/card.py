@@ -10,10 +10,10 @@ from urllib.parse import quote
 import bidsgate
 from bidsgate.engine.registry import evidence_key, experiment
 from bidsgate.engine.untouched import by_scan
-from bidsgate.reports import cost, groups, summary, untouched
+from bidsgate.reports import cost, failures, groups, summary, untouched
 from bidsgate.reports.blocks import Block, Table, Text
 from bidsgate.reports.glossary import glossary
-from bidsgate.reports.numbers import counted, listed
+from bidsgate.reports.numbers import listed
 from bidsgate.reports.output_pictures import output_pictures
 from bidsgate.reports.pages import (
     HASH_DIGITS,
@@ -22,17 +22,17 @@ from bidsgate.reports.pages import (
     hashes_text,
     scan_address,
     settings_text,
+    subject_address,
 )
 from bidsgate.reports.render import Sheet, render
+from bidsgate.reports.section import Weakness
 from bidsgate.reports.summary import AllScores
-from bidsgate.results.base import Failure, Scores
+from bidsgate.results.base import Scores
 from bidsgate.results.card import COST, Cost, Judgement, Run, Segcard, UntouchedEvidence, Verdict
 from bidsgate.results.redact import shareable
 from bidsgate.results.untouched import UNTOUCHED
 
 _REQUIREMENTS = 4
-_REASON_LETTERS = 600
-_STAGES = {"prepare": "refused", "run": "the tool failed", "score": "not scored"}
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ def segcard_page(
     if len(judged) > _REQUIREMENTS:
         add("requirements", "Requirements", "", [requirements_table(judged)])
     if card.failures:
-        sheet.pages = {f.scan: scan_address(f, f.experiment) for f in card.failures if linked}
-        add("failures", "Failed cases", "", _failures(card.failures))
+        sheet.pages = {each.scan: subject_address(each) for each in card.failures if linked}
+        add("failures", "Failed cases", "", failures.on_a_card(card.failures, linked))
     scored = summary.scored(scores)
     for index, (name, each) in enumerate(scored.items()):
         own = experiment(name).section
@@ -73,7 +73,8 @@ def segcard_page(
         add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
     sheet.pages = {}
     for place, column in enumerate(card.groups if scored else ()):
-        add(f"by{place}", groups.title(column), groups.QUESTION, groups.body(card, scored, column))
+        blocks = groups.body(card, scored, column)
+        add(groups.anchor(column, card.groups), groups.title(column), groups.QUESTION, blocks)
     if UNTOUCHED in card.evidence:
         marked = UntouchedEvidence.model_validate(card.evidence[UNTOUCHED])
         blocks = [*output_pictures(scored), *untouched.body(marked, by_scan(scored))]
@@ -92,6 +93,10 @@ def segcard_page(
         card=card,
         topics={topic.key: topic for topic in topics},
         leading=summary.leading(topics),
+        weakest=[
+            (each.text, _evidence_of(each, key, parts))
+            for key, each in summary.weakest(scores, card.groups)
+        ],
         unscored=summary.unscored(scores),
         steps=summary.next_steps(card, scores),
         requirements=[
@@ -104,7 +109,7 @@ def segcard_page(
         methods=_methods(card, scored),
         glossary=glossary(scored),
         files=[(quote(name), name, what) for name, what in beside.files.items()] if beside else [],
-        index=INDEX * linked,
+        index=INDEX if linked else "",
     )
     return html, sheet.files
 
@@ -122,7 +127,16 @@ def _anchor(judged: Judgement, tiles: set[str], parts: Sequence[Part]) -> str:
     key = judged.figure.partition(".")[0]
     if judged.figure in tiles:
         return judged.figure.replace(".", "-")
-    return key * any(part.key == key for part in parts)
+    return key if any(part.key == key for part in parts) else ""
+
+
+def _evidence_of(weakness: Weakness, key: str, parts: Sequence[Part]) -> str:
+    """The block that shows a weakness, or else its section."""
+    blocks = (shown for part in parts if part.key == key for shown in part.shown if shown.anchor)
+    for shown in blocks:
+        if weakness.shown_in and shown.block.title.startswith(weakness.shown_in):
+            return shown.anchor
+    return key
 
 
 def scorecard(scores: Scores[Any, Any]) -> str:
@@ -139,25 +153,6 @@ def scorecard(scores: Scores[Any, Any]) -> str:
     )
     alone = {scores.experiment: scores}
     return segcard_page(summary.described(card, alone), alone, kind="scorecard")[0]
-
-
-def _failures(failures: Sequence[Failure]) -> Iterator[Block]:
-    yield Text(
-        f"{counted(len(failures), 'case')} failed. A scan that was not scored is in no figure, "
-        "unless its section says that it counts at the worst, so the figures may flatter the tool.",
-        warning=True,
-    )
-    letters = max(min(_REASON_LETTERS, 400_000 // len(failures)), 100)
-    rows = [
-        [
-            f.scan,
-            f.experiment,
-            _STAGES[f.stage],
-            f.reason[:letters] + "…" * (len(f.reason) > letters),
-        ]
-        for f in failures
-    ]
-    yield Table("", ["Scan", "Experiment", "What happened", "Why"], rows, by_scan=True)
 
 
 def _provenance(card: Segcard, scores: AllScores) -> Iterator[Block]:

@@ -30,8 +30,8 @@ def title(column: str) -> str:
     return f"By {column}"
 
 
-def weak_groups(scores: Mapping[str, Scores[Any, Any]], groups: Groups) -> list[str]:
-    """A sentence for each of the worst groups, on the figure in which it falls most."""
+def weak_groups(scores: Mapping[str, Scores[Any, Any]], groups: Groups) -> list[tuple[str, str]]:
+    """For each of the worst groups, its column and a sentence on the figure that falls most."""
     sentences: dict[tuple[str, str], str] = {}
     for each in sorted(worse_groups(scores, groups), key=lambda each: -each.shortfall.share):
         figure, found = each.figure, each.shortfall
@@ -41,7 +41,12 @@ def weak_groups(scores: Mapping[str, Scores[Any, Any]], groups: Groups) -> list[
             f"{_text(figure, found.value)} in {counted(each.scans, 'scan')}, against "
             f"{_text(figure, found.elsewhere)} in the others.",
         )
-    return list(sentences.values())[:_NAMED_GROUPS]
+    return [(column, text) for (column, _), text in sentences.items()][:_NAMED_GROUPS]
+
+
+def anchor(column: str, groups: Groups) -> str:
+    """The id of a column's section."""
+    return f"by{list(groups).index(column) + 1}"
 
 
 def body(card: Segcard, scores: Mapping[str, Scores[Any, Any]], column: str) -> Iterator[Block]:

@@ -28,5 +28,5 @@ def outcome(lesion: LesionOutcome) -> str:
 def pictured(scan: str, lesion: LesionOutcome) -> Picture | None:
     """A lesion's picture, captioned with what and where it is."""
     facts = [number(lesion.nominal_volume_mm3, "mm³"), lesion.location, outcome(lesion)]
-    caption = f"{scan}, lesion {lesion.id}: {', '.join(filter(None, facts))}"
-    return lesion.picture and lesion.picture.model_copy(update={"caption": caption})
+    caption = f"lesion {lesion.id}, {', '.join(filter(None, facts))}"
+    return lesion.picture.of_scan(scan, caption) if lesion.picture else None

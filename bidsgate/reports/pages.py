@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import bidsgate
 from bidsgate.engine.registry import experiments
 from bidsgate.reports.blocks import Block, Heading, Pictures, Table, Text
+from bidsgate.reports.failures import failure_blocks
 from bidsgate.reports.glossary import glossary
 from bidsgate.reports.numbers import number
 from bidsgate.reports.render import Sheet, Shown, render
 from bidsgate.results.base import Failure, ScanResult
 from bidsgate.results.cases import CaseManifest, Gallery
 from bidsgate.results.redact import without_paths
-from bidsgate.storage.files import write_text
 
 HASH_DIGITS = 12
 INDEX = "bidsgate_index.html"
@@ -31,6 +30,17 @@ class Part:
     title: str
     lead: str
     shown: Sequence[Shown]
+
+
+@dataclass(frozen=True)
+class PageLink:
+    """Another page of the folder, with its verdict if it has one."""
+
+    address: str
+    name: str
+    status: str = ""
+    word: str = ""
+    summary: str = ""
 
 
 def page(title: str, blocks: Iterable[Block], lead: str = "", kind: str = "report") -> str:
@@ -64,24 +74,17 @@ def render_page(
     )
 
 
-def write_index(folder: Path) -> None:
-    """A page that leads to every page of an output folder. Each of those leads back to it."""
-    names = sorted(path.name for path in folder.glob("[!.]*.html") if path.name != INDEX)
-    links = [(quote(name), name.removesuffix(".html")) for name in names]
-    subjects = [link for link in links if link[1].startswith("sub-")]
-    groups = [
-        ("Cards and comparisons", [link for link in links if not link[1].startswith("sub-")]),
-        ("What was done to each subject's scans", subjects),
-    ]
-    lead = "The group level adds a card for each tool."
-    write_text(folder / INDEX, render_page("All pages", lead, "index", (), (), links=groups))
-
-
-def scan_address(result: ScanResult[Any] | Failure, experiment: str) -> str:
-    """Where a subject's page shows one experiment's cases of a scan; empty if it has no page."""
+def subject_address(result: ScanResult[Any] | Failure) -> str:
+    """The subject's page; empty if it has none."""
     if not result.subject.removeprefix("sub-").isalnum():
         return ""
-    return f"{quote(result.subject)}.html#{quote(f'{result.scan}-{experiment}')}"
+    return f"{quote(result.subject)}.html"
+
+
+def scan_address(result: ScanResult[Any], experiment: str) -> str:
+    """Where a subject's page shows one experiment's cases of a scan; empty if it has no page."""
+    page = subject_address(result)
+    return f"{page}#{quote(f'{result.scan}-{experiment}')}" if page else ""
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:
@@ -90,7 +93,9 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     for name, value in settings.items():
         if value is None or value is False or value == []:
             continue
-        values = [] if value is True else value if isinstance(value, list) else [value]
+        values = value if isinstance(value, list) else [value]
+        if value is True:
+            values = []
         flags.append(" ".join([f"--{name.replace('_', '-')}", *map(str, values)]))
     return without_paths("  ".join(flags))
 
@@ -99,8 +104,13 @@ def hashes_text(inputs: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {digest[:HASH_DIGITS]}" for name, digest in inputs.items())
 
 
-def subject_page(subject: str, items: Sequence[tuple[CaseManifest, Gallery | None]]) -> str:
-    """What was done to one subject's scans, in pictures."""
+def subject_page(
+    subject: str,
+    items: Sequence[tuple[CaseManifest, Gallery | None]],
+    cards: Sequence[PageLink] = (),
+    failures: Mapping[str, Sequence[Failure]] | None = None,
+) -> str:
+    """What was done to one subject's scans, in pictures. `failures` are its own, by tool."""
     sheet = Sheet(picture_bytes=8_000_000)
     order = {name: place for place, name in enumerate(experiments())}
     ordered = sorted(items, key=lambda item: (item[0].base, order.get(item[0].experiment, 0)))
@@ -108,14 +118,28 @@ def subject_page(subject: str, items: Sequence[tuple[CaseManifest, Gallery | Non
     parts = [
         Part(
             f"{record.base}-{record.experiment}",
-            f"{record.base}: " * several + record.experiment,
+            f"{record.base}: {record.experiment}" if several else record.experiment,
             "",
             sheet.lay_out("row", _preparation(record, gallery), len(ordered) - index),
         )
         for index, (record, gallery) in enumerate(ordered)
     ]
     lead = "What was done to this subject's scans. The tool under test must not see this page."
-    return render_page(subject, lead, "cases", (), parts, index=INDEX, glossary=glossary(()))
+    failed = [
+        block
+        for tool, own in (failures or {}).items()
+        for block in failure_blocks(f"✕ Failed cases of {tool}", own, in_output_folder=True)
+    ]
+    return render_page(
+        subject,
+        lead,
+        "cases",
+        sheet.lay_out("failures", failed),
+        parts,
+        links=[("Cards", cards)],
+        index=INDEX,
+        glossary=glossary(()),
+    )
 
 
 def _preparation(record: CaseManifest, gallery: Gallery | None) -> Iterator[Block]:

@@ -30,7 +30,8 @@ class Links:
 
     def begin_plot(self, points: int) -> None:
         self.named = points <= min(self.left, _LINKS_PER_PLOT)
-        self.left -= points * self.named
+        if self.named:
+            self.left -= points
 
 
 @dataclass(frozen=True)
@@ -156,9 +157,13 @@ def dots(block: Dots, links: Links) -> Drawing:
     if block.axis.label:
         drawing.add("text", "tick middle", block.axis.label, x=WIDTH / 2, y=drawing.height + 10)
         drawing.height += 16
-    keys = [("point", 0, f"one {block.point}")] * any(value is not None for value in values)
+    keys = []
+    if any(value is not None for value in values):
+        keys.append(("point", 0, f"one {block.point}"))
     if any(value is not None for value in pooled):
-        keys.append(("interval", 0, block.pooled + f", with its {block.interval}" * bool(ends)))
+        keys.append(
+            ("interval", 0, f"{block.pooled}, with its {block.interval}" if ends else block.pooled)
+        )
     _legend(drawing, keys + _references(block.axis))
     if any(row.interval and row.interval.over != "subjects" for row in block.rows):
         drawing.paragraph("tick", "† The interval holds for these scans only.", 70)
@@ -175,10 +180,12 @@ def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links) -> None:
         figures += f" ({span(row.interval, x.axis.percent)})"
     top = drawing.height + 19
     label = _shortened(row.label, WIDTH - 12 - 0.9 * LETTER * len(figures))
-    drawing.add("text", "label", label, tip=row.label * (label != row.label), x=0, y=top - 5)
+    drawing.add("text", "label", label, tip="" if label == row.label else row.label, x=0, y=top - 5)
     drawing.add("text", "tick end", figures, x=WIDTH, y=top - 5)
 
-    scatter = 0 if not known else 17 if len(known) <= 150 else 34
+    scatter = 0
+    if known:
+        scatter = 17 if len(known) <= 150 else 34
     bottom = top + scatter + (16 if row.value is not None or not known else 6)
     drawing.add(
         "rect", "lane", x=x.start - 8, y=top, width=x.stop - x.start + 16, height=bottom - top, rx=4
@@ -256,10 +263,14 @@ def curves(block: Curves, links: Links) -> Drawing:
         for index, series in enumerate(block.series)
         if series.label
     ]
-    keys += [("point", 0, "one scan")] * any(s.points and not s.label for s in block.series)
-    keys += [("band", 0, block.band)] * any(series.band for series in block.series)
+    if any(series.points and not series.label for series in block.series):
+        keys.append(("point", 0, "one scan"))
+    if any(series.band for series in block.series):
+        keys.append(("band", 0, block.band))
     keys += _references(block.x, block.y)
-    _legend(drawing, keys + [("reference", 0, "equal on both axes")] * block.diagonal)
+    if block.diagonal:
+        keys.append(("reference", 0, "equal on both axes"))
+    _legend(drawing, keys)
     return drawing
 
 
@@ -287,5 +298,5 @@ def heatmap(block: Heatmap) -> Drawing:
             x = left + place * width
             drawing.add("rect", "cell", x=x + 1, y=top, width=width - 2, height=24, fill=back)
             drawing.fitted("cell middle", text, x + width / 2, top + 16, width, fill=front)
-    drawing.paragraph("tick", "A darker cell has a higher value.", 70)
+    drawing.paragraph("tick", f"A darker cell has {block.darker}.", 70)
     return drawing

@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
+from hashlib import sha256
+from importlib.resources import files
 from io import BytesIO
 from itertools import chain, count
 from typing import Any
 from urllib.parse import quote
 
 from bidsgate.reports import numbers, plots
-from bidsgate.reports.blocks import Block, Cell, Curves, Dots, Heatmap, Pictures, Table
+from bidsgate.reports.blocks import Block, Cell, Curves, Dots, Heatmap, Link, Pictures, Table
 from bidsgate.reports.svg import Drawing
-from bidsgate.results.base import Picture
+from bidsgate.results.base import Picture, ScanPicture
 
 _PICTURE_BYTES = 2_800_000
 _TABLE_CELLS = 16_000  # in one table; the TSV files have every row
@@ -36,6 +38,18 @@ class Shown:
     folded: bool = False
     file: str = ""
     """The address of a plot that stands alone."""
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class ShownPicture:
+    source: str
+    caption: str
+    frames: str
+    """An animation's frames side by side, for paper."""
+    scan: str
+    address: str
+    """Of the scan's page, or else of its row."""
 
 
 @dataclass
@@ -54,6 +68,7 @@ class Sheet:
     folder: str = ""
     files: dict[str, str] = field(default_factory=dict)
     picture_bytes: int = _PICTURE_BYTES
+    anchors: set[str] = field(default_factory=set)
     links: plots.Links = field(default_factory=plots.Links)
 
     def lay_out(
@@ -65,24 +80,34 @@ class Sheet:
         tables = {i: self._table(name, b) for i, b in enumerate(blocks) if isinstance(b, Table)}
         galleries = sum(isinstance(block, Pictures) for block in blocks)
         share = self.picture_bytes // (parts_left * max(galleries, 1))
-        return [
-            tables.get(i) or self._other(block, share, name, title)
-            for i, block in enumerate(blocks)
-        ]
+        shown = []
+        for place, block in enumerate(blocks):
+            laid_out = tables.get(place) or self._other(block, share, name, title)
+            shown.append(replace(laid_out, anchor=self._anchor(name, getattr(block, "title", ""))))
+        return shown
+
+    def _anchor(self, name: str, title: str) -> str:
+        """A block's id, if it has a title that no earlier block of its part has."""
+        anchor = f"{name}--{_slug(title)}"
+        if not title or anchor in self.anchors:
+            return ""
+        self.anchors.add(anchor)
+        return anchor
 
     def _table(self, name: str, table: Table) -> Shown:
         rows = table.rows[: _TABLE_CELLS // len(table.columns)]
         items = []
         for row in rows:
-            anchor = page = ""
+            anchor, cells = "", [_cell(cell) for cell in row]
             if table.by_scan:
                 scan, anchors = str(row[0]), self.links.anchors
-                page = self.pages.get(scan, "")
+                if self.pages.get(scan):
+                    cells[0] = Link(scan, self.pages[scan])
                 if scan not in anchors:
                     anchor = anchors[scan] = f"{name}-{len(anchors) + 1}"
-            items.append((anchor, page, [_cell(cell) for cell in row]))
+            items.append((anchor, cells))
         wide = table.by_scan or len(table.columns) > _NARROW_COLUMNS or len(rows) > _OPEN_ROWS
-        wide |= not table.title or any(len(cell) > 40 for _, _, cells in items for cell in cells)
+        wide |= not table.title or any(len(cell.text) > 40 for _, cells in items for cell in cells)
         left_out = len(table.rows) - len(rows)
         folded = len(rows) > 2 * _OPEN_ROWS
         return Shown("table", table, wide, "", items, left_out, folded)
@@ -101,26 +126,39 @@ class Sheet:
             wide = len(block.columns) > _NARROW_COLUMNS + 1
             return Shown("heatmap", block, wide, file=file)
         if isinstance(block, Pictures):
-            kept: list[tuple[Picture, str]] = []
-            for picture in block.pictures:
-                is_blank = picture.source.endswith(",")  # a saved card had no room for it
-                if len(kept) < block.limit and not is_blank and len(picture.source) <= share:
-                    kept.append((picture, _frames(picture)))
-                    size = len(picture.source) + len(kept[-1][1])
-                    share -= size
-                    self.picture_bytes -= size
-            return Shown("pictures", block, items=kept, left_out=len(block.pictures) - len(kept))
+            return self._pictures(block, share)
         return Shown(type(block).__name__.lower(), block)
+
+    def _pictures(self, block: Pictures, share: int) -> Shown:
+        kept: list[ShownPicture] = []
+        for picture in block.pictures:
+            is_blank = picture.source.endswith(",")  # a saved card had no room for it
+            if len(kept) == block.limit or is_blank or len(picture.source) > share:
+                continue
+            scan = picture.scan if isinstance(picture, ScanPicture) else ""
+            address = self.pages.get(scan, "")
+            if not address and scan in self.links.anchors:
+                address = f"#{self.links.anchors[scan]}"
+            frames = _frames(picture)
+            kept.append(ShownPicture(picture.source, picture.caption, frames, scan, address))
+            size = len(picture.source) + len(frames)
+            share -= size
+            self.picture_bytes -= size
+        return Shown("pictures", block, items=kept, left_out=len(block.pictures) - len(kept))
 
     def _file(self, block: Dots | Curves | Heatmap, drawn: Drawing, name: str, title: str) -> str:
         text = drawn.standalone(": ".join(filter(None, [title, block.title])), block.caption)
         if not self.folder:
             return f"data:image/svg+xml;base64,{b64encode(text.encode()).decode()}"
-        stem = "-".join(re.findall("[a-z0-9]+", f"{name} {block.title}".lower()))[:80]
+        stem = _slug(f"{name} {block.title}")
         names = chain([f"{stem}.svg"], (f"{stem}-{number}.svg" for number in count(2)))
         file = next(each for each in names if each not in self.files)
         self.files[file] = text
         return quote(f"{self.folder}/{file}")
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:80]
 
 
 def _frames(picture: Picture) -> str:
@@ -135,7 +173,8 @@ def _frames(picture: Picture) -> str:
     strip = Image.new("RGB", (frames[0].width * len(frames), frames[0].height))
     for place, frame in enumerate(frames):
         strip.paste(frame, (place * frame.width, 0))
-    strip.save(stream := BytesIO(), "JPEG", quality=75)
+    stream = BytesIO()
+    strip.save(stream, "JPEG", quality=75)
     return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
 
 
@@ -144,10 +183,13 @@ def _is_empty(block: Block) -> bool:
     return not all(parts)
 
 
-def _cell(cell: Cell) -> str:
+def _cell(cell: Cell) -> Link:
+    """A cell's text, with its address if it has one."""
+    if isinstance(cell, Link):
+        return cell
     if isinstance(cell, bool):
-        return "yes" if cell else "no"
-    return cell if isinstance(cell, str) else numbers.number(cell)
+        return Link("yes" if cell else "no", "")
+    return Link(cell if isinstance(cell, str) else numbers.number(cell), "")
 
 
 def _is_prose(rows: Sequence[Sequence[Cell]], column: int) -> bool:
@@ -171,7 +213,11 @@ def _environment() -> Any:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    script = (files("bidsgate.reports") / "templates/enlarge.js").read_text(encoding="utf-8")
     environment.globals.update(
+        script=script,
+        # The page's policy lets this script run, and no other.
+        script_sha256=b64encode(sha256(script.encode()).digest()).decode(),
         span=numbers.span,
         counted=numbers.counted,
         is_prose=_is_prose,

@@ -31,11 +31,13 @@ class Weakness:
     """A short sentence whose subject is the tool: "Recovers 2 of 14 infratentorial lesions."
 
     The first page shows the most severe of all sections. `severity` is the share that went wrong,
-    or its like: 0 is nothing to mention, and 1 is total failure.
+    or its like: 0 is nothing to mention, and 1 is total failure. It leads to the first
+    block of the section whose title begins with `shown_in`, or else to the section.
     """
 
     text: str
     severity: float
+    shown_in: str = ""
 
 
 def _nothing(_: Any) -> Iterable[Any]:
@@ -96,4 +98,6 @@ class Section:
 
 def scalars(record: Record) -> dict[str, Any]:
     """A record's plain fields, as a row of a table."""
-    return {name: value for name, value in record if isinstance(value, _PLAIN)}
+    return {
+        name: value for name, value in record if isinstance(value, _PLAIN) and name != "picture"
+    }

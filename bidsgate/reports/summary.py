@@ -9,9 +9,9 @@ from typing import Any
 
 from bidsgate.engine.registry import experiment, experiments
 from bidsgate.reports import cost, untouched
-from bidsgate.reports.groups import weak_groups
+from bidsgate.reports.groups import anchor, weak_groups
 from bidsgate.reports.numbers import NBSP, counted, span
-from bidsgate.reports.section import Headline
+from bidsgate.reports.section import Headline, Weakness
 from bidsgate.results.base import Scores
 from bidsgate.results.card import COST, Cost, Judgement, Segcard
 from bidsgate.results.groups import Groups, without_group
@@ -98,7 +98,9 @@ def next_steps(card: Segcard, scores: AllScores) -> list[Step]:
         and (not datatypes or each.inputs.datatype in datatypes)
         and (not kinds or not each.tool_kinds or kinds & set(each.tool_kinds))
     ]
-    return steps + [Step(cost.TITLE, cost.QUESTION, cost.COMMAND)] * (COST in card.missing)
+    if COST in card.missing:
+        steps.append(Step(cost.TITLE, cost.QUESTION, cost.COMMAND))
+    return steps
 
 
 def described(card: Segcard, scores: AllScores) -> Segcard:
@@ -107,9 +109,12 @@ def described(card: Segcard, scores: AllScores) -> Segcard:
     for topic in every:
         lines.append(f"{topic.title} ({topic.scope})")
         for each in topic.headlines:
-            interval = f" ({span(each.interval, each.percent)})" * bool(each.interval)
-            lines.append(f"  {each.label}: {each.text}{interval}" + f"; {each.of}" * bool(each.of))
-        lines += [f"  {topic.caveat}"] * bool(topic.caveat)
+            line = f"  {each.label}: {each.text}"
+            if each.interval:
+                line += f" ({span(each.interval, each.percent)})"
+            lines.append(f"{line}; {each.of}" if each.of else line)
+        if topic.caveat:
+            lines.append(f"  {topic.caveat}")
     if any("†" in line for line in lines):
         lines.append(THESE_SCANS_ONLY)
     words = {
@@ -162,20 +167,22 @@ def _in_words(name: str) -> str:
 
 
 def weakest_points(scores: AllScores, groups: Groups) -> list[str]:
-    """The groups that are plainly worse, and then the most severe weaknesses."""
-    return [*weak_groups(scored(scores), groups), *_weaknesses(scores)][:_WEAKNESSES]
+    return [weakness.text for _, weakness in weakest(scores, groups)]
 
 
-def _weaknesses(scores: AllScores) -> list[str]:
-    """The most severe first, with each experiment's worst ahead of another's like it."""
+def weakest(scores: AllScores, groups: Groups) -> list[tuple[str, Weakness]]:
+    """The groups that are plainly worse, then the most severe weaknesses, with their sections."""
     ranked = []
     for name, each in scored(scores).items():
-        own = sorted(
-            experiment(name).section.weaknesses(each), key=lambda weakness: -weakness.severity
-        )
-        ranked += [
-            (weakness.severity * 0.7**rank, weakness.text)
-            for rank, weakness in enumerate(own)
-            if weakness.severity >= _LEAST_SEVERITY
-        ]
-    return [text for _, text in sorted(ranked, key=lambda item: -item[0])]
+        own = sorted(experiment(name).section.weaknesses(each), key=lambda found: -found.severity)
+        for rank, weakness in enumerate(own):
+            if weakness.severity >= _LEAST_SEVERITY:
+                # Each experiment's worst goes ahead of another's second worst that is like it.
+                ranked.append((weakness.severity * 0.7**rank, experiment(name).key, weakness))
+    ranked.sort(key=lambda item: -item[0])
+    found = [
+        (anchor(column, groups), Weakness(text, 1))
+        for column, text in weak_groups(scored(scores), groups)
+    ]
+    found += [(key, weakness) for _, key, weakness in ranked]
+    return found[:_WEAKNESSES]

@@ -85,10 +85,16 @@ class Picture(Record):
     source: str = Field(pattern=r"^data:image/(png|jpeg|webp);base64,[A-Za-z0-9+/=]*$")
     caption: str = ""
 
-    def of_scan(self, scan: str, caption: str | None = None) -> "Picture":
-        """With the scan's name before its caption, or before another."""
+    def of_scan(self, scan: str, caption: str | None = None) -> "ScanPicture":
+        """For a page, where it leads to the scan. It keeps its caption unless it is given one."""
         text = self.caption if caption is None else caption
-        return self.model_copy(update={"caption": f"{scan}: {text}"})
+        return ScanPicture.model_construct(source=self.source, caption=text, scan=scan)
+
+
+class ScanPicture(Picture):
+    """A picture that a page shows with the name of its scan."""
+
+    scan: str
 
 
 class OutputPicture(Record):
@@ -145,6 +151,8 @@ class Failure(Record):
     stage: Literal["prepare", "run", "score"]
     reason: str
     exit_code: int = 65
+    log: str | None = None
+    """Of the launch that failed, relative to the output folder."""
 
 
 class Recipe(Record):

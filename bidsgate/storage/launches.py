@@ -34,6 +34,15 @@ _LAST_TOOL = "bidsgate_tool.json"
 _AGAIN = "run the participant level with the tool again"
 
 
+class FailedLaunchError(BidsgateError):
+    """There is no output, since the tool failed on the case."""
+
+    def __init__(self, launch: Launch) -> None:
+        message = f"{launch.pipeline} failed on {launch.base}: {launch.reason}"
+        super().__init__(message, launch.exit_code)
+        self.log = launch.log
+
+
 def kind_of(unit: Unit) -> UnitKind:
     return unit.kind if isinstance(unit, VisitSet) else "case"
 
@@ -238,5 +247,4 @@ def _check(launch: Launch, unit: Unit, last: LastTool) -> None:
             f"last as {launch.pipeline}; {_AGAIN}, or give each tool its own --pipeline"
         )
     if launch.reason is not None:
-        message = f"{launch.pipeline} failed on {launch.base}: {launch.reason}"
-        raise BidsgateError(message, launch.exit_code)
+        raise FailedLaunchError(launch)

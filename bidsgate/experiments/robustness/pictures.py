@@ -1,0 +1,144 @@
+"""A picture of each break: the case at the severity that is named, with the tool's output."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.readers import reader_for
+from bidsgate.errors import BidsgateError
+from bidsgate.experiments.robustness.corruptions import move_mask
+from bidsgate.experiments.robustness.records import (
+    Break,
+    CaseScore,
+    RobustnessEvidence,
+    RobustnessScore,
+    RobustnessTruth,
+)
+from bidsgate.experiments.robustness.truths import Truths
+from bidsgate.imaging import Image
+from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, find_brain, strip
+from bidsgate.imaging.resample import resample_like
+from bidsgate.results.cases import Case
+from bidsgate.stats.figures import Results
+
+_PIXELS = 230
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A case to draw, and the structure that broke in it; None for all that the tool marks."""
+
+    condition: str
+    structure: str | None
+
+
+def worst_cases(results: Results, total: RobustnessEvidence) -> dict[str, list[Wanted]]:
+    """By scan: for each break, the worst case at its severity, or at the next one that was run."""
+    wanted = defaultdict(list)
+    for corruption, curve in total.by_corruption.items():
+        found = curve.first_break
+        if found is None:
+            continue
+        cases = [
+            (case.severity, -_harm(case, result.score.cases[0], found), result.scan, case.condition)
+            for result in results
+            for case in result.score.cases
+            if case.corruption == corruption and case.severity >= found.severity
+        ]
+        if cases:
+            _, _, scan, condition = min(cases)
+            wanted[scan].append(Wanted(condition, found.structure))
+    return wanted
+
+
+def _harm(case: CaseScore, clean: CaseScore, found: Break) -> float:
+    if found.cause == "volume":
+        return abs(case.volume_change_pct_by_structure.get(found.structure or "", 0))
+    if found.cause == "unmoved":
+        return case.unmoved
+    if found.structure:
+        return 1 - case.dice_by_structure.get(found.structure, 1)
+    return 0 if case.dice is None else (clean.dice or 0) - case.dice
+
+
+def with_pictures(
+    context: ScoringContext, score: RobustnessScore, wanted: Sequence[Wanted]
+) -> RobustnessScore:
+    record = context.truth_record("robustness", "truth", RobustnessTruth)
+    cases = {case.condition: case for case in context.record.cases}
+    clean = cases[record.uncorrupted]
+    truths = Truths.of(record, reader_for(context, clean))
+    clean_image = context.image(clean, truths.modality)
+    brain = find_brain(clean_image, truths.modality)
+
+    pictures = {}
+    for each in wanted:
+        case, plan = cases[each.condition], record.plans[each.condition]
+        image = None  # after --discard-cases, the outlines are drawn alone
+        if context.has_image(case, truths.modality):
+            image = context.image(case, truths.modality)
+        before, after = (_outlines(truths, one, each.structure) for one in (clean, case))
+        if image is None and not after:
+            continue
+        shown = brain
+        if plan.moves:
+            # Only what is brain in both, or a large movement would bring the face into view.
+            moved = move_mask(brain, plan)
+            shown = brain.with_data(brain.data | moved.data)
+            clean_shown, image = _within(clean_image, brain), image and _within(image, moved)
+        else:
+            clean_shown = clean_image
+        panels = [
+            Panel(clean_shown, "before", before, window="before"),
+            Panel(image, f"severity {plan.severity}", after, window="after"),
+        ]
+        pictures[each.condition] = strip(panels, shown, at_mm=_most_wrong(after), pixels=_PIXELS)
+    drawn = [
+        case.model_copy(update={"picture": pictures.get(case.condition)}) for case in score.cases
+    ]
+    return score.model_copy(update={"cases": drawn})
+
+
+def _within(image: Image, brain: Image) -> Image:
+    return image.with_data(image.data * resample_like(brain, image.grid).data)
+
+
+def _outlines(truths: Truths, case: Case, structure: str | None) -> list[Outline]:
+    """The truth and the marks that are judged, on one grid. A table has neither."""
+    truth = truths.of_case(case.condition)
+    if truth.image is None:
+        return []
+    try:
+        labels = truths.reader.read(case).labels
+    except BidsgateError:  # the case failed, and counts as empty
+        labels = None
+    marked = np.zeros_like(truth.image.data)
+    if labels:
+        marked = resample_like(labels, truth.image.grid).data
+    if structure and truths.reader.several_labels:
+        true, marked = truth.image.data == int(structure), marked == int(structure)
+    else:
+        true, marked = truth.image.data != 0, marked != 0
+    if truth.unjudged is not None:
+        marked &= ~truth.unjudged
+    return [
+        Outline(truth.image.with_data(true), BLUE),
+        Outline(truth.image.with_data(marked), ORANGE),
+    ]
+
+
+def _most_wrong(outlines: Sequence[Outline]) -> Sequence[float] | None:
+    """A point on the axial slice where the two masks differ most."""
+    if not outlines:
+        return None
+    true, marked = (outline.mask for outline in outlines)
+    wrong = true.with_data(true.data != marked.data).canonical()
+    if not wrong.data.any():
+        return None
+    level = np.count_nonzero(wrong.data, axis=(0, 1)).argmax()
+    return wrong.grid.to_world([wrong.grid.shape[0] / 2, wrong.grid.shape[1] / 2, level]).tolist()
