@@ -85,15 +85,15 @@ def _weaknesses(scores: AtrophyScores) -> Iterator[Weakness]:
     if total.recovery_mean is None:
         if (error := total.abs_error_pct_mean) > 0.2:
             text = f"Is off by {number(error, '%')} in a volume that hardly changed ({true})."
-            yield Weakness(text, error / (error + 2))
+            yield Weakness(text, error / (error + 2), "Volume change")
     elif abs(total.recovery_mean - 1) > 0.1:
         text = f"Measures a volume change of {true} as {measured}."
-        yield Weakness(text, min(abs(total.recovery_mean - 1), 1))
+        yield Weakness(text, min(abs(total.recovery_mean - 1), 1), "Volume change")
     doses = [d for d in total.by_condition.values() if d.detected is not None]
     if missed := [dose for dose in doses if (dose.detected or 0) < dose.scans / 2]:
         largest = max((dose.injected_change_pct_mean for dose in missed), key=abs)
         text = f"Cannot tell a volume change of {_signed(largest)} from rescan noise."
-        yield Weakness(text, len(missed) / len(doses))
+        yield Weakness(text, len(missed) / len(doses), "By factor")
     ratios = {
         each.name: each.recovery_mean
         for each in total.by_structure.values()
@@ -105,7 +105,7 @@ def _weaknesses(scores: AtrophyScores) -> Iterator[Weakness]:
             f"Is off by over half of the true change in {len(off)} of {of} of 1 ml or more, worst "
             f"in {off[0]}."
         )
-        yield Weakness(text, len(off) / len(ratios))
+        yield Weakness(text, len(off) / len(ratios), "By structure")
 
 
 def _methods(scores: AtrophyScores) -> str:

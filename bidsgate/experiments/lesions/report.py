@@ -76,17 +76,19 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
         count = total.outcomes.get(outcome, 0)
         if count >= 0.1 * total.injected:
             lesions = f"{count:,} of {counted(total.injected, 'lesion')}"
-            yield Weakness(text.format(lesions), count / total.injected)
+            yield Weakness(text.format(lesions), count / total.injected, "What became")
     low = list(_low_recovery(scores)) if total.recovered else []
     if total.injected - total.recovered < _FEW_MISSES:
         low = sorted(low, key=lambda each: -each.severity)[:1]
     found = f"{total.recovered:,} of {counted(total.injected, 'injected lesion')}"
-    yield from low or [Weakness(f"Recovers {found}.", 1 - total.recovered / total.injected)]
+    yield from low or [
+        Weakness(f"Recovers {found}.", 1 - total.recovered / total.injected, "Missed lesions")
+    ]
     yield from _false_marks(scores)
     ratio = total.volume_ratio_mean
     if ratio and total.recovered and not 0.8 <= ratio <= 1.25:
         text = f"Measures {percent(ratio)} of the injected volume."
-        yield Weakness(text, 1 - min(ratio, 1 / ratio))
+        yield Weakness(text, 1 - min(ratio, 1 / ratio), "Overlap and volume")
 
 
 def _false_marks(scores: LesionScores) -> Iterator[Weakness]:
@@ -97,7 +99,9 @@ def _false_marks(scores: LesionScores) -> Iterator[Weakness]:
     else:
         false, which = total.fp_components_per_scan, "(the scans' own lesions included)"
     if false >= 0.5:
-        yield Weakness(f"Makes {number(false)} marks per scan {which}.", false / (false + 6))
+        yield Weakness(
+            f"Makes {number(false)} marks per scan {which}.", false / (false + 6), "Induced"
+        )
     marked_ml = (UNTOUCHED_VOLUME.read(total).value or 0) / 1000
     if marked_ml > _HEAVY_LOAD_ML:
         text = f"Marks {number(marked_ml, 'ml')} a scan where nothing was injected."
@@ -125,12 +129,15 @@ def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
         if groups:
             share, key, worst = min(groups)
             lesions = phrase.format(SIZES.get(key, key) if grouping == "by_size" else key)
-            yield Weakness(f"Recovers {worst.recovered:,} of {worst.n:,} {lesions}.", 1 - share)
+            text = f"Recovers {worst.recovered:,} of {worst.n:,} {lesions}."
+            yield Weakness(text, 1 - share, f"Recovered, {grouping.replace('_', ' ')}")
     lowest = worst_first(RECOVERED, scores)[0]
     share = lowest.score.recovered_fraction
     if share is not None and share < usual:
         found = f"{lowest.score.recovered} of {lowest.score.lesions} lesions"
-        yield Weakness(f"Recovers {found} in its worst scan, {lowest.scan}.", 0.8 * (1 - share))
+        yield Weakness(
+            f"Recovers {found} in its worst scan, {lowest.scan}.", 0.8 * (1 - share), "Every scan"
+        )
 
 
 def _methods(scores: LesionScores) -> str:
@@ -200,6 +207,7 @@ def _body(scores: LesionScores) -> Iterator[Block]:
         list(SIZES.values()),
         [[_cell(row.get(size)) for size in SIZES] for row in total.by_location_and_size.values()],
         caption="Large lesions fit in few places, so compare locations down a column.",
+        darker="a larger share recovered",
     )
     yield _missed(scores, total.twin)
     yield scan_table(FIGURES, scores)
@@ -237,9 +245,7 @@ def _case_rows(score: LesionScore) -> Iterator[Mapping[str, Any]]:
 
 def _lesion_rows(score: LesionScore) -> Iterator[Mapping[str, Any]]:
     for lesion in score.per_lesion:
-        row = scalars(lesion) | dict(zip(("x_mm", "y_mm", "z_mm"), lesion.centre_mm, strict=True))
-        row.pop("picture", None)
-        yield row
+        yield scalars(lesion) | dict(zip(("x_mm", "y_mm", "z_mm"), lesion.centre_mm, strict=True))
 
 
 SECTION = Section(

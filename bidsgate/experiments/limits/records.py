@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from bidsgate.results.base import Evidence, Figures, Record, Scores
+from bidsgate.results.base import Evidence, Figures, Picture, Record, Scores
 from bidsgate.results.injection import Location
 from bidsgate.results.lesions import Outcome
 
@@ -23,6 +23,8 @@ class GradedLesion(Record):
     detected: bool
     recovered: bool
     outcome: Outcome
+    picture: Picture | None = None
+    """Only for the smallest and the faintest that were recovered, of all scans."""
 
 
 class OperatingPoint(Record):

@@ -7,17 +7,21 @@ from dataclasses import replace
 from itertools import pairwise
 
 from bidsgate.experiments.limits.figures import FIGURES, VOLUMES
+from bidsgate.experiments.limits.pictures import extremes
 from bidsgate.experiments.limits.records import Limit, LimitsEvidence, LimitsScores, MapCell
-from bidsgate.reports.blocks import Axis, Block, Curves, Heatmap, Series, Table, Text
+from bidsgate.reports.blocks import Axis, Block, Curves, Heatmap, Pictures, Series, Table, Text
 from bidsgate.reports.figure_blocks import (
     Headline,
     headline_of,
     plots,
     scan_table,
 )
-from bidsgate.reports.lesion_pictures import TERMS
+from bidsgate.reports.lesion_pictures import LEGEND, TERMS
 from bidsgate.reports.numbers import counted, number, percent
 from bidsgate.reports.section import Section, Weakness, scalars
+from bidsgate.settings.lesions import FLAIR_CONTRAST
+
+_MAP_TITLE = "Recovered, by contrast and volume"
 
 
 def _limit_of(total: LimitsEvidence, level: int) -> tuple[float | None, Limit | None]:
@@ -33,21 +37,23 @@ def _bounds(limit: Limit) -> str:
         text = f"at least {number(low, 'mm³')}" if low else f"at most {number(high, 'mm³')}"
     else:
         return "wider than the range tried"
-    return text + "†" * (limit.over == "lesions")
+    return f"{text}†" if limit.over == "lesions" else text
 
 
 def _headlines(scores: LimitsScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
-    for level in VOLUMES:
-        name, (_, limit) = f"volume_{level}_mm3", _limit_of(total, level)
-        of = f"at contrast {number(total.typical_contrast)}, of {counted(total.injected, 'lesion')}"
-        if limit and limit.position == "above" and (bright := _when_brightest(total, level / 100)):
-            of = f"at contrast {number(total.typical_contrast)}; {bright}"
-        elif limit and limit.position == "within" and name not in total.intervals:
+    contrast = f"at contrast {number(total.typical_contrast)}"
+    for level, figure in VOLUMES.items():
+        _, limit = _limit_of(total, level)
+        brighter = _when_brighter(total, level / 100)
+        of = f"{contrast}, of {counted(total.injected, 'lesion')}"
+        if limit and limit.position == "above" and brighter:
+            of = f"{contrast}, which is too faint; {brighter}"
+        elif limit and limit.position == "within" and figure.key not in total.intervals:
             of = f"{_bounds(limit)}, {of}"
-        tile = headline_of(VOLUMES[level], scores, of)
-        yield replace(tile, shown=beyond, of=of) if (beyond := _beyond(total, limit)) else tile
+        tile, beyond = headline_of(figure, scores, of), _beyond(total, limit)
+        yield replace(tile, shown=beyond, of=of) if beyond else tile
 
 
 def _beyond(total: LimitsEvidence, limit: Limit | None) -> str:
@@ -59,7 +65,7 @@ def _beyond(total: LimitsEvidence, limit: Limit | None) -> str:
     return f"over {number(total.largest_tried_mm3, 'mm³')}"
 
 
-def _when_brightest(total: LimitsEvidence, share: float) -> str:
+def _when_brighter(total: LimitsEvidence, share: float) -> str:
     """What the map's top row says, for a limit that the typical contrast does not give."""
     edges, found = total.map.volume_edges_mm3, total.map.cells[-1]
     for first, edge in enumerate(edges[:-1]):
@@ -75,15 +81,24 @@ def _weaknesses(scores: LimitsScores) -> Iterator[Weakness]:
     total = scores.summary
     assert total
     (half, by_half), (_, by_most) = (_limit_of(total, level) for level in VOLUMES)
-    upto = f"of typical contrast at any volume up to {number(total.largest_tried_mm3, 'mm³')}"
     if by_half and by_half.position == "above":
-        yield Weakness(f"Does not recover half of the lesions {upto}.", 0.95)
+        yield Weakness(_never_reached(total, "half", 0.5), 0.95, _MAP_TITLE)
     elif half:
         # Half of the lesions that experts mark are under about 15 mm³.
         text = f"Misses most lesions under {number(half, 'mm³')} at a typical contrast."
-        yield Weakness(text, half / (half + 60))
+        yield Weakness(text, half / (half + 60), _MAP_TITLE)
     if by_half and by_most and by_most.position == "above" != by_half.position:
-        yield Weakness(f"Does not recover 90 % of the lesions {upto}.", 0.3)
+        yield Weakness(_never_reached(total, "90 %", 0.9), 0.3, _MAP_TITLE)
+
+
+def _never_reached(total: LimitsEvidence, words: str, share: float) -> str:
+    text = (
+        f"Does not recover {words} of the lesions of typical contrast "
+        f"({number(total.typical_contrast)}) at any volume up to "
+        f"{number(total.largest_tried_mm3, 'mm³')}"
+    )
+    brighter = _when_brighter(total, share)
+    return f"{text}: they are too faint. It does from {brighter}." if brighter else f"{text}."
 
 
 def _methods(scores: LimitsScores) -> str:
@@ -128,6 +143,7 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
             "the scans. The figures are of those that did.",
             warning=True,
         )
+    yield _about_contrast(total)
     yield Table(
         f"Smallest volume recovered, at a contrast of {number(total.typical_contrast)}",
         ["Share", "Volume", "95 % interval"],
@@ -145,6 +161,7 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
             f"At a contrast of {number(total.typical_contrast)}, with its 95 % interval.",
         )
     yield _map(total)
+    yield _extremes(scores)
     if points := total.operating_points:
         yield Curves(
             "Sensitivity against false positives",
@@ -166,10 +183,39 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
     yield scan_table(FIGURES, scores)
 
 
+def _about_contrast(total: LimitsEvidence) -> Text:
+    """Without it, a limit seems to contradict the section on injected lesions."""
+    text = (
+        f"These limits are of irregular lesions with a contrast of {number(total.typical_contrast)}"
+        f", where the other injected lesions have {number(FLAIR_CONTRAST)} by default. A tool can "
+        "find every bright lesion, and no fainter one of any size."
+    )
+    for level in VOLUMES:
+        _, limit = _limit_of(total, level)
+        brighter = _when_brighter(total, level / 100)
+        if limit and limit.position == "above" and brighter:
+            text += (
+                f" Here contrast, and not size, is why the limit for {level} % is "
+                f"{_beyond(total, limit)}: it is {brighter}."
+            )
+    return Text(text)
+
+
+def _extremes(scores: LimitsScores) -> Pictures:
+    pictures = []
+    for which, (scan, lesion) in extremes(scores.results).items():
+        size, contrast = number(lesion.nominal_volume_mm3, "mm³"), number(lesion.contrast)
+        if lesion.picture:
+            words = f"the {which}, {size} at contrast {contrast}"
+            pictures.append(lesion.picture.of_scan(scan, words))
+    caption = "The best that the tool did, which is better than it usually does."
+    return Pictures("The smallest and the faintest lesion recovered", pictures, caption, LEGEND[:2])
+
+
 def _limit_row(total: LimitsEvidence, level: int) -> list[str]:
     value, limit = _limit_of(total, level)
     volume = number(value, "mm³") if value else total.undefined[f"volume_{level}_mm3"]
-    if (not limit or limit.position == "above") and (bright := _when_brightest(total, level / 100)):
+    if (not limit or limit.position == "above") and (bright := _when_brighter(total, level / 100)):
         volume = f"{volume}; {bright}"
     return [percent(level / 100), volume, _bounds(limit) if limit else ""]
 
@@ -181,14 +227,14 @@ def _map(total: LimitsEvidence) -> Heatmap:
         shade = cell.recovered / cell.lesions if cell.fitted is None else cell.fitted
         return shade, f"{cell.recovered:,}/{cell.lesions:,}"
 
-    shading = "the fitted probability" if total.curve else "their share"
     return Heatmap(
-        "Recovered, by contrast and volume",
+        _MAP_TITLE,
         [f"{low:.2f}–{high:.2f}" for low, high in pairwise(total.map.contrast_edges)][::-1],
         [f"{low:.0f}–{high:.0f}" for low, high in pairwise(total.map.volume_edges_mm3)],
         [[shown(cell) for cell in row] for row in total.map.cells][::-1],
         "contrast; mm³",
-        f"Each cell counts the lesions recovered, and is shaded by {shading}.",
+        "Each cell counts the lesions recovered.",
+        darker="a higher fitted probability" if total.curve else "a larger share recovered",
     )
 
 

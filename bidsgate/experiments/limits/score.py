@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bidsgate.engine.experiment import Scorer
+from bidsgate.engine.experiment import Illustrator, Scorer
 from bidsgate.experiments.limits.detections import merged, score
 from bidsgate.experiments.limits.figures import FIGURES, VOLUMES
 from bidsgate.experiments.limits.fit import LimitFit, fit_limits
 from bidsgate.experiments.limits.options import LimitsScoring
+from bidsgate.experiments.limits.pictures import extremes_by_scan, with_pictures
 from bidsgate.experiments.limits.records import (
     CurvePoint,
     Limit,
@@ -118,4 +119,6 @@ def _map(volumes: Array, contrasts: Array, found: Array, fit: LimitFit | None) -
     )
 
 
-SCORER = Scorer(score=score, summarise=summarise)
+SCORER = Scorer(
+    score=score, summarise=summarise, illustrator=Illustrator(extremes_by_scan, with_pictures)
+)

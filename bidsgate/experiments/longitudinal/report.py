@@ -59,10 +59,10 @@ def _weaknesses(scores: SeriesScores) -> Iterator[Weakness]:
     for fate, tally in total.by_fate.items():
         if wrong := tally.lesions - tally.correct:
             text = f"Miscalls or misses {wrong:,} of {counted(tally.lesions, f'{fate} lesion')}."
-            yield Weakness(text, wrong / (tally.lesions + 1))
+            yield Weakness(text, wrong / (tally.lesions + 1), "True fate")
     if (false := total.false_new_per_series) >= 0.2:
         text = f"Calls {number(false)} new lesions per scan where there is none."
-        yield Weakness(text, false / (false + 4))
+        yield Weakness(text, false / (false + 4), "False calls")
 
 
 def _methods(scores: SeriesScores) -> str:
@@ -116,6 +116,7 @@ def _confusion(total: SeriesEvidence) -> Heatmap:
         "The last visit against the first. A perfect tracker fills the diagonal. Not scored: "
         f"{counted(total.fragments, 'fragment')}, {counted(total.disturbed, 'lesion')} inside "
         f"another's deformation, and {total.too_small:,} too small.",
+        darker="a larger share of its row",
     )
 
 

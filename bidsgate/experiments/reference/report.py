@@ -57,21 +57,21 @@ def _weaknesses(scores: ReferenceScores) -> Iterator[Weakness]:
             text = f"Reaches a Dice of {number(dice)} against the reference in {total.title(name)}."
             if dice < 0.05:
                 text += " Check that both number their labels alike."
-            yield Weakness(text, 1 - dice)
+            yield Weakness(text, 1 - dice, "Means of each label")
     if total.empty_predictions:
         scans = f"{total.empty_predictions:,} of {counted(total.scans, 'scan')}"
         what = "a region" if len(total.regions) > 1 else "its mask"
         text = f"Leaves {what} empty in {scans} where the reference has something."
-        yield Weakness(text, total.empty_predictions / total.scans)
+        yield Weakness(text, total.empty_predictions / total.scans, "Every case")
     if total.dice_mean is not None and total.dice_mean < 0.6:
         text = f"Reaches a mean Dice of {number(total.dice_mean)} against the reference masks."
-        yield Weakness(text, 1 - total.dice_mean)
+        yield Weakness(text, 1 - total.dice_mean, "The worst cases")
     for name, region in total.regions.items():
         found, missed = (int(region.totals.get(key, 0)) for key in ("tp", "fn"))
         if missed > found / 2:
             kind = f"{name} lesion" if len(total.regions) > 1 else "lesion"
             text = f"Misses {missed:,} of the reference masks' {counted(found + missed, kind)}."
-            yield Weakness(text, missed / (found + missed + 1))
+            yield Weakness(text, missed / (found + missed + 1), "Lesions, summed")
 
 
 def _methods(scores: ReferenceScores) -> str:

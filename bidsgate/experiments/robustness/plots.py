@@ -63,7 +63,7 @@ def volume_map(total: RobustnessEvidence, tolerance_pct: float) -> Heatmap:
     def cell(level: Level) -> tuple[float, str] | None:
         if (size := level.abs_volume_change_pct) is None:
             return None
-        return tolerance_pct / (tolerance_pct + size or 1), _mark(level) + number(round(size, 2))
+        return size / (tolerance_pct + size or 1), _mark(level) + number(round(size, 2))
 
     return Heatmap(
         "Volume change in %, by severity",
@@ -72,6 +72,7 @@ def volume_map(total: RobustnessEvidence, tolerance_pct: float) -> Heatmap:
         [list(map(cell, curve.levels)) for curve in total.by_corruption.values()],
         caption="The mean size of the change, in the structure of 1 ml or more where that is "
         f"greatest. Over {number(tolerance_pct, '%')} is a break." + _estimated(total),
+        darker="a larger change",
     )
 
 
@@ -88,6 +89,7 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
         [list(map(_dice_cell, curve.levels)) for curve in curves],
         caption=("" if own else f"Before corruption: {number(total.clean.dice)}. ")
         + f"In brackets: cases with an empty or no output.{_estimated(total)}",
+        darker="a higher Dice",
     )
     families: dict[str, list[Series]] = {}
     for name, curve in total.by_corruption.items():

@@ -17,6 +17,7 @@ LoadSource = Literal["estimated", "lesion mask", "floor", "stated"]
 
 # By the upper end of each, in mm³.
 SIZES = {"0-100mm3": 100, "100-500mm3": 500, "500-2000mm3": 2000, "2000-infmm3": float("inf")}
+PICTURED_MISSES = 4
 # The labels of `desc-tissues_dseg`, from 0.
 TISSUES = ("outside_brain", "fluid", "cortex", "white_matter")
 
@@ -54,6 +55,8 @@ class FoundLesion(VirtualLesion):
 
     size: str
     found: bool
+    covered_fraction: float | None = None
+    """The share of it that the tool marks."""
     picture: Picture | None = None
     """Only for the largest that were missed."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -16,12 +16,19 @@ from bidsgate.experiments.virtual.figures import (
     SIZE_WORDS,
     TISSUE_WORDS,
 )
-from bidsgate.experiments.virtual.records import TISSUES, VirtualScore, VirtualScores
+from bidsgate.experiments.virtual.records import (
+    PICTURED_MISSES,
+    TISSUES,
+    FoundLesion,
+    VirtualScore,
+    VirtualScores,
+)
 from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE
 from bidsgate.reports.blocks import Axis, Block, Curves, Pictures, Series, Text
 from bidsgate.reports.figure_blocks import Headline, headline_of, plots, scan_table, worst_first
 from bidsgate.reports.numbers import counted, number, percent
 from bidsgate.reports.section import Section, Weakness, scalars
+from bidsgate.stats.figures import Results
 
 # The errors are those of benchmarks/accuracy/virtual.py.
 _CAVEAT = (
@@ -36,6 +43,7 @@ _LOADS = {
     "stated": "that of --lesion-load",
 }
 _LEGEND = ((BLUE, "the truth"), (ORANGE, "the tool's prediction"), (GREEN, "the unjudged zone"))
+_LEAST_COVERED = 0.1
 _FEWEST = 5  # lesions, for a group to be named as a weakness
 
 
@@ -74,16 +82,16 @@ def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
             f"Marks {number(false_ml, 'ml')} a scan falsely, "
             f"{percent(most.mm3_per_scan / 1000 / false_ml)} of it {TISSUE_WORDS[tissue]}.",
             share,
+            "The largest false marks",
         )
-    for groups in (
-        {f"virtual lesions of {SIZE_WORDS[size]}": each for size, each in total.by_size.items()},
-        {f"{name} virtual lesions": each for name, each in total.by_location.items()},
-    ):
-        recalls = {name: each.found / each.n for name, each in groups.items() if each.n >= _FEWEST}
+    by_size = {f"virtual lesions of {SIZE_WORDS[key]}": each for key, each in total.by_size.items()}
+    by_location = {f"{key} virtual lesions": each for key, each in total.by_location.items()}
+    for grouping, groups in (("size", by_size), ("location", by_location)):
+        recalls = {name: each.recall for name, each in groups.items() if each.n >= _FEWEST}
         name = min(recalls, key=recalls.__getitem__, default="")
         if name and recalls[name] < 0.8:
-            found = f"{groups[name].found:,} of {groups[name].n:,}"
-            yield Weakness(f"Finds {found} {name}.", 0.8 * (1 - recalls[name]))
+            text = f"Finds {groups[name].found:,} of {groups[name].n:,} {name}."
+            yield Weakness(text, 0.8 * (1 - recalls[name]), f"Virtual lesions found, by {grouping}")
 
 
 def _methods(scores: VirtualScores) -> str:
@@ -127,56 +135,88 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
         Axis("Dice", low=0, high=1),
         "The same false marks cost more Dice when there are fewer lesions.",
     )
-    yield from _pictures(worst_first(DICE, scores))
+    yield _patients(worst_first(DICE, scores))
+    yield _largest_misses(scores.results)
+    yield _largest_false_marks(scores.results)
     yield scan_table(FIGURES, scores)
 
 
-def _pictures(results: Sequence[Any]) -> Iterator[Block]:
-    cases = [(result.scan, case) for result in results for case in result.score.per_case]
-    if whole := [
-        case.picture.model_copy(update={"caption": f"{scan}: Dice {number(case.dice)}"})
-        for scan, case in cases
+def _patients(results: Results) -> Pictures:
+    pictures = [
+        case.picture.of_scan(result.scan, f"Dice {number(case.dice)}")
+        for result in results
+        for case in result.score.per_case
         if case.picture
-    ]:
-        caption = "Green should enclose the scan's own lesions, and little else."
-        yield Pictures("Virtual patients, lowest Dice first", whole, caption, _LEGEND, limit=4)
-    missed = [(scan, each) for scan, case in cases for each in case.per_lesion if each.picture]
-    yield Pictures(
-        "The largest missed lesions",
-        [
-            each.picture.model_copy(
-                update={"caption": f"{scan}: {number(each.volume_mm3, 'mm³')}, {each.location}"}
-            )
-            for scan, each in sorted(missed, key=lambda item: -item[1].volume_mm3)
-        ],
-        "Check that each is plain to see. A lesion is also missed if a far larger mark swamps it.",
-        _LEGEND,
-        limit=6,
+    ]
+    caption = "Green should enclose the scan's own lesions, and little else."
+    return Pictures("Virtual patients, lowest Dice first", pictures, caption, _LEGEND, limit=4)
+
+
+def _largest_misses(results: Results) -> Pictures:
+    missed = [
+        (result.scan, lesion)
+        for result in results
+        for case in result.score.per_case
+        for lesion in case.per_lesion
+        if not lesion.found
+    ]
+    missed.sort(key=lambda item: -item[1].volume_mm3)
+    pictures = []
+    caption = (
+        "A lesion is found if over a tenth of it is marked, by marks that lie at least 30 % within "
+        "true lesions. Check that each is plain to see."
     )
-    marks = [(scan, mark) for scan, case in cases for mark in case.largest_false_marks]
-    # The largest of each tissue first, then the second largest of each.
-    ranks: Counter[str] = Counter()
+    for scan, lesion in missed[:PICTURED_MISSES]:
+        words = f"{number(lesion.volume_mm3, 'mm³')}, {lesion.location}{_why_missed(lesion)}"
+        if lesion.picture:
+            pictures.append(lesion.picture.of_scan(scan, words))
+        else:
+            caption += f" No picture was kept of one in {scan}: {words}."
+    return Pictures(
+        f"The largest of the missed lesions ({len(missed):,})", pictures, caption, _LEGEND
+    )
+
+
+def _why_missed(lesion: FoundLesion) -> str:
+    covered = lesion.covered_fraction
+    if covered is None:  # an earlier release did not keep it
+        return ""
+    if not covered:
+        return ". Not marked at all"
+    if covered <= _LEAST_COVERED:
+        return f". Only {percent(covered)} of it is marked"
+    return f". {percent(covered)} of it is marked, but by a mark of which over 70 % is false"
+
+
+def _largest_false_marks(results: Results) -> Pictures:
+    """The largest of each tissue first, then the second largest of each."""
+    marks = [
+        (result.scan, mark)
+        for result in results
+        for case in result.score.per_case
+        for mark in case.largest_false_marks
+        if mark.picture
+    ]
+    marks.sort(key=lambda item: -item[1].volume_mm3)
+    seen: Counter[str] = Counter()
     ranked = []
-    for scan, mark in sorted(marks, key=lambda item: -item[1].volume_mm3):
-        if mark.picture:
-            caption = f"{scan}: {number(mark.volume_mm3, 'mm³')} {TISSUE_WORDS[mark.tissue]}"
-            ranked.append(
-                (ranks[mark.tissue], mark.picture.model_copy(update={"caption": caption}))
-            )
-            ranks[mark.tissue] += 1
-    if ranked:
-        yield Pictures(
-            "The largest false marks",
-            [picture for _, picture in sorted(ranked, key=lambda item: item[0])],
-            "Only the brain is shown, to hide the face, so marks far from it have no picture.",
-            _LEGEND,
-            limit=12,
-        )
+    for scan, mark in marks:
+        words = f"{number(mark.volume_mm3, 'mm³')} {TISSUE_WORDS[mark.tissue]}"
+        ranked.append((seen[mark.tissue], mark.picture.of_scan(scan, words)))
+        seen[mark.tissue] += 1
+    ranked.sort(key=lambda item: item[0])
+    return Pictures(
+        "The largest false marks",
+        [picture for _, picture in ranked],
+        "Only the brain is shown, to hide the face, so marks far from it have no picture.",
+        _LEGEND,
+        limit=12,
+    )
 
 
 def _case_rows(score: VirtualScore) -> Iterator[Mapping[str, Any]]:
     for case in score.per_case:
-        row = {name: value for name, value in scalars(case).items() if name != "picture"}
+        row = scalars(case)
         volumes = case.false_volume_mm3_by_tissue
         yield row | {f"false_{tissue}_mm3": volumes[tissue] for tissue in TISSUES}
 
@@ -185,8 +225,7 @@ def _lesion_rows(score: VirtualScore) -> Iterator[Mapping[str, Any]]:
     for case in score.per_case:
         for lesion in case.per_lesion:
             centre = dict(zip(("x_mm", "y_mm", "z_mm"), lesion.centre_mm, strict=True))
-            row = {name: value for name, value in scalars(lesion).items() if name != "picture"}
-            yield {"condition": case.condition} | row | centre
+            yield {"condition": case.condition} | scalars(lesion) | centre
 
 
 SECTION = Section(

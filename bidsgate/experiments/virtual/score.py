@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -13,11 +14,13 @@ from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.worlds import share_outside
 from bidsgate.experiments.virtual.figures import NO_LESION, NO_MARK
 from bidsgate.experiments.virtual.records import (
+    PICTURED_MISSES,
     SIZES,
     TISSUES,
     CaseScore,
     FalseMark,
     FoundLesion,
+    VirtualLesion,
     VirtualScore,
     VirtualTruth,
 )
@@ -34,7 +37,6 @@ _WHY = {"lesion_f1": NO_LESION, "lesion_recall": NO_LESION, "lesion_precision": 
 # Pictures hide the face, so a mark with no brain this near would be a black square.
 _AROUND_MM = 7 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 _VISIBLE_MM3 = 5
-_PICTURED_MISSES = 2
 _GRAZED = 0.02  # of the truth, which may lie beyond the grid that is scored on
 _MEANS = (
     *("dice", "volume_ratio", "load_ml", "unjudged_ml", "false_lesions", "false_volume_mm3"),
@@ -46,10 +48,9 @@ def score(context: ScoringContext, _: Any) -> VirtualScore:
     tissues = context.truth_image("tissues", "dseg")
     cases = context.record.cases
     truths = [context.truth_record(case.condition, "dseg", VirtualTruth) for case in cases]
-    per_case = [
-        _score_case(context, case, truth, tissues, pictures=case is cases[0])
-        for case, truth in zip(cases, truths, strict=True)
-    ]
+    per_case: list[CaseScore] = []
+    for case, truth in zip(cases, truths, strict=True):
+        per_case.append(_score_case(context, case, truth, tissues, earlier=per_case))
     means: dict[str, Any] = {}
     for name in _MEANS:
         known = [value for each in per_case if (value := getattr(each, name)) is not None]
@@ -64,9 +65,16 @@ def score(context: ScoringContext, _: Any) -> VirtualScore:
 
 
 def _score_case(
-    context: ScoringContext, case: Case, record: VirtualTruth, tissues: Image, pictures: bool
+    context: ScoringContext,
+    case: Case,
+    record: VirtualTruth,
+    tissues: Image,
+    earlier: Sequence[CaseScore],
 ) -> CaseScore:
-    """On the grid that the tool chose, against the truth on that grid."""
+    """On the grid that the tool chose, against the truth on that grid.
+
+    Only a scan's first case is pictured, but for the misses that are larger than the `earlier`.
+    """
     prediction = context.prediction(case)
     modality, labels = _truth_for(context, case, record, prediction.modality)
     truth = labels.with_data(labels.data > 0)
@@ -87,21 +95,17 @@ def _score_case(
     tissue = resample_like(tissues, mask.grid).data.T[false.data.T]
     by_tissue = np.bincount(tissue, minlength=len(TISSUES)) * voxel_mm3
     marks, picture = _largest_false_marks(false, tissue), None
-    missed = [each for each in kept if outcomes[each.index] != "tp"]
+    covered = np.bincount(labels.data.T[counted.T], minlength=int(labels.data.max()) + 1)
+    missed = _largest_misses([each for each in kept if outcomes[each.index] != "tp"], earlier)
     close_ups = {}
-    if pictures:
+    if missed or not earlier:
         image, brain = context.image(case), tissues.with_data(tissues.data > 0)
         outlines = [Outline(truth, BLUE), Outline(zone, GREEN), Outline(mask, ORANGE)]
-        picture = levels(image, brain, outlines)
         panels = [Panel(image), Panel(image, outlines=outlines)]
-        marks = [
-            mark.model_copy(update={"picture": close_up(panels, brain, mark.centre_mm)})
-            if mark.volume_mm3 >= _VISIBLE_MM3 and brain.at(_AROUND_MM + mark.centre_mm).any()
-            else mark
-            for mark in marks
-        ]
-        for each in sorted(missed, key=lambda each: -each.volume_mm3)[:_PICTURED_MISSES]:
-            close_ups[each.index] = close_up(panels, brain, each.centre_mm)
+        close_ups = {each.index: close_up(panels, brain, each.centre_mm) for each in missed}
+        if not earlier:
+            picture = levels(image, brain, outlines)
+            marks = [_pictured(mark, panels, brain) for mark in marks]
     return CaseScore(
         **lesionwise,
         undefined={name: why for name, why in _WHY.items() if lesionwise[name] is None},
@@ -121,6 +125,9 @@ def _score_case(
                 **dict(lesion),
                 size=next(name for name, most in SIZES.items() if lesion.volume_mm3 <= most),
                 found=outcomes[lesion.index] == "tp",
+                covered_fraction=round(
+                    min(covered[lesion.index] * voxel_mm3 / lesion.volume_mm3, 1), 3
+                ),
                 picture=close_ups.get(lesion.index),
             )
             for lesion in kept
@@ -128,6 +135,21 @@ def _score_case(
         largest_false_marks=marks,
         picture=picture,
     )
+
+
+def _largest_misses(
+    missed: Sequence[VirtualLesion], earlier: Sequence[CaseScore]
+) -> list[VirtualLesion]:
+    """Those of a case's misses that are among the largest of its scan so far."""
+    others = [lesion for case in earlier for lesion in case.per_lesion if not lesion.found]
+    largest = sorted([*others, *missed], key=lambda each: -each.volume_mm3)[:PICTURED_MISSES]
+    return [lesion for lesion in missed if lesion in largest]
+
+
+def _pictured(mark: FalseMark, panels: Sequence[Panel], brain: Image) -> FalseMark:
+    if mark.volume_mm3 < _VISIBLE_MM3 or not brain.at(_AROUND_MM + mark.centre_mm).any():
+        return mark
+    return mark.model_copy(update={"picture": close_up(panels, brain, mark.centre_mm)})
 
 
 def _truth_for(
