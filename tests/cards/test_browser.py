@@ -87,7 +87,8 @@ def test_a_page_is_offline_quiet_and_fits_a_phone(folder, tab, name):
     tab.goto(address)
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert messages == []
-    assert tab.locator("script").count() == 0
+    assert tab.locator("script").count() == 1  # the page's own
+    assert tab.title() != "ran"
     assert NAME in tab.inner_text("main")
     assert tab.evaluate("document.images.length && [...document.images].every(i => i.naturalWidth)")
     dead = "[...document.querySelectorAll('a[href^=\"#\"]')].map(a => a.getAttribute('href'))"
@@ -153,13 +154,47 @@ def test_a_missed_bound_is_named_and_leads_to_its_marked_figure(folder, tab):
     assert re.search("Dice.*Missed", tab.inner_text(".tile:target"), re.DOTALL)
 
 
-def test_a_picture_enlarges_and_closes(folder, tab):
+@pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.parametrize("way", ["button", "Esc", "Back"])
+def test_an_enlarged_picture_has_its_legend_and_closes_where_the_page_was(folder, tab, way, width):
+    tab.set_viewport_size({"width": width, "height": 700})
+    tab.goto((folder / "bidsgate_index.html").as_uri())
+    tab.get_by_role("link", name="failed_segcard").click()
+    picture, dialog = tab.locator(".pictures img").first, tab.locator("#enlarged")
+    picture.scroll_into_view_if_needed()
+    before = picture.bounding_box()
+    picture.click()
+    assert dialog.locator("img").bounding_box()["width"] > 1.5 * before["width"]
+    assert "the tool's prediction" in dialog.inner_text()
+    if way == "button":
+        tab.get_by_role("button", name="Close").click()
+    elif way == "Esc":
+        tab.keyboard.press("Escape")
+    else:
+        tab.evaluate("history.back()")
+    dialog.wait_for(state="hidden")
+    while tab.evaluate("history.state"):
+        tab.wait_for_timeout(10)
+    assert picture.bounding_box() == before
+    tab.go_back()
+    assert tab.url.endswith("bidsgate_index.html")
+
+
+def test_a_weakest_point_leads_to_its_evidence_and_a_picture_to_its_subject(folder, tab):
     tab.goto((folder / "failed_segcard.html").as_uri())
-    picture = tab.locator(".pictures img").first
-    width = picture.bounding_box()["width"]
-    for large in (True, False):
-        picture.click()
-        assert (picture.bounding_box()["width"] > 1.5 * width) == large
+    tab.locator("#weakest a", has_text="infratentorial").click()
+    assert tab.inner_text(":target h4") == "Recovered, by location"
+    tab.locator(".pictures img").first.click()
+    tab.locator("#enlarged a").click()
+    tab.wait_for_url("**/sub-01.html#sub-01-lesions")
+
+
+def test_the_index_gives_each_cards_verdict(folder, tab):
+    tab.goto((folder / "bidsgate_index.html").as_uri())
+    lines = tab.locator(".judged").all_inner_texts()
+    assert "passed_segcard Passed The requirement was met." in lines
+    assert "failed_segcard Failed 2 of 2 requirements were missed." in lines
+    assert any(line.startswith("comparison Regression") for line in lines)
 
 
 def test_a_plots_file_is_drawn_on_white_with_its_legend(folder, tab):
