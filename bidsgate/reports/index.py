@@ -34,7 +34,9 @@ def write_index(folder: Path) -> None:
     """Each of the pages leads back to it."""
     pages = sorted(path for path in folder.glob("[!.]*.html") if path.name != INDEX)
     cards = links_to(path for path in pages if not path.name.startswith("sub-"))
-    subjects = [PageLink(quote(p.name), p.stem) for p in pages if p.name.startswith("sub-")]
-    links = [("Cards and comparisons", cards), ("What was done to each subject's scans", subjects)]
+    subjects = [(quote(p.name), p.stem) for p in pages if p.name.startswith("sub-")]
+    links = [("What was done to each subject's scans", subjects)]
     lead = "" if cards else "The group level adds a card for each tool."
-    write_text(folder / INDEX, render_page("All pages", lead, "index", (), (), links=links))
+    write_text(
+        folder / INDEX, render_page("All pages", lead, "index", (), (), cards=cards, links=links)
+    )

@@ -61,7 +61,7 @@ def page(title: str, blocks: Iterable[Block], lead: str = "", kind: str = "repor
 def render_page(
     title: str, lead: str, kind: str, shown: Sequence[Shown], parts: Sequence[Part], **more: Any
 ) -> str:
-    values = {"verdict": None, "links": (), "glossary": (), "index": ""} | more
+    values = {"verdict": None, "cards": (), "links": (), "glossary": (), "index": ""} | more
     return render(
         "page.html",
         title=title,
@@ -136,7 +136,7 @@ def subject_page(
         "cases",
         sheet.lay_out("failures", failed),
         parts,
-        links=[("Cards", cards)],
+        cards=cards,
         index=INDEX,
         glossary=glossary(()),
     )
