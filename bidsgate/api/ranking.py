@@ -18,7 +18,8 @@ from bidsgate.engine.saved import read_findings
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import UsageError
 from bidsgate.reports import ranking as report
-from bidsgate.reports.pages import INDEX, write_index
+from bidsgate.reports.index import write_index
+from bidsgate.reports.pages import INDEX
 from bidsgate.reports.ranking_page import ranking_page
 from bidsgate.reports.summary import weakest_points
 from bidsgate.results.ranking import Ranking

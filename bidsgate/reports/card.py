@@ -72,7 +72,7 @@ def segcard_page(
         sheet.pages = {r.scan: scan_address(r, name) for r in each.results if linked}
         add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
     sheet.pages = {}
-    for place, column in enumerate(card.groups if scored else ()):
+    for column in card.groups if scored else ():
         blocks = groups.body(card, scored, column)
         add(groups.anchor(column, card.groups), groups.title(column), groups.QUESTION, blocks)
     if UNTOUCHED in card.evidence:

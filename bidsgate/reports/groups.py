@@ -46,7 +46,7 @@ def weak_groups(scores: Mapping[str, Scores[Any, Any]], groups: Groups) -> list[
 
 def anchor(column: str, groups: Groups) -> str:
     """The id of a column's section."""
-    return f"by{list(groups).index(column) + 1}"
+    return f"by{list(groups).index(column)}"
 
 
 def body(card: Segcard, scores: Mapping[str, Scores[Any, Any]], column: str) -> Iterator[Block]:
