@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import Any
 
 import bidsgate
-from bidsgate.engine import untouched
+from bidsgate.engine import untouched_evidence
 from bidsgate.engine.gate import Requirement, judge
 from bidsgate.engine.groups import evidence_by_group
 from bidsgate.engine.registry import evidence_key, experiments
@@ -60,7 +60,7 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
     for name, each in scores.items():
         if each.summary and found.groups:
             evidence[evidence_key(name)][BY] = evidence_by_group(each, found.groups)
-    if on_untouched := untouched.summarise(scores):
+    if on_untouched := untouched_evidence.summarise(scores):
         evidence[UNTOUCHED] = on_untouched.model_dump(mode="json")
     if found.runs:
         evidence[COST] = cost_of(found.runs).model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""The tool's output on the untouched scans: read from one case of each scan, and pooled.
+"""The tool's output on the untouched scans, read from one case of each scan.
 
 That case is the clean twin. An experiment without a twin names its least changed case instead, so
 this evidence never costs a run of the tool.
@@ -6,7 +6,6 @@ this evidence never costs a run of the tool.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,6 @@ from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import dilate, label
 from bidsgate.imaging.resample import resample_like
-from bidsgate.results.base import ScanResult, Scores
-from bidsgate.results.card import StructureVolume, UntouchedEvidence
 from bidsgate.results.cases import CLEAN, Case
 from bidsgate.results.sketch import MaskSketch
 from bidsgate.results.untouched import (
@@ -27,7 +24,6 @@ from bidsgate.results.untouched import (
     SketchedStructure,
     UntouchedOutput,
 )
-from bidsgate.stats import pooled
 from bidsgate.stats.sketch import sketch_labels, sketch_of_places
 
 _AROUND_ADDED_MM = 3.0  # a mark this near an added lesion is taken to be the lesion's doing
@@ -124,49 +120,3 @@ def _values_at(array: Array, places: Array) -> Array:
 
 def _sketch(places: Array, grid: Grid) -> MaskSketch:
     return sketch_of_places(places, grid.shape, grid.affine)
-
-
-def by_scan(scores: Mapping[str, Scores[Any, Any]]) -> list[ScanResult[Any]]:
-    """One result with an `untouched` output for each scan: the twin's, if any experiment has it."""
-    having = [result for each in scores.values() for result in each.results if result.untouched]
-    having.sort(key=lambda result: result.untouched.read_on != CLEAN)  # type: ignore[union-attr]
-    chosen: dict[str, ScanResult[Any]] = {}
-    for result in having:
-        chosen.setdefault(result.scan, result)
-    return [chosen[scan] for scan in sorted(chosen)]
-
-
-def summarise(scores: Mapping[str, Scores[Any, Any]]) -> UntouchedEvidence | None:
-    """None if no experiment has the tool's output on a single scan, as with fMRI."""
-    results = by_scan(scores)
-    outputs = [result.untouched for result in results if result.untouched]
-    if not outputs:
-        return None
-    subjects, kind = [result.subject for result in results], outputs[0].tool_kind
-    volume = pooled.Estimate(None, why="a table's columns may overlap, so they have no total")
-    if kind != "volumes":
-        volume = pooled.mean([each.volume_mm3 for each in outputs], subjects, 0)
-    lesions = pooled.rate([each.lesions for each in outputs], subjects, why="it marks no lesions")
-    return UntouchedEvidence(
-        **pooled.fields(volume_mm3_per_scan=volume, lesions_per_scan=lesions),
-        scans=len(results),
-        subjects=len(set(subjects)),
-        tool_kind=kind,
-        empty_scans=sum(not each.volume_mm3 for each in outputs),
-        by_structure=_by_structure(outputs, subjects) if kind in ("labels", "volumes") else {},
-    )
-
-
-def _by_structure(
-    outputs: Sequence[UntouchedOutput], subjects: Sequence[str]
-) -> dict[str, StructureVolume]:
-    names = {key: each.name for output in outputs for key, each in output.structures.items()}
-    found = {}
-    for key, name in names.items():
-        volumes_mm3 = [output.volume_of(key) for output in outputs]
-        found[key] = StructureVolume(
-            **pooled.fields(volume_mm3_per_scan=pooled.mean(volumes_mm3, subjects, 0)),
-            name=name,
-            missing_scans=volumes_mm3.count(0.0),
-        )
-    return found

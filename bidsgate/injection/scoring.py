@@ -24,6 +24,8 @@ from bidsgate.results.cases import CLEAN, Case
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionTruth
 from bidsgate.results.lesions import (
     HEIGHT_BINS,
+    NO_LESIONS,
+    NO_TWIN,
     SIZE_BINS,
     LesionOutcome,
     LesionScore,
@@ -36,8 +38,6 @@ from bidsgate.stats.sketch import sketch
 from bidsgate.storage.segmentations import read_segmentation
 from bidsgate.storage.tables import read_label_names
 
-NO_TWIN = "no prediction on a clean twin was given"
-NO_LESIONS = "there is no injected lesion to count"
 TWIN_FIGURES = (
     "induced_fp_components",
     "induced_fp_volume_mm3",

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import bidsgate
 from bidsgate.engine.registry import evidence_key, experiment
-from bidsgate.engine.untouched import by_scan
+from bidsgate.engine.untouched_evidence import by_scan
 from bidsgate.reports import cost, failures, groups, summary, untouched
 from bidsgate.reports.blocks import Block, Table, Text
 from bidsgate.reports.glossary import glossary

@@ -10,6 +10,9 @@ Outcome = Literal["recovered", "untouched", "too little covered", "swamped", "ma
 SIZE_BINS = ("0-100mm3", "100-500mm3", "500-infmm3")
 HEIGHT_BINS = ("lower", "middle", "upper")
 
+NO_TWIN = "no prediction on a clean twin was given"
+NO_LESIONS = "there is no injected lesion to count"
+
 
 class LesionOutcome(Record):
     """What became of one injected lesion."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bidsgate.engine import untouched
+from bidsgate.engine import untouched_evidence
 from bidsgate.engine.registry import evidence_key, experiment
 from bidsgate.engine.segcard import Findings, cost_of
 from bidsgate.results.base import Scores
@@ -62,7 +62,7 @@ class Entrant:
                 full_name = f"{evidence_key(name)}.{figure.name}"
                 if full_name in wanted or (figure.main and not figure.group):
                     figures[full_name] = _measured(name, figure, scores)
-        on_untouched = untouched.by_scan(found.scores)
+        on_untouched = untouched_evidence.by_scan(found.scores)
         return cls(
             name=found.segmenter,
             figures=figures,

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from bidsgate.injection.scoring import NO_LESIONS, NO_TWIN
 from bidsgate.results.injection import LOCATIONS
-from bidsgate.results.lesions import HEIGHT_BINS, LesionOutcome, LesionScore
+from bidsgate.results.lesions import HEIGHT_BINS, NO_LESIONS, NO_TWIN, LesionOutcome, LesionScore
 from bidsgate.stats.figures import Figure, PerGroup, Plot, Relative, Results
 
 SIZES = {"0-100mm3": "under 100 mm³", "100-500mm3": "100 to 500 mm³", "500-infmm3": "over 500 mm³"}

@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from bidsgate.experiments.limits.records import LimitsScore
-from bidsgate.stats.figures import Figure, Plot, Relative
+from bidsgate.experiments.limits.records import GradedLesion, LimitsScore
+from bidsgate.stats.figures import Figure, Plot, Relative, Results
 from bidsgate.stats.observations import Weighted
 
 _NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
+
+
+def extremes(results: Results) -> dict[str, tuple[str, GradedLesion]]:
+    """The smallest and the faintest lesion that was recovered, each with its scan."""
+    found = [(r.scan, lesion) for r in results for lesion in r.score.per_lesion if lesion.recovered]
+    if not found:
+        return {}
+    return {
+        "smallest": min(found, key=lambda each: each[1].nominal_volume_mm3),
+        "faintest": min(found, key=lambda each: each[1].contrast),
+    }
 
 
 def _total(key: str, label: str, count: Callable[[LimitsScore], int]) -> Figure:

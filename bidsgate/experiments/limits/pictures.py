@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bidsgate.engine.context import ScoringContext
+from bidsgate.experiments.limits.figures import extremes
 from bidsgate.experiments.limits.records import GradedLesion, LimitsScore
 from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, close_up
 from bidsgate.injection.scoring import labels_for
@@ -14,17 +15,6 @@ from bidsgate.results.injection import LesionTruth
 from bidsgate.stats.figures import Results
 
 _WIDTH_MM = 30.0
-
-
-def extremes(results: Results) -> dict[str, tuple[str, GradedLesion]]:
-    """The smallest and the faintest lesion that was recovered, each with its scan."""
-    found = [(r.scan, lesion) for r in results for lesion in r.score.per_lesion if lesion.recovered]
-    if not found:
-        return {}
-    return {
-        "smallest": min(found, key=lambda each: each[1].nominal_volume_mm3),
-        "faintest": min(found, key=lambda each: each[1].contrast),
-    }
 
 
 def extremes_by_scan(results: Results, _: Any) -> dict[str, list[GradedLesion]]:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from bidsgate.experiments.limits.figures import FIGURES, VOLUMES
-from bidsgate.experiments.limits.pictures import extremes
+from bidsgate.experiments.limits.figures import FIGURES, VOLUMES, extremes
 from bidsgate.experiments.limits.records import Limit, LimitsEvidence, LimitsScores, MapCell
 from bidsgate.reports.blocks import Axis, Block, Curves, Heatmap, Pictures, Series, Table, Text
 from bidsgate.reports.figure_blocks import (
