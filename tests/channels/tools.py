@@ -2,7 +2,7 @@
 
 python tools.py tumour FLAIR T1C OUT [RELEASE]
 python tools.py stroke TRACE ADC OUT
-python tools.py brats IN_DIR OUT_DIR
+python tools.py brats|isles IN_DIR OUT_DIR
 """
 
 import sys
@@ -16,7 +16,7 @@ CORE, OEDEMA, ENHANCING = 1, 2, 3
 
 
 def relative(path, sigma_mm=1.0):
-    """An image over its median within the brain, and the brain less its rim."""
+    """An image, smoothed, over its median within the brain."""
     image = nib.load(path)
     data = np.asarray(image.dataobj, np.float32)
     spacing_mm = np.array(image.header.get_zooms()[:3])
@@ -63,5 +63,19 @@ def brats(in_dir, out_dir):
         tumour(t2f, t1c, Path(out_dir, f"{case.name}.nii.gz"))
 
 
+def isles(in_dir, out_dir):
+    import SimpleITK as sitk
+
+    (trace_path,) = Path(in_dir, "images/dwi-brain-mri").glob("*.mha")
+    (_,) = Path(in_dir, "images/adc-brain-mri").glob("*.mha")
+    (_,) = Path(in_dir).glob("*adc-mri-parameters.json")
+    trace = sitk.ReadImage(trace_path)
+    values = sitk.GetArrayFromImage(trace)
+    out = Path(out_dir, "images/stroke-lesion-segmentation", trace_path.name)
+    out.parent.mkdir(parents=True)
+    sitk.WriteImage(trace > 1.8 * float(np.median(values[values > 0])), out)
+    Path(out_dir, "results.json").write_text("[]")
+
+
 if __name__ == "__main__":
-    {"tumour": tumour, "stroke": stroke, "brats": brats}[sys.argv[1]](*sys.argv[2:])
+    {"tumour": tumour, "stroke": stroke, "brats": brats, "isles": isles}[sys.argv[1]](*sys.argv[2:])

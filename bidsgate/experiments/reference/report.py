@@ -14,6 +14,7 @@ from bidsgate.reports.figure_blocks import (
 )
 from bidsgate.reports.numbers import counted, number
 from bidsgate.reports.section import Section, Weakness
+from bidsgate.settings.prediction import BRATS
 
 _SOURCES = {
     "msseg": "as in Anima's animaSegPerfAnalyzer",
@@ -31,6 +32,11 @@ def _headlines(scores: ReferenceScores) -> Iterator[Headline]:
         yield Headline(DICE.label, None, "no prediction could be scored", name=DICE.name)
         return
     yield headline_of(DICE, scores, f"mean of {counted(total.scans, 'scan')}")
+    if total.protocol in BRATS:
+        for region in ("WT", "TC", "ET"):
+            figure = of_region(region, "dice", f"{DICE.label}: {region}", high=1)
+            yield headline_of(figure, scores, f"mean of {counted(total.scans, 'scan')}")
+        return
     if total.protocol == STRUCTURES.name:
         region, measure = worst_regions(total)[0], "dice"
         label = f"Worst label: {total.title(region)}"

@@ -21,7 +21,7 @@ BREAKS_BELOW = 0.8  # of the clean mean Dice
 LEAST_DICE = 0.1  # marks that owe nothing to the truth reach less, and have nothing to lose
 OWN_TRUTH = "the uncorrupted output is itself the truth; make the cases with --reference"
 HOLDS = "the tool does not break at any severity that was tried"
-_SMALL_TOLERANCE = 4  # times that of a large structure
+WIDER_TOLERANCE = 4  # times that of a large structure
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def breaks(table: CaseTable, structures: Structures) -> list[Break]:
     judged = structures.at_least(SPECK_MM3)
     of_volume = []
     for key in judged:
-        limit_pct = structures.tolerance_pct * (1 if key in large else _SMALL_TOLERANCE)
+        limit_pct = structures.tolerance_pct * (1 if key in large else WIDER_TOLERANCE)
         means = volume_bias(table, key).means
         for severity, size in _first(table, means, lambda size, most=limit_pct: size > most):
             cases = (case for row in table.cases for case in row if case)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -26,6 +26,7 @@ from bidsgate.imaging.resample import resample, resample_like
 from bidsgate.parallel import prefetch
 from bidsgate.results.acquisition import Rigid
 from bidsgate.results.cases import CLEAN
+from bidsgate.settings.channels import DIFFUSION, WITH_ANATOMY
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.transforms.signal import zero_of
@@ -45,6 +46,8 @@ class _Start:
 def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) -> None:
     for name in source.unaligned.images:
         zero_of(source.unaligned, name)
+    if settings.robustness_truth is None and not _suits_added_lesions(source):
+        settings = replace(settings, robustness_truth="consistency")
     start = _start(source, settings)
     scan, modality, injected = start.scan, start.modality, settings.truth in INJECTED
     writer.twin(source.scan)
@@ -100,6 +103,12 @@ def prepare(source: Source, settings: RobustnessSettings, writer: CaseWriter) ->
         labelled=start.labels is not None,
     )
     writer.truth_record("robustness", "truth", record)
+
+
+def _suits_added_lesions(source: Source) -> bool:
+    """They need anatomy, and are no test of a tool that looks for strokes in diffusion images."""
+    reads_diffusion = bool(set(source.files.inputs.main) & set(DIFFUSION))
+    return source.unaligned.anatomy_channel in WITH_ANATOMY and not reads_diffusion
 
 
 def _write_truth(writer: CaseWriter, desc: str, mask: Image | None, labels: Image | None) -> None:

@@ -87,7 +87,7 @@ class RobustnessScoring(ReferenceProtocol, StructureScoring, RecoveryScoring):
     volume_tolerance: float = option(
         5.0,
         "a tool breaks where a structure's volume changes by more than this, on average; four "
-        "times as much is allowed under 1 ml",
+        "times as much is allowed under 1 ml, and for a tumour's regions",
         metavar="PCT",
         low=0,
         high=100,

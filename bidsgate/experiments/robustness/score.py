@@ -14,6 +14,7 @@ from bidsgate.engine.structures import change_pct
 from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError, DataError
 from bidsgate.experiments.robustness import degradation
+from bidsgate.experiments.robustness.breaks import WIDER_TOLERANCE
 from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.experiments.robustness.corruptions.spatial import Elastic
 from bidsgate.experiments.robustness.figures import FIGURES
@@ -54,6 +55,9 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
             "the tool reads its input"
         )
         failures.append(failure(context.record, "robustness", "score", error))
+    tolerance_pct = scoring.volume_tolerance
+    if truths.reader.protocol:
+        tolerance_pct *= WIDER_TOLERANCE  # a tumour's edges are gradual
     settings = context.record.settings
     dealt = settings["corruptions"] if settings.get("corrupted_cases") else ()
     return RobustnessScore(
@@ -66,7 +70,7 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
         protocol=truths.reader.protocol,
         structures=dict(sorted(scorer.invented.items())) | truths.structures,
         invented=sorted(scorer.invented),
-        volume_tolerance_pct=scoring.volume_tolerance,
+        volume_tolerance_pct=tolerance_pct,
         suite={name: list(settings["severities"]) for name in dealt},
     )
 
