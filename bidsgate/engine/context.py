@@ -59,6 +59,8 @@ class ScoringContext:
     """The tool's output for each case and visit set by base name, or why there is none."""
     inputs: Mapping[str, Path]
     """The files that the scoring options name for this scan, by option."""
+    second_outputs: Mapping[str, Path | BidsgateError] = field(default_factory=dict)
+    """As `outputs`, but found by the options of `Scorer.second_reading`."""
     _chosen: dict[object, tuple[str, bytes]] = field(default_factory=dict, init=False)
 
     _kept_predictions: dict[tuple[str, bool], Prediction] = field(default_factory=dict, init=False)
@@ -151,6 +153,7 @@ class ScoringContext:
             placed,
             scoring.pred_label,
             scoring.threshold,
+            min_mm3=scoring.removes_below_mm3,
             modality=world.modality,
             scoring=scoring,
         )

@@ -64,6 +64,8 @@ class Scorer:
     """(all experiments' manifests, scoring): those to score, if not just this experiment's."""
     reads: Callable[[ScoringContext, Any], Iterable[Path]] | None = None
     """(context, scoring): the files that a score depends on, if not just its outputs and inputs."""
+    second_reading: Callable[[Any], Settings | None] = lambda scoring: None
+    """(scoring): options that find a further file of each case, as probabilities beside a mask."""
     untouched: Callable[[ScoringContext, Any], UntouchedOutput | None] | None = None
     """(context, score): the tool's output on the scan itself, if not just that on the twin."""
     read_saved: Callable[[Path], Scores[Any, Any]] | None = None
@@ -129,7 +131,7 @@ class Experiment:
     extendable: Sequence[str] = ()
     """Settings that only choose which cases exist: to ask for more needs no `--overwrite`."""
     draws: Sequence[str] = ()
-    """Settings that only say how many are drawn: results that differ in them can be pooled."""
+    """Options that only say how much is drawn or tried: pooled results may differ in them."""
     saved: type[Settings] | None = None
     """Options of `bidsgate segcard` that name files for `Scorer.read_saved`."""
     commands: Sequence[Command] = ()

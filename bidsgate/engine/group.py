@@ -131,6 +131,15 @@ def _common_settings(records: Sequence[CaseManifest]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class _Job:
+    """One scan's cases, and what the tool wrote for them."""
+
+    record: CaseManifest
+    outputs: Outputs
+    second_outputs: Outputs
+
+
+@dataclass(frozen=True)
 class _Stage:
     layout: Layout
     pipeline: str
@@ -143,17 +152,16 @@ class _Stage:
         self, records: Sequence[CaseManifest], settings: dict[str, Any], resources: Resources
     ) -> Scores[Any, Any]:
         patterns = [Pattern(text, name) for name, text in self.scoring.patterns("source").items()]
-        outputs = locate_outputs(
-            self.layout, self.pipeline, self.scoring, records, bool(self.experiment.tool_kinds)
-        )
+        outputs = self._locate(self.scoring, records)
+        second_outputs = self._locate(self.experiment.scorer.second_reading(self.scoring), records)
         (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)
         kind.model_rebuild()  # once, before the workers need it
-        jobs = list(zip(records, outputs, strict=True))
+        jobs = list(map(_Job, records, outputs, second_outputs))
 
         def score(title: str, chosen: Sequence[int], keep: Callable[[Any], Any]) -> list[Any]:
             return run_all(
                 title,
-                lambda i: keep(self._score(*jobs[i], patterns, kind)),
+                lambda i: keep(self._score(jobs[i], patterns, kind)),
                 chosen,
                 resources,
                 name=lambda i: records[i].base,
@@ -190,7 +198,7 @@ class _Stage:
         self,
         results: list[ScanResult[Any]],
         summary: Evidence,
-        jobs: Sequence[tuple[CaseManifest, Outputs]],
+        jobs: Sequence[_Job],
         patterns: list[Pattern],
     ) -> list[ScanResult[Any]]:
         """The results, with the pictures that the evidence chooses."""
@@ -199,12 +207,13 @@ class _Stage:
             return results
         wanted = illustrator.choose(results, summary)
         by_scan = {result.scan: result for result in results}
-        for record, outputs in jobs:
+        for job in jobs:
+            record = job.record
             if record.base not in wanted:
                 continue
             result = by_scan[record.base]
             try:
-                context = self._context(record, outputs, patterns)
+                context = self._context(job, patterns)
                 score = illustrator.draw(context, result.score, wanted[record.base])
             except BidsgateError as error:
                 log.warning("%s: no picture could be drawn: %s", record.base, error)
@@ -212,24 +221,29 @@ class _Stage:
                 by_scan[record.base] = result.model_copy(update={"score": score})
         return list(by_scan.values())
 
-    def _context(
-        self, record: CaseManifest, outputs: Outputs, patterns: list[Pattern]
-    ) -> ScoringContext:
+    def _context(self, job: _Job, patterns: list[Pattern]) -> ScoringContext:
+        record = job.record
         inputs = self.scoring.paths() | {
             each.option: image_in(each.find(record), each.option, record.base) for each in patterns
         }
-        return ScoringContext(self.layout, record, self.scoring, outputs, inputs)
+        return ScoringContext(
+            self.layout, record, self.scoring, job.outputs, inputs, job.second_outputs
+        )
 
-    def _score(
-        self, record: CaseManifest, outputs: Outputs, patterns: list[Pattern], kind: Any
-    ) -> ScanResult[Any] | Failure:
-        name = self.experiment.name
+    def _locate(self, reading: Any, records: Sequence[CaseManifest]) -> list[Outputs]:
+        if reading is None:
+            return [{} for _ in records]
+        searched = bool(self.experiment.tool_kinds)
+        return locate_outputs(self.layout, self.pipeline, reading, records, searched)
+
+    def _score(self, job: _Job, patterns: list[Pattern], kind: Any) -> ScanResult[Any] | Failure:
+        record, outputs, name = job.record, job.outputs, self.experiment.name
         if record.status != "ready":
             unfinished = "its cases were not finished; run the participant level on it again"
             error = BidsgateError(record.reason or unfinished, record.exit_code or 75)
             return failure(record, name, "prepare", error)
         try:
-            return self._kept_or_new(self._context(record, outputs, patterns), kind)
+            return self._kept_or_new(self._context(job, patterns), kind)
         except Exception as error:
             launched = not self.scoring.pred and any(error is each for each in outputs.values())
             return failure(record, name, "run" if launched else "score", error)
@@ -292,7 +306,8 @@ class _Stage:
         for file in context.record.truth.values():
             yield stamp(self.layout.root / file.path)
         reads = self.experiment.scorer.reads
-        for key, found in (*context.outputs.items(), *context.inputs.items()):
+        files = (context.outputs, context.second_outputs, context.inputs)
+        for key, found in (item for each in files for item in each.items()):
             yield f"{key}:{stamp(found) if isinstance(found, Path) and not reads else found}"
             if isinstance(found, Path) and not reads:  # which may lie behind a linked folder
                 yield from map(stamp, images_below(found))

@@ -12,6 +12,7 @@ from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Image
 from bidsgate.injection import library
 from bidsgate.metrics import Region, label, score_protocol
+from bidsgate.metrics.sweep import is_rim
 from bidsgate.settings.virtual import LEAST_LOAD_ML, VirtualTruthSettings
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.transforms import virtual
@@ -89,7 +90,7 @@ def lesions_judged(mask: Array, truth: Array, unjudged: Array) -> Array:
         return counted
     whole, piece = (label(each, 1)[0].T.ravel()[where] for each in (mask, counted))
     true = np.bincount(piece, truth.T.ravel()[where])[piece] > 0
-    rims = ~true & (np.bincount(piece)[piece] <= 3 * np.bincount(whole, inside)[whole])
+    rims = is_rim(np.bincount(piece)[piece], true, np.bincount(whole, inside)[whole])
     counted[np.unravel_index(where[rims], mask.shape, order="F")] = False
     return counted
 

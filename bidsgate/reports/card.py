@@ -182,6 +182,18 @@ def _provenance(card: Segcard, scores: AllScores) -> Iterator[Block]:
     )
 
 
+def _reading_of_outputs(scores: AllScores) -> list[str]:
+    """A sentence for each threshold and smallest lesion that was applied."""
+    sentences = []
+    for each in scores.values():
+        threshold, min_mm3 = each.scoring.get("threshold"), each.scoring.get("min_mm3")
+        if threshold is not None:
+            sentences.append(f"Its output was binarised at a threshold of {threshold:g}.")
+        if each.scoring.get("small_marks_removed"):
+            sentences.append(f"Marks of less than {min_mm3:g} mm³ (6-connected) were removed.")
+    return list(dict.fromkeys(sentences))
+
+
 def _methods(card: Segcard, scores: AllScores) -> list[str]:
     """In paragraphs."""
     sentences = [f"{card.segmenter} was tested with bidsgate {card.bidsgate_version}."]
@@ -189,6 +201,7 @@ def _methods(card: Segcard, scores: AllScores) -> list[str]:
     seeds = {str(each.settings["seed"]) for each in scores.values() if "seed" in each.settings}
     if seeds and not all("seed" in sentence for sentence in own):
         sentences.append(f"The random seed was {listed(sorted(seeds))}.")
+    sentences += _reading_of_outputs(scores)
     paragraphs, sentences = [" ".join(sentences), *own], []
     over = {i.over for s in scores.values() if s.summary for i in s.summary.intervals.values()}
     if "subjects" in over:

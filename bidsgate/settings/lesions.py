@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import option
 from bidsgate.settings.common import AnatomySettings
-from bidsgate.settings.prediction import PredictionSettings, RegionNames
+from bidsgate.settings.prediction import LEAST_COUNTED_MM3, PredictionSettings, RegionNames
 
 GENERATOR_VERSION = 3  # of every experiment that draws lesions
 FLAIR_CONTRAST, T1_CONTRAST = 0.6, -0.2
@@ -88,6 +89,10 @@ class LesionScoring(RegionNames, RecoveryScoring):
 class LesionCounting(PredictionSettings):
     """Counting lesions"""
 
-    min_mm3: float = option(
-        10.0, "the smallest lesion that counts as appearing or changing", metavar="MM3", low=0
-    )
+    @property
+    def counted_from_mm3(self) -> float:
+        """The smallest lesion that counts as appearing or changing."""
+        return LEAST_COUNTED_MM3 if self.min_mm3 is None else self.min_mm3
+
+    def recorded(self) -> dict[str, Any]:
+        return super().recorded() | {"min_mm3": self.counted_from_mm3}

@@ -12,6 +12,8 @@ import numpy as np
 from bidsgate.errors import NeedsOptionError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
+from bidsgate.metrics import remove_small
+from bidsgate.settings.prediction import USUAL_THRESHOLD
 from bidsgate.storage.images import read_values
 
 Content = Literal["mask", "probabilities", "labels", "intensities"]
@@ -30,6 +32,7 @@ class Segmentation:
     """A file's values, and what they mean. What could be read in two ways is asked for by name.
 
     `chosen` are the labels that the user named, and `option` is the option that named the file.
+    Pieces of less than `min_mm3` are not marked.
     """
 
     path: Path
@@ -37,6 +40,7 @@ class Segmentation:
     chosen: tuple[int, ...] = ()
     threshold: float | None = None
     option: str = "pred"
+    min_mm3: float | None = None
 
     @cached_property
     def content(self) -> Content:
@@ -80,6 +84,9 @@ class Segmentation:
     @cached_property
     def marked(self) -> Image:
         """As `mask`, but of several labels all count, unless some were chosen."""
+        return without_small(self._with_all_pieces(), self.min_mm3)
+
+    def _with_all_pieces(self) -> Image:
         data = self.values.data
         if self.chosen:
             self._require_whole()
@@ -89,18 +96,20 @@ class Segmentation:
             return self.values.with_data((data >= self.threshold) & (data != 0))
         if self.content == "intensities":
             raise self._unclear()
-        return self.values.with_data(data >= 0.5 if self.content == "probabilities" else data != 0)
+        if self.content == "probabilities":
+            return self.values.with_data(data >= USUAL_THRESHOLD)
+        return self.values.with_data(data != 0)
 
     @cached_property
     def labels(self) -> Image:
         """The label map, with only the chosen labels. A mask keeps its value; one that comes from
         probabilities or a threshold is label 1."""
         data = self.values.data
-        if self.chosen:
+        if self.threshold is not None or self.content not in ("mask", "labels"):
+            return self.values.with_data(self.marked.data.view(np.uint8))
+        if self.chosen or self.min_mm3:
             return self.values.with_data(data * self.marked.data)
-        if self.threshold is None and self.content in ("mask", "labels"):
-            return self.values
-        return self.values.with_data(self.marked.data.view(np.uint8))
+        return self.values
 
     @property
     def drawn(self) -> Image:
@@ -169,6 +178,13 @@ class Segmentation:
         return NeedsOptionError(
             f"{self.path}: has several values from {low:g} to {high:g}{like}; {remedy}"
         )
+
+
+def without_small(mask: Image, min_mm3: float | None) -> Image:
+    """What `--min-mm3` leaves of a mask. Its pieces are 6-connected, as MSSEG's lesions are."""
+    if not min_mm3:
+        return mask
+    return mask.with_data(remove_small(mask.data, min_mm3, mask.grid.spacing_mm, connectivity=1))
 
 
 def read_segmentation(

@@ -16,6 +16,7 @@ from bidsgate.injection.scoring import labels_for, score_case
 from bidsgate.metrics.recovery import score_recovery
 from bidsgate.results.cases import CLEAN, Case
 from bidsgate.results.injection import LesionTruth
+from bidsgate.storage.segmentations import without_small
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)
 _COUNTS = ("requested", "lesions", "detected", "recovered")
@@ -59,19 +60,19 @@ def _operating_points(
 ) -> list[OperatingPoint]:
     """The result at each threshold, if the output is graded; the twin's gets the same threshold."""
     prediction, clean = context.prediction(case), context.case(CLEAN)
-    given, graded = scoring.threshold, prediction.content != "mask"
-    if scoring.pred_label or not clean or not graded:
+    if scoring.pred_label or not clean or prediction.content == "mask":
         return []
     _, labels = labels_for(context, case, truth, prediction.modality)
     values = resample_like(prediction.values, labels.grid)
-    twin = resample_like(context.prediction(clean).values, labels.grid).data
+    twin = resample_like(context.prediction(clean).values, labels.grid)
     geometry = labels.data, len(truth.lesions), labels.grid.spacing_mm
     points = []
-    # Values that do not run from 0 to 1 come with a threshold, which is taken as their middle.
-    for threshold in np.multiply(_THRESHOLDS, 2 * given if given and given >= 1 else 1).tolist():
-        found = score_recovery(
-            values.data >= threshold, *geometry, scoring.fp_margin, twin >= threshold
+    for threshold in np.multiply(_THRESHOLDS, scoring.full_scale).tolist():
+        marks, twins_marks = (
+            without_small(each.with_data(each.data >= threshold), scoring.min_mm3)
+            for each in (values, twin)
         )
+        found = score_recovery(marks.data, *geometry, scoring.fp_margin, twins_marks.data)
         points.append(
             OperatingPoint(
                 threshold=threshold,

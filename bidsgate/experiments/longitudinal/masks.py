@@ -70,8 +70,10 @@ def _seen(number: int, prediction: Prediction, sites: Sites) -> _Seen:
 def _components(prediction: Prediction) -> list[Body]:
     scoring = prediction.scoring
     told = scoring.pred_label or scoring.threshold is not None
-    marked = prediction.values if not told and prediction.numbers_lesions else None
-    marked = (marked or prediction.mask).canonical()
+    if not told and prediction.numbers_lesions:
+        marked = prediction.labels.canonical()
+    else:
+        marked = prediction.mask.canonical()
     marked = marked.crop(bounding_box(marked.data))
     if not marked.data.size:
         return []
@@ -80,7 +82,7 @@ def _components(prediction: Prediction) -> list[Body]:
     if labels.max() > _MOST_COMPONENTS:
         raise DataError(
             f"{prediction.path}: has {labels.max()} components, which is noise and not lesions; "
-            "raise --threshold"
+            "raise --threshold or --min-mm3"
         )
     return bodies_of(marked.with_data(labels))
 

@@ -114,7 +114,7 @@ def _judge(sites: Sites, number: int, claims: list[Claim], scoring: SeriesScorin
         # Half a voxel can take a small lesion across the band, so that its true masks mislead.
         early, late = (sites.labelled_mm3(n, lesion.index) for n in (0, number))
         if (
-            max(before, after) < scoring.min_mm3
+            max(before, after) < scoring.counted_from_mm3
             or fate_of(early, late, years, scoring.band) != fate
         ):
             verdicts.unscored["too_small"] += 1
@@ -134,7 +134,7 @@ def _judge(sites: Sites, number: int, claims: list[Claim], scoring: SeriesScorin
             )
     for claim in (claim for place, claim in enumerate(claims) if place not in used):
         index = max(real & set(claim.lesions), key=claim.lesions.__getitem__, default=0)
-        small = claim.volume_mm3 is not None and claim.volume_mm3 < scoring.min_mm3
+        small = claim.volume_mm3 is not None and claim.volume_mm3 < scoring.counted_from_mm3
         # A scan's own lesions do not change, so any other call on one is wrong too.
         its_own = claim.call == "stable" and sites.may_be_own(number, claim.points_mm)
         excused = index or small or its_own or claim.call == FRAGMENT

@@ -223,7 +223,7 @@ class _Scorer:
                     f"{found.path}: has marks beyond the reference's grid ({grid}); crop it if "
                     "only that part was labelled, or add --resample-pred to count them as false"
                 )
-        return replace(found, values=placed)
+        return replace(found, values=placed, min_mm3=self.settings.removes_below_mm3)
 
     def _read(
         self, name: Name, side: str, chosen: tuple[int, ...], threshold: float | None

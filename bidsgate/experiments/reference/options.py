@@ -113,6 +113,8 @@ class Evaluation(CustomProtocol, TissueMasks, ReferenceScoring):
         chosen = self.pred_label or (self.threshold is not None and self.pred)
         if self.classes and (chosen or self.reference_label):
             raise UsageError("--classes reads both sides as label maps; choose no label with it")
+        if self.min_mm3 and (self.classes or self.protocol in BRATS or self.by_label):
+            raise UsageError("--min-mm3 is for lesion masks, and not label maps; leave it out")
         if self.protocol in BRATS and chosen:
             raise UsageError(
                 f"{self.protocol} reads a label map; leave out --pred-label and --threshold"

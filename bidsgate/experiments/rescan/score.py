@@ -64,7 +64,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     flickers = []
     # Unless the user joined some labels, several structures make no one mask to count pieces of.
     if grid and (not reader.several_labels or scoring.pred_label):
-        marks = [_marks(c, each, grid, moved, scoring.min_mm3) for c, each in maps.items()]
+        marks = [_marks(c, each, grid, moved, scoring.counted_from_mm3) for c, each in maps.items()]
         pairs, unsteady = repeatability.of_masks(marks)
         copies = [
             m.copy(c.volumes_mm3 if reader.of_anatomy else {})
@@ -91,7 +91,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
         protocol=reader.protocol,
         copies=len(copies),
         grid=modality,
-        min_mm3=scoring.min_mm3,
+        min_mm3=scoring.counted_from_mm3,
         repositioned=moved,
         per_copy=copies,
         per_pair=pairs,
@@ -107,7 +107,7 @@ def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring
         tool_kind=scores[0].tool_kind,
         protocol=scores[0].protocol,
         copies=min(each.copies for each in scores),
-        min_mm3=scoring.min_mm3,
+        min_mm3=scoring.counted_from_mm3,
         repositioned=any(each.repositioned for each in scores),
     )
 

@@ -1,7 +1,7 @@
 """The `virtual` experiment: what Dice and lesion F1 would an expert give the tool?"""
 
 from bidsgate.engine.experiment import Experiment, Footprint
-from bidsgate.experiments.virtual.options import GENERATOR_VERSION, VirtualSettings
+from bidsgate.experiments.virtual.options import GENERATOR_VERSION, VirtualScoring, VirtualSettings
 
 EXPERIMENT = Experiment(
     name="virtual",
@@ -9,11 +9,12 @@ EXPERIMENT = Experiment(
     generator_version=GENERATOR_VERSION,
     count_cases=lambda settings: settings.virtual_cases,
     settings=VirtualSettings,
+    scoring=VirtualScoring,
     tool_kinds=["lesions"],
     order=10,
     has_twin=False,
     footprint=Footprint(memory_factor=6.0, local=True),
     cheaper=lambda settings: ({"virtual_cases": n} for n in range(1, settings.virtual_cases)),
     extendable=["virtual_cases"],
-    draws=["virtual_cases"],
+    draws=["virtual_cases", "tune"],
 )

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from bidsgate.experiments.virtual.records import TISSUES, FoundLesion, VirtualScore
+from bidsgate.experiments.virtual.tuned import TUNED_FIGURES
 from bidsgate.results.injection import LOCATIONS
-from bidsgate.stats.figures import Figure, Plot, Relative
+from bidsgate.stats.figures import Declared, Figure, Plot, Relative
 from bidsgate.stats.observations import ScanValues, Weighted
 
 SIZE_WORDS = {
@@ -177,7 +178,7 @@ FALSE_VOLUME = Figure(
 )
 LOAD = Figure("load_ml", "Lesion load", lambda score: score.load_ml, unit="ml", plot=None)
 
-FIGURES = [
+FIGURES: Declared = [
     DICE,
     LESION_F1,
     LESION_RECALL,
@@ -198,4 +199,5 @@ FIGURES = [
         plot=None,
         column=False,
     ),
+    TUNED_FIGURES,
 ]

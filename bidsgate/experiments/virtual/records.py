@@ -1,6 +1,8 @@
 """The truth and the scores of the `virtual` experiment."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from bidsgate.results.base import (
     Evidence,
@@ -100,6 +102,27 @@ class CaseScore(VirtualFigures):
     picture: Picture | None = None
 
 
+class Sweep(Record):
+    """One scan's figures at each setting of `--tune`: all sizes of one threshold, then the next."""
+
+    thresholds: list[float]
+    sizes_mm3: list[float]
+    usual_row: int
+    """The position of the threshold that is the middle of the output's scale."""
+    graded: bool
+    """False for a mask, which is the same at every threshold."""
+    dice: list[float]
+    lesion_f1: list[float]
+    """Empty if no lesion is large enough to count."""
+
+    @model_validator(mode="after")
+    def _has_a_value_for_each_setting(self) -> Self:
+        settings = len(self.thresholds) * len(self.sizes_mm3)
+        if not settings or len(self.dice) != settings or len(self.lesion_f1) not in (0, settings):
+            raise ValueError("a sweep needs one value for each threshold and size")
+        return self
+
+
 class VirtualScore(VirtualFigures):
     """One scan: means over its virtual patients."""
 
@@ -108,6 +131,7 @@ class VirtualScore(VirtualFigures):
     false_lesions: float
     false_volume_mm3: float
     per_case: list[CaseScore]
+    sweep: Sweep | None = None
 
 
 class VirtualEvidence(Evidence):
@@ -116,6 +140,9 @@ class VirtualEvidence(Evidence):
     by_size: dict[str, PooledFigures]
     by_location: dict[str, PooledFigures]
     false_by_tissue: dict[str, PooledFigures]
+    tuned: PooledFigures | None = None
+    """With `--tune`, the best setting for Dice."""
+    tuned_for_f1: PooledFigures | None = None
 
 
 class VirtualScores(Scores[VirtualScore, VirtualEvidence]):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
+from bidsgate.experiments.virtual import tuned
 from bidsgate.experiments.virtual.figures import (
     DICE,
     FALSE_LESIONS,
@@ -62,6 +63,7 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
         of += f"; too low if the {blind:,} without a FLAIR have lesions: give --lesion-mask"
     yield headline_of(DICE, scores, of)
     yield headline_of(LESION_F1, scores, of)
+    yield from tuned.headlines(scores)
     yield headline_of(LESION_RECALL, scores)
     of = "includes marks on a true lesion that leave most of it unmarked"
     yield headline_of(FALSE_LESIONS, scores, of)
@@ -111,8 +113,8 @@ def _methods(scores: VirtualScores) -> str:
         "were scored over the whole image, but for an unjudged zone around the scans' own lesions "
         f"(from {zone}; {number(total.unjudged_ml, 'ml')} on average), which had been faded where "
         "there was a FLAIR. Lesions were matched by the rule of the MSSEG challenge "
-        "(Commowick et al., Scientific Reports 2018)."
-    )
+        f"(Commowick et al., Scientific Reports 2018). {tuned.methods(scores)}"
+    ).strip()
 
 
 def _body(scores: VirtualScores) -> Iterator[Block]:
@@ -139,6 +141,7 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
     yield _largest_misses(scores.results)
     yield _largest_false_marks(scores.results)
     yield scan_table(FIGURES, scores)
+    yield from tuned.body(scores)
 
 
 def _patients(results: Results) -> Pictures:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from bidsgate.engine import untouched
-from bidsgate.engine.context import ScoringContext
+from bidsgate.engine.context import Prediction, ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.engine.worlds import share_outside
 from bidsgate.experiments.virtual.figures import NO_LESION, NO_MARK
+from bidsgate.experiments.virtual.options import VirtualScoring
 from bidsgate.experiments.virtual.records import (
     PICTURED_MISSES,
     SIZES,
@@ -23,6 +25,12 @@ from bidsgate.experiments.virtual.records import (
     VirtualLesion,
     VirtualScore,
     VirtualTruth,
+)
+from bidsgate.experiments.virtual.sweeping import (
+    graded_output,
+    graded_reading,
+    mean_sweep,
+    sweep_case,
 )
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE, Outline, Panel, close_up, levels
@@ -44,13 +52,30 @@ _MEANS = (
 )
 
 
-def score(context: ScoringContext, _: Any) -> VirtualScore:
+@dataclass(frozen=True)
+class _Truth:
+    """A virtual patient's lesions and unjudged zone, on the grid of one of its images."""
+
+    modality: str
+    labels: Image
+    mask: Image
+    zone: Image
+    lesions: list[VirtualLesion]
+
+
+def score(context: ScoringContext, scoring: VirtualScoring) -> VirtualScore:
     tissues = context.truth_image("tissues", "dseg")
     cases = context.record.cases
     truths = [context.truth_record(case.condition, "dseg", VirtualTruth) for case in cases]
     per_case: list[CaseScore] = []
-    for case, truth in zip(cases, truths, strict=True):
-        per_case.append(_score_case(context, case, truth, tissues, earlier=per_case))
+    sweeps = []
+    for case, record in zip(cases, truths, strict=True):
+        prediction = context.prediction(case)
+        truth = _truth_for(context, case, record, prediction.modality)
+        per_case.append(_score_case(context, case, prediction, truth, tissues, earlier=per_case))
+        if scoring.tune:
+            graded = graded_output(context, scoring, case, prediction)
+            sweeps.append(sweep_case(graded, truth.mask, truth.zone))
     means: dict[str, Any] = {}
     for name in _MEANS:
         known = [value for each in per_case if (value := getattr(each, name)) is not None]
@@ -61,13 +86,15 @@ def score(context: ScoringContext, _: Any) -> VirtualScore:
         own_load_ml=truths[0].own_load_ml,
         load_source=truths[0].load_source,
         per_case=per_case,
+        sweep=mean_sweep(sweeps, scoring) if sweeps else None,
     )
 
 
 def _score_case(
     context: ScoringContext,
     case: Case,
-    record: VirtualTruth,
+    prediction: Prediction,
+    known: _Truth,
     tissues: Image,
     earlier: Sequence[CaseScore],
 ) -> CaseScore:
@@ -75,12 +102,8 @@ def _score_case(
 
     Only a scan's first case is pictured, but for the misses that are larger than the `earlier`.
     """
-    prediction = context.prediction(case)
-    modality, labels = _truth_for(context, case, record, prediction.modality)
-    truth = labels.with_data(labels.data > 0)
-    ending, voxel_mm3 = record.grids[modality], truth.grid.voxel_mm3
-    zone = context.truth_image(f"{case.condition}Unjudged{ending}", "mask", modality)
-    zone = resample_like(zone.with_data(zone.data > 0), truth.grid)
+    truth, labels, zone = known.mask, known.labels, known.zone
+    voxel_mm3 = truth.grid.voxel_mm3
     mask = resample_like(prediction.mask, truth.grid)
     counted = judged(mask.data, zone.data)
     false = mask.with_data(counted & ~truth.data)
@@ -89,7 +112,7 @@ def _score_case(
     # Lesions are numbered along anatomical axes, whatever the order in which they are stored.
     region = score_lesions(mask.canonical(), truth.canonical(), zone.canonical())
     outcomes = _outcomes_by_index(region.lesions, labels.canonical())
-    kept = [each for each in record.lesions[case.condition + ending] if each.index in outcomes]
+    kept = [each for each in known.lesions if each.index in outcomes]
     lesionwise = {name: region.values[name] for name in _WHY}
 
     tissue = resample_like(tissues, mask.grid).data.T[false.data.T]
@@ -110,7 +133,7 @@ def _score_case(
         **lesionwise,
         undefined={name: why for name, why in _WHY.items() if lesionwise[name] is None},
         condition=case.condition,
-        grid=modality,
+        grid=known.modality,
         dice=2 * (marked - wrong) / (marked + true_voxels),
         volume_ratio=marked / true_voxels,
         load_ml=true_voxels * voxel_mm3 / 1000,
@@ -152,10 +175,8 @@ def _pictured(mark: FalseMark, panels: Sequence[Panel], brain: Image) -> FalseMa
     return mark.model_copy(update={"picture": close_up(panels, brain, mark.centre_mm)})
 
 
-def _truth_for(
-    context: ScoringContext, case: Case, record: VirtualTruth, modality: str
-) -> tuple[str, Image]:
-    """The grid to score on, and its truth: the tool's own, unless that leaves lesions out."""
+def _truth_for(context: ScoringContext, case: Case, record: VirtualTruth, modality: str) -> _Truth:
+    """The truth on the grid to score on: the tool's own, unless that leaves lesions out."""
     grid, primary = context.grid(case, modality), context.record.truth_channel
     if ending := record.grids[modality]:
         centres_mm = [lesion.centre_mm for lesion in record.lesions[case.condition]]
@@ -166,7 +187,15 @@ def _truth_for(
         ):
             return _truth_for(context, case, record, primary)
     labels = context.truth_image(case.condition + ending, "dseg", modality)
-    return modality, resample_like(labels, grid)
+    labels = resample_like(labels, grid)
+    zone = context.truth_image(f"{case.condition}Unjudged{ending}", "mask", modality)
+    return _Truth(
+        modality,
+        labels,
+        mask=labels.with_data(labels.data > 0),
+        zone=resample_like(zone.with_data(zone.data > 0), grid),
+        lesions=record.lesions[case.condition + ending],
+    )
 
 
 def _outcomes_by_index(scores: LesionScores, labels: Image) -> dict[int, str]:
@@ -204,4 +233,4 @@ def _untouched(context: ScoringContext, _: VirtualScore) -> UntouchedOutput:
     return untouched.beside_added_lesions(context, case, added, zone)
 
 
-SCORER = Scorer(score=score, untouched=_untouched)
+SCORER = Scorer(score=score, second_reading=graded_reading, untouched=_untouched)
