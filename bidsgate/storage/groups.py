@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import difflib
 import logging
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -70,16 +72,15 @@ def _value(sources: Iterator[Facts], wanted: str) -> str:
 
 def _as_text(value: Any) -> str:
     """
-    >>> _as_text(3.0), _as_text(["SE", "IR"]), _as_text(" Siemens  "), _as_text(None)
-    ('3', 'SE IR', 'Siemens', '')
+    >>> _as_text(3.0), _as_text("3.0"), _as_text(["SE", "IR"]), _as_text(" Siemens  ")
+    ('3', '3', 'SE IR', 'Siemens')
     """
     if value is None:
         return ""
     if isinstance(value, list):
         return " ".join(map(_as_text, value))
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return " ".join(str(value).split())
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split())
+    return re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 
 def _spelled_alike(values: Mapping[str, str]) -> dict[str, str]:
