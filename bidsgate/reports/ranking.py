@@ -89,11 +89,19 @@ def _possible_ranks(tool: RankedTool) -> str:
     return f"{tool.best_rank} to {tool.worst_rank}"
 
 
+def _setting(tool: RankedTool) -> str:
+    if tool.tuned is None:
+        return "as scored"
+    setting = f"--min-mm3 {tool.tuned.min_mm3:g}"
+    if tool.tuned.threshold is not None:
+        setting = f"--threshold {tool.tuned.threshold:g} {setting}"
+    return setting
+
+
 def _tuned(tool: RankedTool) -> str:
     if tool.tuned is None:
         return "not tuned"
-    setting = f"--threshold {tool.tuned.threshold:g} --min-mm3 {tool.tuned.min_mm3:g}"
-    return f"{number(tool.tuned.value)} at {setting}"
+    return f"{number(tool.tuned.value)} with {_setting(tool)}"
 
 
 def standings(ranking: Ranking) -> Table:
@@ -107,8 +115,10 @@ def standings(ranking: Ranking) -> Table:
     if tools[0].chance_best is not None:
         columns["Chance of best"] = lambda tool: percent(tool.chance_best)
     columns[ranking.score.label] = lambda tool: value_text(ranking.score, tool.score)
-    if any(tool.tuned for tool in tools):
-        columns["At its own best"] = _tuned
+    if ranking.at_own_best:
+        columns["Setting"] = _setting
+    elif any(tool.tuned for tool in tools):
+        columns["Tuned"] = _tuned
     if any(tool.seconds_median is not None for tool in tools):
         columns["Time a run"] = lambda tool: number(tool.seconds_median, "s")
     if any(tool.failed_scans for tool in tools):

@@ -27,7 +27,8 @@ class Reading(Record):
 class TunedSetting(Record):
     """The setting at which a tool does best on virtual patients, and what it scores there."""
 
-    threshold: float
+    threshold: float | None
+    """Null for a tool that writes masks."""
     min_mm3: float
     value: float | None
 
@@ -99,8 +100,8 @@ class Ranking(Document):
     tools: list[RankedTool]
     """Best first."""
     ranked_by: list[str]
-    """The figures' names. With several, `score` is the mean shortfall from the best tool in each,
-    counted in smallest changes that matter."""
+    """The figures' names. With several, `score` is the weighted mean shortfall from the best tool
+    in each, counted in smallest changes that matter."""
     score: RankedFigure
     at_own_best: bool
     """Whether each tool that was tuned is ranked at its tuned setting."""

@@ -8,6 +8,7 @@ from bidsgate.experiments.virtual.records import (
     TISSUES,
     CaseScore,
     FoundLesion,
+    Sweep,
     VirtualScore,
     VirtualScores,
 )
@@ -32,7 +33,7 @@ def _lesion(index, found):
     )
 
 
-def scan_result(number, dice, mask=None, lesions=2, cases=""):
+def scan_result(number, dice, mask=None, lesions=2, cases="", tuned=None):
     figures = {
         "dice": dice,
         "lesion_f1": 1 - dice,  # so that the two figures give opposite orders
@@ -54,6 +55,10 @@ def scan_result(number, dice, mask=None, lesions=2, cases=""):
         per_lesion=[_lesion(index, index % 2 == 0) for index in range(lesions)],
         largest_false_marks=[],
     )
+    sweep = None
+    if tuned:  # by so much more at a threshold of 0.2
+        settings = {"thresholds": [0.2, 0.5], "sizes_mm3": [0], "usual_row": 1, "graded": True}
+        sweep = Sweep(**settings, dice=[dice + tuned, dice], lesion_f1=[1 - dice] * 2)
     untouched = None
     if mask is not None:
         untouched = UntouchedOutput.of_lesions("clean", sketch(mask, np.eye(4), 1))
@@ -63,7 +68,9 @@ def scan_result(number, dice, mask=None, lesions=2, cases=""):
         cases_digest=name_of(number) + cases,
         seed=number,
         untouched=untouched,
-        score=VirtualScore(**figures, own_load_ml=0.0, load_source="stated", per_case=[case]),
+        score=VirtualScore(
+            **figures, own_load_ml=0.0, load_source="stated", per_case=[case], sweep=sweep
+        ),
     )
 
 

@@ -14,6 +14,7 @@ from bidsgate.engine.segcard import Findings
 from bidsgate.errors import CannotCreateError, DataError, UsageError
 from bidsgate.stats.observations import Observations
 from bidsgate.stats.ranking import Jackknife, chances_of_best, holm, paired_test
+from tests.cards.made_up import lesion_scores
 from tests.choosing.made_up import card, virtual_scores
 from tests.stored.archives import read, unpack
 
@@ -77,6 +78,17 @@ def test_another_figure_gives_its_own_order(three, tmp_path):
         api.rank(*three, figure="virtual.load_ml", out=tmp_path)
 
 
+def test_a_tool_that_is_badly_set_leads_at_its_own_best(three, tmp_path):
+    cards = [*three, card(tmp_path, "strict", HARDNESS, tuned=0.25)]
+    as_scored = api.rank(*cards, out=tmp_path)
+    assert order(as_scored).index("strict") == 2
+    assert "0.70 with --threshold 0.2 --min-mm3 0" in (tmp_path / "ranking.md").read_text()
+    best = api.rank(*cards, tuned=True, out=tmp_path).tools[0]
+    assert (best.pipeline, best.tuned.threshold, best.score) == ("strict", 0.2, pytest.approx(0.7))
+    with pytest.raises(UsageError, match="group --tune"):
+        api.rank(*three, tuned=True, out=tmp_path)
+
+
 def test_cards_of_other_cases_and_an_output_on_an_input_are_refused(three, tmp_path):
     with pytest.raises(DataError, match="different cases"):
         api.rank(*three, card(tmp_path, "other", HARDNESS, cases="seed 2"), out=tmp_path)
@@ -120,6 +132,13 @@ def test_a_tool_gains_nothing_by_failing_on_the_hard_scans():
     assert ranking.tools[1].score == pytest.approx((0.7 + 0.5 + 0.6) / 6)
     assert ranking.tools[1].figures["virtual.dice"].value == pytest.approx(0.6)
     assert ranking.tools[1].failed_scans == ["sub-01", "sub-05", "sub-06"]
+
+
+def test_without_virtual_patients_a_tool_cannot_lead_by_marking_too_much():
+    everything, most = np.ones((6, 12), bool), np.tile(np.arange(12) > 0, (6, 1))
+    tools = {"eager": lesion_scores(everything, false=60), "careful": lesion_scores(most)}
+    entrants = [Entrant.of(Findings(n, {"lesions": each}), None, []) for n, each in tools.items()]
+    assert order(rank_entrants(entrants, {}, None, at_own_best=False)) == ["careful", "eager"]
 
 
 def jackknife(values):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
 from bidsgate.engine.ranking.entrants import Entrant, Measured
 from bidsgate.errors import DataError, UsageError
+from bidsgate.stats.contrasts import LARGE_STEPS
 from bidsgate.stats.figures import Figure
 from bidsgate.stats.observations import Observations
 from bidsgate.stats.ranking import Jackknife, distances_from_target, with_failures_at_worst
@@ -17,6 +17,7 @@ from bidsgate.stats.ranking import Jackknife, distances_from_target, with_failur
 # Experiments whose main figure is a tool's accuracy as a whole, the more trusted first. The others
 # each measure one virtue, which a bad tool can have.
 _OF_ACCURACY = ("reference", "virtual")
+_STEP_OF_NO_TOLERANCE = 0.01  # for a share in which any change matters, such as of flipped runs
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Criterion:
     seen: Sequence[Observations]
     """With failed scans at the worst, and as distances if the figure has a best value."""
     smallest_change: float
-    """That matters, for the median tool; 0 if the figure declares none."""
+    """That matters: the least of the tools', or 0 if the figure declares none."""
 
     @classmethod
     def of(cls, name: str, entrants: Sequence[Entrant], at_own_best: bool) -> Criterion:
@@ -40,7 +41,7 @@ class Criterion:
         seen = [distances_from_target(first.figure, each.seen) for each in measured]
         unscored = [e.failed[first.experiment] - e.scored[first.experiment] for e in entrants]
         changes = [each.smallest_change for each in measured if each.smallest_change]
-        smallest_change = median(changes or [0.0])
+        smallest_change = min(changes, default=0.0)
         seen = with_failures_at_worst(first.figure, seen, unscored, smallest_change)
         return cls(name, first.figure, measured, seen, smallest_change)
 
@@ -48,6 +49,11 @@ class Criterion:
     def counts_failures(self) -> bool:
         """Whether a failed scan makes some tool's value differ from that on its card."""
         return any(len(a) > len(b.seen) for a, b in zip(self.seen, self.measured, strict=True))
+
+    @property
+    def weight(self) -> float:
+        """In the mean shortfall. As in `compare`, a minor figure counts for less."""
+        return 1.0 if self.figure.main or self.figure.exact else 1 / LARGE_STEPS
 
     @property
     def sign(self) -> int:
@@ -83,7 +89,12 @@ def choose_figures(entrants: Sequence[Entrant], asked: str | None) -> list[str]:
     of_accuracy = [name for own in _OF_ACCURACY for name in main if shared[name].experiment == own]
     if of_accuracy:
         return [max(of_accuracy, key=scans)]
-    return main
+    # A minor figure may be undefined for a good tool, so it counts only if every tool has it.
+    return [
+        name
+        for name in entrants[0].counted
+        if name in main or (name in shared and all(len(e.figures[name].seen) for e in entrants))
+    ]
 
 
 def _main(shared: dict[str, Measured]) -> list[str]:
@@ -101,7 +112,7 @@ def merit(criteria: Sequence[Criterion], tool: int, subjects: Sequence[str]) -> 
     That of one figure is in its unit. That of several is the mean of how far the tool lies behind
     the best in each, counted in smallest changes that matter, so that no unit outweighs another.
     """
-    values, without = [], []
+    values, without, weights = [], [], []
     for criterion in criteria:
         if not len(criterion.seen[tool]):
             continue
@@ -110,9 +121,10 @@ def merit(criteria: Sequence[Criterion], tool: int, subjects: Sequence[str]) -> 
         if len(criteria) > 1:
             known = [each.value for each in criterion.seen if each.value is not None]
             origin = max(known, key=lambda value: criterion.sign * value)
-            scale /= criterion.smallest_change
+            scale /= criterion.smallest_change or _STEP_OF_NO_TOLERANCE
+        weights.append(criterion.weight)
         values.append((own.value - origin) * scale)
         without.append((own.without - origin) * scale)
     if not values:
         return None
-    return Jackknife(float(np.mean(values)), np.mean(without, axis=0))
+    return Jackknife(float(np.average(values, weights=weights)), np.average(without, 0, weights))

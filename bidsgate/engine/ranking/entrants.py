@@ -42,7 +42,9 @@ class Measured:
 class Entrant:
     name: str
     figures: Mapping[str, Measured]
-    """The main figures, their tuned forms and the one that was asked for, by their full names."""
+    """Those that may decide the order, by their full names."""
+    counted: Sequence[str]
+    """The names of those that make up the mean shortfall."""
     scored: Mapping[str, set[str]]
     """The scans, by experiment."""
     failed: Mapping[str, set[str]]
@@ -56,16 +58,22 @@ class Entrant:
     @classmethod
     def of(cls, found: Findings, asked: str | None, weakest_points: Sequence[str]) -> Entrant:
         wanted = {asked, *TUNED, *TUNED.values()}
-        figures = {}
+        figures, counted = {}, []
         for name, scores in found.scores.items():
-            for figure in experiment(name).section.figures_of(scores.results):
+            declared = experiment(name).section.figures_of(scores.results)
+            counting = {figure.name for figure in _counting(declared)}
+            for figure in declared:
                 full_name = f"{evidence_key(name)}.{figure.name}"
-                if full_name in wanted or (figure.main and not figure.group):
-                    figures[full_name] = _measured(name, figure, scores)
+                if full_name in wanted or figure.name in counting:
+                    as_judged = not figure.main and full_name not in wanted
+                    figures[full_name] = _measured(name, figure, scores, as_judged)
+                    if figure.name in counting:
+                        counted.append(full_name)
         on_untouched = untouched_evidence.by_scan(found.scores)
         return cls(
             name=found.segmenter,
             figures=figures,
+            counted=counted,
             scored={name: {r.scan for r in each.results} for name, each in found.scores.items()},
             failed={name: {f.scan for f in each.failures} for name, each in found.scores.items()},
             untouched={
@@ -82,8 +90,21 @@ class Entrant:
         return found if found and found.setting else None
 
 
-def _measured(name: str, figure: Figure, scores: Scores[Any, Any]) -> Measured:
-    seen, on_card = figure.observe(scores.results), figure.read(scores.summary)
+def _counting(declared: Sequence[Figure]) -> list[Figure]:
+    """An experiment's main figures; and its minor ones, where a bad tool could lead in the main.
+
+    Marking too much earns a one-sided figure, and an exact one sees only its own kind of fault.
+    """
+    judged = [figure for figure in declared if figure.is_judged and not figure.group]
+    main = [figure for figure in judged if figure.main]
+    if all(figure.one_sided or figure.exact for figure in main):
+        return judged
+    return main
+
+
+def _measured(name: str, figure: Figure, scores: Scores[Any, Any], as_judged: bool) -> Measured:
+    observe = figure.observe_judged if as_judged else figure.observe
+    seen, on_card = observe(scores.results), figure.read(scores.summary)
     if not scores.results:
         on_card = Estimate(None, why="no scan could be scored")
     smallest_change = None
@@ -91,7 +112,7 @@ def _measured(name: str, figure: Figure, scores: Scores[Any, Any]) -> Measured:
         smallest_change = figure.smallest_change(scores.results)
     setting = None
     beside = figure.holder_in(scores.summary)
-    if figure.group and beside.get("threshold") is not None:
+    if figure.group and beside.get("min_mm3") is not None:
         setting = TunedSetting(
             threshold=beside["threshold"], min_mm3=beside["min_mm3"], value=on_card.value
         )

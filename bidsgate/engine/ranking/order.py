@@ -57,7 +57,11 @@ def rank_entrants(
     scored.sort(key=lambda each: each.standing)
     merits = {each.entrant.name: each.merit for each in scored if each.merit and not each.lacks}
     can_test = len(subjects) >= MIN_SUBJECTS
-    matters = criteria[0].smallest_change if len(criteria) == 1 else 1 / len(criteria)
+    matters = (
+        criteria[0].smallest_change
+        if len(criteria) == 1
+        else 1 / sum(each.weight for each in criteria)
+    )
     gaps = _gaps(merits, matters, can_test)
     chances = tests.chances_of_best(list(merits.values())) if can_test and merits else None
     chance_by_tool = dict(zip(merits, chances or [], strict=False))
@@ -145,7 +149,7 @@ def _tool(
     if own.merit:
         sign = leading.sign if len(criteria) == 1 else -1
         score = sign * own.merit.value + 0.0  # adding 0.0 turns −0.0 into 0.0
-    tuned = entrant.tuned(leading.name) or entrant.tuned("virtual.dice")
+    tuned = entrant.tuned(leading.name)
     on_card = {each.name: entrant.figures[each.name].on_card for each in shown}
     return RankedTool(
         pipeline=entrant.name,
