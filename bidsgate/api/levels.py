@@ -102,6 +102,7 @@ def _card(
     from bidsgate.api.cards import publish
     from bidsgate.engine.group import score_all
     from bidsgate.reports.cost import launch_notes
+    from bidsgate.reports.pages import saturation_notes
     from bidsgate.storage.files import sweep
     from bidsgate.storage.groups import read_groups
 
@@ -115,7 +116,7 @@ def _card(
         scores = score_all(layout, pipeline, scoring, resources=resources, records=records)
         used = [record for record in records if record.experiment in scoring]
         ran = [] if options.get("pred") else _launches(layout, pipeline, used or records)
-        notes = launch_notes(ran)
+        notes = [*launch_notes(ran), *saturation_notes(used)]
         return publish(
             layout,
             pipeline,

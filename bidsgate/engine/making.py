@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import bidsgate
-from bidsgate.engine.registry import experiment
+from bidsgate.engine.registry import experiment, experiments
 from bidsgate.engine.source import Source, scan_seed
 from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError, DataError
@@ -278,6 +278,9 @@ def _same_extras(old: CaseManifest, hashes: Mapping[str, str]) -> bool:
 
 def _twin(other: CaseManifest, hashes: Mapping[str, str], files: ScanFiles) -> Case | None:
     """Another experiment's clean twin, if it is of the same files."""
+    installed = experiments().get(other.experiment)
+    if installed is None or other.generator_version != installed.generator_version:
+        return None  # an earlier release wrote twins in another way
     twin = next((case for case in other.cases if case.condition == CLEAN), None)
     keys = [*twin.images, *files.paths, "metadata", "companions"] if twin else []
     same = all(other.inputs.get(key) == hashes.get(key) for key in keys)

@@ -12,7 +12,7 @@ from bidsgate.engine.registry import experiments
 from bidsgate.reports.blocks import Block, Heading, Pictures, Table, Text
 from bidsgate.reports.failures import failure_blocks
 from bidsgate.reports.glossary import glossary
-from bidsgate.reports.numbers import number
+from bidsgate.reports.numbers import counted, number
 from bidsgate.reports.render import Sheet, Shown, render
 from bidsgate.results.base import Failure, ScanResult
 from bidsgate.results.cases import CaseManifest, Gallery
@@ -102,6 +102,18 @@ def settings_text(settings: Mapping[str, Any]) -> str:
 
 def hashes_text(inputs: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {digest[:HASH_DIGITS]}" for name, digest in inputs.items())
+
+
+def saturation_notes(records: Sequence[CaseManifest]) -> list[str]:
+    """For a card: the cases whose change did not fit in their source's type."""
+    cases = [case.base for record in records for case in record.cases if case.saturated_voxels]
+    if not cases:
+        return []
+    return [
+        f"In {counted(len(cases), 'case')}, such as {cases[0]}, some voxels stop at the limit of "
+        "the scan's data type, so they have less contrast than is stated. The subjects' pages say "
+        "how many."
+    ]
 
 
 def subject_page(

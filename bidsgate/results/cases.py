@@ -70,6 +70,8 @@ class Case(Name):
     """Its other files in the cases dataset, such as events, anatomy and field maps."""
     extras: dict[str, StoredFile] = {}
     """The images of `--extra-input` by name, moved as the case was."""
+    saturated_voxels: dict[str, int] = {}
+    """By image, how many voxels the change took beyond what its type holds, if any."""
 
     @property
     def files(self) -> list[StoredFile]:

@@ -20,7 +20,7 @@ from bidsgate.results.base import Picture, Record
 from bidsgate.results.cases import CLEAN, Case, Gallery, Name, StoredFile, StoredImage, VisitSet
 from bidsgate.storage.datasets import ALTERED
 from bidsgate.storage.files import copy
-from bidsgate.storage.images import strip_extension, write_image, write_values
+from bidsgate.storage.images import copy_image, strip_extension, write_image, write_values
 from bidsgate.storage.layout import Layout, ScanFiles, folder_of
 from bidsgate.storage.names import base_of, name_of, suffix_of
 from bidsgate.storage.records import write_json, write_record
@@ -64,9 +64,10 @@ class CaseWriter:
     plan_checksum: float = 0.0
 
     def twin(self, scan: Scan) -> None:
-        """Write the untouched scan as the clean twin, where the layout has one."""
+        """Write the source's very numbers as the clean twin, where the layout has one."""
         if self.layout.main_condition is None and not self.keep(CLEAN):
-            self.case(CLEAN, scan)
+            images = {key: partial(copy_image, self.source.paths[key]) for key in scan.images}
+            self.case_of_files(CLEAN, images, grids=_stated_grids(scan))
 
     def keep(self, condition: str, visit: str | None = None) -> Case | None:
         """Take over a case that is there already, so that it need not be rendered again."""
@@ -89,10 +90,16 @@ class CaseWriter:
         aligned scan's world and leaves it on its grid.
         """
         images = {key: partial(write_image, image=image) for key, image in scan.images.items()}
-        grids = {key: (image.header or image).grid for key, image in scan.images.items()}
-        return self.case_of_files(
-            condition, images, visit=visit, time_years=time_years, move=move, grids=grids
+        case = self.case_of_files(
+            condition,
+            images,
+            visit=visit,
+            time_years=time_years,
+            move=move,
+            grids=_stated_grids(scan),
         )
+        self.cases[-1] = case = case.model_copy(update={"saturated_voxels": _saturated(scan)})
+        return case
 
     def case_of_files(
         self,
@@ -186,6 +193,12 @@ class CaseWriter:
         self._truth(f"desc-{desc}_{suffix}.tsv", lambda path: write_table(path, columns, rows))
 
     def finish(self) -> None:
+        for case in self.cases:
+            self.notes.extend(
+                f"{case.condition}: {voxels:,} voxels of the {key} would pass the limit of its "
+                "source's type, and stop there, so they have less contrast than is stated."
+                for key, voxels in case.saturated_voxels.items()
+            )
         if self.pictures:
             write = partial(write_record, record=Gallery(pictures=self.pictures))
             self._truth(f"desc-{self.experiment}_gallery.json", write)
@@ -240,6 +253,19 @@ class CaseWriter:
             moved = move(extra.image())
             return self._store(Path(f"{stem}.nii.gz"), lambda path: write_values(path, moved))
         return self._store(Path(f"{stem}{_extension(extra.path)}"), partial(copy, extra.path))
+
+
+def _stated_grids(scan: Scan) -> dict[str, Grid]:
+    return {key: (image.header or image).grid for key, image in scan.images.items()}
+
+
+def _saturated(scan: Scan) -> dict[str, int]:
+    counts = {
+        key: image.header.encoding.saturated_voxels(image)
+        for key, image in scan.images.items()
+        if image.header
+    }
+    return {key: voxels for key, voxels in counts.items() if voxels}
 
 
 def _extension(path: Path) -> str:

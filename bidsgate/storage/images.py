@@ -6,7 +6,7 @@ import io
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
@@ -23,6 +23,7 @@ from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.input_bounds import MAX_VOXELS
 from bidsgate.storage.files import require_file, write_chunks
+from bidsgate.storage.quantising import Encoding
 
 EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
@@ -30,6 +31,8 @@ _CHUNK_BYTES = 2**21
 # Labels saved as scaled integers miss by up to half a step: 1 reads 1.0039 from eight bits.
 _SAMPLE_STEP = 101
 _LABEL_TOLERANCE = 0.01
+_FLOAT32_STEPS = 2**17  # from zero; beyond, float32 comes too near to a scaled file's next value
+_DRAWN_VALUES = 64  # an image with fewer was drawn, and not converted from a scanner's integers
 UNREADABLE: tuple[type[Exception], ...] = (
     EOFError,
     OSError,
@@ -51,6 +54,14 @@ class Header:
     fields: Any
     slope: float
     intercept: float
+    whole_floats: bool = False
+    """Whether it is a scan whose floating-point type holds only whole numbers."""
+
+    @property
+    def encoding(self) -> Encoding:
+        dtype = self.fields.get_data_dtype().newbyteorder("=")
+        whole = dtype.kind != "f" or self.whole_floats
+        return Encoding(dtype, self.slope, self.intercept, whole)
 
     @property
     def scaled(self) -> bool:
@@ -89,10 +100,25 @@ def read_image(path: Path) -> Image:
     data = raw.astype(np.float32, copy=False)
     if wide and not np.array_equal(data, raw):
         data = raw.astype(np.float64, copy=False)
+    if raw.dtype.kind == "f" and _is_converted_from_integers(raw):
+        header = replace(header, whole_floats=True)
     if header.scaled:
+        largest = max(-float(data.min()), float(data.max()))
+        if (
+            header.encoding.whole
+            and largest + abs(header.intercept / header.slope) > _FLOAT32_STEPS
+        ):
+            data = data.astype(np.float64, copy=False)
         data *= header.slope
         data += header.intercept
     return Image(data, header.grid, header)
+
+
+def _is_converted_from_integers(raw: Array) -> bool:
+    sample = raw.ravel(order="F")[::_SAMPLE_STEP]
+    if not np.array_equal(sample, np.rint(sample)) or np.unique(sample).size < _DRAWN_VALUES:
+        return False
+    return np.array_equal(raw, np.rint(raw))
 
 
 def read_values(path: Path) -> Image:
@@ -122,22 +148,24 @@ def _has_fractions(values: Array) -> bool:
 
 
 def write_image(path: Path, image: Image) -> str:
-    """Write intensities in their source's geometry and scaling, and return the file's SHA-256."""
-    data, source = image.data, image.header
-    if source is None or not source.scaled:
+    """Write intensities in their source's geometry, type and scaling; return the file's SHA-256."""
+    if image.header is None:
         return write_values(path, image)
-    # Back in stored units, a voxel that was left alone is its own whole number again, so it reads
-    # exactly as in the source.
-    stored = (data - source.intercept) / source.slope
-    if source.fields.get_data_dtype().kind != "f":
-        whole = np.rint(stored)
-        np.copyto(stored, whole, where=np.abs(stored - whole) < 0.02)
-    return _write(path, image.with_data(stored), source.slope, source.intercept)
+    encoding = image.header.encoding
+    return _write(path, image, encoding, encoding.slabs(image.data, image.header.grid))
 
 
 def write_values(path: Path, image: Image) -> str:
-    """Write an array unscaled, in its source's geometry, and return the file's SHA-256."""
-    return _write(path, image, 1.0, 0.0)
+    """Write an array as it is, in its source's geometry, and return the file's SHA-256."""
+    if image.data.dtype == bool:
+        image = image.with_data(image.data.view(np.uint8))
+    return _write(path, image, Encoding(image.data.dtype), _slabs(image.data))
+
+
+def copy_image(source: Path, path: Path) -> str:
+    """Write a file's very numbers, NaN too, under a header like a case's; return the SHA-256."""
+    stored, header = _read_stored(source)
+    return _write(path, Image(stored, header.grid, header), header.encoding, _slabs(stored))
 
 
 @contextmanager
@@ -203,6 +231,20 @@ def _in_mm(affine: Array, fields: Any) -> Array:
 
 def _read(path: Path) -> tuple[Array, Header]:
     """The voxels as stored, in native byte order and all finite."""
+    data, header = _read_stored(path)
+    if data.dtype.kind == "f":
+        finite = np.isfinite(data)
+        if not finite.all():
+            data[~finite] = 0
+            if _failed(finite, data):
+                raise DataError(
+                    f"{path}: holds NaN in place of values, so what wrote it has failed; write it "
+                    "again"
+                )
+    return data, header
+
+
+def _read_stored(path: Path) -> tuple[Array, Header]:
     with opened(path) as file:
         header = read_header(file, path)
         dtype, offset = header.fields.get_data_dtype(), header.fields.get_data_offset()
@@ -213,12 +255,6 @@ def _read(path: Path) -> tuple[Array, Header]:
             part[:] = array_from_file(part.shape, dtype, file, at, mmap=False)
         file.read(_CHUNK_BYTES)  # gzip checks its CRC only at the end
     flat = flat.astype(flat.dtype.newbyteorder("="), copy=False)
-    if flat.dtype.kind == "f" and not (finite := np.isfinite(flat)).all():
-        flat[~finite] = 0
-        if _failed(finite.reshape(header.grid.shape, order="F"), flat):
-            raise DataError(
-                f"{path}: holds NaN in place of values, so what wrote it has failed; write it again"
-            )
     return flat.reshape(header.grid.shape, order="F"), header
 
 
@@ -228,17 +264,20 @@ def _failed(finite: Array, values: Array) -> bool:
     return not finite.any() or (finite[0, 0, 0] and middle.mean() < 0.5 and not values.any())
 
 
-def _write(path: Path, image: Image, slope: float, intercept: float) -> str:
-    data = image.data.view(np.uint8) if image.data.dtype == bool else image.data
-    header = _geometry(image)
-    header.set_data_dtype(data.dtype)
-    header.set_slope_inter(slope, intercept)
-    start = io.BytesIO()
-    header.write_to(start)
-
+def _slabs(data: Array) -> Iterator[Array]:
     step = max(1, _CHUNK_BYTES // data[..., 0].nbytes)
-    slabs = (data[..., k : k + step].ravel(order="F").data for k in range(0, data.shape[2], step))
-    return write_gzip(path, chain([start.getvalue().ljust(header.get_data_offset(), b"\0")], slabs))
+    return (data[..., first : first + step] for first in range(0, data.shape[2], step))
+
+
+def _write(path: Path, image: Image, encoding: Encoding, slabs: Iterable[Array]) -> str:
+    """`slabs` are the stored numbers, in order along the last axis."""
+    header = _geometry(image)
+    header.set_data_dtype(encoding.dtype)
+    header.set_slope_inter(encoding.slope, encoding.intercept)
+    written = io.BytesIO()
+    header.write_to(written)
+    start = written.getvalue().ljust(header.get_data_offset(), b"\0")
+    return write_gzip(path, chain([start], (slab.ravel(order="F").data for slab in slabs)))
 
 
 def write_gzip(path: Path, chunks: Iterable[bytes | memoryview]) -> str:

@@ -13,7 +13,7 @@ def _count_cases(settings: AtrophySettings) -> int:
 EXPERIMENT = Experiment(
     name="atrophy",
     package=__name__,
-    generator_version=2,
+    generator_version=3,
     count_cases=_count_cases,
     settings=AtrophySettings,
     scoring=AtrophyScoring,
