@@ -60,6 +60,10 @@ class NeedsOptionError(DataError):
     """A file can be read in several ways, and the message names the option that chooses one."""
 
 
+class UnsuitableScanError(DataError):
+    """A sound scan on which a truth of this kind cannot be made, or could not be trusted."""
+
+
 class MissingInputError(BidsgateError):
     """A file, a folder or a program is not there."""
 

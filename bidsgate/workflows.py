@@ -70,7 +70,7 @@ def prepare_dataset(
 ) -> Prepared:
     """As `prepare`, for the selected scans of a BIDS dataset."""
     from bidsgate.engine import channel_sets
-    from bidsgate.engine.budget import within_budget
+    from bidsgate.engine.budget import with_searches, within_budget
     from bidsgate.engine.tool_command import ToolCommand
     from bidsgate.storage.bids import find_scans
     from bidsgate.storage.datasets import refuse_writing_into
@@ -78,6 +78,8 @@ def prepare_dataset(
     settings = {name: registry.experiment(name).settings.pick(options) for name in experiments}
     if budget := Planning.pick(options).budget:
         settings = within_budget(settings, budget, options)
+        if tool and tool.given and tool.batch == 1:  # a search launches one case at a time
+            settings = with_searches(settings, options)
     refuse_writing_into(Path(bids_dir), layout)
     tool_settings = tool or ToolSettings()
     read = ToolCommand(tool_settings, list(Planning.pick(options).extra_inputs())).images_read

@@ -20,6 +20,7 @@ from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
 from bidsgate.settings.common import Pipeline, Planning, Resources, Selection
 from bidsgate.settings.gate import GateSettings
+from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.settings.tool import ToolSettings
 from bidsgate.storage import launches
 from bidsgate.storage.layout import Layout
@@ -176,6 +177,11 @@ def _tools(layout: Layout, options: Options) -> dict[str, Options]:
 
 
 def _launches(layout: Layout, pipeline: str, records: Sequence[CaseManifest]) -> list[Any]:
+    from bidsgate.engine.outputs import with_tried_cases
+
     bases = {unit.base for record in records for unit in (*record.cases, *record.visit_sets)}
+    for record in records:
+        tried = with_tried_cases(layout, pipeline, PredictionSettings(), record)
+        bases |= {case.base for case in tried.cases}
     found = (launches.read_launch(layout, pipeline, base) for base in sorted(bases))
     return [launch for launch in found if launch]

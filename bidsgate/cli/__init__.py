@@ -15,6 +15,7 @@ from itertools import takewhile
 from bidsgate.blas import pin_kernels
 from bidsgate.console import start_logging, start_verbose_logging
 from bidsgate.errors import BidsgateError
+from bidsgate.memory_limit import OUT_OF_MEMORY, is_lack_of_memory, require_room_for_libraries
 
 _VERBOSE = ("-v", "-vv", "-vvv", "--verbose")
 
@@ -40,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Slurm and Docker end a job with SIGTERM; the tool must end with it, as on Ctrl-C.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        require_room_for_libraries()
         return _dispatch(arguments)
     except BidsgateError as error:
         logging.getLogger("bidsgate").debug("raised here", exc_info=error)
@@ -48,6 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("bidsgate: interrupted; the same command takes up the work again", file=sys.stderr)
         return 130
+    except Exception as error:
+        if not is_lack_of_memory(error):
+            raise
+        print(f"bidsgate: {OUT_OF_MEMORY}", file=sys.stderr)
+        return 75
 
 
 def _dispatch(arguments: list[str]) -> int:

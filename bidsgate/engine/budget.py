@@ -27,10 +27,23 @@ def within_budget(settings: Mapping[str, Any], budget: int, given: Options) -> d
     until each has a quarter of its cases, then to the one that has the fewest.
     """
     chosen: dict[str, Any] = {}
-    for inputs in dict.fromkeys(experiment(name).inputs for name in settings):
-        own = {name: each for name, each in settings.items() if experiment(name).inputs == inputs}
+    kinds = {name: experiment(name).inputs.kind for name in settings}
+    for kind in dict.fromkeys(kinds.values()):
+        own = {name: each for name, each in settings.items() if kinds[name] == kind}
         chosen |= _shared_out(own, budget, given)
     return {name: chosen[name] for name in settings}
+
+
+def with_searches(settings: Mapping[str, Any], given: Options) -> dict[str, Any]:
+    """Settings within a budget, with runs left for each experiment that can search."""
+    reserved = dict(settings)
+    for name, own in settings.items():
+        search = experiment(name).maker.search
+        if search:
+            changed = search.reserve(own)
+            if all(vars(changed)[key] == vars(own)[key] for key in given.keys() & vars(own).keys()):
+                reserved[name] = changed
+    return reserved
 
 
 def _shared_out(settings: Mapping[str, Any], budget: int, given: Options) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from bidsgate.settings.prediction import TOOL_KINDS, PredictionSettings
 
 if TYPE_CHECKING:
     from bidsgate.engine.context import ScoringContext
+    from bidsgate.engine.searching import Trials
     from bidsgate.engine.source import Source
     from bidsgate.reports.section import Section
     from bidsgate.results.base import Evidence, Failure, Record, Scores
@@ -30,6 +31,18 @@ EVIDENCE_KEYS = {"lesions": "injection"}
 
 
 @dataclass(frozen=True, kw_only=True)
+class Search:
+    """Spending part of a `--budget` on cases that are chosen from the tool's results so far."""
+
+    reserve: Callable[[Any], Any]
+    """(settings that a budget has cut): the same, with some of their runs left for the search."""
+    wanted: Callable[[Mapping[str, Any]], bool]
+    """(a manifest's settings): whether any runs were left for it."""
+    run: Callable[[Source, Any, Trials], None]
+    """(source, settings, trials), once the tool has run on the scan's other cases."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Maker:
     """How cases are made. `prepare` sees one scan, and raises a `BidsgateError` to refuse it."""
 
@@ -37,6 +50,7 @@ class Maker:
     """(source, settings, writer)"""
     other_inputs: Callable[[Any, ScanFiles], Mapping[str, Path]] | None = None
     """(settings, files): what `prepare` reads besides the scan and its patterns, to be hashed."""
+    search: Search | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,8 @@ class Scorer:
     """(scoring): options that find a further file of each case, as probabilities beside a mask."""
     untouched: Callable[[ScoringContext, Any], UntouchedOutput | None] | None = None
     """(context, score): the tool's output on the scan itself, if not just that on the twin."""
+    tests_lesions: Callable[[CaseManifest], bool] = lambda record: False
+    """(manifest): whether its cases were asked for as a test of lesion masks."""
     read_saved: Callable[[Path], Scores[Any, Any]] | None = None
     """A file that one of `Experiment.saved` names, as scores."""
 
@@ -119,8 +135,6 @@ class Experiment:
     inputs: Inputs = ANATOMICAL
     tool_kinds: Sequence[str] = TOOL_KINDS
     """The kinds of output that it can score. With none, it reads outputs in a way of its own."""
-    expects_lesions: Callable[[Mapping[str, Any]], bool] = lambda settings: False
-    """(a manifest's settings): whether these cases were asked for as a test of lesion masks."""
     order: int = 100
     """Its place on cards."""
     has_twin: bool = True

@@ -91,7 +91,7 @@ class FirstOutput:
                 raise _UnclearToolError(str(error)) from None
             if not self._marks_something(job, output, scoring):
                 return False
-        kind = decision.of(output)
+        kind = scoring.tool_kind or decision.of(output)
         if kind is None:
             return False
         for name in names:

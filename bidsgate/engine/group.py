@@ -19,7 +19,7 @@ from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment
 from bidsgate.engine.kinds import with_tool_kind
 from bidsgate.engine.output_picture import output_picture
-from bidsgate.engine.outputs import Outputs, locate_outputs
+from bidsgate.engine.outputs import Outputs, locate_outputs, with_tried_cases
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import failure, run_all
 from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
@@ -152,6 +152,7 @@ class _Stage:
         self, records: Sequence[CaseManifest], settings: dict[str, Any], resources: Resources
     ) -> Scores[Any, Any]:
         patterns = [Pattern(text, name) for name, text in self.scoring.patterns("source").items()]
+        records = [with_tried_cases(self.layout, self.pipeline, self.scoring, r) for r in records]
         outputs = self._locate(self.scoring, records)
         second_outputs = self._locate(self.experiment.scorer.second_reading(self.scoring), records)
         (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)

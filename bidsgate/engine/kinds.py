@@ -49,7 +49,7 @@ class PipelineKind:
     def __init__(
         self, layout: Layout, pipeline: str, scoring: PredictionSettings, lesions_expected: bool
     ) -> None:
-        """With `lesions_expected`, the cases are a test of lesion masks, so any image is one."""
+        """With `lesions_expected`, the cases are a test of lesion masks, so any mask is one."""
         self._layout, self._pipeline, self._scoring = layout, pipeline, scoring
         self._lesions_expected = lesions_expected
         # One label of a label map is another kind of output than the whole map.
@@ -66,11 +66,17 @@ class PipelineKind:
             return cast(ToolKind, self._scoring.tool_kind)
         if is_table(output):
             return "volumes"
+        if brats_protocol(self._scoring) and not self._lesions_expected:
+            return "labels"  # also where a scan has only one of them
+        stored = self.stored()
+        if stored and not (self._scoring.pred or self._lesions_expected):
+            return stored
+        found = self._segmentation(output)
+        if _is_label_map(found):
+            return "labels"
         if self._lesions_expected:
             return "lesions"
-        if brats_protocol(self._scoring):
-            return "labels"  # also where a scan has only one of them
-        return self.stored() or recognise(self._segmentation(output))
+        return stored or recognise(found)
 
     def stored(self) -> ToolKind | None:
         if not self._is_stored:
@@ -78,8 +84,9 @@ class PipelineKind:
         return remembered.recall_kind(self._layout, self._pipeline, self._reading)
 
     def store(self, kind: ToolKind) -> None:
-        """A table is never in doubt, and one tool may write both tables and images."""
-        if self._is_stored and kind != "volumes":
+        """A tool may write tables beside its images, and `--pred` may name any of its files."""
+        chosen_by_user = kind == "volumes" or (kind == "labels" and self._scoring.pred)
+        if self._is_stored and not chosen_by_user:
             with suppress(BidsgateError):  # cases on a read-only disk can still be scored
                 remembered.remember_kind(self._layout, self._pipeline, self._reading, kind)
 
@@ -110,7 +117,7 @@ def with_tool_kind(
         ready = [record for record in records if record.cases and record.experiment in readable]
         ready.sort(key=lambda record: record.experiment not in undecided)
         lesions_expected = any(scores_only_lesions(name) for name in reading) or any(
-            experiment(record.experiment).expects_lesions(record.settings) for record in ready
+            experiment(record.experiment).scorer.tests_lesions(record) for record in ready
         )
         kind = _decide(layout, pipeline, scoring[undecided[0]], ready, lesions_expected)
     settled = dict(scoring)
@@ -162,16 +169,26 @@ def recognise(found: Segmentation) -> ToolKind | None:
     A mask that may be either is of lesions: a structure then fails a gate, where lesions that were
     taken for a structure would pass it untested.
     """
-    if found.content == "labels" and not found.chosen and found.threshold is None:
-        # Numbered lesions get other numbers in each case, so they are no labels to compare.
-        sizes = np.unique(found.values.data.T[found.marked.data.T], return_counts=True)[1]
-        small = np.median(sizes) * found.values.grid.voxel_mm3 < _LESION_MM3
-        return "lesions" if small and found.numbers_lesions else "labels"
+    if _has_unchosen_labels(found):
+        return "labels" if _is_label_map(found) else "lesions"
     if not found.mask.data.any():
         return None
     if not _is_anatomy(found):
         return "lesions"
     return "labels" if len(found.chosen) > 1 else "structure"
+
+
+def _has_unchosen_labels(found: Segmentation) -> bool:
+    return found.content == "labels" and not found.chosen and found.threshold is None
+
+
+def _is_label_map(found: Segmentation) -> bool:
+    """Numbered lesions get other numbers in each case, so they are no labels to compare."""
+    if not _has_unchosen_labels(found):
+        return False
+    sizes = np.unique(found.values.data.T[found.marked.data.T], return_counts=True)[1]
+    small = np.median(sizes) * found.values.grid.voxel_mm3 < _LESION_MM3
+    return not (small and found.numbers_lesions)
 
 
 def _is_anatomy(found: Segmentation) -> bool:

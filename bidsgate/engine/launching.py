@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 from pathlib import Path
@@ -67,8 +67,16 @@ class Launcher:
         self._records |= dict.fromkeys((unit.base for unit in units), record)
         return units
 
-    def run_all(self, manifests: Sequence[CaseManifest], resources: Resources) -> list[Failure]:
-        """Launch the tool on all that is not done. Raises if its output could not be scored."""
+    def run_all(
+        self,
+        manifests: Sequence[CaseManifest],
+        resources: Resources,
+        then: Callable[[], list[Failure]] = list,
+    ) -> list[Failure]:
+        """Launch the tool on all that is not done. Raises if its output could not be scored.
+
+        `then` may launch more as a part of the same run, and gives its failures.
+        """
         for record in manifests:
             if record.cases and not self.units(record):
                 mode = self.tool.template.mode
@@ -106,6 +114,8 @@ class Launcher:
         )
         found = _failures(jobs, [_error(each) if each else None for each in early])
         found += [each for batch in done for each in batch]
+        found += then()
+        self._raise_if_halted()
         if not any(each.exit_code == TRY_AGAIN for each in found):
             self._finish()
         return found

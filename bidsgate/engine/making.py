@@ -17,7 +17,15 @@ from bidsgate.engine.workers import failure
 from bidsgate.errors import BidsgateError, DataError
 from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
-from bidsgate.results.cases import CLEAN, EXTRA, NEVER_DISCARDED, Case, CaseManifest, digest
+from bidsgate.results.cases import (
+    CLEAN,
+    EXTRA,
+    NEVER_DISCARDED,
+    Case,
+    CaseManifest,
+    digest,
+    files_of,
+)
 from bidsgate.settings.channels import anatomy_channel, truth_channel
 from bidsgate.settings.common import Writing
 from bidsgate.storage.case_store import CaseStore, ReplacementError, kept_files
@@ -25,6 +33,7 @@ from bidsgate.storage.cases import CaseWriter, Extra
 from bidsgate.storage.files import sha256
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.storage.patterns import Pattern, image_in
+from bidsgate.storage.records import read_record
 
 log = logging.getLogger("bidsgate")
 
@@ -138,8 +147,13 @@ class Making:
         elif old:
             record = record.model_copy(update={"rank": old.rank})
         earlier = [_twin(each, hashes, files) for each in records.values()]
-        earlier += old.cases if old and not recipe and _same_extras(old, hashes) else []
-        writer = self._write(name, source, store, record, {c.base: c for c in earlier if c})
+        reusable: list[Case] = []
+        if old and not recipe and _same_extras(old, hashes):
+            reusable = [*old.cases, *old.spare_cases]
+        by_base = {case.base: case for case in (*earlier, *reusable) if case}
+        writer = self._writer(source, store, record, by_base)
+        writer.spare = {case.base for case in old.spare_cases} if old else ()
+        self._write(source, record, writer)
         made = {key: getattr(writer, key) for key in ("cases", "visit_sets", "truth", "notes")}
         made |= {"offsets": dict(source.offsets), "discarded": self.discards(name)}
         names = writer.cases[0].images if writer.cases else files.paths
@@ -147,12 +161,13 @@ class Making:
         record = record.model_copy(
             update=made | {"status": "ready", "plan_checksum": round(writer.plan_checksum, 3)}
         )
-        if (
-            old
-            and changed
-            and not {c.digest for c in old.cases} <= {c.digest for c in record.cases}
-        ):
-            store.allow_replacing(old, changed)  # more cases may be asked for, but not others
+        if not self.writing.overwrite:
+            asked = {case.base for case in record.cases}
+            spare = [case for case in reusable if case.base not in asked]
+            record = record.model_copy(update={"spare_cases": spare})
+        staying = {case.digest for case in (*record.cases, *record.spare_cases)}
+        if old and changed and not {case.digest for case in old.cases} <= staying:
+            store.allow_replacing(old, changed)  # more or fewer cases may be asked for, not others
         try:
             store.commit(record, writer)
         except ReplacementError:
@@ -162,21 +177,47 @@ class Making:
         store.withdraw_refused_visit(name)
         return record
 
-    def _write(
-        self,
-        name: str,
-        source: Source,
-        store: CaseStore,
-        record: CaseManifest,
-        earlier: Mapping[str, Case],
+    def add_spare(
+        self, source: Source, name: str, condition: str, write: Callable[[CaseWriter], None]
+    ) -> Case:
+        """A case beside those that the settings ask for. `write` makes it, if need be."""
+        store = CaseStore(self.layout, source.files.name, self.writing.overwrite)
+        with self.layout.locked(source.files.name.base):
+            record = read_record(self.layout.record(source.files.name, name), CaseManifest)
+            spare = {case.base: case for case in record.spare_cases}
+            source.inputs = self._inputs(name, source.files)
+            try:
+                writer = self._writer(source, store, record, spare)
+                if not writer.keep(condition):
+                    write(writer)
+                    spare[writer.cases[0].base] = writer.cases[0]
+                    update = {"spare_cases": [spare[base] for base in sorted(spare)]}
+                    store.commit(record.model_copy(update=update), writer)
+            finally:
+                store.clear_staging()
+        return writer.cases[0]
+
+    def _write(self, source: Source, record: CaseManifest, writer: CaseWriter) -> None:
+        name = record.experiment
+        experiment(name).maker.prepare(source, self.settings[name], writer)
+        for channel, reason in source.left_out.items():
+            if not any(channel in case.images for case in writer.cases):
+                writer.notes.append(f"The {channel} is left out: {reason}.")
+                log.warning("%s: %s", record.base, writer.notes[-1])
+        writer.finish()
+
+    def _writer(
+        self, source: Source, store: CaseStore, record: CaseManifest, earlier: Mapping[str, Case]
     ) -> CaseWriter:
+        """For the cases of `record`. It also gives `source` their seed and rank."""
+        name = record.experiment
         discarding = self.discarding if self.discards(name) else None
 
         def usable(base: str) -> Case | None:
             case = earlier.get(base)
             if case and discarding and case.condition not in NEVER_DISCARDED:
                 return case if discarding.is_done(case) else None
-            return case if case and store.is_intact([*case.files, *case.extras.values()]) else None
+            return case if case and store.is_intact(files_of([case])) else None
 
         source.seed, source.hashes, source.offsets = record.seed, record.inputs, {}
         source.files = replace(source.files, rank=record.rank)
@@ -187,12 +228,6 @@ class Making:
         store.start_staging()
         writer = CaseWriter(self.layout, source.files, name, store.staging, extras, usable)
         writer.on_case = discarding.run if discarding else None
-        experiment(name).maker.prepare(source, self.settings[name], writer)
-        for channel, reason in source.left_out.items():
-            if not any(channel in case.images for case in writer.cases):
-                writer.notes.append(f"The {channel} is left out: {reason}.")
-                log.warning("%s: %s", record.base, writer.notes[-1])
-        writer.finish()
         return writer
 
     def _is_whole(self, old: CaseManifest, store: CaseStore) -> bool:

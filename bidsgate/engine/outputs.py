@@ -9,10 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from bidsgate.engine.registry import experiment
 from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.results.cases import Case, CaseManifest, VisitSet
 from bidsgate.storage.history import check_made_for
-from bidsgate.storage.launches import check_not_stale, launch_output
+from bidsgate.storage.launches import check_not_stale, launch_output, was_launched
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.patterns import Pattern, entities, images_below, pick_output
 
@@ -83,6 +84,22 @@ def locate_outputs(
             elif base in lacking:
                 outputs[base] = lacking[base]
     return located
+
+
+def with_tried_cases(
+    layout: Layout, pipeline: str, scoring: Any, record: CaseManifest
+) -> CaseManifest:
+    """The manifest to score. After a search, its cases include the spare ones that were run."""
+    search = experiment(record.experiment).maker.search if record.spare_cases else None
+    if search is None or not search.wanted(record.settings):
+        return record
+    if scoring.pred:
+        spare = record.model_copy(update={"cases": record.spare_cases})
+        (outputs,) = locate_outputs(layout, pipeline, scoring, [spare])
+        tried = [case for case in record.spare_cases if isinstance(outputs[case.base], Path)]
+    else:
+        tried = [case for case in record.spare_cases if was_launched(layout, pipeline, case)]
+    return record.model_copy(update={"cases": [*record.cases, *tried]})
 
 
 def _stand_ins(scored: Collection[tuple[Case, Path]]) -> Iterator[tuple[str, BidsgateError]]:

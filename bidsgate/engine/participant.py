@@ -128,7 +128,10 @@ def prepare_all(
     on_made()
     if launcher is None:
         return Prepared(records, failures, forecast)
-    failures += launcher.run_all(records, resources)
+    from bidsgate.engine.searching import search_all
+
+    search = partial(search_all, making, launcher, scans, records, scoring or {}, resources)
+    failures += launcher.run_all(records, resources, then=search)
     return Prepared(records, failures, forecast, launcher.pipeline)
 
 

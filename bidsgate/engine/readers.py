@@ -20,6 +20,7 @@ from bidsgate.engine.structures import (
     region_dice,
     region_volumes_mm3,
 )
+from bidsgate.engine.worlds import follows_edges
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import bounding_box
@@ -109,6 +110,16 @@ class Reader(ABC):
 
     def require_plausible(self, output: Output) -> None:  # noqa: B027 (most kinds have no limit)
         """Refuse an output that cannot be of this kind, before a tool is held against itself."""
+
+    def outlines_nothing(self, output: Output) -> bool:
+        """Whether the marks on `first` follow no edge of its images.
+
+        That tells a constant tool from a perfect one, whose output never varies either.
+        """
+        if output.labels is None or not output.structures:
+            return False
+        scans = (self.context.image(self.first, name) for name in self.first.images)
+        return not any(follows_edges(output.labels, scan) for scan in scans)
 
     def _output(self, case: Case, path: Path, modality: str, counted: Image) -> Output:
         structures = {

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bidsgate.engine.worlds import World, by_outline, differ, preferred, traced
-from bidsgate.errors import BidsgateError, DataError
+from bidsgate.errors import BidsgateError, DataError, UnsuitableScanError
 from bidsgate.imaging import Image, Scan
 from bidsgate.parallel import thread_map
 from bidsgate.results.cases import Offset
@@ -125,7 +125,9 @@ class Source:
         from bidsgate.imaging.anatomy import estimate_anatomy
 
         if self.scan.anatomy_channel not in WITH_ANATOMY:
-            raise DataError("has no T1w or FLAIR, from which its anatomy could be estimated")
+            raise UnsuitableScanError(
+                "has no T1w or FLAIR, from which its anatomy could be estimated"
+            )
         scan, key = self.scan, tuple(map(self.inputs.get, ("mask", "wm_mask", "dseg")))
         if key not in self._anatomies:
             mask, wm_mask, dseg = self.mask("mask"), self.mask("wm_mask"), self.labels("dseg")

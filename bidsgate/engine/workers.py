@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from bidsgate.errors import BidsgateError
+from bidsgate.memory_limit import OUT_OF_MEMORY, is_lack_of_memory
 from bidsgate.parallel import CGROUP, available_cpus, share
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import Name
@@ -161,8 +162,8 @@ def failure(
     """An error on one scan as a result, so that the others go on."""
     if isinstance(error, BidsgateError):
         reason, code = str(error), error.exit_code
-    elif isinstance(error, MemoryError):
-        reason, code = "ran out of memory; allow more, or lower --nprocs", 75
+    elif is_lack_of_memory(error):
+        reason, code = OUT_OF_MEMORY, 75
     else:
         log.error("%s: unexpected error", name.base, exc_info=error)
         reason, code = (

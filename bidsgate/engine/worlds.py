@@ -22,6 +22,8 @@ from bidsgate.imaging.grid import SAME_PLACE_VOXELS, bounding_box
 SAME, CROPPED, RESAMPLED, CENTRED = range(4)
 _CONFORMED = (256, 256, 256)
 _VISIBLE_MM = 1.0
+_ASIDE_MM = 4.0  # along each axis
+_SHARPER = 2.0
 _FACES = 20_000  # of an outline, sampled to judge a world
 _ALIKE_FACES = 10  # neighbours on an outline, which do not vary independently
 
@@ -140,6 +142,21 @@ def by_outline(worlds: Sequence[World], seen: Iterable[tuple[Image, Sequence[Ima
     gain = contrasts.max() - contrasts[0]
     clear = gain > 0.15 * contrasts[0] and gain > 3 * np.sqrt(variance)
     return worlds[int(contrasts.argmax()) if clear else 0]
+
+
+def follows_edges(labels: Image, scan: Image) -> bool:
+    """Whether a scan changes across an outline clearly more than it does a few voxels away."""
+    here_mm, there_mm, borders = _outline(labels)
+    if not borders.size:
+        return False
+
+    def contrast(shift_mm: Array) -> float:
+        steps = scan.at(here_mm + shift_mm) - scan.at(there_mm + shift_mm)
+        return float(np.abs(np.bincount(borders, steps)).sum())
+
+    aside_mm = max(_ASIDE_MM, 2 * labels.grid.spacing_mm.min())
+    aside = [contrast(aside_mm * np.array(signs)) for signs in product((-1, 1), repeat=3)]
+    return bool(contrast(np.zeros(3)) > _SHARPER * np.mean(aside))
 
 
 def _outline(labels: Image) -> tuple[Array, Array, Array]:

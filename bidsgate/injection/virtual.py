@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bidsgate.engine.source import Source
-from bidsgate.errors import DataError
+from bidsgate.errors import DataError, UnsuitableScanError
 from bidsgate.imaging import Array, Image
 from bidsgate.injection import library
 from bidsgate.metrics import Region, label, score_protocol
@@ -46,7 +46,7 @@ def check_host(source: Source) -> None:
                 "in its own space"
             )
     if mask is None and "FLAIR" not in host.scan.images and host.own.load_mm3 > _MOST_UNSEEN_MM3:
-        raise DataError(
+        raise UnsuitableScanError(
             f"{source.files.paths['T1w']}: seems to have {host.own.load_mm3 / 1000:.0f} ml of "
             "lesions or more, which a T1w alone shows too poorly to set aside; give a FLAIR or "
             "--lesion-mask, or choose --experiments lesions"

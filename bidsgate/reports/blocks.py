@@ -114,6 +114,8 @@ class Series:
     line: Sequence[tuple[float, float | None]] = ()
     band: Sequence[tuple[float, float, float]] = ()
     points: Sequence[tuple[str, float, float | None]] = ()
+    estimated: Sequence[float] = ()
+    """The values of x at which the line is an estimate."""
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ def _legend(drawing: Drawing, keys: Iterable[tuple[str, int, str]]) -> None:
         if x + width > WIDTH:
             x, drawing.height = 0.0, drawing.height + 17
         y = drawing.height - 7
-        if style == "point":
+        if style in ("point", "estimate"):
             drawing.add("circle", style, series=series, cx=x + 16, cy=y, r=3.5)
         elif style == "band":
             drawing.add("rect", style, series=series, x=x, y=y - 5, width=24, height=10)
@@ -258,6 +258,9 @@ def curves(block: Curves, links: Links) -> Drawing:
         line = [(x(a), y(up)) for a, up in series.line if up is not None and _finite(a, up)]
         if line:  # its first point twice, so that a line of one point shows
             drawing.line("curve", line[0], *line, series=index)
+        for across, up in series.line:
+            if across in series.estimated and up is not None and _finite(across, up):
+                drawing.add("circle", "estimate", series=index, cx=x(across), cy=y(up), r=3.5)
     keys = [
         ("curve" if series.line else "point", index, series.label)
         for index, series in enumerate(block.series)
@@ -267,6 +270,8 @@ def curves(block: Curves, links: Links) -> Drawing:
         keys.append(("point", 0, "one scan"))
     if any(series.band for series in block.series):
         keys.append(("band", 0, block.band))
+    if any(series.estimated for series in block.series):
+        keys.append(("estimate", 0, "estimated"))
     keys += _references(block.x, block.y)
     if block.diagonal:
         keys.append(("reference", 0, "equal on both axes"))

@@ -31,6 +31,7 @@ _STYLES = {
     "cell": 'font-size="11.5"',
     "point": 'fill="{colour}" fill-opacity=".6"',
     "crowd": 'stroke="{colour}" stroke-width="4" stroke-linecap="round" stroke-opacity=".5"',
+    "estimate": 'fill="white" stroke="{colour}" stroke-width="1.5" pointer-events="none"',
     "band": 'fill="{colour}" fill-opacity=".14" pointer-events="none"',
     "curve": 'fill="none" stroke="{colour}" stroke-width="2.2" stroke-linecap="round" '
     'stroke-linejoin="round" stroke-dasharray="{dashes}" pointer-events="none"',

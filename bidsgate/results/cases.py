@@ -92,12 +92,19 @@ class Case(Name):
         return digest([*parts, *(each.sha256 for each in self.companions)])
 
 
+def files_of(cases: Iterable[Case]) -> list[StoredFile]:
+    """With their extra inputs."""
+    return [file for case in cases for file in (*case.files, *case.extras.values())]
+
+
 class VisitSet(Name):
     """Cases that a tool which compares visits gets together, earliest first."""
 
     kind: Literal["pair", "series"]
     condition: str
     cases: list[Case]
+    is_control: bool = False
+    """Whether it only shows that a tool which takes pairs reads them. It is in no figure."""
 
     @property
     def digest(self) -> str:
@@ -135,6 +142,8 @@ class CaseManifest(Name, Document):
     """The image that shows the anatomy best."""
     offsets: dict[str, Offset] = {}
     cases: list[Case] = []
+    spare_cases: list[Case] = []
+    """Others that are kept: of a larger budget, or chosen by a search for some tool's limits."""
     visit_sets: list[VisitSet] = []
     truth: dict[str, StoredFile] = {}
     """By the end of the file's name, as desc-lesions_dseg.nii.gz."""
@@ -161,12 +170,17 @@ class CaseManifest(Name, Document):
 
     @property
     def files(self) -> list[StoredFile]:
-        own = (file for case in self.cases for file in (*case.files, *case.extras.values()))
-        return [*own, *self.truth.values()]
+        return [*files_of(self.cases), *files_of(self.spare_cases), *self.truth.values()]
 
     @property
     def digest(self) -> str:
-        return digest(case.digest for case in self.cases)
+        return digest(case.digest for case in self.common_cases)
+
+    @property
+    def common_cases(self) -> list[Case]:
+        """Those that every tool gets. While a tool is scored, `cases` may hold spare ones too."""
+        spare = {case.base for case in self.spare_cases}
+        return [case for case in self.cases if case.base not in spare]
 
     @property
     def recipe(self) -> Recipe | None:
@@ -174,7 +188,7 @@ class CaseManifest(Name, Document):
             return None
         inputs = {key: each for key, each in self.inputs.items() if not key.startswith(EXTRA)}
         parts = [self.generator_version, self.seed, self.settings, inputs]
-        made = digest([json.dumps(parts, sort_keys=True), *(case.base for case in self.cases)])
+        made = digest([json.dumps(parts, sort_keys=True), *(c.base for c in self.common_cases)])
         return Recipe(digest=made, plan_checksum=self.plan_checksum)
 
 

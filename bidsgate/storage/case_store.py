@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bidsgate.errors import BidsgateError, CannotCreateError
-from bidsgate.results.cases import EXTRA, NEVER_DISCARDED, CaseManifest, Name, StoredFile
+from bidsgate.results.cases import EXTRA, NEVER_DISCARDED, CaseManifest, Name, StoredFile, files_of
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.files import file_stem, sha256, sweep, write_text, writing
 from bidsgate.storage.history import note_made
@@ -114,17 +114,18 @@ class CaseStore:
             if file.path not in known and os.path.lexists(path) and sha256(path) != file.sha256:
                 raise ReplacementError(f"{path} is not known as bidsgate's; move it away first")
         staying = {f.path for old in records.values() if old not in replaced for f in old.files}
-        staying |= {file.path for file in kept_files(record)}
-        before = {case.base: case for old in records.values() for case in old.cases}
+        on_disk = [*kept_files(record), *files_of(record.spare_cases)]
+        staying |= {file.path for file in on_disk}
+        before = {c.base: c for old in records.values() for c in (*old.cases, *old.spare_cases)}
         with writing(self.layout.top):
             for old in replaced:
                 self._retire(old, record, staying)
             started_ns = (self.staging / _STARTED).stat().st_mtime_ns
-            for case in record.cases:
+            for case in (*record.cases, *record.spare_cases):
                 note_made(self.layout, case, before.get(case.base), started_ns)
             # Named before they are moved, so that a rerun knows these files as its own.
             self.save(record.model_copy(update={"status": "started"}))
-            self._move_in(writer, kept_files(record))
+            self._move_in(writer, on_disk)
             self.save(record)
 
     def _retire(self, old: CaseManifest, new: CaseManifest, staying: set[str]) -> None:
@@ -157,12 +158,11 @@ class CaseStore:
 
 
 def kept_files(record: CaseManifest) -> list[StoredFile]:
-    """A record's files, less those of discarded cases."""
+    """A record's files, less those of discarded and of spare cases."""
+    cases = record.cases
     if record.discarded:
-        record = record.model_copy(
-            update={"cases": [c for c in record.cases if c.condition in NEVER_DISCARDED]}
-        )
-    return record.files
+        cases = [case for case in cases if case.condition in NEVER_DISCARDED]
+    return [*files_of(cases), *record.truth.values()]
 
 
 def _recipe(record: CaseManifest) -> dict[str, object]:

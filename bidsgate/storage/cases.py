@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -55,6 +55,8 @@ class CaseWriter:
     staging: Path
     extras: Mapping[str, Extra] = field(default_factory=dict)
     earlier: Callable[[str], Case | None] = lambda base: None
+    spare: Collection[str] = ()
+    """The base names of those earlier cases that were not asked for the last time."""
     on_case: Callable[[Case, Mapping[str, Path]], None] | None = None
     cases: list[Case] = field(default_factory=list)
     visit_sets: list[VisitSet] = field(default_factory=list)
@@ -173,6 +175,13 @@ class CaseWriter:
         name = name_of(base, (), last.datatype)
         self.visit_sets.append(
             VisitSet(**dict(name), kind=kind, condition=condition, cases=list(cases))
+        )
+
+    def control_pair(self, condition: str, cases: Sequence[Case]) -> None:
+        """A further pair of the same cases, which only a tool that takes pairs is run on."""
+        name = dict(self._name(condition, None))
+        self.visit_sets.append(
+            VisitSet(**name, kind="pair", condition=condition, cases=list(cases), is_control=True)
         )
 
     def truth_image(self, desc: str, suffix: str, image: Image) -> None:

@@ -155,6 +155,11 @@ def write_image(path: Path, image: Image) -> str:
     return _write(path, image, encoding, encoding.slabs(image.data, image.header.grid))
 
 
+def highest_storable(image: Image) -> float:
+    """The intensity at which `write_image` stops."""
+    return image.header.encoding.limits[1] if image.header else np.inf
+
+
 def write_values(path: Path, image: Image) -> str:
     """Write an array as it is, in its source's geometry, and return the file's SHA-256."""
     if image.data.dtype == bool:

@@ -61,6 +61,7 @@ def units_of(record: CaseManifest, mode: str) -> list[Unit]:
         return list(record.cases)
     if mode == "app":
         sets = [s for s in record.visit_sets if len({c.subject for c in s.cases}) == 1]
+        sets = [visits for visits in sets if not visits.is_control]
         together = {case.base for visits in sets for case in visits.cases}
         return [*sets, *(case for case in record.cases if case.base not in together)]
     return [visits for visits in record.visit_sets if visits.kind == mode]
@@ -188,6 +189,14 @@ def prediction_defaults(layout: Layout, pipeline: str) -> dict[str, Any]:
 def read_launch(layout: Layout, pipeline: str, base: str) -> Launch | None:
     """The latest launch on the case or visit set of this base name, failed or not."""
     return LaunchFiles(layout.pipeline(pipeline), base).latest()
+
+
+def was_launched(layout: Layout, pipeline: str, case: Case) -> bool:
+    """Whether the tool that ran last was given this very case, however that ended."""
+    launch, last = read_launch(layout, pipeline, case.base), last_tool(layout, pipeline)
+    if launch is None or last is None:
+        return False
+    return launch.tool.digest == last.tool.digest and is_on(launch, case)
 
 
 def launch_output(

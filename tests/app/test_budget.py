@@ -43,7 +43,7 @@ def test_an_option_that_was_given_is_not_cut():
         within_budget(settings, 4, {"k": 5})
 
 
-def test_a_larger_budget_adds_only_the_new_cases(tmp_path):
+def test_a_larger_budget_adds_only_the_new_cases_and_a_lower_one_reuses_them(tmp_path):
     bids, out, whole = small_dataset(tmp_path / "bids"), tmp_path / "out", tmp_path / "whole"
     flags = ("participant", "--experiments", "rescan", QUICK)
     assert run(bids, out, *flags, "--budget", 2) == 0
@@ -51,8 +51,12 @@ def test_a_larger_budget_adds_only_the_new_cases(tmp_path):
     assert (run(bids, out, *flags, "--budget", 3), run(bids, whole, *flags)) == (0, 0)
     assert tree(out / "sourcedata") == tree(whole / "sourcedata")
     assert {path: path.stat().st_mtime_ns for path in first} == first
-    assert run(bids, out, *flags, "--budget", 2) == 73  # which would delete one
-    assert tree(out / "sourcedata") == tree(whole / "sourcedata")
+    every = {path: path.stat().st_mtime_ns for path in out.glob("sourcedata/**/*.nii.gz")}
+    for budget in (2, 3):
+        options = {"budget": budget, "skip_bids_validator": True, "pipeline": f"on{budget}"}
+        api.participant(bids, out, experiments="rescan", cmd="echo 12 > {out}", **options)
+        assert len(list(out.glob(f"derivatives/on{budget}/sub-*"))) == budget
+        assert {path: path.stat().st_mtime_ns for path in every} == every
 
 
 def test_an_extra_input_moves_with_its_case(tmp_path):

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from bidsgate.engine.budget import runs_per_scan, within_budget
 from bidsgate.engine.registry import experiment
 from bidsgate.experiments.robustness.degradation import summarise
-from bidsgate.experiments.robustness.design import dealt
+from bidsgate.experiments.robustness.design import dealt, in_dealt_order
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES, RobustnessSettings
+from bidsgate.experiments.robustness.plots import overlap, where_broken
+from bidsgate.experiments.robustness.search import next_trial
 from tests.rescan.tools import make_cases
 from tests.robustness.test_degradation import case, result
 from tests.robustness.test_structures import SCAN
@@ -80,6 +82,33 @@ def test_a_tool_is_not_said_to_hold_where_it_was_not_tried():
     assert summary(lambda *_: 1, 5, 11).holds_to == 5
     few = summary(lambda *_: 1, 1, 4)
     assert (few.holds_to, few.breaks_at, len(few.untried)) == (0, None, 7)
+
+
+def test_a_break_is_stated_only_between_severities_that_were_run():
+    seen = summary(lambda _, severity: float(severity < 3), 1, 11)
+    assert (seen.holds_to, seen.breaks_at, where_broken(seen, seen)) == (0, 3, "1 to 3")
+    heatmap, curves, *_ = overlap(seen)
+    assert [text.startswith("≈") for _, text in heatmap.cells[0]] == [1, 1, 0, 1, 1]
+    assert list(curves.series[0].estimated) == [1, 2, 4, 5]
+
+
+@given(st.integers(1, 6), st.integers(0, 9), st.integers(0, 99))
+def test_a_search_finds_a_break_in_three_more_runs_wherever_it_starts(breaks_at, rank, seed):
+    suite = in_dealt_order(RobustnessSettings(corruptions="motion", seed=seed), rank)
+    broke = {suite[0]: suite[0][1] >= breaks_at}
+    for _ in range(2 if suite[0][1] == 3 else 3):
+        trial = next_trial(suite, broke)
+        broke[trial] = trial[1] >= breaks_at
+    assert {breaks_at - 1, breaks_at} & set(SEVERITIES) <= {severity for _, severity in broke}
+
+
+def test_harsh_cases_of_a_scan_that_held_do_not_flatter_one_that_broke():
+    held = [None, None, case(1), case(1), case(1)]
+    broke = [case(1), case(0), case(0), None, None]
+    suite = {"motion": list(SEVERITIES)}
+    scans = [result(f"sub-{n}", case(1), suite, motion=row) for n, row in enumerate((held, broke))]
+    levels = summarise(scans).by_corruption["motion"].levels
+    assert [level.dice for level in levels] == [1, 0.5, 0.5, 0.5, 0.5]
 
 
 def test_cases_are_added_to_a_folder_without_replacing_any(tmp_path):

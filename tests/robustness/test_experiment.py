@@ -174,6 +174,7 @@ def test_senseless_options_are_refused(options):
 def patient(tmp_path_factory):
     made = phantom(lesions=4, flair_slice_mm=3)
     options = {"corruptions": ("biasField", "affine", "elasticDeformation"), "severities": 2}
+    options["robustness_truth"] = "lesions"
     layout, records = make_cases(tmp_path_factory.mktemp("p"), "robustness", [made.scan], **options)
     injected = read_values(layout.root / records[0].truth["desc-uncorrupted_mask.nii.gz"].path)
     return layout, records, made.lesions.with_data(made.lesions.data != 0), injected

@@ -117,7 +117,7 @@ def test_the_clean_output_is_in_no_figure_of_consistency(own, tmp_path):
     elsewhere = LABELS.with_data(np.roll(DATA, 25, axis=0) * (DATA == 0))
     scores = scores_of(lambda _, c: LABELS if c.condition == "clean" else elsewhere, *own, tmp_path)
     assert scores.summary.by_corruption["motion"].dice_weighted_mean == 0
-    assert on_card(scores)[0]["Dice under corruption"] < 0.05
+    assert on_card(scores)[0]["Weighted Dice"] < 0.05
     assert scores.summary.clean.dice is scores.summary.by_structure["2"].clean_dice is None
 
 

@@ -118,6 +118,8 @@ class _Pairs:
         else:
             cases = [self.writer.cases[0], self._case(condition, after, chain)]
         self.writer.visit_set("pair", condition, cases)
+        if len(self.settings.conditions) == 1:  # or a constant answer could be the right one
+            self.writer.control_pair("swapped", cases[::-1])
 
     def _case(
         self, condition: str, scan: Scan, chain: warps.Chain, visit: str | None = None

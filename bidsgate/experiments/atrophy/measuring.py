@@ -29,7 +29,7 @@ from bidsgate.results.cases import Case, Gallery, VisitSet
 from bidsgate.results.structures import LARGE_MM3
 from bidsgate.storage.patterns import is_table
 from bidsgate.storage.tables import read_label_names
-from bidsgate.storage.volumes import Measurement
+from bidsgate.storage.volumes import Measurement, read_change
 
 NO_OUTLINE = "a table has no outlines, so only the total's true change is known"
 NEAR_ZERO = "the true change is near zero, so see the error instead"
@@ -38,6 +38,7 @@ _NO_VOLUMES = "the tool reports a change, not volumes"
 # A ratio to a true change below either of these would mostly be the tool's noise.
 _LEAST_CHANGE_PCT = 0.005
 _LEAST_SHARE_OF_TARGET = 0.1
+_LEAST_RESPONSE = 0.1  # of the slope that a tool's recovery implies
 
 
 def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
@@ -51,6 +52,8 @@ def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
 
     pairs, errors = [], {}
     for visits in context.record.visit_sets:
+        if visits.is_control:
+            continue
         change = truth.changes[visits.condition]
         structures: list[StructureChange] = []
         try:
@@ -79,7 +82,34 @@ def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
         )
     if not pairs or (errors and all(pair.factor == 1 for pair in pairs)):
         raise next(iter(errors.values()))
+    try:
+        _require_response(reader, pairs)
+    except BidsgateError as error:
+        errors[str(error)] = error
     return _of_scan(context, truth, pairs, measures, list(errors.values()))
+
+
+def _require_response(reader: TableReader, pairs: Sequence[PairChange]) -> None:
+    """Refuse a tool whose answer hardly follows the truth, since it may hit one by luck."""
+    main = max(pairs, key=lambda pair: abs(pair.factor - 1))
+    if main.recovery is None:
+        return
+    others = [(pair.injected_change_pct, pair.measured_change_pct) for pair in pairs]
+    for swapped in reader.context.record.visit_sets:
+        if swapped.is_control and reader.context.has_output(swapped):
+            reported = read_change(reader.context.output(swapped))
+            if reported:
+                others.append((-main.injected_change_pct, reported.change_pct))
+    true_pct, measured_pct = max(others, key=lambda each: abs(each[0] - main.injected_change_pct))
+    if true_pct == main.injected_change_pct:
+        return
+    slope = (measured_pct - main.measured_change_pct) / (true_pct - main.injected_change_pct)
+    if abs(slope) < _LEAST_RESPONSE * abs(main.recovery):
+        raise DataError(
+            f"the tool reports {main.measured_change_pct:+.3g} % where the truth is "
+            f"{main.injected_change_pct:+.3g} %, and {measured_pct:+.3g} % where it is "
+            f"{true_pct:+.3g} %; check that it reads its input, and which visit it takes first"
+        )
 
 
 def _of_scan(

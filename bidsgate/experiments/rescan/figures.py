@@ -16,6 +16,13 @@ from bidsgate.stats.repeatability import repeatability_coefficient
 
 _NOTHING = "the tool marked nothing on any copy"
 _SAME_FOR_ALL = "the tool gives the same output for different people, so it ignores its input"
+_SAME_FOR_ONE = (
+    "the tool gives the very same table for each copy, as if it ignored its input; add a second "
+    "subject to tell"
+)
+_NO_EDGES = (
+    "the output never varies and outlines nothing in the scan, so the tool ignores its input"
+)
 _NO_LESIONS = "the tool does not mark lesions"
 _NO_OUTLINES = "a table has no outlines"
 
@@ -29,16 +36,22 @@ def why_not_steady(results: Results) -> str:
     if not any(_is_marked(result.score) for result in results):
         return _NOTHING
     if _is_constant(results):
-        return _SAME_FOR_ALL
+        if _are_of_several_people(results):
+            return _SAME_FOR_ALL
+        if results[0].score.tool_kind == "volumes":  # an outline is checked against its scan
+            return _SAME_FOR_ONE
+    if 2 * sum(result.score.ignores_input for result in results) >= len(results):
+        return _NO_EDGES
     return ""
 
 
+def _are_of_several_people(results: Results) -> bool:
+    subjects = {result.subject for result in results}
+    sources = {str(result.inputs) for result in results}
+    return len(subjects) > 1 and len(sources) > 1
+
+
 def _is_constant(results: Results) -> bool:
-    """On one person's copies, a perfect tool gives the same output too."""
-    if len({result.subject for result in results}) < 2:
-        return False
-    if len({str(result.inputs) for result in results}) < 2:
-        return False
     copies = [copy for result in results for copy in result.score.per_copy]
     sizes = {(copy.volume_mm3, *copy.volumes_mm3.values()) for copy in copies}
     overlaps = {pair.dice for result in results for pair in result.score.per_pair}

@@ -92,6 +92,8 @@ class RescanScore(Repeatability):
     per_pair: list[CopyPair]
     flickering: list[Flicker]
     """Largest first; the first few have pictures."""
+    ignores_input: bool = False
+    """Whether the output is the same on every copy, and follows no edge of the scan."""
 
 
 class RescanEvidence(Repeatability, Evidence):

@@ -70,7 +70,7 @@ def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
         text = f"Marks nothing on {total.empty_copies:,} of {copies:,} rescans."
         yield Weakness(text, 0.7 * total.empty_copies / copies)
     elif total.abs_volume_change_pct_mean is None:
-        yield Weakness("Gives the same output for different people, so it ignores its input.", 1)
+        yield Weakness(f"Its steadiness shows nothing: {why_not_steady(scores.results)}.", 1)
 
     least_pct, half_way_pct = 1, 10
     if total.tool_kind == "lesions":

@@ -46,8 +46,15 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
     modality = next(iter(outputs.values())).modality
     volumes = {condition: output.volumes_mm3 for condition, output in outputs.items()}
     path = next(iter(outputs.values())).path
+    ignores_input = False
+    if grid and _never_varies(list(maps.values())):
+        if moved:
+            raise DataError(
+                f"{path}: is the same on every copy, although the head moved; check that the tool "
+                "reads its input"
+            )
+        ignores_input = reader.outlines_nothing(reader.read(reader.first))
     if grid and moved:
-        _require_movement(path, list(maps.values()))
         seen = _undone(maps, movements, grid)
         for condition, own in volumes.items():
             whole, kept = (reader.volumes_mm3(each[condition]) for each in (maps, seen))
@@ -96,6 +103,7 @@ def score(context: ScoringContext, scoring: RescanScoring) -> RescanScore:
         per_copy=copies,
         per_pair=pairs,
         flickering=flickers,
+        ignores_input=ignores_input,
     )
     return repeatability.with_figures(measured)
 
@@ -112,15 +120,12 @@ def summarise(results: Sequence[ScanResult[RescanScore]], scoring: RescanScoring
     )
 
 
-def _require_movement(path: Path, maps: Sequence[Image]) -> None:
+def _never_varies(maps: Sequence[Image]) -> bool:
+    """Whether they all mark the very same voxels, and some."""
     first, *others = maps
-    if first.data.any() and all(
+    return bool(first.data.any()) and all(
         each.grid.matches(first.grid) and np.array_equal(each.data, first.data) for each in others
-    ):
-        raise DataError(
-            f"{path}: is the same on every copy, although the head moved; check that the tool "
-            "reads its input"
-        )
+    )
 
 
 def _read(reader: Reader) -> tuple[dict[str, Output], dict[str, Image], Grid | None]:

@@ -2,7 +2,6 @@
 
 from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.robustness.options import (
-    INJECTED,
     RobustnessScoring,
     RobustnessSettings,
     cheaper,
@@ -21,6 +20,5 @@ EXPERIMENT = Experiment(
     order=50,
     footprint=Footprint(memory_factor=13.0, discardable=True),
     cheaper=cheaper,
-    expects_lesions=lambda settings: settings.get("robustness_truth") in INJECTED,
-    extendable=["corruptions", "severities", "corrupted_cases"],
+    extendable=["corruptions", "severities", "corrupted_cases", "searched_cases"],
 )

@@ -95,8 +95,8 @@ def breaks(table: CaseTable, structures: Structures) -> list[Break]:
         dice = table.responses(partial(_dice_of, key=key), falls=True)
         found += _dice_break(table, dice, dice.values[:, 0] == 0, key)
     found += _dice_break(table, table.dice, clean_nulls(table), None)
-    unrun = [s for place, s in enumerate(table.severities) if not table.column(place)]
-    found = [each.model_copy(update={"estimated": each.severity in unrun}) for each in found]
+    partly_run = {s for place, s in enumerate(table.severities) if not table.is_whole(place)}
+    found = [each.model_copy(update={"estimated": each.severity in partly_run}) for each in found]
     return sorted(found, key=lambda each: each.severity)
 
 
@@ -176,8 +176,8 @@ def _dice_break(table: CaseTable, dice: Responses, nulls: Array, key: str | None
 def _first(
     table: CaseTable, means: Array, broken: Callable[..., bool]
 ) -> Iterator[tuple[int, float]]:
-    """The first broken severity and its mean, if any. Nothing is judged beyond what was run."""
+    """The first broken severity and its mean, if any. Only those that were run are judged."""
     for severity, mean in zip(table.severities[1:], means[1:].tolist(), strict=True):
-        if severity <= table.harshest and broken(mean):
+        if severity in table.run and broken(mean):
             yield severity, mean
             return

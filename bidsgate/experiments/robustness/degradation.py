@@ -268,7 +268,9 @@ class _Corruption:
 
         broken = self.breaks[0] if self.breaks else None
         judged = [e.severity for e in levels if (e.dice, e.abs_volume_change_pct) != (None, None)]
-        most = min(table.harshest, broken.severity - 1 if broken else table.harshest)
+        held = [severity for severity in judged if severity in table.run]
+        if broken:
+            held = [severity for severity in held if severity < broken.severity]
         if not broken:
             found["undefined"]["breaks_at"] = breaks.HOLDS if judged else self.why_unjudged
         found |= {name: sum(getattr(each, name) for each in levels) for name in _COUNTS}
@@ -276,7 +278,7 @@ class _Corruption:
             **found,
             breaks_at=broken.severity if broken else None,
             first_break=broken,
-            holds_to=max((severity for severity in judged if severity <= most), default=0),
+            holds_to=max(held, default=0),
             levels=levels,
         )
 

@@ -8,7 +8,7 @@ scan's order never depends on how many cases it gets, so more runs only add case
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from bidsgate.experiments.robustness.options import CORRUPTIONS, RobustnessSettings
 
@@ -29,6 +29,33 @@ def dealt(
     >>> sorted(dealt(settings, rank)[0][1] for rank in range(5))
     [1, 2, 3, 4, 5]
     """
+    turns = _turns(settings, rank)
+    ordered, count = in_dealt_order(settings, rank), settings.corrupted_cases or len(turns)
+    chosen = ordered[:count]
+    had = [case for case in ordered if exists(condition_of(*case))]
+    if len(had) <= count:
+        new = [case for case in chosen if case not in had]
+        in_first_round = sum(turns[case][0] == 0 for case in new)
+        chosen = had + new[: max(count - len(had), in_first_round)]
+    return in_suite_order(chosen)
+
+
+def condition_of(corruption: str, severity: int) -> str:
+    return f"{corruption}{severity}"
+
+
+def in_suite_order(cases: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+    return sorted(cases, key=lambda case: (list(CORRUPTIONS).index(case[0]), case[1]))
+
+
+def in_dealt_order(settings: RobustnessSettings, rank: int) -> list[tuple[str, int]]:
+    """The whole suite, in the order in which this scan gets it."""
+    turns = _turns(settings, rank)
+    return sorted(turns, key=turns.__getitem__)
+
+
+def _turns(settings: RobustnessSettings, rank: int) -> dict[tuple[str, int], tuple[int, int]]:
+    """Each case's round, and its place in that round."""
     names = list(CORRUPTIONS)
     first_order = hashlib.sha256(str(settings.seed).encode()).digest()[0]
     turns = {}
@@ -38,9 +65,4 @@ def dealt(
         severities = (order[(rank + step) % len(order)] for step in range(len(order)))
         for turn, severity in enumerate(s for s in severities if s in settings.severities):
             turns[name, severity] = (turn, (place - _STRIDE * rank) % len(names))
-    ordered, count = sorted(turns, key=turns.__getitem__), settings.corrupted_cases or len(turns)
-    chosen = ordered[:count]
-    if len(had := [case for case in ordered if exists("{}{}".format(*case))]) <= count:
-        new = [case for case in chosen if case not in had]
-        chosen = had + new[: max(count - len(had), sum(not turns[case][0] for case in new))]
-    return sorted(chosen, key=lambda case: (names.index(case[0]), case[1]))
+    return turns

@@ -46,16 +46,22 @@ class RobustnessSettings(
         "others estimated (default: all, or what --budget allows)",
         low=1,
     )
+    searched_cases: int = option(
+        0,
+        "further cases of each scan, which are chosen one by one to find where the tool breaks "
+        "(default: what --budget leaves after one case of each corruption)",
+        low=0,
+    )
     robustness_truth: str | None = option(
         None,
-        "what to score against (default: --reference if it is given, else injected lesions for a "
-        "lesion tool, else consistency, which is the tool's own output before corruption)",
+        "what to score against (default: --reference if it is given, else virtual for a lesion "
+        "tool, else consistency, which is the tool's own output before corruption)",
         choices=("reference", *INJECTED, "consistency"),
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # Lesions stay unnamed by default, since they are then the truth for lesion tools only.
+        # The default stays unnamed, since it is then the truth for lesion tools only.
         truth = self.robustness_truth or ("reference" if self.reference else None)
         if truth is None and self.protocol in BRATS:
             truth = "consistency"
@@ -70,14 +76,15 @@ class RobustnessSettings(
             "corruptions": tuple(name for name in CORRUPTIONS if name in self.corruptions),
             "severities": tuple(sorted(set(self.severities))),
         }
-        if truth != "virtual":  # other experiments' values change nothing in these cases
+        # Other experiments' values change nothing in these cases.
+        if truth not in ("virtual", None):
             settled |= {"lesion_load": None, "lesion_library": None}
         for name, value in settled.items():
             object.__setattr__(self, name, value)
 
     @property
     def truth(self) -> str:
-        return self.robustness_truth or "lesions"
+        return self.robustness_truth or "virtual"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +104,7 @@ class RobustnessScoring(ReferenceProtocol, StructureScoring, RecoveryScoring):
 def count_cases(settings: RobustnessSettings) -> int:
     untouched = 2 if settings.truth in INJECTED else 1
     suite = len(settings.corruptions) * len(settings.severities)
-    return untouched + min(suite, settings.corrupted_cases or suite)
+    return untouched + min(suite, (settings.corrupted_cases or suite) + settings.searched_cases)
 
 
 def cheaper(settings: RobustnessSettings) -> Iterator[dict[str, int]]:

@@ -10,6 +10,7 @@ from bidsgate.experiments.robustness.options import CORRUPTIONS
 from bidsgate.experiments.robustness.records import (
     Aggregates,
     Break,
+    Curve,
     Level,
     RobustnessEvidence,
 )
@@ -22,18 +23,29 @@ _FAMILIES = {
     "Resolution": ("smoothing", "isoDownsample", "anisoDownsample"),
 }
 _OTHERS = "Movement and artefacts"
-_ESTIMATED = " ≈ marks a severity that no scan was run at."
+_ESTIMATED = " ≈ marks an estimate: some or all scans were not run at that severity."
 
 
 def cause(total: RobustnessEvidence, found: Break) -> str:
     """What went wrong, in a few words."""
     name = total.by_structure[found.structure].name if found.structure else ""
-    about = "an estimated " * found.estimated
+    about = "an estimated " if found.estimated else ""
     if found.cause == "unmoved":
         return "the output does not follow the head"
     if found.cause == "volume":
         return f"the volume of {name} changes by {about}{number(found.value, '%', signed=True)}"
     return f"Dice{f' of {name}' if name else ''} falls to {about}{number(found.value)}"
+
+
+def where_broken(total: RobustnessEvidence, found: Aggregates) -> str:
+    """The severity of a break, or the range that it was seen to lie in; empty if there is none."""
+    if found.breaks_at is None:
+        return ""
+    above = (severity for severity in total.severities if severity > found.holds_to)
+    mildest = min(above, default=found.breaks_at)
+    if not total.estimated_cases or mildest >= found.breaks_at:
+        return str(found.breaks_at)
+    return f"{mildest} to {found.breaks_at}"
 
 
 def structures(total: RobustnessEvidence) -> Table:
@@ -42,7 +54,7 @@ def structures(total: RobustnessEvidence) -> Table:
         {
             "Structure": each.name,
             "Volume, ml": each.volume_mm3 / 1000,
-            "Breaks at": each.breaks_at or unbroken,
+            "Breaks by" if total.estimated_cases else "Breaks at": each.breaks_at or unbroken,
             "Largest volume change, %": number(each.volume_change_pct, signed=True),
             "Case of that change": each.volume_change_case,
             "Dice before corruption": each.clean_dice,
@@ -95,7 +107,8 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
     for name, curve in total.by_corruption.items():
         family = next((key for key, members in _FAMILIES.items() if name in members), _OTHERS)
         line = [(0, clean), *((each.severity, each.dice) for each in curve.levels)]
-        families.setdefault(family, []).append(Series(CORRUPTIONS[name], line))
+        estimated = [each.severity for each in curve.levels if each.estimated_cases]
+        families.setdefault(family, []).append(Series(CORRUPTIONS[name], line, estimated=estimated))
     y = Axis(
         "mean Dice",
         0,
@@ -119,14 +132,20 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
 def by_corruption(total: RobustnessEvidence) -> Table:
     def row(label: str, each: Aggregates, how: str, lost: str) -> dict[str, Cell]:
         tried = "never" if each.holds_to == total.severities[-1] else f"not up to {each.holds_to}"
+        levels = each.levels if isinstance(each, Curve) else [total]
+        estimated = any(level.estimated_cases for level in levels)
+
+        def marked(value: float | None) -> Cell:
+            return f"≈ {number(value)}" if estimated and value is not None else value
+
         return {
             "Corruption": label,
-            "Breaks at": each.breaks_at or (tried if each.holds_to else "not judged"),
+            "Breaks at": where_broken(total, each) or (tried if each.holds_to else "not judged"),
             "How": how or None,
-            heading(DICE): each.dice_weighted_mean,
-            heading(DICE_LOST): each.dice_degradation,
+            heading(DICE): marked(each.dice_weighted_mean),
+            heading(DICE_LOST): marked(each.dice_degradation),
             "Its interval": lost or None,
-            heading(VOLUME_CHANGE): each.abs_volume_change_pct_weighted_mean,
+            heading(VOLUME_CHANGE): marked(each.abs_volume_change_pct_weighted_mean),
             heading(EMPTY): each.null_predictions,
             heading(FAILED): each.failed_cases,
         }
@@ -143,7 +162,10 @@ def by_corruption(total: RobustnessEvidence) -> Table:
     rows.append(row("All", total, "", span(total.intervals.get("dice_degradation"))))
     for each in rows:
         each["How"] = each["How"] or ("" if total.breaks_at else None)
-    return _table("By corruption", rows, "Each severity weighs two thirds of the one before it.")
+    caption = "Each severity weighs two thirds of the one before it."
+    if total.estimated_cases:
+        caption += " ≈ marks an estimate, and a range a break among severities that were not run."
+    return _table("By corruption", rows, caption)
 
 
 def _table(title: str, rows: list[dict[str, Cell]], caption: str) -> Table:
@@ -157,12 +179,11 @@ def _severity(total: RobustnessEvidence) -> Axis:
 
 
 def _mark(level: Level) -> str:
-    return "" if level.cases else "≈ "
+    return "≈ " if level.estimated_cases else ""
 
 
 def _estimated(total: RobustnessEvidence) -> str:
-    levels = (level for curve in total.by_corruption.values() for level in curve.levels)
-    return _ESTIMATED if any(not level.cases for level in levels) else ""
+    return _ESTIMATED if total.estimated_cases else ""
 
 
 def _dice_cell(level: Level) -> tuple[float | None, str] | None:

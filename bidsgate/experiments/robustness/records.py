@@ -31,13 +31,15 @@ class RobustnessTruth(Document):
     uncorrupted: str
     """The condition that is severity 0."""
     plans: dict[str, CorruptionPlan]
-    """By condition."""
+    """By condition. With a search, of every case that it may choose."""
     unchanged: list[str] = []
     """Conditions whose downsampling is no coarser than that grid already is."""
     in_view: list[str] = []
     """Conditions that move the head rigidly and keep the whole brain in the image."""
     labelled: bool = False
     """Whether the reference has several labels, so that a dseg lies beside each mask."""
+    why_not_virtual: str | None = None
+    """Why the scan could not host the virtual patient that is the default."""
 
 
 class CaseScore(Figures):
@@ -86,6 +88,8 @@ class RobustnessScore(Record):
     volume_tolerance_pct: float = 5.0
     suite: dict[str, list[int]] = {}
     """The severities of each corruption that the figures stand for, if only some were run."""
+    why_not_virtual: str | None = None
+    """Why the scan could not host the virtual patient that is the default."""
 
 
 class Level(Figures):
@@ -128,10 +132,11 @@ class Aggregates(PooledFigures):
     hd95_sd_degradation_mm: float | None
     abs_volume_change_pct_weighted_mean: float | None = None
     breaks_at: int | None
-    """The first severity at which mean Dice is under 80 % of its clean value. A structure's Dice,
-    a change of its volume beyond the tolerance and an output that does not move count too."""
+    """The first severity that was run at which mean Dice is under 80 % of its clean value. A
+    structure's Dice, a change of its volume beyond the tolerance and an output that does not move
+    count too. The break lies above `holds_to`, and at most here."""
     holds_to: int
-    """The highest severity tried below that; 0 if there is none."""
+    """The highest severity that was run below that; 0 if there is none."""
 
 
 class Break(Record):
@@ -143,7 +148,7 @@ class Break(Record):
     value: float | None = None
     """The mean Dice, or the mean size of the volume change with the sign of most of it."""
     estimated: bool = False
-    """Whether no scan was run at this severity, so that it is inferred from a harsher one."""
+    """Whether `value` includes estimates for scans that were not run at this severity."""
 
 
 class Curve(Aggregates):

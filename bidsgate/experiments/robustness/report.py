@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bidsgate.experiments.robustness import plots
 from bidsgate.experiments.robustness.figures import (
@@ -16,6 +17,7 @@ from bidsgate.experiments.robustness.figures import (
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES
 from bidsgate.experiments.robustness.records import (
     RobustnessEvidence,
+    RobustnessScore,
     RobustnessScores,
 )
 from bidsgate.imaging.pictures import BLUE
@@ -58,7 +60,7 @@ def _headlines(scores: RobustnessScores) -> Iterator[Headline]:
     if total.tool_kind != "lesions":
         yield headline_of(LARGEST_VOLUME_CHANGE, scores, _where_largest(total))
     broken = sum(curve.breaks_at is not None for curve in total.by_corruption.values())
-    first = f", first at severity {total.breaks_at}" if broken else ""
+    first = f", first at severity {plots.where_broken(total, total)}" if broken else ""
     yield Headline("Corruptions that break it", broken, f"of {len(total.by_corruption)}{first}")
     if total.tool_kind == "lesions" and not against_itself:
         of = f"{estimated}under corruption alone; {number(total.clean.dice)} before it"
@@ -87,6 +89,10 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
         names.sort(key=lambda name: found[name].estimated)
         verb = "Probably breaks" if found[names[0]].estimated else "Breaks"
         text = f"{verb} at severity {total.breaks_at} of {which}"
+        if any(
+            plots.where_broken(total, total.by_corruption[n]) != str(total.breaks_at) for n in names
+        ):
+            text += " (or at a milder one that was not run)"
         if total.tool_kind != "lesions":
             under = f"under {in_words(names[0])}, " if len(names) > 1 else ""
             text += f": {under}{plots.cause(total, found[names[0]])}"
@@ -123,6 +129,8 @@ def _methods(scores: RobustnessScores) -> str:
             f"Each scan got {counted(len(score.cases) - 1, 'corrupted case')}, and the others were "
             "estimated by isotonic regression on severity. "
         )
+        if scores.settings.get("searched_cases"):
+            text += "After the first of each corruption, they were chosen by bisection. "
     labels = listed_structures(total.tool_kind, total.by_structure, score.protocol)
     text += (
         f"The tool's output, {DESCRIPTIONS[total.tool_kind]}{labels}, was compared with "
@@ -138,12 +146,15 @@ def _methods(scores: RobustnessScores) -> str:
     return f"{text}{' or '.join(rules)}."
 
 
-def _warnings(total: RobustnessEvidence) -> Iterator[str]:
+def _warnings(total: RobustnessEvidence, scans: Sequence[RobustnessScore]) -> Iterator[str]:
     if total.truth == "consistency":
         yield (
             "This measures steadiness, not accuracy: a tool that is wrong in the same way each "
             "time scores well. To measure accuracy, make the cases with --reference."
         )
+        reasons = [each.why_not_virtual for each in scans if each.why_not_virtual]
+        if reasons and total.tool_kind == "lesions":
+            yield f"No virtual patient could be made to score against: {reasons[0]}."
     elif (total.clean.dice or 0) < _POOR_DICE:
         text = f"Dice is only {number(total.clean.dice)} before corruption, so losses say little."
         if total.truth != "reference":
@@ -158,7 +169,7 @@ def _warnings(total: RobustnessEvidence) -> Iterator[str]:
         run = total.cases - total.scans
         yield (
             f"To save runs, {run:,} corrupted cases were run and {total.estimated_cases:,} are "
-            "estimated from them. The tool is not said to hold at a severity above those that were "
+            "estimated from them. The tool is said to hold or break only at severities that were "
             "run. A larger --budget adds the rest."
         )
     if total.untried:
@@ -203,7 +214,8 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
             "mean of the two."
         )
     yield Text(text)
-    yield from (Text(text, warning=True) for text in _warnings(total))
+    scans = [result.score for result in scores.results]
+    yield from (Text(text, warning=True) for text in _warnings(total, scans))
     results = worst_first(VOLUME_CHANGE if total.tool_kind == "volumes" else DICE, scores)
     if total.by_structure:
         yield plots.structures(total)
@@ -212,12 +224,17 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         yield plots.volume_map(total, results[0].score.volume_tolerance_pct)
     if total.tool_kind != "volumes":
         yield from plots.overlap(total)
-    yield from figure_blocks.plots(FIGURES, scores)
+    for plot in figure_blocks.plots(FIGURES, scores):
+        yield replace(plot, title=f"{plot.title}, estimated") if total.estimated_cases else plot
     strips: dict[str, Picture] = {}  # under a budget, one scan may not have every corruption
     for result in results:
         for strip in result.score.strips:
             strips.setdefault(strip.caption.partition(",")[0], strip.of_scan(result.scan))
-    outlined = scores.settings.get("robustness_truth") or "lesions"
+    outlined = scores.settings.get("robustness_truth")
+    if outlined is None and all(each.why_not_virtual for each in scans):
+        outlined = "consistency"
+    elif outlined is None:
+        outlined = "virtual" if total.truth == "consistency" else total.truth
     meaning = "the truth" if outlined == total.truth else "what a lesion tool would be scored on"
     yield Pictures(
         "The corruptions",

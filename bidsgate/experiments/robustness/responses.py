@@ -66,7 +66,20 @@ class Responses:
         beyond = self.severities > tried[-1]
         harm[beyond] = np.maximum(fitted[-1] * self.severities[beyond] / tried[-1], fitted[-1])
         estimates = np.clip(clean + scale * harm, 0, 1 if self.falls else None)
-        return np.where(self.ran, self.values, estimates)
+        return np.where(self.ran, self.values, self._between_neighbours(estimates))
+
+    def _between_neighbours(self, estimates: Array) -> Array:
+        """Each estimate, kept between its scan's own results at milder and at harsher severities.
+
+        A search runs harsh cases only on the scans that held, whose curve would flatter the rest.
+        """
+        sign = 1 if self.falls else -1
+        known = sign * np.where(self.ran, self.values, np.nan)
+        known[:, 0] = np.nan  # by chance a corrupted case may beat the clean one
+        milder = np.fmin.accumulate(known, axis=1)
+        harsher = np.fmax.accumulate(known[:, ::-1], axis=1)[:, ::-1]
+        bounded = np.fmin(np.fmax(sign * estimates, harsher), milder)
+        return np.where(np.isnan(estimates), np.nan, sign * bounded)
 
     def by_subject(self, table: Array) -> Array:
         """Each subject's mean, so that one with many visits weighs no more than the others."""

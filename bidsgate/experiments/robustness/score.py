@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from bidsgate.experiments.robustness.breaks import WIDER_TOLERANCE
 from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.experiments.robustness.corruptions.spatial import Elastic
 from bidsgate.experiments.robustness.figures import FIGURES
-from bidsgate.experiments.robustness.options import RobustnessScoring
+from bidsgate.experiments.robustness.options import INJECTED, RobustnessScoring
 from bidsgate.experiments.robustness.records import (
     CaseScore,
     RobustnessEvidence,
@@ -31,7 +32,7 @@ from bidsgate.imaging.resample import resample_like
 from bidsgate.metrics import confusion, hd95
 from bidsgate.parallel import prefetch
 from bidsgate.results.base import Failure
-from bidsgate.results.cases import Case, Gallery
+from bidsgate.results.cases import UNCORRUPTED, Case, CaseManifest, Gallery
 from bidsgate.results.structures import LARGE_MM3, SPECK_MM3, Structure, at_least
 from bidsgate.stats.figures import Results, evidence_fields
 
@@ -40,52 +41,98 @@ Figures = dict[str, Any]
 
 def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScore:
     """A corrupted case without a usable prediction counts as null; the clean one must have one."""
-    record = context.truth_record("robustness", "truth", RobustnessTruth)
+    scorer = CaseScorer(context)
+    record, truths = scorer.record, scorer.truths
     cases = {case.condition: case for case in context.record.cases}
-    truths = Truths.of(record, by_region(reader_for(context, cases[record.uncorrupted])))
-    scorer = _CaseScorer(truths)
+    run = [cases[name] for name in (record.uncorrupted, *record.plans) if name in cases]
     voxels = truths.clean.image.grid.size if truths.clean.image else 0
-    conditions = [record.uncorrupted, *record.plans]
-    done = list(prefetch(scorer.score, map(cases.__getitem__, conditions), voxels))
+    done = list(prefetch(scorer.score, run, voxels))
     scored, failures = [case for case, _ in done], [each for _, each in done if each]
-    # Nothing is steadier than a constant, so it would meet every bound on a change.
-    if any(case.unmoved for case in scored) and len({c.predicted_mm3 for c in scored}) == 1:
-        error = DataError(
+    try:
+        _require_input_read(truths, scored)
+    except DataError as error:
+        failures.append(failure(context.record, "robustness", "score", error))
+    strips = context.truth_record("robustness", "gallery", Gallery).pictures
+    return scorer.of_scan(scored).model_copy(update={"failures": failures, "strips": strips})
+
+
+def _require_input_read(truths: Truths, scored: Sequence[CaseScore]) -> None:
+    """Nothing is steadier than a constant, so it would meet every bound on a change."""
+    if len({case.predicted_mm3 for case in scored}) > 1:
+        return
+    if any(case.unmoved for case in scored):
+        raise DataError(
             f"{truths.output.path}: is the same in every case, although the head moved; check that "
             "the tool reads its input"
         )
-        failures.append(failure(context.record, "robustness", "score", error))
-    tolerance_pct = scoring.volume_tolerance
-    if truths.reader.protocol:
-        tolerance_pct *= WIDER_TOLERANCE  # a tumour's edges are gradual
-    settings = context.record.settings
-    dealt = settings["corruptions"] if settings.get("corrupted_cases") else ()
-    return RobustnessScore(
-        truth=truths.truth,
-        grid=truths.modality,
-        cases=scored,
-        failures=failures,
-        strips=context.truth_record("robustness", "gallery", Gallery).pictures,
-        tool_kind=truths.reader.kind,
-        protocol=truths.reader.protocol,
-        structures=dict(sorted(scorer.invented.items())) | truths.structures,
-        invented=sorted(scorer.invented),
-        volume_tolerance_pct=tolerance_pct,
-        suite={name: list(settings["severities"]) for name in dealt},
-    )
+    if truths.truth == "consistency" and truths.reader.outlines_nothing(truths.output):
+        raise DataError(
+            f"{truths.output.path}: is the same in every case, and outlines nothing in the scan; "
+            "check that the tool reads its input"
+        )
 
 
-class _CaseScorer:
-    def __init__(self, truths: Truths) -> None:
-        self.truths, self.reader, self.record = truths, truths.reader, truths.record
+def _select(records: Sequence[CaseManifest], scoring: RobustnessScoring) -> list[CaseManifest]:
+    """Dice on virtual lesions and Dice with the tool's own output make no one mean.
+
+    So if only some scans could host a virtual patient, a lesion tool is refused the others.
+    """
+    own = [record for record in records if record.experiment == "robustness"]
+    hosts = {record.base for record in own if UNCORRUPTED in (c.condition for c in record.cases)}
+    if scoring.tool_kind != "lesions" or not hosts:
+        return own
+    selected = []
+    for record in own:
+        if record.status == "ready" and record.base not in hosts:
+            reason = (
+                "it cannot host a virtual patient, as the other scans do (its page says why); give "
+                "--reference or --robustness-truth consistency, or select the other scans"
+            )
+            refusal = {"status": "refused", "reason": reason, "exit_code": DataError.exit_code}
+            record = record.model_copy(update=refusal)
+        selected.append(record)
+    return selected
+
+
+class CaseScorer:
+    """Scores the cases of one scan."""
+
+    def __init__(self, context: ScoringContext) -> None:
+        self.record = context.truth_record("robustness", "truth", RobustnessTruth)
+        first = context.case(self.record.uncorrupted)
+        self.truths = Truths.of(self.record, by_region(reader_for(context, first)))
+        self.reader = self.truths.reader
+        self.uncorrupted_output = self.truths.output  # without it, the scan cannot be scored
         self.invented: dict[str, Structure] = {}
         """Labels that only corrupted cases have, at their largest."""
+
+    def of_scan(self, cases: list[CaseScore]) -> RobustnessScore:
+        """The scan's score from these cases, of which the uncorrupted is the first."""
+        context = self.reader.context
+        tolerance_pct = cast(RobustnessScoring, context.scoring).volume_tolerance
+        if self.reader.protocol:
+            tolerance_pct *= WIDER_TOLERANCE  # a tumour's edges are gradual
+        settings = context.record.settings
+        dealt = settings["corruptions"] if settings.get("corrupted_cases") else ()
+        return RobustnessScore(
+            truth=self.truths.truth,
+            grid=self.truths.modality,
+            cases=cases,
+            failures=[],
+            tool_kind=self.reader.kind,
+            protocol=self.reader.protocol,
+            structures=dict(sorted(self.invented.items())) | self.truths.structures,
+            invented=sorted(self.invented),
+            volume_tolerance_pct=tolerance_pct,
+            suite={name: list(settings["severities"]) for name in dealt},
+            why_not_virtual=self.record.why_not_virtual,
+        )
 
     def score(self, case: Case) -> tuple[CaseScore, Failure | None]:
         plan, context = self.record.plans.get(case.condition), self.reader.context
         truth, output, failed = self.truths.of_case(case.condition), None, None
         try:
-            output = self.reader.read(case) if plan else self.truths.output
+            output = self.reader.read(case) if plan else self.uncorrupted_output
         except BidsgateError as error:
             ran = context.scoring.pred or self.reader.scoring.volumes or context.has_output(case)
             failed = failure(context.record, "robustness", "score" if ran else "run", error)
@@ -217,4 +264,10 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
     return RobustnessEvidence(**evidence_fields(FIGURES, results, known))
 
 
-SCORER = Scorer(score=score, summarise=summarise, case_failures=lambda score: score.failures)
+SCORER = Scorer(
+    score=score,
+    summarise=summarise,
+    case_failures=lambda score: score.failures,
+    select=_select,
+    tests_lesions=lambda record: record.settings.get("robustness_truth") in INJECTED,
+)

@@ -40,10 +40,19 @@ class CaseTable:
     def hd95(self) -> Responses:
         return self.responses(lambda case: case.hd95_mm, falls=False)
 
+    def is_whole(self, place: int) -> bool:
+        """Whether every scan was run at that severity."""
+        return len(self.column(place)) == len(self.cases)
+
     @cached_property
+    def run(self) -> list[int]:
+        """The severities that any scan was run at."""
+        return [severity for place, severity in enumerate(self.severities) if self.column(place)]
+
+    @property
     def harshest(self) -> int:
         """The highest severity that any scan was run at."""
-        return max(s for place, s in enumerate(self.severities) if self.column(place))
+        return self.run[-1]
 
 
 def case_tables(results: Results) -> dict[str, CaseTable]:

@@ -75,7 +75,7 @@ class Truths:
         if self.truth == "consistency" and not output.structures:
             raise DataError(
                 f"{output.path}: marks nothing, so there is nothing to be consistent with; check "
-                "the tool, or give --reference, or --robustness-truth lesions"
+                "the tool, or give --reference"
             )
         if self.truth == "consistency":
             self.reader.require_plausible(output)
@@ -119,12 +119,12 @@ class Truths:
             image = moved(own, move_labels) if labels else moved(_mask(own))
             return CaseTruth(self.reader.volumes_mm3(image), image)
         if labels:
-            image = self._stored_labels(condition)
+            image = self._stored_labels(condition, plan)
             if asked:
                 image = Segmentation(self.output.path, image, asked).labels
             return CaseTruth(self.reader.volumes_mm3(image), image)
         mask, always, nearby = self._masks
-        mask = moved(mask) if mask else _mask(self._stored("mask", condition))
+        mask = moved(mask) if mask else _mask(self._of_case("mask", condition, plan))
         unjudged = moved(always).data if always else None
         if nearby:  # it spares the tool a patient's own lesions, but takes nothing from ours
             around = moved(nearby).data & ~mask.data
@@ -152,9 +152,18 @@ class Truths:
             return mask if ignored else None, None, ignored
         return None, None, None
 
-    def _stored_labels(self, condition: str) -> Image:
+    def _stored_labels(self, condition: str, plan: CorruptionPlan | None = None) -> Image:
         """A reference whose only label is 1 is stored as a mask."""
-        return self._stored("dseg" if self.record.labelled else "mask", condition)
+        return self._of_case("dseg" if self.record.labelled else "mask", condition, plan)
+
+    def _of_case(self, suffix: str, condition: str, plan: CorruptionPlan | None) -> Image:
+        """A case that a search chose has no truth of its own on disk."""
+        if plan is None or f"desc-{condition}_{suffix}.nii.gz" in self.reader.context.record.truth:
+            return self._stored(suffix, condition)
+        if suffix == "dseg":
+            return move_labels(self._stored(suffix), plan)
+        moved = move_mask(_mask(self._stored(suffix)), plan)
+        return moved.with_data(moved.data.view(np.uint8))
 
     def _stored(self, suffix: str, condition: str = UNCORRUPTED) -> Image:
         return self.reader.context.truth_image(condition, suffix, self.record.grid)

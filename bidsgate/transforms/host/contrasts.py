@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bidsgate.errors import DataError
+from bidsgate.errors import UnsuitableScanError
 from bidsgate.imaging import Array, Scan
 
 BULK_SIGMA_MM = 2.0
@@ -57,7 +57,7 @@ def contrast_kind(scan: Scan, name: str) -> str:
     """The key of `PER_FLAIR` for one of a scan's channels. One that has none is refused."""
     kind = scan.contrast_of(name)
     if kind not in PER_FLAIR:
-        raise DataError(
+        raise UnsuitableScanError(
             f"it is not known how a lesion shows in the {name}; leave that channel out, or "
             f"declare it to be like one of {', '.join(PER_FLAIR)}"
         )
