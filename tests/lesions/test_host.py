@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from bidsgate.errors import DataError
-from bidsgate.imaging import Scan
+from bidsgate.imaging import Image, Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.transforms import lesions, virtual
 from bidsgate.transforms.host import Host, survey
@@ -17,6 +17,13 @@ def inject(host, count=12):
     requests = lesions.standard(count, volumes_mm3=(600,))
     plan = lesions.draw(lesions.build_placement_map(host), requests, np.random.default_rng(0))
     return lesions.apply(host.scan, plan)
+
+
+def ball_in(head, radius):
+    """A ball of so many voxels in one hemisphere's white matter."""
+    centre = np.add(ndimage.center_of_mass(head.brain.data), (-14, 5, 11))
+    apart = np.linalg.norm(np.indices(head.brain.grid.shape).T - centre, axis=-1).T
+    return apart < radius
 
 
 def test_under_a_bias_field_each_lesion_has_the_stated_contrast():
@@ -39,8 +46,7 @@ def test_under_a_bias_field_each_lesion_has_the_stated_contrast():
 def test_no_lesion_lies_in_a_cavity_even_if_the_white_matter_mask_holds_it(channel):
     head = phantom()
     image = head.scan.images[channel]
-    centre = np.add(ndimage.center_of_mass(head.brain.data), (-14, 5, 11))
-    cavity = np.linalg.norm(np.indices(image.grid.shape).T - centre, axis=-1).T < 10
+    cavity = ball_in(head, 10)
     fluid = np.median(image.data[ndimage.binary_erosion(head.ventricles.data)])
     scan = Scan({channel: image.with_data(np.where(cavity & head.brain.data, fluid, image.data))})
     host = Host(scan, estimate_anatomy(scan, wm_mask=head.white_matter))
@@ -70,3 +76,15 @@ def test_the_experiments_of_a_run_look_for_own_lesions_once(tmp_path, monkeypatc
     monkeypatch.setattr(survey, "find_own_lesions", lambda *a: calls.append(1) or find(*a))
     assert run(write_dataset(tmp_path / "bids"), tmp_path / "out", "participant", QUICK) == 0
     assert len(calls) == 1
+
+
+def test_a_large_bright_lesion_does_not_raise_the_level():
+    head = phantom()
+    flair = head.scan.primary
+    lesion = ball_in(head, 14) & head.brain.data
+    brighter = flair.with_data(np.where(lesion, 1.45 * flair.data, flair.data))
+    scan = head.scan.with_images({**head.scan.images, "FLAIR": brighter})
+    host = Host(scan, estimate_anatomy(scan))
+    points_mm = flair.grid.to_world(np.argwhere(lesion & head.white_matter.data))
+    relative = Image(host.relative, host.grid).at(points_mm)
+    assert np.median(relative) == pytest.approx(1.45, abs=0.07)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bidsgate.imaging import Array, Grid, Image, Scan
-from bidsgate.imaging.axis_aligned import Regridder, Sampler, lattice, respaced
+from bidsgate.imaging.axis_aligned import Regridder, Sampler, lattice, respaced, solve
 from bidsgate.imaging.filters import masked_mean
 from bidsgate.transforms.host.fields import flat, scatter, voxels_of
 
@@ -64,12 +64,15 @@ def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, 
     channel = magnitudes.truth_channel
     values, (low, high) = images[channel], _NORMAL[channel]
     finer = Regridder(small, grid)
-    trend = _trend(values, white > 0.7, small, usual[channel][1])
-    level, detrended = trend, values / finer(trend)
-    for _ in range(3):
+    median = usual[channel][1]
+    level = np.full(small.shape, median, np.float32)
+    # The level follows normal white matter outward from the median, step by step. A fit to all
+    # white matter at once would be pulled by a heavy load of lesions, or by a tumour.
+    for _ in range(4):
         ratio = values / finer(level)
         normal = (white > 0.7) & (ratio > low) & (ratio < high)
-        level = trend * masked_mean(wide, detrended, normal, 1.0, 1e-4)
+        trend = _trend(values, normal, small, median)
+        level = trend * masked_mean(wide, values / finer(trend), normal, 1.0, 1e-4)
     # The healthy brainstem is brighter on FLAIR than the cerebrum's white matter, and less even.
     near = Regridder(grid, grid, 3.0)(below)
     stem = (white > 0.5) & (near > 0.1) & (ratio > low) & (ratio < 1.45)
@@ -86,28 +89,30 @@ def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, 
 
 
 def _trend(values: Array, white: Array, small: Grid, median: float) -> Array:
-    """The broad rise and fall of a 2 mm image's white matter, as a field on `small`.
+    """The steady slope of a 2 mm image's white matter across the head, as a field on `small`.
 
     A mean over a wide neighbourhood lags behind a slope at the brain's edge, so this is taken out
-    first. It is a quadratic through the logarithms, fitted again without the outliers.
+    first. It is a plane through the logarithms, fitted again without the outliers. A curved
+    surface would follow the bright white matter around a patient's ventricles.
     """
     indices = np.flatnonzero(flat(white & (values > 0)))[::_TREND_STEP]
     if len(indices) < _LEAST_FOR_TREND:
         return np.full(small.shape, median, np.float32)
-    terms = _quadratic_terms(2.0 * voxels_of(values.shape, indices))
+    terms = _terms(2.0 * voxels_of(values.shape, indices))
     logs = np.log(flat(values)[indices] / median)
     kept = np.ones(len(indices), bool)
+    damping = 1e-3 * np.eye(terms.shape[1])  # a thin slab does not decide every term
     for _ in range(4):
-        coefficients = np.linalg.lstsq(terms[kept], logs[kept], rcond=1e-4)[0].round(5)
+        coefficients = solve(terms[kept].T @ terms[kept] + damping, logs[kept] @ terms[kept])
         fitted = terms @ coefficients
         errors = np.abs(logs - fitted)
         kept = errors <= 2.5 * np.median(errors)
     nodes_mm = small.spacing_mm[:, None] * voxels_of(small.shape, np.arange(small.size))
     # No further than the white matter bears it out, as beyond a slab.
-    heights = (_quadratic_terms(nodes_mm) @ coefficients).clip(fitted.min(), fitted.max())
+    heights = (_terms(nodes_mm) @ coefficients).clip(fitted.min(), fitted.max())
     return (median * np.exp(heights)).astype(np.float32).reshape(small.shape, order="F")
 
 
-def _quadratic_terms(points_mm: Array) -> Array:
-    x, y, z = points_mm / 80 - 1  # so that they are about as large as each other
-    return np.column_stack([np.ones_like(x), x, y, z, x * x, y * y, z * z, x * y, x * z, y * z])
+def _terms(points_mm: Array) -> Array:
+    """Those of a plane (N×4), each about as large as the others."""
+    return np.column_stack([np.ones(points_mm.shape[1]), *(points_mm / 80 - 1)])
