@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from bidsgate.reports import numbers
@@ -89,6 +89,8 @@ def plots(declared: Declared, scores: Scored) -> Iterator[Dots]:
             members.setdefault(plot, []).append(figure)
     for plot, figures in members.items():
         rows = [row_of(figure, scores) for figure in figures]
+        if [row.label for row in rows] == [plot.title]:
+            rows = [replace(rows[0], label="")]
         # An empty group keeps its row, which says "0 of 0".
         rows = [row for row in rows if row.value is not None or row.note]
         if any(row.value is not None for row in rows):

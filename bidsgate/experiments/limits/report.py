@@ -20,6 +20,7 @@ from bidsgate.reports.numbers import counted, number, percent
 from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.settings.lesions import FLAIR_CONTRAST
 
+_FAR_BELOW = 4  # times; the map's columns are over two times apart
 _MAP_TITLE = "Recovered, by contrast and volume"
 
 
@@ -42,13 +43,13 @@ def _bounds(limit: Limit) -> str:
 def _headlines(scores: LimitsScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
-    contrast = f"at contrast {number(total.typical_contrast)}"
+    contrast = number(total.typical_contrast)
     for level, figure in VOLUMES.items():
         _, limit = _limit_of(total, level)
-        brighter = _when_brighter(total, level / 100)
-        of = f"{contrast}, of {counted(total.injected, 'lesion')}"
+        brighter = _when_brighter(total, level)
+        of = f"at contrast {contrast}, of {counted(total.injected, 'lesion')}"
         if limit and limit.position == "above" and brighter:
-            of = f"{contrast}, which is too faint; {brighter}"
+            of = f"contrast {contrast} is too faint; {brighter}"
         elif limit and limit.position == "within" and figure.key not in total.intervals:
             of = f"{_bounds(limit)}, {of}"
         tile, beyond = headline_of(figure, scores, of), _beyond(total, limit)
@@ -64,16 +65,27 @@ def _beyond(total: LimitsEvidence, limit: Limit | None) -> str:
     return f"over {number(total.largest_tried_mm3, 'mm³')}"
 
 
-def _when_brighter(total: LimitsEvidence, share: float) -> str:
-    """What the map's top row says, for a limit that the typical contrast does not give."""
-    edges, found = total.map.volume_edges_mm3, total.map.cells[-1]
-    for first, edge in enumerate(edges[:-1]):
-        own, rest = found[first], found[first:]
-        enough = sum(c.recovered for c in rest) >= share * sum(c.lesions for c in rest)
+def _brightest_limit_mm3(total: LimitsEvidence, share: float) -> float | None:
+    """The volume from which the map's top row, of the brightest lesions, reaches a share."""
+    cells = total.map.cells[-1]
+    for first, edge_mm3 in enumerate(total.map.volume_edges_mm3[:-1]):
+        own, rest = cells[first], cells[first:]
+        enough = sum(cell.recovered for cell in rest) >= share * sum(cell.lesions for cell in rest)
         if own.lesions and own.recovered >= share * own.lesions and enough:
-            low, high = map(number, total.map.contrast_edges[-2:])
-            return f"about {number(round(edge), 'mm³')} at contrast {low} to {high}"
-    return ""
+            return edge_mm3
+    return None
+
+
+def _when_brighter(total: LimitsEvidence, level: int) -> str:
+    """The limit of the brightest lesions in words, if it is far below that of typical ones."""
+    typical_mm3, limit = _limit_of(total, level)
+    brightest_mm3 = _brightest_limit_mm3(total, level / 100)
+    if brightest_mm3 is None or (limit and limit.position == "below"):
+        return ""
+    if typical_mm3 and brightest_mm3 > typical_mm3 / _FAR_BELOW:
+        return ""
+    low, high = map(number, total.map.contrast_edges[-2:])
+    return f"about {number(round(brightest_mm3), 'mm³')} at contrast {low} to {high}"
 
 
 def _weaknesses(scores: LimitsScores) -> Iterator[Weakness]:
@@ -81,22 +93,22 @@ def _weaknesses(scores: LimitsScores) -> Iterator[Weakness]:
     assert total
     (half, by_half), (_, by_most) = (_limit_of(total, level) for level in VOLUMES)
     if by_half and by_half.position == "above":
-        yield Weakness(_never_reached(total, "half", 0.5), 0.95, _MAP_TITLE)
+        yield Weakness(_never_reached(total, "half", 50), 0.95, _MAP_TITLE)
     elif half:
         # Half of the lesions that experts mark are under about 15 mm³.
         text = f"Misses most lesions under {number(half, 'mm³')} at a typical contrast."
         yield Weakness(text, half / (half + 60), _MAP_TITLE)
     if by_half and by_most and by_most.position == "above" != by_half.position:
-        yield Weakness(_never_reached(total, "90 %", 0.9), 0.3, _MAP_TITLE)
+        yield Weakness(_never_reached(total, "90 %", 90), 0.3, _MAP_TITLE)
 
 
-def _never_reached(total: LimitsEvidence, words: str, share: float) -> str:
+def _never_reached(total: LimitsEvidence, words: str, level: int) -> str:
     text = (
         f"Does not recover {words} of the lesions of typical contrast "
         f"({number(total.typical_contrast)}) at any volume up to "
         f"{number(total.largest_tried_mm3, 'mm³')}"
     )
-    brighter = _when_brighter(total, share)
+    brighter = _when_brighter(total, level)
     return f"{text}: they are too faint. It does from {brighter}." if brighter else f"{text}."
 
 
@@ -190,13 +202,11 @@ def _about_contrast(total: LimitsEvidence) -> Text:
         "find every bright lesion, and no fainter one of any size."
     )
     for level in VOLUMES:
-        _, limit = _limit_of(total, level)
-        brighter = _when_brighter(total, level / 100)
-        if limit and limit.position == "above" and brighter:
-            text += (
-                f" Here contrast, and not size, is why the limit for {level} % is "
-                f"{_beyond(total, limit)}: it is {brighter}."
-            )
+        typical_mm3, limit = _limit_of(total, level)
+        brighter = _when_brighter(total, level)
+        if limit and brighter:
+            stated = _beyond(total, limit) or number(typical_mm3, "mm³")
+            text += f" Contrast is why the limit for {level} % is {stated}: it is {brighter}."
     return Text(text)
 
 
@@ -214,8 +224,9 @@ def _extremes(scores: LimitsScores) -> Pictures:
 def _limit_row(total: LimitsEvidence, level: int) -> list[str]:
     value, limit = _limit_of(total, level)
     volume = number(value, "mm³") if value else total.undefined[f"volume_{level}_mm3"]
-    if (not limit or limit.position == "above") and (bright := _when_brighter(total, level / 100)):
-        volume = f"{volume}; {bright}"
+    brighter = _when_brighter(total, level)
+    if brighter:
+        volume = f"{volume}; {brighter}"
     return [percent(level / 100), volume, _bounds(limit) if limit else ""]
 
 

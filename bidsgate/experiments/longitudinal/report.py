@@ -20,7 +20,7 @@ from bidsgate.experiments.longitudinal.records import (
     SeriesScores,
 )
 from bidsgate.imaging.pictures import BLUE
-from bidsgate.reports.blocks import Block, Heatmap, Pictures, Table, Text
+from bidsgate.reports.blocks import Block, Cell, Heatmap, Pictures, Table, Text
 from bidsgate.reports.figure_blocks import (
     Headline,
     headline_of,
@@ -120,21 +120,37 @@ def _confusion(total: SeriesEvidence) -> Heatmap:
     )
 
 
-def _strays(scores: SeriesScores, title: str, field: str, caption: str) -> Iterator[Block]:
+def _by_visit(scores: SeriesScores) -> Table:
+    times = scores.results[0].score.times_years
+    rows: list[list[Cell]] = [
+        [
+            visit,
+            times[visit],
+            f"{each.correct:,} of {each.lesions:,}",
+            percent(each.balanced_accuracy),
+        ]
+        for visit, each in _total(scores).by_visit.items()
+    ]
+    columns = ["Visit", "Year", CORRECT.label, BALANCED_ACCURACY.label]
+    return Table("Each follow-up against the first visit", columns, rows)
+
+
+def _false_calls(scores: SeriesScores) -> Table:
     found = [
         (result.scan, stray)
         for result in scores.results
-        for stray in getattr(result.score, field)
+        for stray in result.score.false_calls
         if stray.visit == result.score.last_visit
     ]
     found.sort(key=lambda each: -(each[1].volume_mm3 or 0))
-    rows = [
-        [scan, s.call, s.volume_mm3, s.centre_mm and ", ".join(f"{x:.0f}" for x in s.centre_mm)]
-        for scan, s in found[:_LISTED]
-    ]
-    if rows:
-        more = f" The largest {_LISTED} of {len(found):,}." if len(found) > _LISTED else ""
-        yield Table(title, ["Scan", "Call", "mm³", "At (mm)"], rows, caption + more)
+    rows: list[list[Cell]] = []
+    for scan, stray in found[:_LISTED]:
+        place = ", ".join(f"{value:.0f}" for value in stray.centre_mm or ())
+        rows.append([scan, stray.call, stray.volume_mm3, place or None])
+    caption = "Calls where no lesion is."
+    if len(found) > _LISTED:
+        caption += f" The largest {_LISTED} of {len(found):,}."
+    return Table("False calls", ["Scan", "Call", "mm³", "At (mm)"], rows, caption)
 
 
 def _body(scores: SeriesScores) -> Iterator[Block]:
@@ -142,28 +158,9 @@ def _body(scores: SeriesScores) -> Iterator[Block]:
     yield from _warnings(scores)
     yield _confusion(total)
     yield from plots(FIGURES, scores)
-    times = scores.results[0].score.times_years
-    yield Table(
-        "Each follow-up against the first visit",
-        ["Visit", "Year", CORRECT.label, BALANCED_ACCURACY.label],
-        [
-            [
-                visit,
-                times[visit],
-                f"{each.correct:,} of {each.lesions:,}",
-                percent(each.balanced_accuracy),
-            ]
-            for visit, each in total.by_visit.items()
-        ],
-    )
-    yield from _strays(scores, "False calls", "false_calls", "Calls where no lesion is.")
-    yield from _strays(
-        scores,
-        "Fragments",
-        "fragment_calls",
-        "Further calls on a lesion, specks, stable calls on a scan's own bright spots, and what "
-        "the tool itself calls a fragment. They count as neither right nor wrong.",
-    )
+    if len(total.by_visit) > 1:
+        yield _by_visit(scores)
+    yield _false_calls(scores)
     yield from _pictures(scores)
     yield scan_table(FIGURES, scores)
 

@@ -68,7 +68,7 @@ def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
     copies = sum(result.score.copies for result in scores.results)
     if total.empty_copies:
         text = f"Marks nothing on {total.empty_copies:,} of {copies:,} rescans."
-        yield Weakness(text, 0.7 * total.empty_copies / copies)
+        yield Weakness(text, 0.7 * total.empty_copies / copies, "Every scan")
     elif total.abs_volume_change_pct_mean is None:
         yield Weakness(f"Its steadiness shows nothing: {why_not_steady(scores.results)}.", 1)
 
@@ -78,20 +78,22 @@ def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
         invented = (total.invented_new_per_pair or 0) + (total.invented_resolved_per_pair or 0)
         if invented >= 0.2:
             text = f"Invents or loses {number(invented)} lesions between rescans of one brain."
-            yield Weakness(text, invented / (invented + 4))
+            yield Weakness(text, invented / (invented + 4), "Lesions that flicker")
 
     changes = {"its volume": total.abs_volume_change_pct_mean or 0}
+    shown_in = "Volume change"
     if len(total.by_structure) > 1:
         judged = [each for each in total.by_structure.values() if each.volume_mm3 >= SPECK_MM3]
         changes = {f"the volume of {s.name}": s.abs_volume_change_pct_mean for s in judged}
+        shown_in = "By structure"
         lost = [each for each in judged if each.missing_copies > total.empty_copies]
         if lost:
             text = f"Lacks {lost[0].name} on {lost[0].missing_copies:,} of {copies:,} rescans."
-            yield Weakness(text, 0.6)
+            yield Weakness(text, 0.6, "By structure")
     what, change = max(changes.items(), key=lambda item: item[1], default=("", 0))
     if change >= least_pct:
         text = f"Changes {what} by {number(change, '%')} between rescans of one brain."
-        yield Weakness(text, change / (change + half_way_pct))
+        yield Weakness(text, change / (change + half_way_pct), shown_in)
 
 
 def _methods(scores: RescanScores) -> str:
@@ -130,7 +132,9 @@ def _methods(scores: RescanScores) -> str:
 def _believable_changes(scores: RescanScores) -> Table:
     figures = (BELIEVABLE_NEW, BELIEVABLE_COUNT, BELIEVABLE_VOLUME_MM3, BELIEVABLE_VOLUME_PCT)
     rows = [[figure.label, headline_of(figure, scores).text] for figure in figures]
-    return Table("The smallest change that can be believed", ["", ""], rows, _BELIEVABLE)
+    return Table(
+        "The smallest change that can be believed", ["Change", "Lower bound"], rows, _BELIEVABLE
+    )
 
 
 def _structures(scores: RescanScores) -> Table:
