@@ -1,6 +1,7 @@
 """The `virtual` experiment through the command, with tools whose answer is known."""
 
 import json
+import re
 import shutil
 
 import nibabel as nib
@@ -70,6 +71,23 @@ def test_false_marks_cost_their_volume_and_are_put_where_they_lie(heavy, tissue)
     assert found["dice"] == pytest.approx(2 * true / (2 * true + marks.sum()))
     assert found["false_volume_mm3_per_scan"] == pytest.approx(8 * marks.sum())
     assert found["false_by_tissue"][tissue]["mm3_per_scan"] > 0.7 * 8 * marks.sum()
+
+
+def test_the_largest_misses_are_pictured_each_with_why_it_counts_as_missed(heavy):
+    sizes = np.bincount(heavy.labels.ravel())
+    largest, second, third = np.argsort(-sizes[1:], kind="stable")[:3] + 1
+    mask = np.zeros_like(heavy.truth)
+    mask[tuple(np.argwhere(heavy.labels == largest)[0])] = True
+    around = ndimage.binary_dilation(heavy.labels == third, iterations=6)
+    mask |= (heavy.labels == third) | (around & ~heavy.truth)
+    page = heavy.card("misses", mask).with_suffix(".html").read_text()
+    gallery = page.partition("The largest of the missed lesions")[2].partition("<h4>")[0]
+    captions = re.findall("</a>: (.*?)</figcaption>", gallery)
+    assert len(captions) == 4
+    reasons = ("Only", "Not marked at all", "of which over 70 % is false")
+    for caption, label, reason in zip(captions, (largest, second, third), reasons, strict=False):
+        assert caption.startswith(f"{8 * sizes[label]:,}")
+        assert reason in caption
 
 
 def test_the_lesions_that_are_dropped_are_those_named_and_compare_fails(heavy, tmp_path):
