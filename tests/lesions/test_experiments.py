@@ -1,6 +1,7 @@
 """`limits`, `--replay` and `--lesion-library`, through the command line."""
 
 import json
+import re
 import shutil
 
 import nibabel as nib
@@ -66,6 +67,23 @@ def test_a_built_in_volume_limit_is_fitted(made, tmp_path):
     cells = [cell for row in found["map"]["cells"] for cell in row]
     assert sum(cell["lesions"] for cell in cells) == 128
     assert all(row[0]["recovered"] == 0 < row[-1]["recovered"] for row in found["map"]["cells"])
+
+
+def test_a_limit_that_contrast_sets_says_so_and_pictures_the_extremes(made, tmp_path):
+    recovered = []
+
+    def tool(labels, lesions):
+        bright = [each for each in lesions if each["contrasts"]["FLAIR"] > 0.6]
+        recovered.extend(bright)
+        return np.isin(labels, [each["index"] for each in bright])
+
+    _, card = gate(made, tmp_path, tool)
+    page = card.read_text()
+    assert "Contrast is why the limit for 50 % is over" in page
+    smallest = min(each["nominal_volume_mm3"] for each in recovered)
+    faintest = min(each["contrasts"]["FLAIR"] for each in recovered)
+    assert f"the smallest, {smallest:.3g}" in page
+    assert re.search(f"the faintest, [^<]* at contrast {faintest:.2f}</figcaption>", page)
 
 
 def test_an_empty_tool_has_no_limit_in_the_range(made, tmp_path):

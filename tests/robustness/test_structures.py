@@ -94,6 +94,10 @@ def test_a_tenth_of_one_tissue_taken_for_another_is_a_break(own, tmp_path, optio
     assert (lost.volume_change_pct, gained.volume_change_pct) == pytest.approx((-10, 10))
     assert (lost.dice, lost.volume_change_case) == (pytest.approx(18 / 19), "sub-01 motion2")
     assert "changes by" in on_card(scores)[1]
+    (gallery,) = (b for b in SECTION.body(scores) if getattr(b, "title", "").startswith("Where"))
+    (picture,) = gallery.pictures
+    assert picture.caption.startswith("Motion at severity 2, where the volume of")
+    assert [case.condition for case in scores.results[0].score.cases if case.picture] == ["motion2"]
     lenient = scores_of(tool(own[0], motion2=biased), *own, tmp_path, volume_tolerance=11)
     assert lenient.summary.breaks_at is None
 

@@ -7,8 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bidsgate.experiments.atrophy.measuring import NEAR_ZERO, NO_OUTLINE
-from bidsgate.experiments.atrophy.records import AtrophyScore, PairChange, StructureChange
+from bidsgate.experiments.atrophy.records import (
+    NEAR_ZERO,
+    NO_OUTLINE,
+    AtrophyScore,
+    PairChange,
+    StructureChange,
+)
 from bidsgate.results.structures import LARGE_MM3
 from bidsgate.stats.figures import Figure, PerGroup, Plot, Relative, Results
 from bidsgate.stats.observations import ScanValues

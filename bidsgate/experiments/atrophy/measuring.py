@@ -15,6 +15,8 @@ from bidsgate.experiments.atrophy.maps import Maps, Volumes
 from bidsgate.experiments.atrophy.options import AtrophyScoring
 from bidsgate.experiments.atrophy.records import (
     MASKS,
+    NEAR_ZERO,
+    NO_OUTLINE,
     AtrophyScore,
     AtrophyTruth,
     Change,
@@ -31,8 +33,6 @@ from bidsgate.storage.patterns import is_table
 from bidsgate.storage.tables import read_label_names
 from bidsgate.storage.volumes import Measurement, read_change
 
-NO_OUTLINE = "a table has no outlines, so only the total's true change is known"
-NEAR_ZERO = "the true change is near zero, so see the error instead"
 ONE_DOSE = "needs pairs with different true changes; give several factors"
 _NO_VOLUMES = "the tool reports a change, not volumes"
 # A ratio to a true change below either of these would mostly be the tool's noise.

@@ -21,6 +21,9 @@ from bidsgate.results.base import (
 MASKS = {"target": "target", "tissue": "tissue", "mask": "brain"}
 """The `desc-` of each truth's mask."""
 
+NO_OUTLINE = "a table has no outlines, so only the total's true change is known"
+NEAR_ZERO = "the true change is near zero, so see the error instead"
+
 Measured = Literal["target", "tissue", "mask", "own"]
 """One of the three truths, or the Jacobian's integral over the tool's own "before" mask."""
 

@@ -11,9 +11,10 @@ from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Scorer
 from bidsgate.errors import DataError
 from bidsgate.experiments.atrophy.figures import FIGURES, FLOOR, structure_changes
-from bidsgate.experiments.atrophy.measuring import NEAR_ZERO, score
+from bidsgate.experiments.atrophy.measuring import score
 from bidsgate.experiments.atrophy.options import AtrophyScoring
 from bidsgate.experiments.atrophy.records import (
+    NEAR_ZERO,
     AtrophyEvidence,
     AtrophyScore,
     Dose,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.readers import reader_for
+from bidsgate.engine.readers import by_region, reader_for
 from bidsgate.errors import BidsgateError
 from bidsgate.experiments.robustness.corruptions import move_mask
 from bidsgate.experiments.robustness.records import (
@@ -38,20 +38,20 @@ class Wanted:
 
 
 def worst_cases(results: Results, total: RobustnessEvidence) -> dict[str, list[Wanted]]:
-    """By scan: for each break, the worst case at its severity, or at the next one that was run."""
+    """By scan: for each break, the worst case at its severity."""
     wanted = defaultdict(list)
     for corruption, curve in total.by_corruption.items():
         found = curve.first_break
         if found is None:
             continue
         cases = [
-            (case.severity, -_harm(case, result.score.cases[0], found), result.scan, case.condition)
+            (-_harm(case, result.score.cases[0], found), result.scan, case.condition)
             for result in results
             for case in result.score.cases
-            if case.corruption == corruption and case.severity >= found.severity
+            if case.corruption == corruption and case.severity == found.severity
         ]
         if cases:
-            _, _, scan, condition = min(cases)
+            _, scan, condition = min(cases)
             wanted[scan].append(Wanted(condition, found.structure))
     return wanted
 
@@ -72,7 +72,7 @@ def with_pictures(
     record = context.truth_record("robustness", "truth", RobustnessTruth)
     cases = {case.condition: case for case in context.record.cases}
     clean = cases[record.uncorrupted]
-    truths = Truths.of(record, reader_for(context, clean))
+    truths = Truths.of(record, by_region(reader_for(context, clean)))
     clean_image = context.image(clean, truths.modality)
     brain = find_brain(clean_image, truths.modality)
 
@@ -85,19 +85,19 @@ def with_pictures(
         before, after = (_outlines(truths, one, each.structure) for one in (clean, case))
         if image is None and not after:
             continue
-        shown = brain
+        shown, clean_shown = brain, clean_image
         if plan.moves:
-            # Only what is brain in both, or a large movement would bring the face into view.
+            # Each image is cut to its own brain, or a large movement would show the face.
             moved = move_mask(brain, plan)
             shown = brain.with_data(brain.data | moved.data)
-            clean_shown, image = _within(clean_image, brain), image and _within(image, moved)
-        else:
-            clean_shown = clean_image
+            clean_shown = _within(clean_image, brain)
+            image = _within(image, moved) if image else None
         panels = [
             Panel(clean_shown, "before", before, window="before"),
             Panel(image, f"severity {plan.severity}", after, window="after"),
         ]
-        pictures[each.condition] = strip(panels, shown, at_mm=_most_wrong(after), pixels=_PIXELS)
+        at_mm = _most_harmed([] if plan.moves else before, after, shown)
+        pictures[each.condition] = strip(panels, shown, at_mm=at_mm, pixels=_PIXELS)
     drawn = [
         case.model_copy(update={"picture": pictures.get(case.condition)}) for case in score.cases
     ]
@@ -121,7 +121,7 @@ def _outlines(truths: Truths, case: Case, structure: str | None) -> list[Outline
     if labels:
         marked = resample_like(labels, truth.image.grid).data
     if structure and truths.reader.several_labels:
-        true, marked = truth.image.data == int(structure), marked == int(structure)
+        true, marked = (truths.reader.mask(each, structure) for each in (truth.image.data, marked))
     else:
         true, marked = truth.image.data != 0, marked != 0
     if truth.unjudged is not None:
@@ -132,13 +132,21 @@ def _outlines(truths: Truths, case: Case, structure: str | None) -> list[Outline
     ]
 
 
-def _most_wrong(outlines: Sequence[Outline]) -> Sequence[float] | None:
-    """A point on the axial slice where the two masks differ most."""
-    if not outlines:
+def _most_harmed(
+    before: Sequence[Outline], after: Sequence[Outline], brain: Image
+) -> Sequence[float] | None:
+    """A point on the axial slice with most voxels of the brain that are wrong only `after`."""
+    if not after:
         return None
-    true, marked = (outline.mask for outline in outlines)
-    wrong = true.with_data(true.data != marked.data).canonical()
-    if not wrong.data.any():
+    true, marked = (outline.mask for outline in after)
+    wrong = true.data != marked.data
+    if before:
+        wrong &= before[0].mask.data == before[1].mask.data
+    if brain.data.any():  # nothing else is shown
+        wrong &= resample_like(brain, true.grid).data != 0
+    if not wrong.any():
         return None
-    level = np.count_nonzero(wrong.data, axis=(0, 1)).argmax()
-    return wrong.grid.to_world([wrong.grid.shape[0] / 2, wrong.grid.shape[1] / 2, level]).tolist()
+    upright = true.with_data(wrong).canonical()
+    level = np.count_nonzero(upright.data, axis=(0, 1)).argmax()
+    across, along = np.argwhere(upright.data[:, :, level]).mean(axis=0)
+    return upright.grid.to_world([across, along, level]).tolist()

@@ -118,15 +118,6 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
     )
     for family, series in families.items():
         yield Curves(f"Dice: {family.lower()}", series, _severity(total), y)
-    if total.hd95_weighted_mean_mm is not None:
-        yield Table(
-            "Mean HD95 in mm, by severity",
-            ["Corruption", *severities],
-            [[n, *map(_distances, curve.levels)] for n, curve in zip(names, curves, strict=True)],
-            ("" if own else f"Before corruption: {_distances(total.clean)}. ")
-            + "An empty output counts as the image's diagonal. In brackets: without those."
-            + _estimated(total),
-        )
 
 
 def by_corruption(total: RobustnessEvidence) -> Table:
@@ -192,9 +183,3 @@ def _dice_cell(level: Level) -> tuple[float | None, str] | None:
     nulls = level.null_predictions + level.failed_cases
     text = number(round(level.dice, 2) if level.dice < 0.99 else level.dice)
     return level.dice, _mark(level) + text + (f" ({nulls})" if nulls else "")
-
-
-def _distances(level: Level) -> str:
-    nulls = level.null_predictions or level.failed_cases
-    without = f" ({number(level.hd95_without_nulls_mm)})" if nulls else ""
-    return _mark(level) + number(level.hd95_mm) + without

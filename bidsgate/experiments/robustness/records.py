@@ -65,6 +65,8 @@ class CaseScore(Figures):
     """From the uncorrupted case, beyond what a movement did to the true volume."""
     sampling_pct_by_structure: dict[str, float] = {}
     """How much a downsampling changes the truth's own volume, which is no fault of the tool."""
+    picture: Picture | None = None
+    """With the tool's output. Only for the worst case of each break, among all scans."""
 
 
 class RobustnessScore(Record):

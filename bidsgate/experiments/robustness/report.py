@@ -20,7 +20,7 @@ from bidsgate.experiments.robustness.records import (
     RobustnessScore,
     RobustnessScores,
 )
-from bidsgate.imaging.pictures import BLUE
+from bidsgate.imaging.pictures import BLUE, ORANGE
 from bidsgate.reports import figure_blocks
 from bidsgate.reports.blocks import Block, Pictures, Text
 from bidsgate.reports.figure_blocks import Headline, headline_of, scan_table, worst_first
@@ -41,6 +41,7 @@ _SHORT = {
     "virtual": "virtual lesions",
 }
 _POOR_DICE = 0.3
+_BREAKS_TITLE = "Where it breaks, worst first"
 
 
 def _total(scores: RobustnessScores) -> RobustnessEvidence:
@@ -96,19 +97,21 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
         if total.tool_kind != "lesions":
             under = f"under {in_words(names[0])}, " if len(names) > 1 else ""
             text += f": {under}{plots.cause(total, found[names[0]])}"
-        yield Weakness(f"{text}.", 0.8 - 0.12 * total.breaks_at)
+        yield Weakness(f"{text}.", 0.8 - 0.12 * total.breaks_at, _BREAKS_TITLE)
     judged = (each for each in total.by_structure.values() if each.volume_mm3 >= SPECK_MM3)
     lost = [each for each in judged if each.volume_change_pct == -100]
     if lost and len(lost) < len(total.by_structure):
         others = f", and {counted(len(lost) - 1, 'other structure')}" if len(lost) > 1 else ""
-        yield Weakness(f"Loses {lost[0].name} in {lost[0].volume_change_case}{others}.", 0.6)
+        yield Weakness(
+            f"Loses {lost[0].name} in {lost[0].volume_change_case}{others}.", 0.6, "By structure"
+        )
     for count, verb in (
         (total.null_predictions, "Marks nothing"),
         (total.failed_cases, "Gives no usable output"),
     ):
         if count:
             text = f"{verb} on {count:,} of {counted(total.cases, 'robustness case')}."
-            yield Weakness(text, count / total.cases)
+            yield Weakness(text, count / total.cases, "By corruption")
 
 
 def _methods(scores: RobustnessScores) -> str:
@@ -194,6 +197,36 @@ def _warnings(total: RobustnessEvidence, scans: Sequence[RobustnessScore]) -> It
         )
 
 
+def _breaks(scores: RobustnessScores) -> Pictures:
+    """The earliest breaks first, and of those, the ones that cost most."""
+    total = _total(scores)
+    ranked = []
+    for result in scores.results:
+        for case in result.score.cases:
+            if case.picture is None or case.corruption is None:
+                continue
+            curve = total.by_corruption[case.corruption]
+            # Cards that were pooled may break elsewhere than each of them did.
+            if curve.first_break is None or curve.first_break.severity != case.severity:
+                continue
+            words = (
+                f"{CORRUPTIONS[case.corruption]} at severity {case.severity}, where "
+                f"{plots.cause(total, curve.first_break)}"
+            )
+            harm = (curve.dice_degradation or 0, curve.abs_volume_change_pct_weighted_mean or 0)
+            rank = (case.severity, -harm[0], -harm[1])
+            ranked.append((rank, case.picture.of_scan(result.scan, words)))
+    ranked.sort(key=lambda item: item[0])
+    truth = "its output before corruption" if total.truth == "consistency" else "the truth"
+    return Pictures(
+        _BREAKS_TITLE,
+        [picture for _, picture in ranked],
+        "Each shows the worst scan, on the slice that suffers most; the figure is the mean of "
+        "all scans. Marks that are not judged are left out.",
+        [] if total.tool_kind == "volumes" else [(BLUE, truth), (ORANGE, "the tool's output")],
+    )
+
+
 def _body(scores: RobustnessScores) -> Iterator[Block]:
     total = _total(scores)
     text = (
@@ -217,6 +250,7 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
     scans = [result.score for result in scores.results]
     yield from (Text(text, warning=True) for text in _warnings(total, scans))
     results = worst_first(VOLUME_CHANGE if total.tool_kind == "volumes" else DICE, scores)
+    yield _breaks(scores)
     if total.by_structure:
         yield plots.structures(total)
     yield plots.by_corruption(total)

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.experiment import Scorer
+from bidsgate.engine.experiment import Illustrator, Scorer
 from bidsgate.engine.readers import Output, by_region, reader_for
 from bidsgate.engine.structures import change_pct
 from bidsgate.engine.workers import failure
@@ -20,6 +20,7 @@ from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.experiments.robustness.corruptions.spatial import Elastic
 from bidsgate.experiments.robustness.figures import FIGURES
 from bidsgate.experiments.robustness.options import INJECTED, RobustnessScoring
+from bidsgate.experiments.robustness.pictures import with_pictures, worst_cases
 from bidsgate.experiments.robustness.records import (
     CaseScore,
     RobustnessEvidence,
@@ -267,6 +268,7 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
 SCORER = Scorer(
     score=score,
     summarise=summarise,
+    illustrator=Illustrator(worst_cases, with_pictures),
     case_failures=lambda score: score.failures,
     select=_select,
     tests_lesions=lambda record: record.settings.get("robustness_truth") in INJECTED,
