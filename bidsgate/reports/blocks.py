@@ -116,6 +116,8 @@ class Series:
     points: Sequence[tuple[str, float, float | None]] = ()
     estimated: Sequence[float] = ()
     """The values of x at which the line is an estimate."""
+    named: bool = False
+    """Whether each point's name is written beside it, as far as there is room."""
 
 
 @dataclass(frozen=True)

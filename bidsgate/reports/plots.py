@@ -244,6 +244,7 @@ def curves(block: Curves, links: Links) -> Drawing:
         drawing.line("reference", *((x(end), y(end)) for end in ends))
 
     links.begin_plot(sum(len(series.points) for series in block.series))
+    named: list[tuple[str, float, float]] = []
     for index, series in enumerate(block.series):
         if band := [each for each in series.band if _finite(*each)]:
             lower = [(x(across), y(low)) for across, low, _ in band]
@@ -254,6 +255,9 @@ def curves(block: Curves, links: Links) -> Drawing:
         )
         points = [(scan, up, x(a), y(up)) for up, a, scan in known]
         _points(drawing, index, points, y.words, links)
+        if series.named:
+            named += [(name, across, up) for name, _, across, up in reversed(points)]
+    _name_points(drawing, named)
     for index, series in enumerate(block.series):
         line = [(x(a), y(up)) for a, up in series.line if up is not None and _finite(a, up)]
         if line:  # its first point twice, so that a line of one point shows
@@ -277,6 +281,20 @@ def curves(block: Curves, links: Links) -> Drawing:
         keys.append(("reference", 0, "equal on both axes"))
     _legend(drawing, keys)
     return drawing
+
+
+def _name_points(drawing: Drawing, points: Sequence[tuple[str, float, float]]) -> None:
+    """Write each name beside its point, unless it would cover an earlier one."""
+    taken: list[tuple[float, float, float]] = []
+    for name, x, y in points:
+        text = _shortened(name, WIDTH / 3)
+        width = LETTER * len(text)
+        style, edge, left = "tick", x + 6, x + 6
+        if left + width > WIDTH:
+            style, edge, left = "tick end", x - 6, x - 6 - width
+        if not any(abs(y - level) < 12 and a < left + width and left < b for a, b, level in taken):
+            taken.append((left, left + width, y))
+            drawing.add("text", style, text, x=edge, y=y + 4)
 
 
 def shading(shade: float) -> tuple[str, str]:

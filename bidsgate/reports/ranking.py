@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from bidsgate.reports.exports import markdown_list, markdown_table, plain
 from bidsgate.reports.numbers import NBSP, counted, listed, number, percent, span
 from bidsgate.results.ranking import RankedFigure, RankedTool, Ranking, Reading, ScanAgreement
 
+_FAIR_CHANCE = 0.05
 _NAMED = 4  # tools in one sentence
 _SHOWN_SCANS = 10  # in the terminal and in Markdown
 
@@ -43,24 +45,35 @@ def title(ranking: Ranking) -> str:
 def conclusion(ranking: Ranking) -> str:
     first, *rivals = contenders(ranking)
     score = f"{ranking.score.label}: {value_text(ranking.score, first.score)}"
-    basis = f"{score}, on {counted(ranking.subjects, 'subject')}"
+    evidence = f"{score}, on {counted(ranking.subjects, 'subject')}"
     if len(ranking.tools) == 1:
-        return f"{first.pipeline} has nothing to be ranked against ({basis})."
-    if not rivals:
-        lead = next((gap for gap in ranking.gaps if gap.ahead == first.pipeline), None)
-        text = f"{first.pipeline} is clearly ahead of every other tool ({basis})."
-        if lead and lead.finding == "clear but small":
-            text += f" Its lead over {lead.behind} is too small to matter."
-        return text
-    names = [tool.pipeline for tool in rivals]
-    if len(names) > _NAMED:
-        names[_NAMED - 1 :] = [f"{len(names) - _NAMED + 1} more"]
-    text = f"{first.pipeline} comes first ({basis}), but not clearly ahead of {listed(names)}."
-    timed = [tool for tool in (first, *rivals) if tool.seconds_median is not None]
-    if len(timed) == 1 + len(rivals):
-        fastest = min(timed, key=lambda tool: tool.seconds_median or 0)
-        text += f" Of those, {fastest.pipeline} is the fastest."
-    return text
+        return f"{first.pipeline} has nothing to be ranked against ({evidence})."
+    if rivals:
+        names = [tool.pipeline for tool in rivals]
+        if len(names) > _NAMED:
+            names[_NAMED - 1 :] = [f"{len(names) - _NAMED + 1} more"]
+        sentences = [f"{first.pipeline} comes first ({evidence})."]
+        sentences.append(f"It is not clearly ahead of {listed(names)}.")
+    else:
+        sentences = [f"{first.pipeline} is clearly ahead of every other tool ({evidence})."]
+    near = _about_as_good(ranking)
+    if near and first.seconds_median is not None:
+        fastest = min([first, *near], key=lambda tool: tool.seconds_median or math.inf)
+        if fastest is not first:
+            sentences.append(f"{fastest.pipeline} may be about as good, and is faster.")
+    return " ".join(sentences)
+
+
+def _about_as_good(ranking: Ranking) -> list[RankedTool]:
+    """The tools that trail the first by too little to matter, or that may well be the best."""
+    first, *others = ranking.tools
+    findings = {gap.behind: gap.finding for gap in ranking.gaps if gap.ahead == first.pipeline}
+    return [
+        tool
+        for tool in others
+        if findings.get(tool.pipeline) in ("identical", "clear but small")
+        or (tool.chance_best or 0) >= _FAIR_CHANCE
+    ]
 
 
 def basis(ranking: Ranking) -> str:

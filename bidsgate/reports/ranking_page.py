@@ -13,12 +13,11 @@ from bidsgate.reports.glossary import glossary
 from bidsgate.reports.numbers import counted, number
 from bidsgate.reports.pages import Part, render_page
 from bidsgate.reports.render import Sheet
-from bidsgate.results.ranking import Gap, RankedFigure, RankedTool, Ranking, Reading
+from bidsgate.results.ranking import Gap, RankedFigure, Ranking, Reading
 
 _LEADING_ROWS = 20  # a much longer table would be folded away
 _PLOTTED_TOOLS = 12
 _PLOTTED_FIGURES = 4
-_SERIES = 6  # that a plot can tell apart
 _GAP_SHADES = {"clear": 0.9, "clear but small": 0.35}
 
 _HOW = (
@@ -101,19 +100,20 @@ def _score_plots(ranking: Ranking, entrants: Mapping[str, Entrant]) -> Iterator[
 
 
 def _against_time(ranking: Ranking) -> Iterator[Block]:
-    """The best tools have their own colours. The rest share one, and are named on hovering."""
-
-    def point(tool: RankedTool) -> tuple[str, float, float | None]:
-        return tool.pipeline, tool.seconds_median or 0, tool.score
-
-    timed = [tool for tool in ranking.tools if tool.seconds_median and tool.score is not None]
-    if len(timed) < 2:
+    unbeaten: list[tuple[str, float, float | None]] = []
+    beaten: list[tuple[str, float, float | None]] = []
+    seconds: list[float] = []
+    for tool in ranking.tools:
+        if tool.seconds_median and tool.score is not None:
+            is_fastest_so_far = all(tool.seconds_median < earlier for earlier in seconds)
+            points = unbeaten if is_fastest_so_far else beaten
+            points.append((tool.pipeline, tool.seconds_median, tool.score))
+            seconds.append(tool.seconds_median)
+    if len(seconds) < 2:
         return
-    named = timed if len(timed) <= _SERIES else timed[: _SERIES - 1]
-    series = [Series(tool.pipeline, points=[point(tool)]) for tool in named]
-    if rest := timed[len(named) :]:
-        series.append(Series(counted(len(rest), "other"), points=list(map(point, rest))))
-    seconds = [point(tool)[1] for tool in timed]
+    series = [Series("no tool is both better and faster", points=unbeaten, named=True)]
+    if beaten:
+        series.append(Series("others", points=beaten, named=True))
     spans_far = max(seconds) > 20 * min(seconds)
     yield Curves(
         f"{ranking.score.label} against time",

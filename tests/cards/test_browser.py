@@ -43,6 +43,7 @@ def folder(tmp_path_factory):
     scores = crowded(folder / "card")
     publish(folder / "old", LONG, {"lesions": lesion_scores([[1] * 12] * 4)})
     api.compare(folder / "old.json", folder / "card.json", out=folder / "comparison")
+    api.rank(folder / "old.json", folder / "card.json", out=folder / "ranking")
     made = {"bidsgate_version": "1", "generator_version": 1, "settings": {"n": NAME}, "seed": 0}
     record = CaseManifest(
         subject="sub-01", base="sub-01", experiment="lesions", status="ready", **made
@@ -77,7 +78,7 @@ def tab(browser):
         yield tab
 
 
-@pytest.mark.parametrize("name", ["card", "comparison", "sub-01"])
+@pytest.mark.parametrize("name", ["card", "comparison", "ranking", "sub-01"])
 def test_a_page_is_offline_quiet_and_fits_a_phone(folder, tab, name):
     requests, messages = [], []
     tab.on("request", lambda request: requests.append(request.url))

@@ -104,9 +104,10 @@ def _lacks(criteria: Sequence[Criterion], tool: int) -> dict[str, str]:
 def _gaps(merits: dict[str, Jackknife], matters: float, can_test: bool) -> list[Gap]:
     """For each pair of these tools, which are in order."""
     pairs = list(combinations(merits, 2))
+    differing = [(a, b) for a, b in pairs if not _is_identical(merits[a], merits[b])]
     found = {}
     if can_test:
-        found = {(a, b): tests.paired_test(merits[a], merits[b], matters) for a, b in pairs}
+        found = {(a, b): tests.paired_test(merits[a], merits[b], matters) for a, b in differing}
     tested = {pair: test for pair, test in found.items() if test}
     adjusted = dict(zip(tested, tests.holm([test.p for test in tested.values()]), strict=True))
     gaps = []
@@ -114,10 +115,11 @@ def _gaps(merits: dict[str, Jackknife], matters: float, can_test: bool) -> list[
         first, second = merits[ahead], merits[behind]
         lead, p = max(first.value - second.value, 0.0), adjusted.get((ahead, behind))
         interval = None
-        if test := tested.get((ahead, behind)):
+        test = tested.get((ahead, behind))
+        if test:
             interval = Interval(low=test.low, high=test.high, over="subjects")
-        if not round(lead, _DIGITS) and np.allclose(first.without, second.without, equal_nan=True):
-            finding, interval = "identical", None
+        if _is_identical(first, second):
+            finding = "identical"
         elif p is None:
             finding = "untested"
         elif p >= tests.ALPHA:
@@ -129,6 +131,11 @@ def _gaps(merits: dict[str, Jackknife], matters: float, can_test: bool) -> list[
         fields = {"lead": lead, "interval": interval, "p": p, "finding": finding}
         gaps.append(Gap.model_validate({"ahead": ahead, "behind": behind, **fields}))
     return gaps
+
+
+def _is_identical(first: Jackknife, second: Jackknife) -> bool:
+    own, other = (np.append(each.without, each.value) for each in (first, second))
+    return np.allclose(own, other, rtol=0, atol=10**-_DIGITS, equal_nan=True)
 
 
 def _tool(
@@ -231,5 +238,7 @@ def _notes(
         if without := [each.name for each in entrants if name not in each.scored]:
             yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
     untuned = [each.name for each in entrants if not each.tuned(criteria[0].name)]
+    if at_own_best:
+        yield "The weakest points are those of the settings that the cards were scored with."
     if at_own_best and untuned:
         yield f"Not tuned, and so ranked as scored: {', '.join(untuned)}."
