@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from bidsgate.api.cards import page_address, refuse_replacing, stem_of, uncollected
+from bidsgate.engine.at_hand import AtHand
 from bidsgate.engine.compare import compare_findings
 from bidsgate.engine.saved import read_findings
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import UsageError
 from bidsgate.reports import comparison as report
 from bidsgate.reports.comparison_page import ShownTool, comparison_page
+from bidsgate.reports.comparison_pictures import outlines
 from bidsgate.reports.index import write_index
 from bidsgate.reports.pages import INDEX
 from bidsgate.results.comparison import Comparison
@@ -22,6 +24,7 @@ from bidsgate.settings.base import Options
 from bidsgate.settings.command import PathName
 from bidsgate.settings.gate import CompareSettings
 from bidsgate.storage.files import write_text
+from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import write_record
 
 DEFAULT_STEM = "comparison"
@@ -46,14 +49,27 @@ def compare(*cards: PathName, **options: Any) -> Comparison:
     write_text(paths["xml"], report.comparison_junit(comparison))
     write_text(paths["md"], report.comparison_markdown(comparison))
     in_output = (stem.parent / INDEX).exists()
-    shown = [
-        ShownTool(tool.scores, page_address(path.with_suffix(".html"), stem.parent))
-        for tool, path in zip(tools, inputs, strict=True)
-    ]
+    shown = _shown(comparison, tools, inputs, stem.parent)
     write_text(paths["html"], comparison_page(comparison, shown, INDEX if in_output else ""))
     if in_output:
         write_index(stem.parent)
     return comparison
+
+
+def _shown(
+    comparison: Comparison, tools: list[Findings], cards: list[Path], folder: Path
+) -> list[ShownTool]:
+    """What the page in `folder` has of each tool, whose outputs may lie beside its card."""
+    at_hand = [
+        AtHand(Layout.existing(card.parent), tool.scores)
+        for tool, card in zip(tools, cards, strict=True)
+    ]
+    shown = []
+    for tool, card, other in zip(at_hand, cards, [None, *comparison.others], strict=True):
+        pictures = outlines(comparison.first, other, (at_hand[0], tool)) if other else []
+        address = page_address(card.with_suffix(".html"), folder)
+        shown.append(ShownTool(tool.scores, address, pictures))
+    return shown
 
 
 def _with_distinct_names(tools: list[Findings]) -> list[Findings]:

@@ -15,6 +15,7 @@ from bidsgate.errors import DataError
 from bidsgate.results.base import Failure, ScanResult, Scores, without_pictures
 from bidsgate.results.comparison import Challenger, ChangedLesion, Comparison
 from bidsgate.results.groups import Groups
+from bidsgate.results.untouched import UNTOUCHED
 from bidsgate.stats.contrasts import Compared, judge
 from bidsgate.stats.group_contrasts import contrasts_by_group
 from bidsgate.stats.untouched import compare_scans
@@ -65,6 +66,10 @@ def _challenge(
     contrasts = judge(figures, margin)
     judged = {each.experiment for each in contrasts}
     lacking = [name for name in first.scores if name not in shared]
+    every_pair = [pair for own in pairs.values() for pair in own]
+    on_untouched = compare_scans(every_pair)
+    if {one.scan for one, _ in every_pair if one.untouched} - {each.scan for each in on_untouched}:
+        lacking.append(UNTOUCHED)
     for each in figures:
         if _is_lacking(each, first, other):
             lacking.append(f"{each.experiment}.{each.figure.name}")
@@ -75,7 +80,7 @@ def _challenge(
         new_failures=new_failures,
         lacking=lacking,
         untested=[name for name in shared if name not in judged and _differ(pairs[name])],
-        untouched=compare_scans([pair for own in pairs.values() for pair in own]),
+        untouched=on_untouched,
         by=contrasts_by_group(figures, groups, margin),
         notes=list(_notes(first, other, pairs, figures)),
     )
@@ -98,10 +103,11 @@ def _notes(
         if not len(each.paired) and _has(other, each) and not _has(first, each):
             yield f"{each.figure.label}: only {other.segmenter} has a value, so it is not compared."
     results = [pair for own in pairs.values() for pair in own]
-    if any(bool(one.untouched) != bool(two.untouched) for one, two in results):
+    reads_scans = any(experiment(name).tool_kinds for name in pairs)
+    if reads_scans and results and not any(one.untouched for one, _ in results):
         yield (
-            "Only one card has all of its tool's outputs on the untouched scans, so not all are "
-            "compared. If the other is from an earlier bidsgate, run the group level again."
+            f"The card of {first.segmenter} has no output on the untouched scans, so a change "
+            "there goes unseen."
         )
 
 

@@ -15,6 +15,7 @@ from typing import Any, get_args
 
 import bidsgate
 from bidsgate.engine import untouched
+from bidsgate.engine.at_hand import note_outputs
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment
 from bidsgate.engine.kinds import with_tool_kind
@@ -155,6 +156,7 @@ class _Stage:
         records = [with_tried_cases(self.layout, self.pipeline, self.scoring, r) for r in records]
         outputs = self._locate(self.scoring, records)
         second_outputs = self._locate(self.experiment.scorer.second_reading(self.scoring), records)
+        note_outputs(self.layout, self.pipeline, self.experiment.name, outputs)
         (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)
         kind.model_rebuild()  # once, before the workers need it
         jobs = list(map(_Job, records, outputs, second_outputs))

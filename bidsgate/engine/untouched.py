@@ -73,24 +73,27 @@ def beside_added_lesions(
     lesions = resample_like(added, grid).data > 0
     places = np.flatnonzero(marked.T)
     is_on_added = _values_at(_around(lesions, grid), places)
+    if twin := context.case(CLEAN):
+        read_on, mask = twin, context.prediction(twin).mask
+    else:
+        elsewhere = np.zeros(grid.shape, bool, order="F")
+        elsewhere.T.flat[places[~is_on_added]] = True
+        read_on, mask = case, Image(elsewhere, grid)
     unjudged_marks = false_marks = None
     if unjudged:
-        is_unjudged = _values_at(resample_like(unjudged, grid).data, places) > 0
-        is_on_added &= ~is_unjudged
-        unjudged_marks = _sketch(places[is_unjudged], grid)
-        false_marks = _sketch(places[~is_on_added & ~is_unjudged], grid)
+        zone = resample_like(unjudged, grid).data > 0
+        is_judged = ~_values_at(zone, places)
+        false_marks = _sketch(places[is_judged & ~is_on_added], grid)
+        is_on_added &= is_judged
+        on_scan = np.flatnonzero(resample_like(mask, grid).data.T)
+        unjudged_marks = _sketch(on_scan[_values_at(zone, on_scan)], grid)
     beside_truth = MarksBesideTruth(
         added_mm3=np.count_nonzero(lesions) * grid.voxel_mm3,
         on_added=_sketch(places[is_on_added], grid),
         unjudged=unjudged_marks,
         false=false_marks,
     )
-    if twin := context.case(CLEAN):
-        output = _lesions_output(context, twin, context.prediction(twin).mask)
-    else:
-        elsewhere = np.zeros(grid.shape, bool, order="F")
-        elsewhere.T.flat[places[~is_on_added]] = True
-        output = _lesions_output(context, case, Image(elsewhere, grid))
+    output = _lesions_output(context, read_on, mask)
     return output.model_copy(update={"beside_truth": beside_truth})
 
 

@@ -20,11 +20,12 @@ from bidsgate.results.comparison import (
     UnexplainedChange,
 )
 from bidsgate.results.groups import in_group
+from bidsgate.results.untouched import UNTOUCHED
 
 HOW = (
     "Each figure has a smallest change that matters, and a change within it passes. A larger fall "
     "in a main figure fails. So does a loss of four times that in a minor figure, and a collapse "
-    "on one scan. A fall may be chance if it comes with many gains and its 95 % interval holds "
+    "on one scan. A fall may be chance if it comes with gains and its 95 % interval holds "
     "zero († over lesions, for these scans only). A change on the untouched scans fails unless "
     "the known truth explains it."
 )
@@ -88,7 +89,7 @@ def reasons(other: Challenger) -> list[str]:
         elif each.finding == "trade-off":
             found.append(f"Trade-off: {_moved(each)}, which the main gain outweighs.")
         elif each.finding == "minor loss":
-            found.append(f"{_moved(each)}: a minor loss, which passes.")
+            found.append(f"{_moved(each)}, which is a minor loss.")
         elif each.leads and not each.undecided and each.finding in ("unclear", "tolerated"):
             found.append(_no_change(each))
     return found
@@ -162,6 +163,8 @@ def _before_and_after(change: UnexplainedChange) -> str:
 
 
 def _lacks(name: str) -> str:
+    if name == UNTOUCHED:
+        return "Its card lacks the output on some untouched scans; run it on the clean twins too."
     own, _, figure_name = name.partition(".")
     if not figure_name:
         return f"Its card lacks the {own} experiment; run it with --experiments {own} too."

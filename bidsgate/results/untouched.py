@@ -34,10 +34,10 @@ class MarksBesideTruth(Record):
     """The volume of the added lesions."""
     on_added: MaskSketch
     """The marks on the added lesions, or close around them."""
-    unjudged: MaskSketch | None = None
-    """The marks where the scan's own lesions lie. Null if the experiment does not know where."""
     false: MaskSketch | None = None
-    """All other marks. Null likewise."""
+    """Those on no lesion. Null if the experiment does not know where the scan's own lesions lie."""
+    unjudged: MaskSketch | None = None
+    """The marks where those lie, on the untouched scan. Null likewise."""
 
 
 class UntouchedOutput(Record):

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from bidsgate.results.sketch import MaskSketch
 
 _MASK_BITS = 9  # 512 sums
+_MASK_ERROR = 0.063
 _LABEL_BITS = 6  # 64 sums, since a card keeps them for each of a hundred labels on every scan
 
 
@@ -29,6 +30,12 @@ class Turnover:
 
     lost_mm3: float
     gained_mm3: float
+
+    def at_least(self) -> Turnover:
+        """Less three times the error of two masks' sketches. Their net change is exact."""
+        error_mm3 = _MASK_ERROR * (self.lost_mm3 + self.gained_mm3) / 2
+        doubt_mm3 = min(3 * error_mm3, self.lost_mm3, self.gained_mm3)
+        return Turnover(self.lost_mm3 - doubt_mm3, self.gained_mm3 - doubt_mm3)
 
 
 def sketch(mask: NDArray[Any], affine: NDArray[Any], lesions: int = 0) -> MaskSketch:

@@ -152,7 +152,7 @@ def _change_of_lesions(
     ) -> UnexplainedChange | None:
         if before is None or after is None:
             return None
-        found = sketch.turnover(before, after)
+        found = sketch.turnover(before, after).at_least()
         lost_mm3 = found.lost_mm3 - false_slack * on_truth.false_lost_mm3
         gained_mm3 = found.gained_mm3 - false_slack * on_truth.false_gained_mm3
         loses_too_much = lost_mm3 > may_differ_mm3(before, on_truth.kept)

@@ -46,7 +46,7 @@ class _Case:
 
 
 def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> None:
-    """Write each virtual patient, and the map of tissues by which false marks are sorted."""
+    """Write each virtual patient, the twin, and the map of tissues that sorts false marks."""
     check_host(source)
     host = source.host
     if "FLAIR" not in host.scan.images and not settings.lesion_mask:
@@ -70,6 +70,8 @@ def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> No
         _write_case(source, writer, case, patient)
         if number == 1:
             writer.pictures.append(_picture(host, patient))
+    # A virtual patient fades the scan's own lesions, so only the twin shows what becomes of those.
+    writer.twin(source.scan)
 
 
 def other_inputs(settings: VirtualSettings, files: ScanFiles) -> Mapping[str, Path]:

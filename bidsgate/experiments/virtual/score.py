@@ -38,7 +38,7 @@ from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.virtual import judged, score_lesions
 from bidsgate.metrics import label
 from bidsgate.metrics.lesion_scores import LesionScores
-from bidsgate.results.cases import Case
+from bidsgate.results.cases import CLEAN, Case
 from bidsgate.results.untouched import UntouchedOutput
 
 _WHY = {"lesion_f1": NO_LESION, "lesion_recall": NO_LESION, "lesion_precision": NO_MARK}
@@ -65,7 +65,10 @@ class _Truth:
 
 def score(context: ScoringContext, scoring: VirtualScoring) -> VirtualScore:
     tissues = context.truth_image("tissues", "dseg")
-    cases = context.record.cases
+    cases = [case for case in context.record.cases if case.condition != CLEAN]
+    twin = _twin(context)
+    if twin:
+        context.prediction(twin)  # to fail on the scan itself is to fail
     truths = [context.truth_record(case.condition, "dseg", VirtualTruth) for case in cases]
     per_case: list[CaseScore] = []
     sweeps = []
@@ -226,7 +229,17 @@ def _largest_false_marks(false: Image, tissue: Array) -> list[FalseMark]:
     return marks
 
 
-def _untouched(context: ScoringContext, _: VirtualScore) -> UntouchedOutput:
+def _twin(context: ScoringContext) -> Case | None:
+    """The clean twin, unless the user ran the tool and left it out: no figure here needs it."""
+    twin = context.case(CLEAN)
+    if twin and context.scoring.pred and not context.has_output(twin):
+        return None
+    return twin
+
+
+def _untouched(context: ScoringContext, _: VirtualScore) -> UntouchedOutput | None:
+    if _twin(context) is None:
+        return None
     case = context.record.cases[0]
     added = context.truth_image(case.condition, "dseg")
     zone = context.truth_image(f"{case.condition}Unjudged", "mask")
