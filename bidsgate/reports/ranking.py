@@ -60,7 +60,7 @@ def conclusion(ranking: Ranking) -> str:
     if near and first.seconds_median is not None:
         fastest = min([first, *near], key=lambda tool: tool.seconds_median or math.inf)
         if fastest is not first:
-            sentences.append(f"{fastest.pipeline} may be about as good, and is faster.")
+            sentences.append(f"Faster, and perhaps as good, is {fastest.pipeline}.")
     return " ".join(sentences)
 
 
@@ -117,7 +117,11 @@ def _tuned(tool: RankedTool) -> str:
     return f"{number(tool.tuned.value)} with {_setting(tool)}"
 
 
-def standings(ranking: Ranking) -> Table:
+def weakest_point(tool: RankedTool) -> str:
+    return tool.weakest_point or "None was found."
+
+
+def standings(ranking: Ranking, with_weakest_points: bool = True) -> Table:
     """A row for each tool. A column that no tool has a value in is left out."""
     tools = ranking.tools
     columns: dict[str, Callable[[RankedTool], str]] = {
@@ -136,7 +140,8 @@ def standings(ranking: Ranking) -> Table:
         columns["Time a run"] = lambda tool: number(tool.seconds_median, "s")
     if any(tool.failed_scans for tool in tools):
         columns["Failed scans"] = lambda tool: f"{len(tool.failed_scans):,}"
-    columns["Weakest point"] = lambda tool: tool.weakest_point or "None was found."
+    if with_weakest_points:
+        columns["Weakest point"] = weakest_point
     rows = [[cell(tool) for cell in columns.values()] for tool in tools]
     return Table("", list(columns), rows)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from bidsgate.engine.ranking.entrants import Entrant
@@ -17,7 +17,7 @@ from bidsgate.results.ranking import Gap, RankedFigure, Ranking, Reading
 
 _LEADING_ROWS = 20  # a much longer table would be folded away
 _PLOTTED_TOOLS = 12
-_PLOTTED_FIGURES = 4
+_PLOTTED_FIGURES = 6
 _GAP_SHADES = {"clear": 0.9, "clear but small": 0.35}
 
 _HOW = (
@@ -37,7 +37,7 @@ def ranking_page(
     sheet = Sheet(pages=cards)
     leader = entrants[ranking.tools[0].pipeline]
     experiments = dict.fromkeys(leader.figures[name].experiment for name in ranking.ranked_by)
-    standings = replace(words.standings(ranking), by_scan=True)
+    standings = replace(words.standings(ranking, with_weakest_points=False), by_scan=True)
     opening = [
         replace(standings, rows=standings.rows[:_LEADING_ROWS]),
         *(Text(note, warning=True) for note in words.notes(ranking)),
@@ -48,12 +48,14 @@ def ranking_page(
     ]
     shown = sheet.lay_out("tool", opening)
     sheet.pages = {}
-    sections = {
+    weakest = [[tool.pipeline, words.weakest_point(tool)] for tool in ranking.tools]
+    sections: dict[str, Iterable[Block]] = {
+        "Weakest points": [Table("", ["Tool", "Its weakest point"], weakest)],
         "Which differences are real": _gaps(ranking),
         "Main figures": _figures(ranking),
         "By group": _groups(ranking),
         "Where they disagree": _disagreements(ranking),
-        "How to read this": iter([Text(_HOW)]),
+        "How to read this": [Text(_HOW)],
     }
     parts = []
     for place, (title, blocks) in enumerate(sections.items()):
@@ -84,7 +86,9 @@ def _score_plots(ranking: Ranking, entrants: Mapping[str, Entrant]) -> Iterator[
     """The figures that the order is by, as the leading tools' cards have them."""
     tools = ranking.tools[:_PLOTTED_TOOLS]
     caption = f"The first {len(tools)} tools." if len(tools) < len(ranking.tools) else ""
-    for figure in ranking.figures[: min(len(ranking.ranked_by), _PLOTTED_FIGURES)]:
+    figures = ranking.figures[: len(ranking.ranked_by)]
+    differing = [f for f in figures if len({tool.figures[f.name].value for tool in tools}) > 1]
+    for figure in (differing or figures)[:_PLOTTED_FIGURES]:
         rows = []
         for tool in tools:
             entrant = entrants[tool.pipeline]

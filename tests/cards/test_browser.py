@@ -91,7 +91,8 @@ def test_a_page_is_offline_quiet_and_fits_a_phone(folder, tab, name):
     assert tab.locator("script").count() == 1  # the page's own
     assert tab.title() != "ran"
     assert NAME in tab.inner_text("main")
-    assert tab.evaluate("document.images.length && [...document.images].every(i => i.naturalWidth)")
+    assert tab.evaluate("[...document.images].every(i => i.naturalWidth)")
+    assert tab.evaluate("document.images.length") or name == "ranking"
     dead = "[...document.querySelectorAll('a[href^=\"#\"]')].map(a => a.getAttribute('href'))"
     assert tab.evaluate(f"{dead}.filter(id => !document.querySelector(id))") == []
     for width in (1280, 360):

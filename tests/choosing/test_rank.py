@@ -60,7 +60,7 @@ def test_the_files_say_who_leads_whatever_the_order_of_the_arguments(three, tmp_
     assert [tool["weakest_point"] for tool in tools] == [
         read(path)["verdict"]["weakest_points"][0] for path in three
     ]
-    assert "quick may be about as good, and is faster" in capsys.readouterr().out
+    assert "Faster, and perhaps as good, is quick" in capsys.readouterr().out
     assert "slow<b>" not in (tmp_path / "a.html").read_text() + (tmp_path / "a.md").read_text()
     rows = list(csv.DictReader((tmp_path / "a.tsv").read_text().splitlines(), delimiter="\t"))
     assert [(row["pipeline"], row["seconds_median"]) for row in rows] == [
