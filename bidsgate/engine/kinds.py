@@ -223,7 +223,7 @@ def _maps_the_brain(found: Segmentation) -> bool:
     """Whether a label map has higher labels, or more volume, than one of a tumour's tissues."""
     marked_mm3 = np.count_nonzero(found.values.data) * found.values.grid.voxel_mm3
     beyond_a_tumours = len(found.present) > 1 and max(found.present) > _TUMOUR_TISSUES
-    return beyond_a_tumours or marked_mm3 > MOST_LESION_MM3
+    return bool(beyond_a_tumours or marked_mm3 > MOST_LESION_MM3)
 
 
 def _are_a_pair(larger: Image, smaller: Image) -> bool:
