@@ -4,6 +4,11 @@ The library raises, an experiment records the scan as refused or failed, and onl
 exits, with the codes of the BIDS execution specification.
 """
 
+from typing import Literal
+
+# A mass is a tumour or a large stroke.
+NotCoveredCause = Literal["mass", "cavity", "no FLAIR"]
+
 
 class BidsgateError(Exception):
     """A fault in the input or the environment, as opposed to a bug."""
@@ -62,6 +67,14 @@ class NeedsOptionError(DataError):
 
 class UnsuitableScanError(DataError):
     """A sound scan on which a truth of this kind cannot be made, or could not be trusted."""
+
+
+class NotCoveredError(UnsuitableScanError):
+    """A scan of a kind that one experiment's figures do not hold for. The others go on with it."""
+
+    def __init__(self, message: str, cause: NotCoveredCause) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class MissingInputError(BidsgateError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -130,6 +131,8 @@ def _participant(bids_dir: str, output_dir: str, options: dict[str, Any]) -> int
     for record in prepared.records:
         for note in record.notes:
             print(f"{record.base} ({record.experiment}): {note}")
+    for each in prepared.not_covered:
+        print(f"{each.scan} ({each.experiment}) refused: {each.reason}", file=sys.stderr)
     if prepared.records:
         cases = Path(output_dir, "sourcedata", "cases")
         then = "Score it" if prepared.pipeline else "Run your tool on them, then give --pred"
@@ -144,7 +147,7 @@ def _group(bids_dir: str, output_dir: str, options: dict[str, Any], command: str
 
     cards = group(bids_dir, output_dir, command=command, **options)
     for card in cards:
-        print(*card.verdict.lines, sep="\n")
+        print(*card.notes, *card.verdict.lines, sep="\n")
         print(Layout.existing(Path(output_dir)).result(card.segmenter, "segcard.html"))
     failed = report([failure for card in cards for failure in card.failures])
     return max(card.verdict.exit_code for card in cards) or failed

@@ -32,7 +32,7 @@ from bidsgate.results.base import (
     Scores,
     without_pictures,
 )
-from bidsgate.results.cases import CaseManifest, Name, digest
+from bidsgate.results.cases import CaseManifest, Name, digest, not_covered_in
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.settings.common import Resources, Selection
 from bidsgate.storage.files import file_stem, sha256, stamp, write_text
@@ -153,6 +153,8 @@ class _Stage:
         self, records: Sequence[CaseManifest], settings: dict[str, Any], resources: Resources
     ) -> Scores[Any, Any]:
         patterns = [Pattern(text, name) for name, text in self.scoring.patterns("source").items()]
+        not_covered = not_covered_in(records)
+        records = [each for each in records if each.exit_code or not each.not_covered]
         records = [with_tried_cases(self.layout, self.pipeline, self.scoring, r) for r in records]
         outputs = self._locate(self.scoring, records)
         second_outputs = self._locate(self.experiment.scorer.second_reading(self.scoring), records)
@@ -193,6 +195,7 @@ class _Stage:
             settings=settings,
             scoring=self.scoring.recorded(),
             failures=failures,
+            not_covered=not_covered,
             summary=summary,
             results=results,
         )

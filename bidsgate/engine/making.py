@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import bidsgate
 from bidsgate.engine.registry import experiment, experiments
 from bidsgate.engine.source import Source, scan_seed
 from bidsgate.engine.workers import failure
-from bidsgate.errors import BidsgateError, DataError
+from bidsgate.errors import BidsgateError, DataError, NotCoveredError
 from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import (
@@ -93,13 +93,47 @@ class Making:
                 try:
                     self._announce(files, store, results)
                     results.append(self._prepare(name, source, store, own_hashes()))
+                except NotCoveredError as error:
+                    results.append(self._not_covered(name, files, error))
                 except Exception as error:
                     results.append(refusal := failure(files.name, name, "prepare", error))
                     if not isinstance(error, ReplacementError):
                         self._record_refusal(refusal, files, store, own_hashes)
                 finally:
                     store.clear_staging()
-        return results
+            return self._settle_not_covered(results, store)
+
+    def _not_covered(self, name: str, files: ScanFiles, error: NotCoveredError) -> CaseManifest:
+        refusal = {"status": "refused", "reason": str(error), "not_covered": error.cause}
+        return self._blank(name, files).model_copy(update=refusal)
+
+    def _settle_not_covered(
+        self, results: Sequence[CaseManifest | Failure], store: CaseStore
+    ) -> list[CaseManifest | Failure]:
+        """Record the refusals of experiments that do not cover the scan.
+
+        They are failures only if no other experiment has made cases of it.
+        """
+        has_cases = any(isinstance(each, CaseManifest) and each.cases for each in results)
+        settled: list[CaseManifest | Failure] = []
+        for each in results:
+            if isinstance(each, Failure) or not each.not_covered:
+                settled.append(each)
+                continue
+            if has_cases:
+                record = each
+                settled.append(each)
+            else:
+                error = NotCoveredError(each.reason or "", each.not_covered)
+                record = each.model_copy(update={"exit_code": error.exit_code})
+                settled.append(failure(each, each.experiment, "prepare", error))
+            earlier = store.records().get(each.experiment)
+            if earlier and earlier.cases:
+                # Their files stay, and are no longer scored.
+                refusal = ("status", "reason", "exit_code", "not_covered")
+                record = earlier.model_copy(update={key: getattr(record, key) for key in refusal})
+            _save_refusal(record, store)
+        return settled
 
     def _announce(self, files: ScanFiles, store: CaseStore, done: Sized) -> None:
         """If this job is killed, the group level must still know what was to be made."""
@@ -258,10 +292,14 @@ class Making:
         else:
             record = self._blank(refusal.experiment, files)
         update = {"status": "refused", "reason": refusal.reason, "exit_code": refusal.exit_code}
-        try:
-            store.save(record.model_copy(update=update))
-        except BidsgateError as error:
-            log.warning("%s", error)
+        _save_refusal(record.model_copy(update=update | {"not_covered": None}), store)
+
+
+def _save_refusal(record: CaseManifest, store: CaseStore) -> None:
+    try:
+        store.save(record)
+    except BidsgateError as error:
+        log.warning("%s", error)
 
 
 def _as_before(files: ScanFiles, store: CaseStore) -> ScanFiles:

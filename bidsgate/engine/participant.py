@@ -19,8 +19,8 @@ from bidsgate.engine.making import Discarding, Making
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.workers import cpus, duration, failure, run_all
 from bidsgate.errors import StorageError, UsageError
-from bidsgate.results.base import Failure
-from bidsgate.results.cases import NEVER_DISCARDED, Case, CaseManifest
+from bidsgate.results.base import Failure, NotCovered
+from bidsgate.results.cases import NEVER_DISCARDED, Case, CaseManifest, not_covered_in
 from bidsgate.settings.common import Planning, Resources, Writing
 from bidsgate.storage import datasets
 from bidsgate.storage.case_store import CaseStore
@@ -65,6 +65,8 @@ class Prepared:
     failures: list[Failure]
     forecast: Forecast
     pipeline: str | None = None
+    not_covered: Sequence[NotCovered] = ()
+    """The scans that lose one experiment only, which is no failure."""
 
 
 def prepare_all(
@@ -123,16 +125,18 @@ def prepare_all(
         memory=lambda scan: factor * sizes[scan.name.base] + _ANATOMY_BYTES,
         on_interrupt=stop,
     )
-    records = [item for items in made for item in items if isinstance(item, CaseManifest)]
+    manifests = [item for items in made for item in items if isinstance(item, CaseManifest)]
+    records = [each for each in manifests if not each.not_covered]
+    not_covered = not_covered_in(manifests)
     failures = [item for items in made for item in items if isinstance(item, Failure)]
     on_made()
     if launcher is None:
-        return Prepared(records, failures, forecast)
+        return Prepared(records, failures, forecast, not_covered=not_covered)
     from bidsgate.engine.searching import search_all
 
     search = partial(search_all, making, launcher, scans, records, scoring or {}, resources)
     failures += launcher.run_all(records, resources, then=search)
-    return Prepared(records, failures, forecast, launcher.pipeline)
+    return Prepared(records, failures, forecast, launcher.pipeline, not_covered)
 
 
 def _float32_bytes(scan: ScanFiles) -> int:

@@ -179,6 +179,7 @@ def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
         update={
             "results": results,
             "failures": [failure for part in parts for failure in part.scores[name].failures],
+            "not_covered": [each for part in parts for each in part.scores[name].not_covered],
             "summary": experiment(name).summarise(results, scoring) if results else None,
         }
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import Any
@@ -65,7 +65,9 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
     if found.runs:
         evidence[COST] = cost_of(found.runs).model_dump(mode="json")
     failures = [failure for each in scores.values() for failure in each.failures]
-    scored = bool(scores) and all(each.summary for each in scores.values())
+    expected = [each for each in scores.values() if not each.covers_no_scan]
+    scored = bool(expected) and all(each.summary for each in expected)
+    notes = [*_not_covered_notes(scores), *found.notes]
     return Segcard(
         segmenter=found.segmenter,
         bidsgate_version=bidsgate.__version__,
@@ -73,12 +75,24 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
         evidence=evidence,
         missing=[key for key in (*map(evidence_key, experiments()), COST) if key not in evidence],
         failures=failures,
-        notes=list(found.notes),
+        notes=list(dict.fromkeys(notes)),
+        not_covered=[scan for each in scores.values() for scan in each.not_covered],
         command=command,
         tools=list(found.tools),
         groups=found.groups,
         details=Details.of(scores, found.runs),
     )
+
+
+def _not_covered_notes(scores: Mapping[str, Scores[Any, Any]]) -> Iterator[str]:
+    """For each experiment and cause, the scans that are in none of its figures."""
+    for name, each in scores.items():
+        for cause in dict.fromkeys(scan.cause for scan in each.not_covered):
+            first, *others = (scan for scan in each.not_covered if scan.cause == cause)
+            note = f"{first.scan} is in no figure of “{name}”. {first.reason}."
+            if others:
+                note += f" So it is with {', '.join(scan.scan for scan in others)}."
+            yield note
 
 
 def cost_of(runs: Sequence[Run]) -> Cost:

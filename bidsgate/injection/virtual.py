@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from bidsgate.engine.source import Source
-from bidsgate.errors import DataError, UnsuitableScanError
 from bidsgate.imaging import Array, Image
 from bidsgate.injection import library
+from bidsgate.injection.refusals import check_host
 from bidsgate.metrics import Region, label, score_protocol
 from bidsgate.metrics.sweep import is_rim
 from bidsgate.settings.virtual import LEAST_LOAD_ML, VirtualTruthSettings
@@ -19,38 +19,10 @@ from bidsgate.transforms import virtual
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.virtual import Plan, VirtualPatient
 
-# Without a FLAIR, as much again lies outside the zone. Healthy heads give up to a third of this.
-_MOST_UNSEEN_MM3 = 10_000
-
 
 def other_inputs(settings: VirtualTruthSettings, _: ScanFiles) -> Mapping[str, Path]:
     """For `Maker.other_inputs`."""
     return library.inputs(settings)
-
-
-def check_host(source: Source) -> None:
-    """Refuse a scan on which virtual patients would give a plausible wrong Dice."""
-    host = source.host
-    anatomy, mask = host.anatomy, host.lesion_mask
-    if mask is not None and mask.data.any():
-        # Either would excuse false marks, or blame true ones.
-        path, volume_ml = source.inputs["lesion_mask"], mask.data.sum() * mask.grid.voxel_mm3 / 1000
-        if volume_ml > anatomy.brain_volume_ml / 4:
-            raise DataError(
-                f"{path}: marks {volume_ml:.0f} ml, over a quarter of the brain; give "
-                "--lesion-mask a mask of the lesions alone"
-            )
-        if anatomy.brain.at(mask.grid.to_world(np.argwhere(mask.data))).mean() < 0.5:
-            raise DataError(
-                f"{path}: lies mostly outside the brain; give --lesion-mask this scan's own mask, "
-                "in its own space"
-            )
-    if mask is None and "FLAIR" not in host.scan.images and host.own.load_mm3 > _MOST_UNSEEN_MM3:
-        raise UnsuitableScanError(
-            f"{source.files.paths['T1w']}: seems to have {host.own.load_mm3 / 1000:.0f} ml of "
-            "lesions or more, which a T1w alone shows too poorly to set aside; give a FLAIR or "
-            "--lesion-mask, or choose --experiments lesions"
-        )
 
 
 def load_mm3(host: Host, settings: VirtualTruthSettings) -> float:
@@ -68,7 +40,7 @@ def draw(source: Source, settings: VirtualTruthSettings, number: int) -> Plan:
 
 def virtual_patient(source: Source, settings: VirtualTruthSettings) -> VirtualPatient:
     """A scan's first virtual patient, in memory."""
-    check_host(source)
+    check_host(source, settings)
     return virtual.apply(source.host, draw(source, settings, 1))
 
 

@@ -55,7 +55,8 @@ def scored(scores: AllScores) -> AllScores:
 
 def unscored(scores: AllScores) -> list[str]:
     """The titles of the experiments in which no scan could be scored."""
-    return [experiment(name).section.title for name, each in scores.items() if not each.summary]
+    lacking = [name for name, each in scores.items() if not (each.summary or each.covers_no_scan)]
+    return [experiment(name).section.title for name in lacking]
 
 
 def topics(card: Segcard, scores: AllScores) -> list[Topic]:

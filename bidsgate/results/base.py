@@ -16,6 +16,7 @@ from typing import (
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from bidsgate.errors import NotCoveredCause
 from bidsgate.results.record import Record as Record
 from bidsgate.results.untouched import UntouchedOutput
 
@@ -155,6 +156,16 @@ class Failure(Record):
     """Of the launch that failed, relative to the output folder."""
 
 
+class NotCovered(Record):
+    """A sound scan that one experiment refused, since its figures would not hold for it."""
+
+    subject: str
+    scan: str
+    experiment: str
+    cause: NotCoveredCause
+    reason: str
+
+
 class Recipe(Record):
     """What cases were made from, which tells them where a processor changed their last bits."""
 
@@ -206,6 +217,13 @@ class Scores(Document, Generic[S, E]):
     """How the cases were made."""
     scoring: dict[str, Any] = {}
     failures: list[Failure] = []
+    not_covered: list[NotCovered] = []
+    """Such a scan is also a failure if no other experiment could use it."""
     summary: E | None = None
     """Null when no scan could be scored."""
     results: list[ScanResult[S]] = []
+
+    @property
+    def covers_no_scan(self) -> bool:
+        """Whether it has no figures, through no fault of the tool or of the files."""
+        return bool(self.not_covered) and not self.results and not self.failures

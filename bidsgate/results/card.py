@@ -9,6 +9,7 @@ from bidsgate.results.base import (
     Failure,
     Figures,
     Interval,
+    NotCovered,
     Record,
     Scores,
     picture_fields,
@@ -163,6 +164,7 @@ class Segcard(Document):
     missing: list[str]
     """The keys that `evidence` lacks."""
     failures: list[Failure]
+    not_covered: list[NotCovered] = []
     notes: list[str] = []
     command: str = ""
     tools: list[Tool] = []

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from bidsgate.results.base import Document, Matrix, Picture, Recipe, Record
+from bidsgate.errors import NotCoveredCause
+from bidsgate.results.base import Document, Matrix, NotCovered, Picture, Recipe, Record
 from bidsgate.results.structures import ToolKind
 from bidsgate.settings.channels import WITH_ANATOMY, anatomy_channel, truth_channel
 
@@ -127,6 +128,9 @@ class CaseManifest(Name, Document):
     status: Literal["started", "ready", "refused"]
     reason: str | None = None
     exit_code: int = 0
+    """That of the refusal; 0 if the scan is `not_covered`, and other experiments have its cases."""
+    not_covered: NotCoveredCause | None = None
+    """Why it was refused, if the scan is sound but of a kind that the experiment is not for."""
     bidsgate_version: str
     generator_version: int
     settings: dict[str, Any]
@@ -207,3 +211,18 @@ class RememberedOptions(Document):
     """By the same name, the digests of the options that say which tool it is."""
     tool_kinds: dict[str, dict[str, ToolKind]] = {}
     """By the same name, the kind of tool that was decided on for each way of reading its output."""
+
+
+def not_covered_in(records: Iterable[CaseManifest]) -> list[NotCovered]:
+    """The refusals of scans that their experiment does not cover."""
+    return [
+        NotCovered(
+            subject=each.subject,
+            scan=each.base,
+            experiment=each.experiment,
+            cause=each.not_covered,
+            reason=each.reason or "",
+        )
+        for each in records
+        if each.not_covered and each.status == "refused"
+    ]

@@ -20,3 +20,6 @@ class VirtualTruthSettings(LibrarySettings):
         low=0.1,
         high=150,
     )
+    healthy: bool = option(
+        False, "the scans have no lesions of their own, so that a T1w alone can host virtual ones"
+    )

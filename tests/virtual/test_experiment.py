@@ -123,20 +123,6 @@ def test_lesions_beyond_a_slab_count_against_a_mask_on_it(tmp_path):
     assert 0 < found["lesion_recall"] < 0.8
 
 
-def test_without_a_flair_the_dice_comes_with_a_warning(tmp_path, capsys):
-    made = Run(write_dataset(tmp_path / "bids", modalities=("T1w",)), tmp_path / "out", "sub-01")
-    assert made.score("perfect", made.truth)["dice"] == 1
-    assert "too low if the 1 without a FLAIR have lesions" in capsys.readouterr().out
-
-
-@pytest.mark.data
-def test_without_a_flair_a_heavy_load_needs_a_mask(tmp_path, capsys):
-    (only := tmp_path / "filter.json").write_text('{"flair": null, "t2w": null}')
-    flags = (DATA / "ms-1mm", tmp_path / "out", "participant", *ONLY, "--bids-filter-file", only)
-    assert run(*flags, "--participant-label", "19") == 65
-    assert "give a FLAIR or --lesion-mask" in capsys.readouterr().err
-
-
 def test_more_cases_have_other_patients_and_keep_the_first(bids, tmp_path):
     first = Run(bids, tmp_path, "sub-01")
     again = Run(bids, tmp_path, "sub-01", "--virtual-cases", 2)

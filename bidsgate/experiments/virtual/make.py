@@ -16,8 +16,9 @@ from bidsgate.experiments.virtual.records import TISSUES, LoadSource, VirtualLes
 from bidsgate.imaging import Image
 from bidsgate.imaging.pictures import BLUE, GREEN, Outline, levels
 from bidsgate.injection import library, replay
+from bidsgate.injection.refusals import check_host
 from bidsgate.injection.truth import Row, grid_ending, write_labels
-from bidsgate.injection.virtual import check_host, draw, load_mm3
+from bidsgate.injection.virtual import draw, load_mm3
 from bidsgate.results.base import Picture
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.layout import ScanFiles
@@ -47,13 +48,8 @@ class _Case:
 
 def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> None:
     """Write each virtual patient, the twin, and the map of tissues that sorts false marks."""
-    check_host(source)
+    check_host(source, settings)
     host = source.host
-    if "FLAIR" not in host.scan.images and not settings.lesion_mask:
-        writer.notes.append(
-            "Without a FLAIR, over half of the scan's own lesions may lie outside the unjudged "
-            "zone, where marks on them count as false. If it has lesions, give --lesion-mask."
-        )
     writer.truth_image("tissues", "dseg", Image(host.tissues, host.grid))
     rows = [{"index": index, "name": name} for index, name in enumerate(TISSUES)]
     writer.truth_table("tissues", "dseg", ("index", "name"), rows)

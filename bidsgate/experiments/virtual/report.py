@@ -58,9 +58,6 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
     of = f"mean of {counted(total.scans, 'scan')}, at a load of {_loads(scores)}"
-    blind = sum(not {"FLAIR", "lesion_mask"} & each.inputs.keys() for each in scores.results)
-    if blind:
-        of += f"; too low if the {blind:,} without a FLAIR have lesions: give --lesion-mask"
     yield headline_of(DICE, scores, of)
     yield headline_of(LESION_F1, scores, of)
     yield from tuned.headlines(scores)

@@ -152,6 +152,13 @@ class Anatomy:
         sampler = Sampler(fit.grid, apply_affine(grid.affine, voxels))
         return np.array(list(map(sampler, fit.sources_mm))) + CENTRE_MM[:, None].astype(np.float32)
 
+    def mirrored(self, points_mm: Array) -> Array:
+        """World points (N×3) reflected in the plane between the hemispheres."""
+        to_world = axis_aligned(self.brain)[1] @ self._fitted.matrix
+        reflection = np.diag([-1.0, 1.0, 1.0, 1.0])
+        reflection[0, 3] = -2 * CENTRE_MM[0]
+        return transformed(to_world @ reflection @ np.linalg.inv(to_world), points_mm)
+
     def _in_white_matter(self, image: Image) -> Array:
         """A sample of an image's values there, less those outside it or in its padding."""
         white = self.white_matter.crop((slice(None, None, 3),) * 3)

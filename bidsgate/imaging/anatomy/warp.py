@@ -60,6 +60,7 @@ class TemplateFit:
     sources_mm: Array  # for each voxel of `grid`, its place in the template (3×X×Y×Z)
     correlation: float  # over the brain and its rim
     inner_correlation: float  # away from the edge, where any oval would match
+    better_side_correlation: float  # the same in the hemisphere that matches better
     seen: float  # the share of the template's brain within the image
 
     @property
@@ -79,7 +80,9 @@ class TemplateFit:
         volume_ml = _TEMPLATE_ML * np.linalg.det(self.matrix)
         if self.correlation < LEAST_CORRELATION:
             return f"the template correlates {self.correlation:.2f}, under {LEAST_CORRELATION}"
-        if self.inner_correlation < LEAST_INNER_CORRELATION:
+        # A tumour or a cavity spoils one hemisphere, and a wrong fit both.
+        one_side_fits = self.better_side_correlation > _ANY_OVAL
+        if self.inner_correlation < LEAST_INNER_CORRELATION and not one_side_fits:
             return (
                 f"the template's interior correlates {self.inner_correlation:.2f}, under "
                 f"{LEAST_INNER_CORRELATION}"
@@ -161,7 +164,7 @@ def _fitted(whole: Grid, flat: Image, modality: str, *, turned: bool = False) ->
     coarse = respaced(grid, _SPACING_MM)
     everywhere = points_mm(coarse, np.ones(coarse.shape, bool))
     to_template = np.linalg.inv(matrix).round(7)
-    shifts, overall, inner = _demons(smooth, template, coarse, everywhere, to_template)
+    shifts, overall, inner, better_side = _demons(smooth, template, coarse, everywhere, to_template)
     finer = Regridder(coarse, grid)
     inverse = (to_template @ grid.affine).round(8)
     indices = np.indices(grid.shape, np.float32, sparse=True)
@@ -170,7 +173,7 @@ def _fitted(whole: Grid, flat: Image, modality: str, *, turned: bool = False) ->
         x, y, z = (index.T * step for index, step in zip(indices, steps, strict=True))
         sources[axis] = (finer(shifts[axis]).T + x + (y + z + origin)).T
     seen = float(sampler.inside[depth_mm > 0].mean())
-    return TemplateFit(flat, matrix, grid, sources, overall, inner, seen)
+    return TemplateFit(flat, matrix, grid, sources, overall, inner, better_side, seen)
 
 
 @cache
@@ -198,8 +201,8 @@ def _contrast(tissues: Array, values: Array, inside: Array, modality: str) -> Ar
 
 def _demons(
     image: Image, template: Image, grid: Grid, points: Array, to_template: Array
-) -> tuple[list[Array], float, float]:
-    """Smooth shifts (mm in the template) on a grid, and the whole and inner correlations.
+) -> tuple[list[Array], float, float, float]:
+    """Smooth shifts (mm in the template) on a grid, and the three correlations of `TemplateFit`.
 
     Thirion's demons (Medical Image Analysis 1998), on the squared difference after a smooth gain,
     with Cauchy weights. Each step is a local least-squares one, as in Lucas and Kanade (1981).
@@ -242,8 +245,10 @@ def _demons(
             force = spread(weights * residual * slopes[axis], 7.0)
             shifts[axis] = blurs[3.0](shifts[axis] + 2 * force / stiffness)
     whole, inner = depth_mm > -RIM_MM, depth_mm > 10
+    sides = inner & (start[0] < 0), inner & (start[0] >= 0)
     return (
         shifts,
         correlation(scaled[whole], expected[whole]),
         correlation(scaled[inner], expected[inner]),
+        max(correlation(scaled[side], expected[side]) for side in sides),
     )
