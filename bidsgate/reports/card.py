@@ -73,8 +73,8 @@ def segcard_page(
         add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
     sheet.pages = {}
     for column in card.groups if scored else ():
-        blocks = groups.body(card, scored, column)
-        add(groups.anchor(column, card.groups), groups.title(column), groups.QUESTION, blocks)
+        by_group = groups.body(card, scored, column)
+        add(groups.anchor(column, card.groups), groups.title(column), groups.QUESTION, by_group)
     if UNTOUCHED in card.evidence:
         marked = UntouchedEvidence.model_validate(card.evidence[UNTOUCHED])
         blocks = [*output_pictures(scored), *untouched.body(marked, by_scan(scored))]

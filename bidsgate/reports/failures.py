@@ -13,7 +13,7 @@ _REASON_LETTERS = 600
 _FEWEST_LETTERS = 100
 _ALL_LETTERS = 400_000
 _NAMED_SUBJECTS = 20
-_STAGES = {"prepare": "refused", "run": "the tool failed", "score": "not scored"}
+_STAGES = {"prepare": "Refused for", "run": "The tool failed in", "score": "Not scored in"}
 
 
 def on_a_card(failures: Sequence[Failure], in_output_folder: bool) -> Iterator[Block]:
@@ -31,13 +31,13 @@ def failure_blocks(
     """Why each failed, and how to run it again. Only a page in the output folder can link logs."""
     letters = max(min(_REASON_LETTERS, _ALL_LETTERS // len(failures)), _FEWEST_LETTERS)
     with_logs = in_output_folder and any(each.log for each in failures)
-    columns = ["Scan", "Experiment", "What happened", "Why"]
+    columns = ["Scan", "What happened"]
     if with_logs:
         columns.insert(1, "Log")
     rows = []
     for each in failures:
         reason = each.reason if len(each.reason) <= letters else f"{each.reason[:letters]}…"
-        row: list[Cell] = [each.scan, each.experiment, _STAGES[each.stage], reason]
+        row: list[Cell] = [each.scan, f"{_STAGES[each.stage]} {each.experiment}. {reason}"]
         if with_logs:
             row.insert(1, _log_link(each))
         rows.append(row)

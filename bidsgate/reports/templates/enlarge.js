@@ -9,6 +9,7 @@ document.addEventListener("click", (event) => {
   const parts = [button.querySelector("img"), button.nextElementSibling, legend];
   content.replaceChildren(...parts.map((part) => part.cloneNode(true)));
   dialog.showModal();
+  content.scrollLeft = content.scrollWidth; // on a phone, the last panel has the outlines
   history.pushState({ enlarged: true }, "");
 });
 dialog.addEventListener("click", (event) => {
