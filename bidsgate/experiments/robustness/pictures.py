@@ -79,11 +79,12 @@ def with_pictures(
     pictures = {}
     for each in wanted:
         case, plan = cases[each.condition], record.plans[each.condition]
-        image = None  # after --discard-cases, the outlines are drawn alone
+        before, after = (_outlines(truths, one, each.structure) for one in (clean, case))
         if context.has_image(case, truths.modality):
             image = context.image(case, truths.modality)
-        before, after = (_outlines(truths, one, each.structure) for one in (clean, case))
-        if image is None and not after:
+        elif after:  # with --discard-cases, the outlines are drawn on black
+            image = clean_image.with_data(np.zeros_like(clean_image.data))
+        else:
             continue
         shown, clean_shown = brain, clean_image
         if plan.moves:
@@ -91,7 +92,7 @@ def with_pictures(
             moved = move_mask(brain, plan)
             shown = brain.with_data(brain.data | moved.data)
             clean_shown = _within(clean_image, brain)
-            image = _within(image, moved) if image else None
+            image = _within(image, moved)
         panels = [
             Panel(clean_shown, "before", before, window="before"),
             Panel(image, f"severity {plan.severity}", after, window="after"),
