@@ -80,7 +80,8 @@ def _read_entrants(paths: Sequence[Path], asked: str | None) -> list[Entrant]:
             paired_results(name, earlier, found)
             if len(scores.results) > len(earlier.scores[name].results):
                 fullest[name] = found
-        entrants.append(Entrant.of(found, asked, weakest_points(found.scores, found.groups)))
+        weakest = found.weakest_points or weakest_points(found.scores, found.groups)
+        entrants.append(Entrant.of(found, asked, weakest))
     return entrants
 
 

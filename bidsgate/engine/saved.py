@@ -60,7 +60,7 @@ def _unpack(card: Segcard, details: Details, path: Path) -> Findings:
         cause = ": ".join(str(error).splitlines()[:2])
         raise DataError(f"{path}: its details cannot be read ({cause}); make it again") from error
     found = Findings(card.segmenter, scores, details.runs, card.tools, card.notes, str(path))
-    return _checked(replace(found, groups=card.groups))
+    return _checked(replace(found, groups=card.groups, weakest_points=card.verdict.weakest_points))
 
 
 def _checked(found: Findings) -> Findings:

@@ -31,6 +31,8 @@ class Findings:
     source: str = field(default="", compare=False)
     """The file that it was read from, for messages."""
     groups: Groups = field(default_factory=dict)
+    weakest_points: Sequence[str] = ()
+    """As the card that it was read from words them."""
 
 
 def runs_of(launches: Sequence[Launch]) -> list[Run]:
