@@ -1,8 +1,6 @@
 """A three-class tumour tool and a stroke tool, by thresholds, with a few faulty releases.
 
-python tools.py tumour FLAIR T1C OUT [RELEASE]
-python tools.py stroke TRACE ADC OUT
-python tools.py brats|isles IN_DIR OUT_DIR
+`python tools.py FUNCTION ARGUMENTS` runs them, each function in the way of another convention.
 """
 
 import sys
@@ -63,6 +61,31 @@ def brats(in_dir, out_dir):
         tumour(t2f, t1c, Path(out_dir, f"{case.name}.nii.gz"))
 
 
+def infer(data_path, output_path):
+    brats(data_path.removeprefix("--data_path="), output_path.removeprefix("--output_path="))
+
+
+def app(bids_dir, output_dir, *_):
+    for flair in Path(bids_dir).glob("sub-*/anat/*_FLAIR.nii.gz"):
+        subject = flair.parents[1].name
+        t1, t1c, t2 = (
+            flair.with_name(f"{subject}_{n}.nii.gz") for n in ("T1w", "ce-gad_T1w", "T2w")
+        )
+        assert t1.exists()
+        assert t2.exists()
+        (folder := Path(output_dir, subject, "anat")).mkdir(parents=True)
+        tumour(flair, t1c, folder / f"{subject}_dseg.nii.gz")
+
+
+def deepisles(*words):
+    given = dict(zip(words[::2], words[1::2], strict=True))
+    trace, adc, flair = (
+        Path("/app/data", given[f"--{n}_file_name"]) for n in ("dwi", "adc", "flair")
+    )
+    assert flair.exists()
+    stroke(trace, adc, "/app/data/results/lesion_msk.nii.gz")
+
+
 def isles(in_dir, out_dir):
     import SimpleITK as sitk
 
@@ -78,4 +101,4 @@ def isles(in_dir, out_dir):
 
 
 if __name__ == "__main__":
-    {"tumour": tumour, "stroke": stroke, "brats": brats, "isles": isles}[sys.argv[1]](*sys.argv[2:])
+    globals()[sys.argv[1]](*sys.argv[2:])
