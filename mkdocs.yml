@@ -20,6 +20,7 @@ nav:
   - Guide:
       - tools.md
       - structures.md
+      - tumours.md
       - cards.md
       - gate.md
       - choosing.md

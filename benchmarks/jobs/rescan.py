@@ -42,15 +42,17 @@ def job(size, dataset, subject, mask, with_peer=True):
     )
 
 
+def nearly(output, scratch, manifest, case):
+    """An output, less a few voxels that differ from case to case."""
+    labels = read_values(output)
+    data = labels.data.copy()
+    data.flat[np.flatnonzero(data)[: manifest["cases"].index(case)]] = 0
+    write_values(path := scratch / "output.nii.gz", labels.with_data(data))
+    return path
+
+
 def scorings(scratch, experiment, **options):
     """The group level on one head, with nearly the same output for every case."""
-
-    def predict(output, manifest, case):
-        labels = read_values(output)
-        data = labels.data.copy()
-        data.flat[np.flatnonzero(data)[: manifest["cases"].index(case)]] = 0
-        write_values(path := scratch / "output.nii.gz", labels.with_data(data))
-        return path
 
     for what, tool, suffix in (
         ("brain masks", "deepbet", "mask"),
@@ -62,7 +64,7 @@ def scorings(scratch, experiment, **options):
             f"1 mm {what}",
             DATA / "heads",
             scratch / f"{experiment}-{tool}",
-            partial(predict, output),
+            partial(nearly, output, scratch),
             experiments=experiment,
             participant_label="mne",
             **options,
