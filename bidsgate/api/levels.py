@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bidsgate import workflows
-from bidsgate.api.suggestions import suggesting
+from bidsgate.api.suggestions import suggesting, suited_command
 from bidsgate.engine import ownership, remembered
 from bidsgate.engine.options import DEFAULT_EXPERIMENTS, Choice
 from bidsgate.engine.participant import Prepared
@@ -32,7 +32,10 @@ def participant(bids_dir: PathName, output_dir: PathName, **options: Any) -> Pre
     """Make the cases of each selected scan and, if a tool is named, run it on them."""
     options = ownership.given(options)
     with suggesting(bids_dir, output_dir, options):
-        return _participant(bids_dir, output_dir, options)
+        prepared = _participant(bids_dir, output_dir, options)
+    if "experiments" not in options and any(each.unsuitable for each in prepared.failures):
+        log.warning("%s", suited_command(bids_dir, output_dir, options))
+    return prepared
 
 
 def _participant(bids_dir: PathName, output_dir: PathName, options: Options) -> Prepared:

@@ -14,7 +14,7 @@ import bidsgate
 from bidsgate.engine.registry import experiment, experiments
 from bidsgate.engine.source import Source, scan_seed
 from bidsgate.engine.workers import failure
-from bidsgate.errors import BidsgateError, DataError, NotCoveredError
+from bidsgate.errors import BidsgateError, NotCoveredError, UnsuitableScanError
 from bidsgate.imaging import Image
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import (
@@ -315,7 +315,7 @@ def _require_main(name: str, files: ScanFiles) -> None:
     """A visit can be a scan for one experiment of a run, and lack what another needs."""
     inputs = experiment(name).inputs
     if inputs.main and not {inputs.channel(key).name for key in files.paths} & set(inputs.main):
-        raise DataError(
+        raise UnsuitableScanError(
             f"has no {' or '.join(inputs.main)}, which {name} needs; leave {name} out of "
             "--experiments, or this scan out of the run"
         )

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from bidsgate.errors import BidsgateError
+from bidsgate.errors import BidsgateError, UnsuitableScanError
 from bidsgate.memory_limit import OUT_OF_MEMORY, is_lack_of_memory
 from bidsgate.parallel import CGROUP, available_cpus, share
 from bidsgate.results.base import Failure
@@ -177,5 +177,6 @@ def failure(
         stage=stage,
         reason=reason,
         exit_code=code,
+        unsuitable=isinstance(error, UnsuitableScanError),
         log=error.log if isinstance(error, FailedLaunchError) and stage == "run" else None,
     )

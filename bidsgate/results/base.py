@@ -152,6 +152,8 @@ class Failure(Record):
     stage: Literal["prepare", "run", "score"]
     reason: str
     exit_code: int = 65
+    unsuitable: bool = False
+    """Whether the scan is sound, and only does not suit this experiment."""
     log: str | None = None
     """Of the launch that failed, relative to the output folder."""
 
