@@ -39,8 +39,8 @@ from bidsgate.settings.channels import Channel
 LEAST_AGREEMENT = 0.25
 # Agreement over that 5 mm away. One head gives 1.8 to 3.1; two people up to 1.5, however smooth.
 LEAST_PEAK = 1.6
-# Blurred images of one head agree by 0.35 or more, with a peak of 1.15, usually within 1 mm of where
-# they lie. Two people in one template's space agree by up to 0.3, from 1.4 mm off.
+# Blurred images of one head agree by over 0.3, with a peak of 1.15, usually within 1 mm of where
+# they lie. Two people in the space of one template agree by up to 0.3, from 1.4 mm off.
 _FAINT_AGREEMENT, _FAINT_PEAK, _STRAYED_MM = 0.3, 1.1, 1.5
 _DISTORTION_MM = 5.0  # of a diffusion image, which no rigid transform undoes
 # Of the outlines of two stripped images: over 0.95 is the same under one mask, under 0.5 otherwise.
