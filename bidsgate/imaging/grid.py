@@ -16,6 +16,7 @@ Box = tuple[slice, ...]
 
 # Headers hold float32, and tools round them again; no real shift is this small.
 SAME_PLACE_VOXELS = 0.01
+_MOST_SHEAR_VOXELS = 0.5  # within this, every voxel is still nearest to itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +84,26 @@ class Grid:
         return ((voxels >= -0.5) & (voxels <= np.array(self.shape) - 0.5)).all(axis=-1)
 
     def matches(self, other: Grid) -> bool:
-        """Whether both have the same voxels in the same order."""
+        """Whether both have the same voxels in the same order, but for a slight shear.
+
+        A qform cannot hold a shear and ITK refuses one, so tools square their input's axes.
+        """
         if self.shape != other.shape:
             return False
         apart = self.to_voxels(other.corners_mm) - self.to_voxels(self.corners_mm)
-        return bool(np.abs(apart).max() <= SAME_PLACE_VOXELS)
+        furthest = float(np.abs(apart).max())
+        if furthest <= SAME_PLACE_VOXELS:
+            return True
+        if furthest >= _MOST_SHEAR_VOXELS:
+            return False
+        shear = np.abs(self._axis_cosines() - other._axis_cosines()).max()
+        diagonal_voxels = np.linalg.norm(self.spacing_mm * self.shape) / self.spacing_mm.min()
+        return bool(furthest <= SAME_PLACE_VOXELS + shear * diagonal_voxels)
+
+    def _axis_cosines(self) -> Array:
+        """Of the angle between each two axes."""
+        directions = self.affine[:3, :3] / self.spacing_mm
+        return directions.T @ directions
 
     def box_around(self, points_mm: ArrayLike, margin_mm: float = 0.0) -> Box:
         """The voxels within a margin of the points' bounding box, cut at the grid's edge."""

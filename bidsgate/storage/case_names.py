@@ -15,7 +15,7 @@ OTHER_DATATYPES = {"func", "dwi", "fmap", "perf", "pet"}
 TEMPLATE_SPACE = re.compile(r"MNI|ICBM|IXI|OASIS|NKI|Talairach|UNCInfant", re.IGNORECASE)
 WILDCARD = re.compile(r"(\{[a-z]+\}|\*\*/|\*+)")
 # Entities that tell one scan from another, as opposed to one of its derivatives from another.
-_OF_A_SCAN = ("sub", "ses", "task", "acq", "ce", "rec", "run", "echo", "part", "chunk")
+OF_A_SCAN = ("sub", "ses", "task", "acq", "ce", "rec", "run", "echo", "part", "chunk")
 _ROLE = (
     r"seg|segmentation|mask|labels?|lesions?|gt|truth|ref|reference|expert|manual|consensus"
     r"|pred|prediction|predicted|output|result"
@@ -39,7 +39,7 @@ def entities(name: str) -> dict[str, str]:
 def case_of(relative: str, matched: dict[str, str]) -> Name:
     """From a file's path below the pattern's folder, and what the pattern's wildcards matched."""
     found = entities(relative)
-    labels = {key: f"{key}-{found[key]}" for key in _OF_A_SCAN if key in found}
+    labels = {key: f"{key}-{found[key]}" for key in OF_A_SCAN if key in found}
     if "sub" in entities(matched.get("subject", "")):
         labels["sub"] = matched["subject"]
     given = [matched[key] for key in ("subject", "session") if key in matched]

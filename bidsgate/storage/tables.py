@@ -27,6 +27,7 @@ _INDEX = (
     "index",
     "id",
     "label_id",
+    "labelid",
     "label_index",
     "roi_id",
     "segid",
@@ -38,8 +39,11 @@ _INDEX = (
 _NAME = (
     "name",
     "label_name",
+    "labelname",
     "region",
     "region_name",
+    "regionname",
+    "structure_name",
     "roi_name",
     "structure",
     "structname",
@@ -66,6 +70,8 @@ _BESIDE_SUMMARY = re.compile(
 _LISTED_NAME = re.compile(
     r'(\d+)[\s,;:=]+(?:[\d.]+[\s,;]+)*"?(.*?[^\W\d].*?)"?(?:(?:[\s,;]+[\d.]+){3,4})?[\s,;]*'
 )
+# FastSurfer heads its colour tables ID LabelName R G B A.
+_COLOUR_HEADING = re.compile(r"\w+[\s,;]+\w+[\s,;]+R[\s,;]+G[\s,;]+B([\s,;]+A)?", re.IGNORECASE)
 
 
 class NoHeaderError(DataError):
@@ -162,8 +168,9 @@ def read_table(path: Path, columns: Columns) -> list[Row]:
             for cells in islice(filter(any, reader), _TITLE_LINES):
                 names = list(map(column_name, cells))
                 for choices in wanted:
-                    if found := next((c for c in choices if c in names), None):
-                        names[names.index(found)] = choices[0]
+                    present = [choice for choice in choices if choice in names]
+                    if present:
+                        names[names.index(present[0])] = choices[0]
                 if all(choices[0] in names for choices in wanted):
                     return [r for r in _rows(path, reader, names) if not _sums_up(r, wanted)]
     except csv.Error as error:
@@ -210,15 +217,26 @@ def read_label_names(path: Path | None) -> dict[int, str]:
     """Names by label, from a table like a dseg.tsv, or a colour table; none without one."""
     if path is None:
         return {}
-    lines = enumerate(map(str.strip, read_text(path, MAX_TABLE_BYTES).splitlines()), 1)
-    listed = {n: _LISTED_NAME.fullmatch(line[:300]) for n, line in lines if line[:1] not in "#"}
-    rows = [Row(path, n, {"index": m[1], "name": m[2]}, None) for n, m in listed.items() if m]
-    if not rows or len(rows) < len(listed):  # then there is a header
-        rows = read_table(path, [_INDEX, _NAME])
+    rows = _listed_names(path) or read_table(path, [_INDEX, _NAME])
     if not rows:
         raise DataError(f"{path}: has no rows below its header; add one for each label")
     by_index = index_rows(rows, lambda row: row.integer("index"))
     return {index: row.text("name") for index, row in by_index.items()}
+
+
+def _listed_names(path: Path) -> list[Row]:
+    """The rows of a file in which each line is a number and a name; none if it has a header."""
+    rows = []
+    for number, line in enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), 1):
+        line = line.strip()[:300]
+        if not line or line.startswith("#"):
+            continue
+        listed = _LISTED_NAME.fullmatch(line)
+        if listed:
+            rows.append(Row(path, number, {"index": listed[1], "name": listed[2]}, None))
+        elif not _COLOUR_HEADING.fullmatch(line):
+            return []
+    return rows
 
 
 def _cell(value: Any) -> str:

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.results.cases import Name
 from bidsgate.results.structures import Structure
+from bidsgate.storage.case_names import OF_A_SCAN
 from bidsgate.storage.files import read_text, require_file, stamp
 from bidsgate.storage.patterns import entities
 from bidsgate.storage.tables import Columns, NoHeaderError, Row, column_name, index_rows, read_table
@@ -26,12 +28,25 @@ _FORMS: tuple[Columns, ...] = (
 )
 _STRUCTURE = ("structure", "name", "structname", "label_name", "region", "roi", "label")
 _SIZE = (VOLUME, "volume", "vol_mm3", "volume_ml", "volume_cm3")
+# Headings of columns whose numbers are no volumes.
 _NO_VOLUME = re.compile(
-    rf"({'|'.join(_SUBJECT)}|session|session_id|run|id|index|condition|factor|age|sex|unnamed_\d+|)"
-    r"|.*(_to_etiv|holes|_pct|_percent|_fraction|_ratio)"
+    rf"({'|'.join(_SUBJECT)}|session|visit|run|index|condition|factor|age|sex|unnamed_\d+|"
+    r"site|group|scanner|field_strength|tr|te|seed|threads|year|)"
+    r"|(.*_)?(id|date|time|timestamp|runtime|duration|seconds|version|file|filename|path)"
+    r"|(.*_)?(qc|score|dice|snr|cnr|count|n?voxels|thickness|intensity)|(qc|n|num|number)_.*"
+    r"|.*(_to_etiv|holes|_pct|_percent|_fraction|_ratio|_mm|_mm2|_s|_sec|_years)|[lr]h_.*_area"
 )
+_BACKGROUND = re.compile(r"(unknown|background|clear_label)(_0|_mm3|_ml)?|0")
+# SAMSEG lists them beside the brain's structures. How much of them a scan shows is chance.
+_OUTSIDE_THE_BRAIN = ("skull", "soft_nonbrain_tissue", "fluid_inside_eyes")
 # A damaged number must be refused, not taken for a structure that the tool did not find.
 _MEANT_AS_NUMBER = re.compile(r"\d|^#(?!n/a)|^[-+]?inf", re.IGNORECASE)
+# What holds digits without being meant as a number: a name, a path, a date, a time or a version.
+_TEXT = re.compile(
+    r"^(?!err|inf)[^\W\d]{2}|^[^\W\d][-_:]|^[^#]*[/\\]|\d[-:]\d+[-:]\d|^v\d|\d\.\d\d?\.\d|\.nii",
+    re.IGNORECASE,
+)
+_SEPARATOR = re.compile(r"[\t,;|]")
 _MAX_MM3 = 1e12
 
 
@@ -54,7 +69,8 @@ def is_of_pair(row: Row) -> bool:
 
 
 def _volume(row: Row, column: str) -> float:
-    if (value := row.number(column, 0, _MAX_MM3)) < 1e-6:
+    value = row.number(column, 0, _MAX_MM3)
+    if value < 1e-6:
         raise row.error(f"{column} is {row.cells[column]}; the tool found nothing to measure")
     return value
 
@@ -76,7 +92,8 @@ def read_change(path: Path) -> Measurement | None:
 
 def volumes_of(row: Row) -> dict[str, Structure]:
     """A case's volumes by column. A blank cell is a structure that the tool did not find."""
-    if not (columns := _volume_columns(row)):
+    columns = _volume_columns(row)
+    if not columns:
         raise row.error("has no volume; fill it in, or remove the row")
     return {name: _structure(name.replace("_", " "), row, name) for name in columns}
 
@@ -91,11 +108,16 @@ def read_volumes(path: Path) -> dict[str, Structure]:
     lines = read_text(path, MAX_TABLE_BYTES).strip().splitlines()
     if any(line.startswith(("# Measure ", "# ColHeaders ")) for line in lines):
         return _freesurfer_stats(path, lines)
-    if rows := _first_form(path, [[_STRUCTURE, size] for size in ([name] for name in _SIZE)]):
+    rows = _first_form(path, [[_STRUCTURE, size] for size in _SIZE])
+    if rows:
         size = next(name for name in _SIZE if name in rows[0].cells)
         rows = [row for row in rows if size in row.cells]
         by_name = index_rows(rows, lambda row: column_name(row.text("structure")))
-        return {key: _structure(row.text("structure"), row, size) for key, row in by_name.items()}
+        return {
+            key: _structure(row.text("structure"), row, size)
+            for key, row in by_name.items()
+            if not _BACKGROUND.fullmatch(key)
+        }
     rows = _first_form(path, [[_SUBJECT], [VOLUME], *map(_last_column, lines[-2::-1][:3])])
     if rows is None:
         raise DataError(
@@ -128,15 +150,17 @@ def _freesurfer_stats(path: Path, lines: Sequence[str]) -> dict[str, Structure]:
         elif line.startswith("# ColHeaders "):
             columns = line.lower().split()[2:]
         elif line.strip() and not line.startswith("#"):
-            if len(line.split()) != len(columns) or not {"segid", "structname", VOLUME} <= {
-                *columns
-            }:
+            has_columns = {"segid", "structname", VOLUME}.issubset(columns)
+            if not has_columns or len(line.split()) != len(columns):
                 raise DataError(
                     f"{path}, line {number}: is not a whole row with SegId, Volume_mm3 and "
                     "StructName; give aseg.stats as FreeSurfer wrote it"
                 )
             row = Row(path, number, dict(zip(columns, line.split(), strict=True)), False)
             found[str(row.integer("segid"))] = _structure(row.text("structname"), row, VOLUME)
+    for key, structure in list(found.items()):
+        if _BACKGROUND.fullmatch(column_name(structure.name)) or key in _OUTSIDE_THE_BRAIN:
+            del found[key]
     if not found:
         raise DataError(f"{path}: has no volume; give aseg.stats as FreeSurfer wrote it")
     return found
@@ -148,7 +172,9 @@ def _volume_columns(row: Row) -> list[str]:
     return [
         name
         for name, cell in row.cells.items()
-        if not _NO_VOLUME.fullmatch(name) and _MEANT_AS_NUMBER.search(cell)
+        if not (_NO_VOLUME.fullmatch(name) or _BACKGROUND.fullmatch(name))
+        and _MEANT_AS_NUMBER.search(cell)
+        and not _TEXT.search(cell)
     ]
 
 
@@ -159,7 +185,7 @@ def _structure(name: str, row: Row, column: str) -> Structure:
 
 
 def _last_column(header: str) -> Columns:
-    names = [column_name(cell) for cell in re.split(r"[\t,;|]", header)]
+    names = [column_name(cell) for cell in _SEPARATOR.split(header)]
     return [name for name in names if name][-2:] if re.search(r"[^\W\d]", header) else [VOLUME]
 
 
@@ -184,7 +210,8 @@ class VolumeTable:
         """The rows that name this scan or case. One that fits any of the others too is refused."""
         for row, given in self._by_subject.get(name.subject.removeprefix("sub-"), []):
             if _fits(given, name):
-                if also := next((other for other in others if _fits(given, other)), None):
+                also = next((other for other in others if _fits(given, other)), None)
+                if also:
                     raise row.error(
                         f"fits both {name.base} and {also.base}; add a session column, or give the "
                         "scan's whole name as the subject"
@@ -193,7 +220,7 @@ class VolumeTable:
 
 
 def _fits(given: Mapping[str, str], name: Name) -> bool:
-    return given.items() <= entities(name.base).items()
+    return any(given.items() <= entities(base).items() for base in (name.base, *name.other_bases))
 
 
 def _first_form(path: Path, forms: Sequence[Columns]) -> list[Row] | None:
@@ -208,7 +235,8 @@ def _first_form(path: Path, forms: Sequence[Columns]) -> list[Row] | None:
 
 @lru_cache(maxsize=1)  # or each of a thousand scans would parse the whole table again
 def _read_table(path: Path, _stamp: str) -> VolumeTable:
-    rows = _first_form(path, [[_SUBJECT, *form] for form in (*_FORMS, [])])
+    subject = (*_SUBJECT, *_headings_above_a_case(path))
+    rows = _first_form(path, [[subject, *form] for form in (*_FORMS, [])])
     if rows is None or (rows and not any(_has_result(row) for row in rows)):
         raise DataError(
             f"{path}: no header line has the columns subject with {BEFORE} and {AFTER}, or "
@@ -216,12 +244,31 @@ def _read_table(path: Path, _stamp: str) -> VolumeTable:
         )
     by_subject: dict[str, list[tuple[Row, dict[str, str]]]] = {}
     for row in rows:
-        cell = row.text("subject")  # tools put the input's name here, or its whole path
-        given = entities(cell if "sub-" in cell else f"sub-{cell}")
+        given = _entities_named(row.text("subject"))
         for column in filter(row.has, ("session", "session_id")):
             given["ses"] = row.cells[column].removeprefix("ses-")
         by_subject.setdefault(given.get("sub", ""), []).append((row, given))
     return VolumeTable(path, by_subject)
+
+
+def _headings_above_a_case(path: Path) -> list[str]:
+    """Those over a cell that names a subject, in the first row that has one, as Input-file."""
+    lines = [line for line in read_text(path, MAX_TABLE_BYTES).splitlines() if line.strip()]
+    for header, line in pairwise(lines):
+        if "sub-" in line and "sub-" not in header:
+            cells = zip(_SEPARATOR.split(header), _SEPARATOR.split(line), strict=False)
+            return [column_name(heading) for heading, cell in cells if "sub-" in cell]
+    return []
+
+
+def _entities_named(cell: str) -> dict[str, str]:
+    """From a subject's label, or the name or whole path of a tool's input or output."""
+    if "sub-" not in cell:
+        cell = f"sub-{cell}"
+    cell = cell.replace("\\", "/")
+    # Folders above the subject's, such as run-3, say nothing of the scan.
+    start = max(cell.find(f"sub-{entities(cell).get('sub')}"), 0)
+    return {key: label for key, label in entities(cell[start:]).items() if key in OF_A_SCAN}
 
 
 def _has_result(row: Row) -> bool:

@@ -15,9 +15,10 @@ from bidsgate.errors import DataError
 from bidsgate.experiments.rescan.options import RescanScoring
 from bidsgate.experiments.rescan.records import RescanTruth
 from bidsgate.experiments.rescan.report import SECTION
+from bidsgate.storage.names import name_of
 from bidsgate.storage.records import read_record
 from bidsgate.storage.segmentations import Segmentation
-from bidsgate.storage.volumes import read_volumes
+from bidsgate.storage.volumes import VolumeTable, read_volumes, volumes_of
 from bidsgate.transforms.acquisition import move_labels, movement_matrix
 from tests.compared import challenger
 from tests.phantoms import phantom
@@ -68,6 +69,13 @@ def test_the_kind_of_tool_is_recognised():
         "Left-Hippocampus;CSF\n4000,5;300\n",
         "name\tvolume_ml\nLeft-Hippocampus\t4.0005\nCSF\t0.3\n",
         "# Measure Left-Hippocampus, 4000.500000, mm^3\n# Measure CSF, 300.000000, mm^3\n",
+        "# Measure Unknown, 9000000.0, mm^3\n# Measure Left-Hippocampus, 4000.5, mm^3\n"
+        "# Measure Skull, 6e5, mm^3\n# Measure Soft_Nonbrain_Tissue, 2e6, mm^3\n"
+        "# Measure Fluid_Inside_Eyes, 9000, mm^3\n# Measure CSF, 300, mm^3\n",
+        "name,volume\nBackground,9000000\nLeft-Hippocampus,4000.5\nCSF,300\n",
+        "Input-file,background,left hippocampus,csf\n/data/2/sub-01_T1w.nii.gz,9e6,4000.5,300\n",
+        "made,by,qc_score,runtime_s,mean_thickness,left hippocampus,csf,on\n"
+        "2026-01-05,7.4.1,0.98,51,2.5,4000.5,300,Prisma 3T\n",
     ],
 )
 def test_tables_of_volumes_as_tools_write_them(text, tmp_path):
@@ -83,6 +91,17 @@ def test_what_is_no_table_of_one_cases_volumes_is_refused(text, tmp_path):
     (path := tmp_path / "volumes.csv").write_text(text)
     with pytest.raises(DataError, match=r"volumes\.csv"):
         read_volumes(path)
+
+
+@pytest.mark.parametrize("heading", ["Input-file", "T1 image", ""])
+@pytest.mark.parametrize(
+    "cell", ["/study/run-3/{}_desc-seg_dseg.nii.gz", "C:\\out-2\\{}\\anat\\T1w.nii", "{}"]
+)
+def test_a_row_names_its_case_by_any_path_under_any_heading(tmp_path, heading, cell):
+    rows = [f"{cell.format(f'sub-01xrescan{n}')},{4000 + n}\n" for n in (1, 2)]
+    (path := tmp_path / "all.csv").write_text(f"{heading},hippocampus\n" + "".join(rows))
+    (row,) = VolumeTable.read(path).rows(name_of("sub-01xrescan2"))
+    assert {key: each.volume_mm3 for key, each in volumes_of(row).items()} == {"hippocampus": 4002}
 
 
 @pytest.fixture(scope="module")

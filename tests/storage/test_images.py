@@ -165,3 +165,18 @@ def test_an_offset_of_zero_means_straight_after_the_header(tmp_path):
     content[108:112] = bytes(4)
     (path := tmp_path / "image.nii").write_bytes(content)
     assert np.array_equal(read_values(path).data, DATA)
+
+
+@pytest.mark.parametrize(
+    ("shear", "shift_mm", "same"),
+    [(0.0005, 0, True), (0.002, 0, True), (0.02, 0, False), (0.0005, 0.8, False), (0, 0.1, False)],
+)
+def test_a_grid_that_only_lost_a_slight_shear_has_the_same_voxels(shear, shift_mm, same):
+    affine = np.diag([2.0, 2, 2, 1])
+    affine[1, 2] = 2 * shear
+    header = nib.Nifti1Header()
+    header.set_qform(affine)  # which makes the axes orthogonal
+    squared = header.get_qform()
+    squared[0, 3] += shift_mm
+    one, other = Grid((90, 110, 90), affine), Grid((90, 110, 90), squared)
+    assert one.matches(other) == other.matches(one) == same

@@ -93,6 +93,8 @@ def test_a_numbered_subject_is_no_summary_whatever_its_letters(tmp_path, name):
         "4 0.5 0.1 1.0 Left Ventricle\n14 0 0 0 3rd-Ventricle\n",
         "4,Left Ventricle\n14,3rd-Ventricle\n",
         "Label;Name\n4;Left Ventricle\n14;3rd-Ventricle\nTotal;2\n",
+        "ID\tLabelName\tR\tG\tB\tA\n4\tLeft Ventricle\t120\t18\t134\t0\n14 3rd-Ventricle 1 2 3 0\n",
+        "LabelID,LabelName,Lobe\n4,Left Ventricle,none\n14,3rd-Ventricle,none\n",
         "id,label\n4,Left Ventricle\n14,3rd-Ventricle\n",
         "index\tname\tcolor\n4\tLeft Ventricle\t#ff0000\n14\t3rd-Ventricle\t#00ff00\n",
     ],
