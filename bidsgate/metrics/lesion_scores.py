@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsgate.imaging.grid import Array
-from bidsgate.metrics._runs.lesion_distances import hd95_by_lesion
+from bidsgate.metrics._runs.lesion_distances import hd95_by_lesion, masks_by_lesion
 from bidsgate.metrics._runs.rle import Frame, Mask, Runs, read_masks
 from bidsgate.metrics.components import OverlapTable, at_most
 from bidsgate.metrics.matching import MATCHERS, Lesions, Rule, Side, msseg_detected
 from bidsgate.metrics.overlap import share
-from bidsgate.metrics.surface import Convention
+from bidsgate.metrics.surface import Convention, two_way_nsd
 
 
 class LesionRow(NamedTuple):
@@ -97,9 +97,14 @@ class LesionScores:
         return self._dice / (2 - self._dice)
 
     @cached_property
+    def _found_pairs(self) -> tuple[Array, Array]:
+        """The reference lesion and the prediction of each match of a found lesion."""
+        true, predicted, _ = self._matches
+        return true[self._found[true]], predicted[self._found[true]]
+
+    @cached_property
     def _hd95_mm(self) -> Array:
-        true, predicted = (column[self._found[self._matches.first]] for column in self._matches[:2])
-        return hd95_by_lesion(self.lesions, true, predicted, self.spacing_mm, self.rule)
+        return hd95_by_lesion(self.lesions, *self._found_pairs, self.spacing_mm, self.rule)
 
     @property
     def tp(self) -> int:
@@ -170,6 +175,13 @@ class LesionScores:
         errors = self.fp + self.fn
         penalty_mm = errors * self.rule.missed_distance if errors else 0.0
         return share(self._hd95_mm.sum() + penalty_mm, self.tp + errors)
+
+    def lesion_nsd(self, tolerances_mm: Sequence[float]) -> list[float | None]:
+        """As `lesion_dice`, for BraTS's NSD at each tolerance."""
+        sums = np.zeros(len(tolerances_mm))
+        for masks in masks_by_lesion(self.lesions, *self._found_pairs):
+            sums += two_way_nsd(self.lesions.frame, masks, self.spacing_mm, tolerances_mm)
+        return [share(each, self.tp + self.fp + self.fn) for each in sums]
 
     def table(self) -> list[LesionRow]:
         """A row for each reference lesion, then for each predicted one."""

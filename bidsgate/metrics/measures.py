@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -16,7 +16,9 @@ from bidsgate.metrics._runs.rle import Frame, Runs
 from bidsgate.metrics.lesion_scores import LesionScores
 from bidsgate.metrics.matching import Lesions, Rule
 from bidsgate.metrics.overlap import Confusion
-from bidsgate.metrics.surface import CONVENTIONS, assd_of, hausdorff_of, nsd_of
+from bidsgate.metrics.surface import CONVENTIONS, assd_of, hausdorff_of, nsd_of, two_way_nsd
+
+_BRATS_TOLERANCES_MM = (0.5, 1.0)
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,19 @@ class Region:
         if self.found:
             return LesionScores(self.found, self.rule, self.spacing_mm)
         return LesionScores.of(self.frame, self.masks, self.spacing_mm, self.rule)
+
+    @cached_property
+    def lesion_nsd(self) -> Sequence[float | None]:
+        """At each of BraTS's tolerances, which share the work."""
+        return self.lesions.lesion_nsd(_BRATS_TOLERANCES_MM)
+
+    @cached_property
+    def whole_nsd(self) -> Sequence[float | None]:
+        if not all(self.masks):
+            return [0.0 if any(self.masks) else None] * len(_BRATS_TOLERANCES_MM)
+        if self.lesions.lesions.reference.count == self.lesions.tp == 1 and not self.lesions.fp:
+            return self.lesion_nsd  # one tumour and its matches are the whole masks
+        return two_way_nsd(self.frame, self.masks, self.spacing_mm, _BRATS_TOLERANCES_MM)
 
     @cached_property
     def values(self) -> dict[str, float | None]:
@@ -173,6 +188,15 @@ def nsd(tolerance_mm: float, convention: str) -> Measure:
         lambda r: nsd_of(r.frame, r.masks, r.spacing_mm, tolerance_mm, convention),
         false_alarms=True,
     )
+
+
+def brats_nsd(tolerance_mm: float) -> tuple[Measure, Measure]:
+    """The lesion-wise measure, and that of the whole image."""
+    place = _BRATS_TOLERANCES_MM.index(tolerance_mm)
+    key, title = f"nsd_{tolerance_mm:g}mm".replace(".", ""), f"NSD at {tolerance_mm:g} mm"
+    lesionwise = Measure(f"lesion_{key}", f"Lesion-wise {title}", lambda r: r.lesion_nsd[place])
+    whole = Measure(key, title, lambda r: r.whole_nsd[place])
+    return replace(lesionwise, false_alarms=True), replace(whole, false_alarms=True)
 
 
 def _two_sided_f1(region: Region) -> float | None:

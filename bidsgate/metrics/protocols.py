@@ -94,11 +94,12 @@ def _brats2024_glioma() -> Protocol:
     }
     core = "ET", "NETC", "RC"
     through = {name: tuple(other for other in core if other != name) for name in (*core, "SNFH")}
+    nsd = [each.stated(absent=1) for mm in (0.5, 1.0) for each in m.brats_nsd(mm)]
     return Protocol(
         "brats2024-gli",
         "BraTS 2024 GLI",
         rules["WT"],
-        _lesionwise_measures(337),
+        (*_lesionwise_measures(337), *nsd),
         regions,
         labels=(1, 2, 3, 4),
         rules=rules,
@@ -208,7 +209,7 @@ def score_protocol(
     spacing_mm
         The voxel size along each axis of the arrays, or one size for all. Images state their own.
     protocol
-        - `msseg` (Anima's analyser): 6-connected lesions of over 3 mm³. One is detected if over
+        - `msseg` (Anima's rule): 6-connected lesions of over 3 mm³. One is detected if over
           10 % of it is covered, and none of the largest overlapping lesions that supply 65 % of
           that cover lies over 70 % outside. Precision swaps the roles.
         - `wmh2017`, `isbi2015`: 26- and 18-connected lesions; one shared voxel is enough.
@@ -216,7 +217,7 @@ def score_protocol(
         - `brats2023-gli`, `-ssa`, `-men`, `-ped`, `-met` (BraTS-2023-Metrics): lesion-wise Dice
           and surfel HD95 of WT, TC and ET; labels 1, 2 and 3.
         - `brats2024-gli` (BraTS-2024-Metrics): the same, and of NETC, SNFH and the resection
-          cavity RC; labels 1 to 4.
+          cavity RC; labels 1 to 4. Also NSD at 0.5 and 1 mm.
     classes
         Labels to score one by one, under a protocol for masks.
 

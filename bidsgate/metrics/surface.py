@@ -208,6 +208,21 @@ def nsd_of(
     )
 
 
+def two_way_nsd(
+    frame: Frame, masks: list[Runs], spacing_mm: Array, tolerances_mm: Sequence[float]
+) -> list[float]:
+    """At each tolerance, the mean of the two surfaces' own shares, by area, as in BraTS.
+
+    Neither mask may be empty.
+    """
+    first, second = _surfaces(frame, masks, spacing_mm, "surfel")
+    ways = _both_ways(frame, first, second, spacing_mm)
+    return [
+        sum(way.total_within(tolerance_mm) / way.surface.total() for way in ways) / 2
+        for tolerance_mm in tolerances_mm
+    ]
+
+
 def check_convention(convention: str) -> None:
     if convention not in CONVENTIONS:
         raise UsageError(f"no convention {convention!r}; choose from {', '.join(CONVENTIONS)}")

@@ -90,7 +90,8 @@ class Request:
         """Left alone, most libraries take every core of the machine, whatever the quota."""
         names = ("OMP", "MKL", "OPENBLAS", "NUMBA")
         limits = [f"{name}_NUM_THREADS" for name in names]
-        return dict.fromkeys([*limits, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"], str(self.threads))
+        limits += ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "nnUNet_def_n_proc"]
+        return dict.fromkeys(limits, str(self.threads))
 
 
 @dataclass(frozen=True)

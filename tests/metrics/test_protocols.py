@@ -187,3 +187,18 @@ def test_brats2024_joins_enhancing_lesions_through_a_cavity_but_not_oedema(betwe
     prediction[32:] = 0
     found = score_protocol(prediction, reference, 1, "brats2024-gli")["ET"].values
     assert (found["tp"] + found["fn"], found["lesion_dice"]) == (lesions, approx(dice))
+
+
+def test_brats2024_gives_nsd_for_each_lesion_and_for_the_whole_image():
+    reference = np.zeros((60, 20, 20), np.uint8)
+    reference[2:12, 2:12, 2:12] = reference[40:50, 2:12, 2:12] = 3
+    prediction = np.roll(reference, 1, axis=1)
+    prediction[30:] = 0
+    found = score_protocol(prediction, reference, 1, "brats2024-gli")
+    # Every point of one cube is within 1 mm of its prediction, and the other cube is missed.
+    values = found["ET"].values
+    assert (values["lesion_nsd_1mm"], values["nsd_1mm"]) == approx((1 / 2, (1 + 1 / 2) / 2))
+    # Four of six faces slide within their own plane, and nine tenths of each still coincide.
+    assert values["lesion_nsd_05mm"] == approx(4 / 6 / 2, abs=0.02)
+    assert values["nsd_05mm"] == approx(1.5 * values["lesion_nsd_05mm"])
+    assert (found["RC"].values["lesion_nsd_05mm"], found["RC"].values["nsd_1mm"]) == (1, 1)

@@ -17,11 +17,13 @@ from bidsgate.reports.section import Section, Weakness
 from bidsgate.settings.prediction import BRATS
 
 _SOURCES = {
-    "msseg": "as in Anima's animaSegPerfAnalyzer",
+    "msseg": "lesions detected by the rule of Anima's animaSegPerfAnalyzer, with bidsgate's own "
+    "surface distances",
     "wmh2017": "github.com/hjkuijf/wmhchallenge",
     "isbi2015": "Carass et al., 2017",
     "brats2023": "github.com/rachitsaluja/BraTS-2023-Metrics",
-    "brats2024": "github.com/rachitsaluja/BraTS-2024-Metrics",
+    "brats2024": "github.com/rachitsaluja/BraTS-2024-Metrics, but with voxel-wise sensitivity and "
+    "specificity, and an HD95 that may differ by under 1 mm",
 }
 
 

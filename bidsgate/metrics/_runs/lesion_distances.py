@@ -40,6 +40,14 @@ def hd95_by_lesion(
     return result
 
 
+def masks_by_lesion(lesions: Lesions, true: Array, predicted: Array) -> Iterator[list[Runs]]:
+    """For each reference lesion in the matches: the union of its predictions, and itself."""
+    own, theirs = _RunsByLesion(lesions.reference), _RunsByLesion(lesions.predicted)
+    for lesion in np.unique(true):
+        sides = (theirs, predicted[true == lesion]), (own, np.array([lesion]))
+        yield [side.layered(each, np.zeros(len(each), int), lesions.frame) for side, each in sides]
+
+
 class _Measurer:
     def __init__(self, lesions: Lesions, spacing_mm: Array, rule: Rule) -> None:
         self.frame, self.spacing_mm, self.rule = lesions.frame, spacing_mm, rule
