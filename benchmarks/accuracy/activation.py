@@ -1,10 +1,14 @@
 """Sound and faulty fMRI pipelines on the two real runs.
 
-python -m benchmarks.accuracy.activation FOLDER [faults] [events] [motion] [spaces] [grey]
+python -m benchmarks.accuracy.activation FOLDER [changes] [events] [motion] [spaces] [grey]
+    [--only CHANGE...] [--seed N]
 
-What is in FOLDER is reused. It needs the peers `fmri` and, for `spaces`, `ants`.
+The changes are in activation_pipelines.py. It exits 1 if any gets the wrong verdict or a wrong
+cause. What is in FOLDER is reused. It needs the peers `fmri` and, for `spaces`, `ants`.
 """
 
+import argparse
+import json
 import shutil
 import subprocess
 import sys
@@ -16,8 +20,9 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from skimage.filters import threshold_multiotsu
 
-from benchmarks.harness import BIDSGATE, DATA, PEERS, peer
+from benchmarks.harness import DATA, PEERS, peer
 from bidsgate import api
+from bidsgate.experiments.activation import causes
 from bidsgate.experiments.activation.records import ActivationScores
 from bidsgate.imaging import Scan
 from bidsgate.imaging.align import align
@@ -27,47 +32,79 @@ from bidsgate.storage.images import read_image, write_values
 
 BOLD, HERE = DATA / "bold", Path(__file__).parent
 T1W = BOLD / "sub-forrest/anat/sub-forrest_T1w.nii.gz"
-FAULTS = ("no-slice-correction", "reversed-slices", "half-tr", "wrong-tr", "flipped", "ols")
+PIPELINES = [peer("fmri"), HERE / "activation_pipelines.py"]
 FIGURES = (
     *("recovery", "integrated_recovery", "smoothing_fwhm_mm", "lag_s", "lag_sd_s", "tr_error_pct"),
-    *("position_error_mm", "amplitude_50_pct", "false_positive_rate", "null_z_sd"),
+    *("position_error_mm", "coverage", "amplitude_50_pct", "false_positive_rate", "null_z_sd"),
 )
+KINDS = ("series", "maps")
 
 
 def run_pipelines(bids, folder, names, **options):
-    api.participant(bids, folder / "out", experiments=["activation"], nprocs=1, **options)
-    script, cases = HERE / "activation_pipelines.py", folder / "out/sourcedata/cases"
-    subprocess.run([peer("fmri"), script, cases, folder, *names], check=True)
+    options |= {"experiments": ["activation"], "skip_bids_validator": True, "nprocs": 1}
+    api.participant(bids, folder / "out", **options)
+    subprocess.run([*PIPELINES, folder / "out/sourcedata/cases", folder, *names], check=True)
 
 
 def score(bids, folder, name, label, **options):
-    """Prints a row for each run, and returns the card's path."""
+    """Prints the figures of both runs, and returns their scores."""
     options |= {"pred": str(folder / name), "pipeline": label, "effect_units": "percent"}
-    (card,) = api.group(bids, folder / "out", nprocs=1, **options)
-    for result in ActivationScores(**card.details.scores["activation"]).results:
-        values = {figure: getattr(result.score, figure) for figure in FIGURES}
-        values["false_positive_rate"] = (rate := values["false_positive_rate"]) and 100 * rate
-        cells = ("n/a" if value is None else f"{value:.2f}" for value in values.values())
-        print(f"| {label} | {result.subject} | {' | '.join(cells)} |", flush=True)
+    (card,) = api.group(bids, folder / "out", nprocs=1, skip_bids_validator=True, **options)
+    runs = [each.score for each in ActivationScores(**card.details.scores["activation"]).results]
+    cells = [", ".join(cell(run, figure) for run in runs) for figure in FIGURES]
+    print(f"| {label} | {' | '.join(cells)} |", flush=True)
     for failure in card.failures:
         print(failure.reason)
-    return folder / f"out/{label}_segcard.json"
+    return runs
 
 
-def faults(folder, design="block", names=("matched", "as-good", "smoothed", *FAULTS)):
-    run_pipelines(BOLD, folder, names, design=design)
-    for kind in ("series", "maps"):
-        kept = [name for name in names if (name, kind) != ("ols", "series")]
-        cards = [score(BOLD, folder, name, f"{name}-{kind}", score_from=kind) for name in kept]
-        for card in cards[1:]:
-            command = [BIDSGATE, "compare", cards[0], card, "--fail-on-regression", "--out", folder]
-            ran = subprocess.run(command, capture_output=True, text=True, check=False)
-            verdict = [line for line in ran.stdout.splitlines() if line.startswith("  ")]
-            print(f"{card.stem}: compare exits {ran.returncode}.", *verdict[:1], flush=True)
+def cell(run, figure):
+    value = getattr(run, figure)
+    if value is None:
+        return "n/a"
+    return f"{100 * value:.2f}" if figure == "false_positive_rate" else f"{value:.2f}"
 
 
-def events(folder):
-    faults(folder, "event", ("matched", "half-tr", "wrong-tr", "ols"))
+def is_judged_rightly(folder, name, kind, runs, expected):
+    """Whether `compare` gives the right verdict, and the card names no cause that is untrue."""
+    verdict = expected[kind]
+    if verdict == "by loss":
+        verdict = "fail" if expected["kept"] < 0.92 else "pass"
+    cards = [folder / f"out/{each}-{kind}_segcard.json" for each in (expected["against"], name)]
+    (compared,) = api.compare(*cards, out=folder / f"{name}-{kind}").others
+    named = {cause.__name__ for cause in causes.ALL if cause(runs)}
+    problems = [f"wrongly names {each}" for each in named - {expected["must"], *expected["may"]}]
+    if compared.regressed != (verdict == "fail"):
+        problems.append(f"compare says {compared.status}")
+    if verdict == "fail" and expected["must"] not in {None, *named}:
+        problems.append(f"does not name {expected['must']}")
+    outcome = f"WRONG: {', '.join(problems)}" if problems else "right"
+    print(
+        f"  Should {verdict} (confounds leave {expected['kept']:.2f}): {outcome}. {sorted(named)}"
+    )
+    for each in compared.contrasts:
+        if each.finding == "worse":
+            print(f"    {each.name}: {each.fault}")
+    return not problems
+
+
+def changes(folder, only=(), **options):
+    """Returns how many were misjudged. `only` also makes the cards that those are held against."""
+    names = list(only) or subprocess.check_output(PIPELINES, text=True).split()
+    wrong = 0
+    for name in names:
+        run_pipelines(BOLD, folder, [name], **options)
+        expected = json.loads((folder / name / "expected.json").read_text())
+        against = expected["against"]
+        if against != name and not (folder / f"out/{against}-maps_segcard.json").exists():
+            wrong += changes(folder, [against], **options)
+        for kind in KINDS:
+            if expected[kind]:
+                runs = score(BOLD, folder, name, f"{name}-{kind}", score_from=kind)
+                wrong += not is_judged_rightly(folder, name, kind, runs, expected)
+        for series in (folder / name).rglob("*_bold.nii"):  # half a gigabyte for each change
+            series.unlink()
+    return wrong
 
 
 def motion(folder):
@@ -79,7 +116,7 @@ def motion(folder):
             shake(path, np.random.default_rng(0))
     run_pipelines(bids, folder, ("matched", "no-motion-correction"))
     for name in ("matched", "no-motion-correction"):
-        for kind in ("series", "maps"):
+        for kind in KINDS:
             score(bids, folder, name, f"{name}-{kind}", score_from=kind)
 
 
@@ -138,8 +175,24 @@ def grey(folder):
         print("In the blobs:", np.bincount(classes[inside]) / inside.sum())
 
 
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=["changes"])
+    parser.add_argument("--only", nargs="+", default=[])
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    print(f"| Pipeline | {' | '.join(FIGURES)} |")
+    wrong = 0
+    for part in given.parts:
+        folder = given.folder / f"{part}-{given.seed}"
+        if part in ("changes", "events"):
+            design = "block" if part == "changes" else "event"
+            wrong += changes(folder, given.only, design=design, seed=given.seed)
+        else:
+            {"motion": motion, "spaces": spaces, "grey": grey}[part](folder)
+    sys.exit(f"{wrong} were misjudged" if wrong else 0)
+
+
 if __name__ == "__main__":
-    folder, *parts = sys.argv[1:]
-    print(f"| Pipeline | Run | {' | '.join(FIGURES)} |")
-    for part in parts or ("faults", "events", "motion", "spaces", "grey"):
-        globals()[part](Path(folder, part))
+    main()

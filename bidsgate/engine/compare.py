@@ -117,6 +117,8 @@ def _has(tool: Findings, compared: Compared) -> bool:
 
 def _is_lacking(compared: Compared, first: Findings, other: Findings) -> bool:
     """Whether the figure has no value on the later card, although its scans were scored."""
+    if compared.figure.loss and len(compared.paired):  # it has judged the scans all the same
+        return False
     has_shared_values = bool(len(compared.paired) or compared.paired.vanished)
     return has_shared_values and _has(first, compared) and not _has(other, compared)
 

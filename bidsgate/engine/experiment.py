@@ -144,8 +144,9 @@ class Experiment:
     """(settings): changes to them that give fewer cases, from which `--budget` chooses."""
     extendable: Sequence[str] = ()
     """Settings that only choose which cases exist: to ask for more needs no `--overwrite`."""
-    draws: Sequence[str] = ()
-    """Options that only say how much is drawn or tried: pooled results may differ in them."""
+    may_differ: Sequence[str] = ()
+    """Options in which results may differ and still be pooled or compared: those that only say how
+    much is drawn or tried, or which of the tool's files are read."""
     saved: type[Settings] | None = None
     """Options of `bidsgate segcard` that name files for `Scorer.read_saved`."""
     commands: Sequence[Command] = ()

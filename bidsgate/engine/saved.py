@@ -101,7 +101,8 @@ def refuse_unlike(name: str, first: Findings, second: Findings, what: str) -> No
                 f"the {name} results of {first.source} and {second.source} for {result.scan} "
                 f"cannot be {what}: {why}"
             )
-    own = {each.name for each in PredictionSettings.declared()} | {"seed", *experiment(name).draws}
+    own = {each.name for each in PredictionSettings.declared()}
+    own |= {"seed", *experiment(name).may_differ}
     a, b = one.settings | one.scoring, other.settings | other.scoring
     if a.get("tool_kind") and b.get("tool_kind"):  # each kind is scored in its own way
         own.remove("tool_kind")

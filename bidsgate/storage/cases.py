@@ -18,11 +18,12 @@ from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.parallel import thread_map
 from bidsgate.results.base import Picture, Record
 from bidsgate.results.cases import CLEAN, Case, Gallery, Name, StoredFile, StoredImage, VisitSet
+from bidsgate.storage.companions import place_in_case
 from bidsgate.storage.datasets import ALTERED
 from bidsgate.storage.files import copy
 from bidsgate.storage.images import copy_image, strip_extension, write_image, write_values
 from bidsgate.storage.layout import Layout, ScanFiles, folder_of
-from bidsgate.storage.names import base_of, name_of, suffix_of
+from bidsgate.storage.names import name_of
 from bidsgate.storage.records import write_json, write_record
 from bidsgate.storage.sidecars import links
 from bidsgate.storage.tables import write_table
@@ -132,9 +133,10 @@ class CaseWriter:
             targets[source.paths[key]] = own[key]
             writers[key] = partial(copy, image) if isinstance(image, Path) else image
         for path in source.companions:
-            base = self._base(base_of(path), condition, visit)
-            within = self.layout.cases / folder_of(name_of(base, (), path.parent.name))
-            targets[path] = within / f"{base}_{suffix_of(path)}{_extension(path)}"
+            datatype, base, suffix = place_in_case(source, path)
+            base = self._base(base, condition, visit)
+            within = self.layout.cases / folder_of(name_of(base, (), datatype))
+            targets[path] = within / f"{base}_{suffix}{_extension(path)}"
         renamed = {old.name: new.relative_to(self.layout.cases) for old, new in targets.items()}
         stored = {}
         threads = None if grids else 1  # each writer of a series holds all of it

@@ -14,6 +14,7 @@ from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid
 from bidsgate.storage.images import Header, opened, read_header, write_gzip
 
+_TIME_UNIT_BITS = 56
 _SECONDS_PER_UNIT = {16: 1e-3, 24: 1e-6}  # NIfTI's codes for milliseconds and microseconds
 _MAX_VALUES = 2**34  # 1,200 volumes at 1 mm are half of it
 
@@ -47,10 +48,13 @@ class SeriesFile:
         return int((*self.header.fields.get_data_shape(), 1)[3])
 
     @property
-    def step_s(self) -> float:
-        """The time between volumes, as the header has it."""
-        fields = self.header.fields
-        return float(fields["pixdim"][4]) * _SECONDS_PER_UNIT.get(int(fields["xyzt_units"]) & 56, 1)
+    def step_s(self) -> float | None:
+        """The time between volumes; None if the header holds 0, or a default of 1 with no unit."""
+        step = float(self.header.fields["pixdim"][4])
+        unit = int(self.header.fields["xyzt_units"]) & _TIME_UNIT_BITS
+        if not step > 0 or (step == 1 and not unit):
+            return None
+        return step * _SECONDS_PER_UNIT.get(unit, 1)
 
     def stored(self) -> Array:
         """All values unscaled, in the file's type and byte order."""

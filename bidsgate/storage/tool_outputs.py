@@ -67,7 +67,8 @@ def split_batch(outputs: Path, subject: str, own: Path) -> None:
     own.mkdir()
     for path in filter(Path.is_file, files_in(outputs)):
         within = path.relative_to(outputs)
-        if label.search(within.as_posix()) or str(within) in _BOOKKEEPING:
+        is_inherited = path.parent == outputs and path.suffix == ".json" and "sub-" not in path.name
+        if label.search(within.as_posix()) or str(within) in _BOOKKEEPING or is_inherited:
             (own / within).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, own / within)
 

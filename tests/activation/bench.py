@@ -68,14 +68,18 @@ def correct_slices(data, slice_times):
     return result
 
 
-def fit(data, regressor, rho):
+def fit(data, regressor, rho, confounds=()):
     """Effects in per cent, and t, with one AR(1) coefficient for all voxels."""
     mean = data.mean(axis=3)
     brain = mean > mean.mean()
-    model = np.column_stack([regressor, np.vander(np.linspace(-1, 1, len(regressor)), 3)])
+    model = np.column_stack(
+        [regressor, np.vander(np.linspace(-1, 1, len(regressor)), 3), *confounds]
+    )
     x, y = (a[1:] - rho * a[:-1] for a in (model, (100 * data[brain] / mean[brain, None]).T))
     beta = np.linalg.pinv(x) @ y
-    variance = ((y - x @ beta) ** 2).sum(axis=0) / (len(x) - 4) * np.linalg.inv(x.T @ x)[0, 0]
+    variance = (
+        ((y - x @ beta) ** 2).sum(axis=0) / (len(x) - x.shape[1]) * np.linalg.inv(x.T @ x)[0, 0]
+    )
     maps = np.zeros((2, *brain.shape), np.float32)
     maps[:, brain] = beta[0], beta[0] / np.sqrt(variance)
     return maps
@@ -124,10 +128,12 @@ class Bench:
             save(folder / f"{stem}_desc-preproc_bold.nii", change(data), affine, **timing)
         return folder
 
-    def write_maps(self, folder, cases, start=TR / 2, tr=TR, rho=0.45, scale=1, **sidecar):
+    def write_maps(
+        self, folder, cases, start=TR / 2, tr=TR, rho=0.45, scale=1, confounds=(), **sidecar
+    ):
         regressor = response(self.events, start + tr * np.arange(VOLUMES))
         for stem, data, affine in cases:
-            effect, t = fit(data, regressor, rho)
+            effect, t = fit(data, regressor, rho, confounds)
             name = f"{stem}_contrast-stimulus_stat-{{}}_statmap.nii"
             save(folder / name.format("effect"), scale * effect, affine, **sidecar)
             save(folder / name.format("t"), t, affine)

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.distance import cdist, pdist
 
-from bidsgate.experiments.activation import blobs, design, motion
+from bidsgate.experiments.activation import blobs, design, motion, plan
+from bidsgate.experiments.activation.acquisition import read_timing
 from bidsgate.imaging import Grid
 from bidsgate.imaging.phantom import make_phantom
+from bidsgate.storage.series import SeriesFile
 from tests.activation.bench import TR, VOLUMES, Bench, ascending, head, response, write_run
 from tests.app.helpers import QUICK, read, run, validator_errors
 
@@ -115,6 +117,28 @@ def test_a_doubtful_run_is_refused_with_the_cause(tmp_path, capsys, volumes, giv
     said = " ".join("".join(capsys.readouterr()).split())
     assert cause in said
     assert path.name in said
+
+
+@pytest.mark.parametrize(("header_tr", "unit"), [(0, "sec"), (1, "unknown")])
+def test_a_header_without_a_tr_leaves_it_to_the_sidecar(tmp_path, header_tr, unit):
+    image = nib.Nifti1Image(np.ones((8, 8, 8, VOLUMES), "i2"), np.eye(4))
+    image.header.set_xyzt_units("mm", unit)
+    image.header["pixdim"][4] = header_tr
+    image.to_filename(tmp_path / "bold.nii")
+    timing = read_timing(SeriesFile.open(tmp_path / "bold.nii"), {"RepetitionTime": 2.5})
+    assert timing.tr_s == 2.5
+
+
+def test_no_blob_may_lie_in_the_ventricles_where_lost_signal_brings_the_surface_near():
+    data, affine = head()
+    grid, phantom = Grid(data.shape[:3], affine), make_phantom(1, 2.0, ("T1w",), stripped=True)
+    points = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
+    ventricles = phantom.ventricles.at(points) > 0
+    data = data[..., :45].copy()
+    data[points[..., 2] < np.percentile(points[ventricles][:, 2], 30) - 9] = 0
+    sites = points[plan.survey(data, grid, 0).grey > 0]
+    assert len(sites) > 300
+    assert cdist(sites, points[ventricles]).min() > blobs.CORE_MM
 
 
 def test_echoes_get_more_the_later_they_are_and_their_best_sum_recovers_all(tmp_path):

@@ -5,11 +5,7 @@ import json
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scipy import ndimage
 
-from bidsgate.errors import DataError, MissingInputError
-from bidsgate.experiments.activation.options import ActivationScoring
-from bidsgate.experiments.activation.outputs import find_output
 from bidsgate.imaging import Grid, Image
 from bidsgate.imaging.resample import resample
 from tests.activation.bench import TR, VOLUMES, fit, response, save
@@ -81,48 +77,38 @@ def test_a_flip_shows_without_transforms_too(bench, corrected, tmp_path):
     assert abs(score.recovery) < 0.05
 
 
-def test_distortion_correction_costs_nothing(bench, corrected, tmp_path):
-    def unwarp(data):
-        return ndimage.shift(data, (0, 1, 0, 0), order=0)
-
-    folder = bench.write_maps(
-        tmp_path / "sdc", [(s, unwarp(d), a) for s, d, a in corrected], Units="%"
-    )
-    assert bench.score(folder).recovery < 0.8
-    save(
-        folder / "sub-01xactivation/fmap/sub-01xactivation_desc-preproc_fieldmap.nii",
-        np.ones((2, 2, 2)),
-        np.eye(4),
-    )
-    for path in folder.rglob("*effect*.nii"):
-        path.touch()
-    assert bench.score(folder).recovery == pytest.approx(1, abs=0.03)
+@pytest.mark.parametrize(("voxels", "forgiven_mm", "error_mm"), [(1, 3.5, 0), (3, 3.8, 6.7)])
+def test_distortion_correction_costs_nothing_as_far_as_a_field_can_explain_it(
+    bench, corrected, tmp_path, voxels, forgiven_mm, error_mm
+):
+    """With no readout time, 50 ms and 3 mm are assumed, at which 0.2 ppm shift by 3.8 mm."""
+    cases = [(stem, np.roll(data, voxels, axis=1), affine) for stem, data, affine in corrected]
+    folder = bench.write_maps(tmp_path / "sdc", cases, Units="%")
+    field_map = "sub-01xactivation/fmap/sub-01xactivation_desc-preproc_fieldmap.nii"
+    save(folder / field_map, np.ones((2, 2, 2)), np.eye(4))
+    score = bench.score(folder)
+    assert score.unwarping_mm == pytest.approx(forgiven_mm, abs=0.4)
+    assert score.position_error_mm == pytest.approx(error_mm, abs=0.6)
+    assert (score.recovery > 0.97) == (voxels == 1)
+    assert score.coverage > 0.97
 
 
-def test_the_last_step_of_fmriprep_is_chosen_and_a_tie_is_refused(tmp_path):
-    base = "sub-1xnull_task-a"
-    stem = tmp_path / "sub-1xnull/func" / base
-    endings = [
-        f"{e}_desc-preproc_bold" for e in ("", "_echo-1", "_space-T1w", f"_space-{MNI}_res-2")
-    ]
-    for ending in (*endings, f"_space-{MNI}_res-2_desc-smoothAROMAnonaggr_bold"):
-        save(stem.with_name(f"{base}{ending}.nii.gz"), np.ones((2, 2, 2, 9)), np.eye(4))
-    save(stem.with_name(f"{base}_space-{MNI}_boldref.nii.gz"), np.ones((2, 2, 2)), np.eye(4))
-    stem.with_name(f"{base}_space-fsLR_den-91k_bold.dtseries.nii").touch()
-
-    def found(**options):
-        return find_output(tmp_path, base, ActivationScoring(**options)).path.name
-
-    names = [found(space="orig"), found(space="T1w"), found()]
-    assert names == [f"{base}{endings[index]}.nii.gz" for index in (0, 2, 3)]
-    with pytest.raises(MissingInputError, match="holds no maps"):
-        found(score_from="maps")
-    with pytest.raises(MissingInputError, match="in the space MNI152Lin"):
-        found(space="MNI152Lin")
-    for contrast in "ab":
-        stem.with_name(f"{base}_contrast-{contrast}_stat-effect_statmap.nii.gz").touch()
-    with pytest.raises(DataError, match="could both be"):
-        found()
+def test_a_feat_folder_is_scored_in_per_cent(bench, corrected, tmp_path):
+    regressor = response(bench.events, TR * (np.arange(VOLUMES) + 0.5))
+    for stem, data, affine in corrected:
+        feat = tmp_path / "feat" / f"{stem.split('/')[0]}.feat"
+        percent, t = fit(data, 0.7 * regressor, 0.45)
+        mean = 12.5 * data.mean(axis=3)
+        save(feat / "mean_func.nii", mean, affine)
+        save(feat / "stats/cope1.nii", 2 * percent * mean / 100, affine)
+        for name in ("stats/zstat1", "thresh_zstat1", "cluster_mask_zstat1"):
+            save(feat / f"{name}.nii", t if "/" in name else t * (t > 3), affine)
+        rows = "".join(f"{0.7 * (x - regressor.mean()):e}\t0\t\n" for x in regressor)
+        (feat / "design.mat").write_text(f"/NumWaves\t2\n\n/Matrix\n{rows}")
+        (feat / "design.con").write_text("/ContrastName1\ttask\n\n/Matrix\n2.0 0.0 \n")
+    score = bench.score(tmp_path / "feat")
+    assert score.recovery == pytest.approx(1, abs=0.03)
+    assert not score.undefined
 
 
 def test_the_demo_gates_its_example_pipeline(tmp_path):

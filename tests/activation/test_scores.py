@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
-from bidsgate.experiments.activation import detection, example, glm
-from bidsgate.experiments.activation.records import ActivationEvidence, BlobScore
-from bidsgate.experiments.activation.score import summarise
-from bidsgate.results.base import ScanResult
+from bidsgate.experiments.activation import EXPERIMENT, detection, example, glm
+from bidsgate.experiments.activation.records import BlobScore
+from bidsgate.results.base import Evidence, ScanResult
 from tests.activation.bench import TR, Bench, ascending, head, save, still_bench, write_run
 from tests.app.helpers import run
 
@@ -98,16 +97,6 @@ def test_ols_fails_for_its_false_positives_and_another_sound_model_passes(
     assert "too little autocorrelation" in said
 
 
-def test_dropped_volumes_show_as_a_lag_unless_they_are_declared(bench, corrected, tmp_path):
-    for start, lag in ((1, -10), (11, 0)):
-        folder = bench.write_series(
-            tmp_path / f"a{start}", corrected, lambda d: d[..., 5:], StartTime=start
-        )
-        score = bench.score(folder)
-        assert score.lag_s == pytest.approx(lag, abs=0.05)
-        assert (score.recovery > 0.9) == (lag == 0)
-
-
 def test_a_series_whose_tr_was_reset_is_refused_with_both(bench, corrected, tmp_path):
     (failure,) = bench.card(
         bench.write_series(tmp_path / "a", corrected, RepetitionTime=1)
@@ -123,7 +112,7 @@ def test_unknown_units_are_never_a_recovery(bench, corrected, tmp_path):
     for folder in (maps, bench.write_series(tmp_path / "series", corrected, z_scored, StartTime=0)):
         card = bench.card(folder, require=["activation.recovery>=0"])
         assert not card.failures
-        evidence = ActivationEvidence(**card.evidence["activation"])
+        evidence = Evidence(**card.evidence["activation"])
         assert evidence.recovery is evidence.integrated_recovery is None
         assert "units are unknown" in evidence.undefined["recovery"]
         assert evidence.lag_s == pytest.approx(-1, abs=0.15)
@@ -203,7 +192,7 @@ def test_a_blank_run_is_not_left_out_of_the_means(bench, corrected, matched, tmp
     results = [
         ScanResult(subject=n, scan=n, cases_digest="", seed=0, score=s) for n, s in runs.items()
     ]
-    total = summarise(results, None)
+    total = EXPERIMENT.summarise(results, None)
     assert total.recovery is total.abs_lag_s is total.flipped_runs is None
     assert total.undefined["abs_lag_s"].endswith("in b")
 

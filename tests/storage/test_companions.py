@@ -9,6 +9,7 @@ from bidsgate.settings.common import Selection
 from bidsgate.settings.inputs import Inputs
 from bidsgate.storage.bids import find_scans
 from bidsgate.storage.cases import CaseWriter
+from bidsgate.storage.companions import missing_field_sources
 from bidsgate.storage.layout import Layout
 from tests.app.helpers import read, validator_errors
 
@@ -59,3 +60,30 @@ def test_each_run_is_a_valid_subject_whose_links_lead_to_its_own_files(tmp_path)
     assert read(layout.cases / subject / f"{run}_echo-1_bold.json")["B0FieldSource"] == "b0"
     (layout.cases / "dataset_description.json").write_text('{"Name":"x","BIDSVersion":"1.10.0"}')
     assert validator_errors(layout.cases) == []
+
+
+def test_field_maps_linked_by_identifier_come_from_any_datatype_and_the_nearest_visit(tmp_path):
+    (root := tmp_path / "bids").mkdir()
+    timing = {"RepetitionTime": 1, "PhaseEncodingDirection": "j", "TotalReadoutTime": 0.05}
+    (root / "task-a_bold.json").write_text(json.dumps({"TaskName": "a", **timing}))
+    write(root, "ses-3/func/sub-1_ses-3_task-a_dir-AP_bold", B0FieldSource=["pair", "b0", "gone"])
+    write(root, "ses-3/func/sub-1_ses-3_task-a_dir-PA_bold", B0FieldIdentifier="pair")
+    write(root, "ses-3/func/sub-1_ses-3_task-a_dir-PA_sbref", B0FieldIdentifier="pair")
+    write(root, "ses-3/func/sub-1_ses-3_task-a_dir-LR_sbref", B0FieldIdentifier="other")
+    for visit in (1, 2):
+        stem = f"ses-{visit}/fmap/sub-1_ses-{visit}"
+        write(root, f"{stem}_phasediff", B0FieldIdentifier="b0", EchoTime1=0.004, EchoTime2=0.006)
+        write(root, f"{stem}_magnitude1")
+
+    scan, _ = find_scans(root, Selection(skip_bids_validator=True), [BOLD])
+    assert missing_field_sources(scan) == ["gone"]
+    layout = Layout.app(tmp_path / "out")
+    case = CaseWriter(layout, scan, "x", layout.top).case_of_files("null", scan.paths)
+    images = [each.path for each in case.companions if each.path.endswith(".nii.gz")]
+    assert sorted(path.rpartition("xnull_")[2] for path in images) == [
+        "ses-2_magnitude1.nii.gz",
+        "ses-2_phasediff.nii.gz",
+        "ses-3_acq-taska_dir-PA_epi.nii.gz",
+        "ses-3_task-a_dir-PA_sbref.nii.gz",
+    ]
+    assert read(*layout.cases.glob("*/ses-3/fmap/*_epi.json"))["B0FieldIdentifier"] == "pair"

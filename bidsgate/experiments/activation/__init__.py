@@ -7,7 +7,7 @@ from bidsgate.settings.inputs import Inputs
 EXPERIMENT = Experiment(
     name="activation",
     package=__name__,
-    generator_version=1,
+    generator_version=2,
     count_cases=lambda settings: 2,
     settings=ActivationSettings,
     scoring=ActivationScoring,
@@ -19,6 +19,7 @@ EXPERIMENT = Experiment(
         placeholders={"bold": ("bold",), "events": ("events",), "t1": ("T1w",)},
     ),
     tool_kinds=(),
+    may_differ=["score_from", "effect_units", "space", "transforms"],
     order=90,
     has_twin=False,
     footprint=Footprint(memory_factor=1.5, local=True, discardable=True),

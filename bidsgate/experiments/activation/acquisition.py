@@ -20,6 +20,8 @@ LEAST_DURATION_S = 90.0
 _LONGEST_TR_S = 6.0
 _LEAST_SLICES = 8
 _SAME_TR = 0.001
+_HZ_PER_PPM_AND_TESLA = 42.58
+_USUAL_TESLA = 3.0
 
 
 def number(metadata: Metadata, key: str, file: SeriesFile) -> float | None:
@@ -49,15 +51,15 @@ def read_timing(file: SeriesFile, metadata: Metadata) -> Timing:
             f"{file.path}: its sidecar has no RepetitionTime; add it, or leave the run out if its "
             "volumes are unevenly spaced"
         )
-    if not math.isclose(file.step_s, tr_s, rel_tol=_SAME_TR):
+    if file.step_s is not None and not math.isclose(file.step_s, tr_s, rel_tol=_SAME_TR):
         raise DataError(
             f"{file.path}: its TR is {file.step_s:g} s in the header and {tr_s:g} s in the "
             "sidecar; correct the wrong one"
         )
-    if tr_s > _LONGEST_TR_S:
+    if not 0 < tr_s <= _LONGEST_TR_S:
         raise DataError(
-            f"{file.path}: its TR of {tr_s:g} s is too long to sample a response (at most "
-            f"{_LONGEST_TR_S:g} s); check that it is in seconds"
+            f"{file.path}: its TR of {tr_s:g} s cannot sample a response (it must lie between 0 "
+            f"and {_LONGEST_TR_S:g} s); check that it is in seconds"
         )
     if file.volumes < LEAST_VOLUMES or file.volumes * tr_s < LEAST_DURATION_S:
         raise DataError(
@@ -98,12 +100,36 @@ def slice_times(file: SeriesFile, metadata: Metadata) -> list[float]:
     if not isinstance(listed, list):
         raise DataError(f"{file.path}: its sidecar's SliceTiming is no list; give one time a slice")
     times = [_checked(each, "SliceTiming", file) for each in listed]
-    return times[::-1] if str(metadata.get("SliceEncodingDirection")).endswith("-") else times
+    if str(metadata.get("SliceEncodingDirection")).endswith("-"):
+        times.reverse()
+    return times
 
 
 def sample_times(timing: Timing) -> Array:
     """When each slice of each volume was acquired: slices × volumes."""
     return np.add.outer(timing.slice_times_s, np.arange(timing.volumes) * timing.tr_s)
+
+
+def middle_times(timing: Timing) -> Array:
+    """The middle of each volume."""
+    return (np.arange(timing.volumes) + 0.5) * timing.tr_s
+
+
+def distortion_mm_per_ppm(file: SeriesFile, metadata: Metadata) -> float | None:
+    """How far an error in the field shifts the image; None if the sidecar does not tell."""
+    phase_axis = axis(metadata, "PhaseEncodingDirection")
+    if phase_axis is None:
+        return None
+    readout_s = number(metadata, "TotalReadoutTime", file)
+    echo_spacing_s = number(metadata, "EffectiveEchoSpacing", file)
+    if not readout_s and echo_spacing_s:
+        readout_s = echo_spacing_s * (file.grid.shape[phase_axis] - 1)
+    if not readout_s:
+        return None
+    tesla = metadata.get("MagneticFieldStrength")
+    if not isinstance(tesla, int | float):
+        tesla = _USUAL_TESLA
+    return float(_HZ_PER_PPM_AND_TESLA * tesla * readout_s * file.grid.spacing_mm[phase_axis])
 
 
 def combined_echo_time(echo_times_s: Array, signals: Array) -> float:

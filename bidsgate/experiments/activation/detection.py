@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from bidsgate.experiments.activation import design, glm
-from bidsgate.experiments.activation.reading import TimeSeries
 from bidsgate.experiments.activation.records import Z_THRESHOLD, BlobScore
+from bidsgate.experiments.activation.timeseries import TimeSeries
 from bidsgate.imaging import Array
 
 FAKE_DESIGNS = 100
@@ -24,6 +24,9 @@ _LEAST_RATE = 1e-4  # a few voxels
 class FalsePositives:
     rate: float
     z_sd: float | None
+    """Where the noise is slow."""
+    z_spread: float
+    """The root mean square z of all voxels."""
     designs: int
     se: float | None
 
@@ -33,7 +36,7 @@ def false_positives(z: Array, is_slow: Array) -> FalsePositives:
     rates = (z > Z_THRESHOLD).mean(axis=1)
     se = float(rates.std(ddof=1) / np.sqrt(len(z))) if len(z) > 1 else None
     z_sd = float(np.sqrt(np.mean(z[:, is_slow] ** 2))) if is_slow.any() else None
-    return FalsePositives(float(rates.mean()), z_sd, len(z), se)
+    return FalsePositives(float(rates.mean()), z_sd, float(np.sqrt(np.mean(z**2))), len(z), se)
 
 
 def over_fake_designs(
@@ -41,12 +44,13 @@ def over_fake_designs(
 ) -> FalsePositives:
     """With bidsgate's model, on a sample of these voxels (N×3)."""
     rng = np.random.default_rng(seed)
-    _, regressors = design.draw_many(kind, twin.times_s - twin.times_s[0], FAKE_DESIGNS, rng)
+    times_s, nuisance = twin.model.times_s, twin.model.nuisance
+    _, regressors = design.draw_many(kind, times_s - times_s[0], FAKE_DESIGNS, rng)
 
     def among(chosen: Array) -> FalsePositives:
         some = np.sort(rng.permutation(np.flatnonzero(chosen))[:_NULL_VOXELS])
-        t = glm.t_values(twin.at(voxels[some]), regressors, twin.nuisance, null=True)
-        return false_positives(glm.t_to_z(t, glm.degrees_of_freedom(twin.nuisance)), is_slow[some])
+        t = glm.t_values(twin.at(voxels[some]), regressors, nuisance, null=True)
+        return false_positives(glm.t_to_z(t, glm.degrees_of_freedom(nuisance)), is_slow[some])
 
     everywhere = among(np.ones(len(voxels), bool))
     return replace(everywhere, z_sd=among(is_slow).z_sd) if is_slow.any() else everywhere

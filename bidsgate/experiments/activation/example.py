@@ -12,22 +12,22 @@ import nibabel as nib
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from bidsgate.experiments.activation.acquisition import read_timing, sample_times
+from bidsgate.experiments.activation.acquisition import middle_times, read_timing, sample_times
 from bidsgate.experiments.activation.motion import estimate_motion
-from bidsgate.experiments.activation.outputs import sidecar
 from bidsgate.imaging import Image
 from bidsgate.imaging.filters import gaussian
 from bidsgate.imaging.spline import move_rigidly
 from bidsgate.storage.records import write_json
 from bidsgate.storage.series import SeriesFile
+from bidsgate.storage.sidecars import output_metadata
 
 
 def preprocess(bold: Path, folder: Path, fwhm_mm: float, start_time_s: float | None) -> None:
     file = SeriesFile.open(bold)
-    timing, grid = read_timing(file, sidecar(bold)), file.grid
+    timing, grid = read_timing(file, output_metadata(bold)), file.grid
     series = np.stack([volume.T for volume in file]).T
     poses = estimate_motion(series, grid)
-    middles = (np.arange(timing.volumes) + 0.5) * timing.tr_s
+    middles = middle_times(timing)
     slices = np.moveaxis(series, timing.slice_axis, 0)
     for values, times in zip(slices, sample_times(timing), strict=True):
         spline = make_interp_spline(times, np.eye(timing.volumes))

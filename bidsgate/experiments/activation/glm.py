@@ -20,12 +20,29 @@ def cosines(positions: Array, count: int) -> Array:
 
 
 def drifts(volumes: int, tr_s: float, high_pass_s: float = HIGH_PASS_S) -> Array:
-    return cosines((np.arange(volumes) + 0.5) / volumes, int(2 * volumes * tr_s / high_pass_s) + 1)
+    return drifts_at(tr_s * np.arange(volumes), tr_s, high_pass_s)
+
+
+def drifts_at(times_s: Array, tr_s: float, high_pass_s: float = HIGH_PASS_S) -> Array:
+    """For a series that may have gaps."""
+    duration_s = times_s[-1] - times_s[0] + tr_s
+    positions = (times_s - times_s[0] + tr_s / 2) / duration_s
+    return cosines(positions, int(2 * duration_s / high_pass_s + 1e-9) + 1)
 
 
 def residuals(series: Array, columns: Array) -> Array:
     basis = np.linalg.qr(columns)[0].astype(series.dtype)
     return series - basis @ (basis.T @ series)
+
+
+def unit_length(columns: Array) -> Array:
+    return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-12)
+
+
+def independent(columns: Array) -> Array:
+    """An orthonormal basis of columns that may repeat each other, or be zero."""
+    basis, sizes, _ = np.linalg.svd(unit_length(columns), full_matrices=False)
+    return basis[:, sizes > 1e-6]
 
 
 def autocorrelation(series: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bidsgate.experiments.activation.spaces import Frame
 from bidsgate.imaging import Array, Grid, Image
 
 STRONG_PCT = 1.0
+_VISIBLE_PCT = 0.5
 _WINDOW_MM = 11.0
 _MOMENTS = 24
 _LEAST_LIKENESS = 0.4
@@ -41,7 +43,9 @@ class Targets:
     @property
     def amplitudes_pct(self) -> Array:
         """Zero for probes."""
-        return np.array([b.amplitude_pct * (b.kind == "activation") for b in self.truth.blobs])
+        return np.array(
+            [b.amplitude_pct if b.kind == "activation" else 0 for b in self.truth.blobs]
+        )
 
     @property
     def strong(self) -> Array:
@@ -103,30 +107,46 @@ def _centroid(points: Array, values: Array, centre: Array) -> Array:
     return centre
 
 
-def elsewhere(effect: Image, frame: Frame, targets: Targets) -> Iterator[tuple[Sighting, bool]]:
-    """Sightings through other frames than the one claimed, each with whether it is a mirror's."""
-    yield sight(effect, frame.flipped(), targets), True
-    yield sight(effect, frame.moved(blobs.array_mirror(targets.grid)), targets), True
+class Alternative(NamedTuple):
+    """A sighting, and the fault that it takes to see the blobs so."""
+
+    seen: Sighting
+    flipped: bool = False
+    sign_reversed: bool = False
+
+
+def in_place(effect: Image, frame: Frame, targets: Targets) -> Iterator[Alternative]:
+    """Through the frame that the output claims, with either sign."""
+    yield Alternative(sight(effect, frame, targets))
+    yield Alternative(sight(effect.with_data(-effect.data), frame, targets), sign_reversed=True)
+
+
+def elsewhere(effect: Image, frame: Frame, targets: Targets) -> Iterator[Alternative]:
+    """Through other frames, the likeliest first."""
+    for mirrored in (frame.flipped(), frame.moved(blobs.array_mirror(targets.grid))):
+        yield Alternative(sight(effect, mirrored, targets), flipped=True)
     yield from by_pattern(effect, targets)
 
 
-def by_pattern(effect: Image, targets: Targets) -> Iterator[tuple[Sighting, bool]]:
-    """The sighting that the blobs' own pattern gives, if any, with whether it is mirrored."""
-    order = np.argsort(-targets.amplitudes_pct, kind="stable")[
-        : (targets.amplitudes_pct >= 0.5).sum()
-    ]
-    if (matrix := fit_constellation(effect, targets.centres[order])) is not None:
-        frame = Frame.by_header(effect.grid).moved(matrix)
-        yield sight(effect, frame, targets, free=True), bool(np.linalg.det(matrix) < 0)
+def by_pattern(effect: Image, targets: Targets) -> Iterator[Alternative]:
+    """The sightings that the blobs' own pattern gives, with either sign."""
+    strongest_first = np.argsort(-targets.amplitudes_pct, kind="stable")
+    centres = targets.centres[strongest_first[: np.sum(targets.amplitudes_pct >= _VISIBLE_PCT)]]
+    for sign in (1, -1):
+        signed = effect.with_data(sign * effect.data)
+        matrix = fit_constellation(signed, centres)
+        if matrix is not None:
+            seen = sight(signed, Frame.by_header(effect.grid).moved(matrix), targets, free=True)
+            yield Alternative(seen, bool(np.linalg.det(matrix) < 0), sign_reversed=sign < 0)
 
 
-def followed(sighting: Sighting, targets: Targets, along: Array | None = None) -> Array:
-    """Every centre, shifted as the strong blobs near it were; or only `along` a direction."""
-    centres = targets.centres
-    shifts = sighting.centroids - centres[targets.strong]
-    if along is not None:
-        shifts = np.outer(shifts @ along, along)
-    weights = (np.linalg.norm(centres[:, None] - centres[targets.strong], axis=-1) + 0.1) ** -3
+def followed(sighting: Sighting, targets: Targets, trusted: Array | None = None) -> Array:
+    """Every centre, shifted as the strong blobs near it were; or only the `trusted` ones."""
+    centres, guides = targets.centres, targets.strong
+    if trusted is not None:
+        guides = guides & trusted
+    shifts = sighting.centroids[guides[targets.strong]] - centres[guides]
+    weights = (np.linalg.norm(centres[:, None] - centres[guides], axis=-1) + 0.1) ** -3
     return centres + weights @ shifts / weights.sum(axis=1, keepdims=True)
 
 

@@ -18,6 +18,7 @@ from bidsgate.experiments.activation.records import INJECTED, NULL, ActivationTr
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, levels
 from bidsgate.storage.cases import CaseWriter
+from bidsgate.storage.companions import missing_field_sources
 from bidsgate.storage.patterns import entities
 from bidsgate.storage.series import SeriesFile
 
@@ -38,9 +39,12 @@ def prepare(source: Source, settings: ActivationSettings, writer: CaseWriter) ->
         truth = plan.draw(head, timing, settings.design, events, rng)
     except DataError as error:
         raise DataError(f"{files[first].path}: {error}") from error
-    truth = truth.model_copy(
-        update={"phase_axis": acquisition.axis(metadata[first], "PhaseEncodingDirection")}
-    )
+    distortion = {
+        "phase_axis": acquisition.axis(metadata[first], "PhaseEncodingDirection"),
+        "distortion_mm_per_ppm": acquisition.distortion_mm_per_ppm(files[first], metadata[first]),
+        "has_b0_field_source": bool(metadata[first].get("B0FieldSource")),
+    }
+    truth = truth.model_copy(update=distortion)
     if echo_times:
         truth = _with_echoes(truth, files, echo_times, head.still)
 
@@ -59,6 +63,11 @@ def prepare(source: Source, settings: ActivationSettings, writer: CaseWriter) ->
     writer.case_of_files(NULL, twins, tables)
     writer.truth_image("autocorrelated", "mask", sampled.slow)
     _write_truth(writer, truth, head)
+    for identifier in missing_field_sources(source.files):
+        writer.notes.append(
+            f"No image in anat, fmap or func has the B0FieldIdentifier {identifier!r} that the run "
+            "names, so the cases lack that field map."
+        )
 
 
 def _zero(file: SeriesFile) -> float:

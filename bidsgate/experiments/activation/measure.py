@@ -1,282 +1,236 @@
-"""One run's figures, from the outputs for its case and its twin."""
+"""One run's figures, as far as series and maps share them."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bidsgate.experiments.activation import blobs, design, detection, glm, lag, locate, recovery
+from bidsgate.experiments.activation import blobs, detection, lag, locate, reasons, recovery
+from bidsgate.experiments.activation.coverage import Coverage, measure_coverage
 from bidsgate.experiments.activation.detection import FalsePositives
-from bidsgate.experiments.activation.lag import Clock
 from bidsgate.experiments.activation.locate import Sighting, Targets
 from bidsgate.experiments.activation.placing import Placement
 from bidsgate.experiments.activation.plan import amplitude
-from bidsgate.experiments.activation.reading import Maps, TimeSeries
-from bidsgate.experiments.activation.records import Z_THRESHOLD, BlobScore
+from bidsgate.experiments.activation.reasons import Undefined
+from bidsgate.experiments.activation.records import Z_THRESHOLD, BlobScore, SliceFault
 from bidsgate.experiments.activation.recovery import Shape
-from bidsgate.imaging import Array
+from bidsgate.experiments.activation.run import Run
+from bidsgate.imaging import Array, Image
 
-NOT_FOUND = "the activation is nowhere to be seen"
-NO_Z = "the pipeline wrote no z or t map"
-NO_EFFECT = "the pipeline wrote no effect map"
-NO_MEAN = (
-    "the series has lost its mean, so its units are unknown; if each voxel was divided by its "
-    "mean, give --effect-units percent"
-)
-_NO_BRAIN = "the output holds too little of the brain"
-_NO_Z_SD = "the z map is thresholded, or holds too little of the brain"
-_NO_POSITIVES = "no blob is detected, so to have few false positives says nothing"
-_FEW_POSITIVES = 0.05  # more are a fault to report, whatever is detected
+Fields = dict[str, Any]
+"""Of an `ActivationScore`. A figure without a value is `Undefined`."""
+
+TIMING_FIGURES = ("lag_s", "lag_sd_s", "tr_error_pct")
+
 _STILL_MM = 1.0
 _BETTER = 0.6  # what is left of the misfit, if the head's own motion explains the blur
-_LAGS = ("lag_s", "lag_sd_s", "tr_error_pct")
+_LEAST_Z_SPREAD = 0.5  # a z map of noise has 1
 
 
-@dataclass(frozen=True, eq=False)
-class Lags:
-    """Of some voxels in blobs' cores."""
+class Cores(NamedTuple):
+    """The voxels in the cores of some blobs."""
 
-    clock: Clock
-    seconds: Array
+    index: Any
     points_mm: Array
     owners: Array
+    """The blob of each."""
+    distances_mm: Array
+    """From its centre."""
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement(ABC):
-    """What series and maps share. They differ in where z and the lag come from."""
+    """Series and maps differ in where z and the lag come from."""
 
+    run: Run
     placement: Placement
-    targets: Targets
-    echo_time_s: float | None
-    percent_per_unit: float | None
-    no_units: str
-    """Why that is None, if it is."""
+    percent_per_unit: float | Undefined
+    notes: list[str]
+
+    @abstractmethod
+    def has_data(self) -> Image | Undefined:
+        """The output's voxels that are not masked out."""
 
     @abstractmethod
     def z(self, index: Any) -> tuple[Array, Array] | None:
         """The case's and the twin's, at some voxels."""
 
     @abstractmethod
-    def lags(self, seen: Sighting, shape: Shape) -> Lags | None: ...
+    def timing(self, seen: Sighting, shape: Shape) -> Fields:
+        """The `TIMING_FIGURES`, and what goes with them."""
 
     @abstractmethod
-    def null(self, voxels: Array, is_slow: Array) -> FalsePositives | None:
+    def null(self, voxels: Array, is_slow: Array) -> FalsePositives | Undefined:
         """At these voxels of the twin's."""
 
-    @property
     @abstractmethod
-    def distorted(self) -> str:
-        """Why the difference is not the blobs' shape, if it is not."""
+    def smoothing_fwhm_mm(self, shape: Shape) -> float | Undefined:
+        """Undefined where the difference does not have the blobs' shape."""
 
     @property
+    def targets(self) -> Targets:
+        return self.run.targets
+
+    @cached_property
     def heights(self) -> Array:
         """What a perfect pipeline finds, in per cent of a mean that the blob itself has raised."""
-        blobs_ = self.targets.truth.blobs
-        added = np.array([amplitude(blob, self.echo_time_s) for blob in blobs_])
-        return 100 * added / (1 + added * [blob.mean_response for blob in blobs_])
+        truth = self.run.truth
+        added = np.array([amplitude(blob, self.run.echo_time_s) for blob in truth.blobs])
+        return 100 * added / (1 + added * [blob.mean_response for blob in truth.blobs])
 
-    def figures(self) -> dict[str, Any]:
-        """Fields of an `ActivationScore`. A text in a figure's place says why it has no value."""
-        placement, seen, strong = self.placement, self.placement.seen, self.targets.strong
-        shape, sway = None, np.zeros((1, 1, 3))
-        if seen:
-            fit = partial(recovery.fit_shape, seen.effect, seen.frame, heights=self.heights[strong])
-            shape = fit(seen.centroids[None])
-            if self.targets.truth.motion_mm > _STILL_MM:
-                moving = locate.sway(self.targets)
-                if fit(seen.centroids + moving[:, strong]).misfit < _BETTER * shape.misfit:
-                    sway = moving
-        scores = self._blob_scores(sway)
-        figures = {**self._recovery(scores, shape), **self._timing(shape), **self._null(scores)}
-        figures["smoothing_fwhm_mm"] = (self.distorted or shape.fwhm_mm) if shape else NOT_FOUND
-        error = placement.position_error_mm(self.targets)
-        if placement.by == "fit" and not placement.flipped:
-            figures["position_error_mm"] = (
-                "without transforms, the blobs themselves place the output"
-            )
+    @cached_property
+    def coverage(self) -> Coverage | Undefined:
+        has_data = self.has_data()
+        if isinstance(has_data, Undefined):
+            return has_data
+        return measure_coverage(has_data, self.placement, self.targets)
+
+    @property
+    def whole_blobs(self) -> Array:
+        if isinstance(self.coverage, Undefined):
+            return np.ones(len(self.heights), bool)
+        return self.coverage.whole_blobs
+
+    def fields(self) -> Fields:
+        seen, shape, sway = self.placement.seen, None, None
+        of_shape = ("smoothing_fwhm_mm", "position_error_mm", *TIMING_FIGURES)
+        if seen is None:
+            fields: Fields = dict.fromkeys(of_shape, reasons.NOT_FOUND)
+        elif not self.whole_blobs[self.targets.strong].any():
+            fields = dict.fromkeys(of_shape, reasons.ALL_CUT)
         else:
-            figures["position_error_mm"] = NOT_FOUND if error is None else error
-        figures["amplitude_50_pct"] = detection.amplitude_50_pct(scores) or (
-            NO_Z if scores[0].detected is None else "most of the strongest blobs go undetected"
-        )
-        fault = figures.pop("slice_fault", None)
-        reasons = {name: value for name, value in figures.items() if isinstance(value, str)}
-        known = {name: value for name, value in figures.items() if name not in reasons}
-        return {
-            **known,
-            "motion_uncorrected": len(sway) > 1,
-            "undefined": reasons,
-            "slice_fault": fault,
-            "blobs": scores,
-        }
+            shape, sway = self._shape_and_sway(seen)
+            fields = self.timing(seen, shape)
+            fields["smoothing_fwhm_mm"] = self.smoothing_fwhm_mm(shape)
+            fields["position_error_mm"] = self._position_error_mm()
+        scores = self._blob_scores(sway)
+        fields |= self._recovery(scores, shape) | self._detection(scores)
+        coverage = self.coverage
+        fields["coverage"] = coverage if isinstance(coverage, Undefined) else coverage.share
+        return {**fields, "motion_uncorrected": sway is not None, "blobs": scores}
 
-    def _blob_scores(self, sway: Array) -> list[BlobScore]:
-        """If the head still sways, any volume might serve as its reference, so all count."""
-        placement, scale = self.placement, self.percent_per_unit
+    def _shape_and_sway(self, seen: Sighting) -> tuple[Shape, Array | None]:
+        """The blobs' blur; and their paths, if they are smeared along the head's."""
+        strong = self.targets.strong
+        chosen, centroids = strong & self.whole_blobs, seen.centroids[self.whole_blobs[strong]]
+        shape = recovery.fit_shape(seen.effect, seen.frame, centroids[None], self.heights[chosen])
+        if self.run.truth.motion_mm <= _STILL_MM:
+            return shape, None
+        sway = locate.sway(self.targets)
+        paths = centroids + sway[:, chosen]
+        smeared = recovery.fit_shape(seen.effect, seen.frame, paths, self.heights[chosen])
+        return shape, sway if smeared.misfit < _BETTER * shape.misfit else None
+
+    def _position_error_mm(self) -> float | Undefined:
+        if self.placement.by == "fit" and not self.placement.flipped:
+            return reasons.PLACED_BY_BLOBS
+        errors_mm = self.placement.position_errors_mm(self.targets)
+        return float(errors_mm[self.whole_blobs[self.targets.strong]].mean())
+
+    def _blob_scores(self, sway: Array | None) -> list[BlobScore]:
+        placement = self.placement
         own = np.flatnonzero(self.targets.amplitudes_pct)
-        centres = placement.centres[own]
-        core_means = partial(recovery.core_means, placement.difference, placement.claimed)
-        places = (placement.centres + sway)[:, own]
-        shares = np.mean([core_means(each) for each in places], axis=0) / self.heights[own]
-        cores = [index for index, _ in placement.claimed.around(centres, blobs.CORE_MM)]
-        z = self.z(tuple(np.concatenate(cores, axis=1)))
-        owners = np.repeat(own, [len(index[0]) for index in cores])
+        # If the head still sways, any volume might serve as its reference, so all count.
+        paths = placement.centres[None] if sway is None else placement.centres + sway
+        effects = np.mean(
+            [recovery.core_means(placement.difference, placement.claimed, p[own]) for p in paths],
+            axis=0,
+        )
         scores = []
-        for blob, share in zip(own, shares, strict=True):
-            inside = owners == blob
-            case, twin = (np.median(each[inside]) for each in z) if z and inside.any() else (0, 0)
-            scores.append(
-                BlobScore(
-                    index=int(blob) + 1,
-                    amplitude_pct=self.targets.amplitudes_pct[blob],
-                    recovery=None if scale is None else share * scale,
-                    z=case if z else None,
-                    # What the twin shows too is not the blob's doing.
-                    detected=bool(case > Z_THRESHOLD + twin * (twin > Z_THRESHOLD)) if z else None,
-                )
+        for blob, effect, (z, detected) in zip(own, effects, self._z_of(own), strict=True):
+            share = None
+            if not isinstance(self.percent_per_unit, Undefined):
+                share = effect * self.percent_per_unit / self.heights[blob]
+            score = BlobScore(
+                index=int(blob) + 1,
+                amplitude_pct=self.targets.amplitudes_pct[blob],
+                recovery=share,
+                z=z,
+                detected=detected,
             )
+            scores.append(score)
         return scores
 
-    def _recovery(self, scores: list[BlobScore], shape: Shape | None) -> dict[str, Any]:
-        if self.percent_per_unit is None:
-            return dict.fromkeys(("recovery", "integrated_recovery"), self.no_units)
+    def _z_of(self, chosen: Array) -> list[tuple[float | None, bool | None]]:
+        """For each of some blobs, the median z in its core, and whether it is detected."""
+        index, _, owners = self.placement.claimed.joined_around(
+            self.placement.centres[chosen], blobs.CORE_MM
+        )
+        z = self.z(index)
+        if z is None:
+            return [(None, None)] * len(chosen)
+        found: list[tuple[float | None, bool | None]] = []
+        for place in range(len(chosen)):
+            case = twin = 0.0
+            if (owners == place).any():
+                case, twin = (float(np.median(each[owners == place])) for each in z)
+            needed = Z_THRESHOLD
+            if twin > Z_THRESHOLD:  # what the twin shows too is not the blob's doing
+                needed += twin
+            found.append((case, case > needed))
+        return found
+
+    def _recovery(self, scores: list[BlobScore], shape: Shape | None) -> Fields:
+        if isinstance(self.percent_per_unit, Undefined):
+            return dict.fromkeys(("recovery", "integrated_recovery"), self.percent_per_unit)
         placement = self.placement
-        heights = self.heights * (self.targets.amplitudes_pct >= recovery.MEASURED_PCT)
-        fwhm_mm = shape.fwhm_mm if shape else 0.0
+        is_measured = self.targets.amplitudes_pct >= recovery.MEASURED_PCT
         whole = recovery.integrated(
             placement.difference,
             placement.claimed,
             placement.centres,
-            heights,
+            np.where(is_measured, self.heights, 0),
             self.targets.mean,
-            fwhm_mm,
+            shape.fwhm_mm if shape else 0.0,
         )
-        core = [b.recovery for b in scores if b.amplitude_pct >= recovery.MEASURED_PCT]
+        core = [each.recovery for each in scores if each.amplitude_pct >= recovery.MEASURED_PCT]
         return {
             "recovery": float(np.mean(np.array(core))),
             "integrated_recovery": whole * self.percent_per_unit,
         }
 
-    def _timing(self, shape: Shape | None) -> dict[str, Any]:
-        seen = self.placement.seen
-        if seen is None or shape is None:
-            return dict.fromkeys(_LAGS, NOT_FOUND)
-        if (lags := self.lags(seen, shape)) is None:
-            return dict.fromkeys(_LAGS, self.distorted or NOT_FOUND)
-        timing, grid = self.targets.truth.timing, self.targets.grid
-        slices = np.rint(grid.to_voxels(lags.points_mm)[:, timing.slice_axis]).astype(int)
-        slices = slices.clip(0, len(timing.slice_times_s) - 1)
-        mean, sd, fault = lag.over_slices(lags.seconds, slices, lags.owners, timing)
-        error_pct = lags.clock.tr_error_pct
-        return {"lag_s": mean, "lag_sd_s": sd, "tr_error_pct": error_pct, "slice_fault": fault}
-
-    def _null(self, scores: list[BlobScore]) -> dict[str, Any]:
-        frame = self.placement.seen.frame if self.placement.seen else self.placement.claimed
-        inside = self.targets.brain.at(frame.points)
-        voxels = np.rint(self.placement.partners[inside]).astype(int)
-        found = (
-            self.null(voxels, self.targets.slow.at(frame.points[inside])) if inside.any() else None
-        )
-        if found is None:
-            why = NO_Z if isinstance(self, OfMaps) and inside.any() else _NO_BRAIN
-            return dict.fromkeys(("false_positive_rate", "null_z_sd"), why)
-        if not any(blob.detected for blob in scores) and found.rate < _FEW_POSITIVES:
-            return dict.fromkeys(("false_positive_rate", "null_z_sd"), _NO_POSITIVES)
+    def _detection(self, scores: list[BlobScore]) -> Fields:
+        if scores[0].detected is None:
+            names = ("amplitude_50_pct", "false_positive_rate", "null_z_sd")
+            return dict.fromkeys(names, reasons.NO_Z)
+        fields = {"amplitude_50_pct": detection.amplitude_50_pct(scores) or reasons.UNDETECTED}
+        points_mm = self.placement.found_frame.points
+        inside = self.targets.brain.at(points_mm)
+        found: FalsePositives | Undefined = reasons.NO_BRAIN
+        if inside.any():
+            voxels = np.rint(self.placement.partners[inside]).astype(int)
+            found = self.null(voxels, self.targets.slow.at(points_mm[inside]))
+        # A noisy run may hide every blob, but its z is still as wide as ever.
+        is_flat = isinstance(found, FalsePositives) and found.z_spread < _LEAST_Z_SPREAD
+        if is_flat and not any(blob.detected for blob in scores):
+            found = reasons.NO_POSITIVES
+        if isinstance(found, Undefined):
+            return {**fields, "false_positive_rate": found, "null_z_sd": found}
         return {
+            **fields,
             "false_positive_rate": found.rate,
-            "null_z_sd": _NO_Z_SD if found.z_sd is None else found.z_sd,
+            "null_z_sd": reasons.NO_Z_SD if found.z_sd is None else found.z_sd,
             "designs": found.designs,
             "false_positive_se": found.se,
         }
 
-    def _cores(self, seen: Sighting, chosen: Array) -> tuple[Any, Array, Array, Array]:
-        """The voxels of some blobs' cores, their points, blobs, and distances from the centre."""
-        centres = locate.followed(seen, self.targets)
-        cores = list(seen.frame.around(centres[chosen], blobs.CORE_MM))
-        points = np.concatenate([each for _, each in cores])
-        owners = np.repeat(np.flatnonzero(chosen), [len(each) for _, each in cores])
-        index = tuple(np.concatenate([each for each, _ in cores], axis=1))
-        # What a pipeline has masked out has no lag.
-        kept = seen.effect.data[index] != 0
-        distances = np.linalg.norm(points - centres[owners], axis=1)
-        return tuple(each[kept] for each in index), points[kept], owners[kept], distances[kept]
+    def cores(self, seen: Sighting, chosen: Array) -> Cores:
+        """Of those among the chosen blobs that are whole."""
+        numbers = np.flatnonzero(chosen & self.whole_blobs)
+        centres = locate.followed(seen, self.targets, trusted=self.whole_blobs)
+        index, points_mm, places = seen.frame.joined_around(centres[numbers], blobs.CORE_MM)
+        kept = seen.effect.data[index] != 0  # what a pipeline has masked out has no lag
+        points_mm, owners = points_mm[kept], numbers[places[kept]]
+        distances_mm = np.linalg.norm(points_mm - centres[owners], axis=1)
+        return Cores(tuple(each[kept] for each in index), points_mm, owners, distances_mm)
 
-
-@dataclass(frozen=True, eq=False)
-class OfMaps(Measurement):
-    case: Maps
-    twin: Maps
-
-    @property
-    def distorted(self) -> str:
-        return "" if self.case.effect else NO_EFFECT
-
-    def z(self, index: Any) -> tuple[Array, Array] | None:
-        if not (self.case.z and self.twin.z):
-            return None
-        return self.case.z.data[index], self.placement.paired(self.twin.z)[index]
-
-    def null(self, voxels: Array, is_slow: Array) -> FalsePositives | None:
-        if self.twin.z is None:
-            return None
-        z = self.twin.z.data[tuple(voxels.T)].astype(np.float64)
-        # Zeros are outside the pipeline's mask, unless it has thresholded the map.
-        if np.sum((z > -1) & (z < 0)) <= 0.01 * np.count_nonzero(z):
-            return detection.false_positives(z[None], np.zeros_like(is_slow))
-        return detection.false_positives(z[None, z != 0], is_slow[z != 0])
-
-    def lags(self, seen: Sighting, shape: Shape) -> Lags | None:
-        if self.distorted or shape.gain <= 0:
-            return None
-        kinds = np.array([blob.kind for blob in self.targets.truth.blobs])
-        index, points, owners, distances = self._cores(seen, kinds != "activation")
-        effects = seen.effect.data[index] / self.heights[owners] / shape.at(distances)
-        is_lag = kinds[owners] == "lag probe"
-        if is_lag.all() or not is_lag.any():
-            return None
-        clock, seconds = lag.lags_of_probes(
-            effects[is_lag], effects[~is_lag].mean(), self.targets.truth
-        )
-        return Lags(clock, seconds, points[is_lag], owners[is_lag])
-
-
-@dataclass(frozen=True, eq=False)
-class OfSeries(Measurement):
-    case: TimeSeries
-    twin: TimeSeries
-    seed: int
-
-    @property
-    def distorted(self) -> str:
-        return "" if self.case.has_baseline else NO_MEAN
-
-    def _series(self, index: Any) -> tuple[Array, Array]:
-        return self.case.at(np.transpose(index)), self.twin.at(self.placement.partners[index])
-
-    def z(self, index: Any) -> tuple[Array, Array]:
-        truth, nuisance = self.targets.truth, self.case.nuisance
-        regressor = design.response(truth.events, truth.design, self.case.times_s)[:, None]
-        case, twin = (glm.t_values(y, regressor, nuisance, null=False) for y in self._series(index))
-        dof = glm.degrees_of_freedom(nuisance)
-        return glm.t_to_z(case[0], dof), glm.t_to_z(twin[0], dof)
-
-    def null(self, voxels: Array, is_slow: Array) -> FalsePositives | None:
-        kept = self.twin.kept[tuple(voxels.T)]
-        if not kept.any():
-            return None
-        kind = self.targets.truth.design
-        return detection.over_fake_designs(self.twin, voxels[kept], is_slow[kept], kind, self.seed)
-
-    def lags(self, seen: Sighting, shape: Shape) -> Lags | None:
-        index, points, owners, _ = self._cores(seen, self.targets.strong)
-        difference = np.subtract(*self._series(index))
-        truth, nuisance = self.targets.truth, self.case.nuisance
-        clock, _ = lag.clock_of_series(
-            difference.mean(axis=1), Clock(self.case.times_s), nuisance, truth
-        )
-        return Lags(clock, lag.lags_of_series(difference, clock, nuisance, truth), points, owners)
+    def over_slices(self, lags_s: Array, cores: Cores) -> tuple[float, float, SliceFault | None]:
+        """From the lag of each of these voxels."""
+        timing = self.run.truth.timing
+        slices = np.rint(self.targets.grid.to_voxels(cores.points_mm)[:, timing.slice_axis])
+        slices = slices.astype(int).clip(0, len(timing.slice_times_s) - 1)
+        return lag.over_slices(lags_s, slices, cores.owners, timing)

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.experiments.activation import design, glm, motion
+from bidsgate.experiments.activation.acquisition import middle_times
+from bidsgate.experiments.activation.outliers import find_outliers
 from bidsgate.experiments.activation.records import Timing
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.grid import transformed
@@ -23,11 +25,13 @@ _DESIGNS = 100
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """A sample of the brain's voxels, with motion and drifts removed."""
+    """A sample of the brain's voxels, with motion, outlying volumes and drifts removed."""
 
     series: Array
+    volumes: Array
+    """The run's volumes that it holds."""
     is_slow: Array
-    """Whether each is among the most autocorrelated, where a wrong noise model shows."""
+    """Whether each voxel is among the most autocorrelated, where a wrong noise model shows."""
     slow: Image
     """Those, as a mask."""
 
@@ -37,29 +41,36 @@ def sample_noise(
 ) -> Noise:
     grid, inside = brain.grid, np.argwhere(brain.data)
     voxels = inside[np.sort(rng.choice(len(inside), min(_VOXELS, len(inside)), replace=False))]
-    values = [
-        motion.sample(series[..., index], transformed(grid.inverse @ pose @ grid.affine, voxels))
-        for index, pose in enumerate(poses)
-    ]
-    left = glm.residuals(np.array(values), glm.drifts(len(poses), tr_s))
-    rho = glm.autocorrelation(left)
+    aligned = np.empty((len(poses), len(voxels)))
+    for index, pose in enumerate(poses):
+        moved = transformed(grid.inverse @ pose @ grid.affine, voxels)
+        aligned[index] = motion.sample(series[..., index], moved)
+    drifts = glm.drifts(len(poses), tr_s)
+    volumes = np.flatnonzero(~find_outliers(aligned, drifts))
+    noise = glm.residuals(aligned[volumes], drifts[volumes])
+    rho = glm.autocorrelation(noise)
     is_slow = rho >= np.quantile(rho, 1 - _SLOW_SHARE)
     slow = np.zeros(grid.shape, bool, order="F")
     slow[tuple(voxels[is_slow].T)] = True
-    return Noise(left, is_slow, brain.with_data(slow))
+    return Noise(noise, volumes, is_slow, brain.with_data(slow))
 
 
 def typical_events(noise: Noise, timing: Timing, kind: str, rng: np.random.Generator) -> Array:
     """Onsets and durations."""
-    times_s = (np.arange(timing.volumes) + 0.5) * timing.tr_s
-    drawn, regressors = design.draw_many(kind, times_s, _DESIGNS, rng)
-    drifts = glm.drifts(timing.volumes, timing.tr_s)
-    x, y = (
-        each / np.maximum(np.linalg.norm(each, axis=0), 1e-12)
-        for each in (glm.residuals(regressors, drifts), noise.series)
+    drawn, regressors = design.draw_many(kind, middle_times(timing), _DESIGNS, rng)
+    regressors = regressors[noise.volumes]
+    drifts = glm.drifts(timing.volumes, timing.tr_s)[noise.volumes]
+    series = glm.unit_length(noise.series)
+    correlations = glm.unit_length(glm.residuals(regressors, drifts)).T @ series
+    whitened_t = glm.t_values(series[:, noise.is_slow], regressors, drifts, null=True)
+    traits = np.column_stack(
+        [
+            (correlations**2).mean(axis=1),
+            (correlations[:, noise.is_slow] ** 2).mean(axis=1),
+            (whitened_t**2).mean(axis=1),
+        ]
     )
-    plain = x.T @ y
-    whitened = glm.t_values(y[:, noise.is_slow], regressors, drifts, null=True)
-    sizes = np.transpose([(t**2).mean(axis=1) for t in (plain, plain[:, noise.is_slow], whitened)])
-    off = np.column_stack([sizes - sizes.mean(axis=0), plain.mean(axis=1)])
-    return drawn[(off**2 / np.maximum(off.var(axis=0), 1e-30)).sum(axis=1).argmin()]
+    # A typical design has the mean of each trait, and does not follow the global signal.
+    departures = np.column_stack([traits - traits.mean(axis=0), correlations.mean(axis=1)])
+    oddness = (departures**2 / np.maximum(departures.var(axis=0), 1e-30)).sum(axis=1)
+    return drawn[oddness.argmin()]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,14 +11,22 @@ import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.experiments.activation import blobs, locate, spaces
-from bidsgate.experiments.activation.locate import Sighting, Targets
+from bidsgate.experiments.activation.locate import Alternative, Sighting, Targets
 from bidsgate.experiments.activation.motion import sample
-from bidsgate.experiments.activation.outputs import OWN_SPACE
 from bidsgate.experiments.activation.spaces import Chain, Frame
 from bidsgate.imaging import Array, Image
+from bidsgate.storage.bold_outputs import OWN_SPACE
 
 _SAME_MM = 0.02
 _UNMOVED_MM = 1.5  # blobs this near to where a header puts them show that it is the run's world
+# The most that the field is taken to be off: in the whole of a shimmed brain, and at one place
+# that still gives signal. At 3 T, that is 26 and 128 Hz.
+_COMMON_PPM, _LOCAL_PPM = 0.2, 1.0
+_USUAL_MM_PER_PPM = 19.0  # at 3 T, with voxels of 3 mm and a readout of 50 ms
+
+
+class UnplacedError(DataError):
+    """Nothing says where in the run an output lies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +43,25 @@ class Placement:
     """Where the output says that its voxels are."""
     centres: Array
     """Where the blobs belong in that frame."""
-    seen: Sighting | None
+    seen: Sighting | None = None
     """Where they are."""
     flipped: bool = False
+    sign_reversed: bool = False
+    unwarping_mm: float | None = None
+    """The mean shift of the blobs that was put down to distortion correction."""
 
-    def position_error_mm(self, targets: Targets) -> float | None:
+    @property
+    def found_frame(self) -> Frame:
+        """Where the output's voxels really are, as far as the blobs show it."""
+        return self.seen.frame if self.seen else self.claimed
+
+    def position_errors_mm(self, targets: Targets) -> Array:
+        """Of each strong blob; infinite if they are not seen."""
+        centres = self.centres[targets.strong]
         if self.seen is None:
-            return None
-        voxels = self.seen.frame.voxels_at(self.seen.centroids)
-        found = np.transpose([sample(self.claimed.points[..., axis], voxels) for axis in range(3)])
-        return float(np.linalg.norm(found - self.centres[targets.strong], axis=1).mean())
+            return np.full(len(centres), np.inf)
+        found = self.claimed.points_at(self.seen.frame.voxels_at(self.seen.centroids))
+        return np.linalg.norm(found - centres, axis=1)
 
     def paired(self, twin: Image) -> Array:
         """A map of the twin's, on the case's voxels."""
@@ -71,10 +88,10 @@ def place(case: Side, twin: Side, targets: Targets, *, unwarped: bool) -> Placem
         return _through(named, case, twin, targets, unwarped)
     if not named:
         tried = [_through(space, case, twin, targets, unwarped) for space in shared]
-        errors = [each.position_error_mm(targets) for each in tried]
-        near = [(e, index) for index, e in enumerate(errors) if e is not None and e < _UNMOVED_MM]
-        if near:
-            return tried[min(near)[1]]
+        # The median, since a blob that a mask has cut seems to have moved.
+        errors_mm = [np.median(each.position_errors_mm(targets)) for each in tried]
+        if min(errors_mm) < _UNMOVED_MM:
+            return tried[np.argmin(errors_mm)]
     return _fitted(named or "unnamed", case, twin, targets)
 
 
@@ -83,34 +100,52 @@ def _through(space: str, case: Side, twin: Side, targets: Targets, unwarped: boo
     partners = _partners(frame, twins, targets)
     difference = case.effect.with_data(case.effect.data - _paired(twin.effect, partners))
     by: Literal["header", "transforms"] = "header" if space == OWN_SPACE else "transforms"
-    direct = locate.sight(difference, frame, targets)
-    if direct.found:
-        centres, axis = targets.centres, targets.truth.phase_axis
-        if unwarped and axis is not None:
-            along = targets.grid.affine[:3, axis] / targets.grid.spacing_mm[axis]
-            centres = locate.followed(direct, targets, along)
-        return Placement(space, by, difference, partners, direct.frame, centres, direct)
-    seen, flipped = _first_found(locate.elsewhere(difference, frame, targets))
-    return Placement(space, by, difference, partners, frame, targets.centres, seen, flipped)
+    placement = Placement(space, by, difference, partners, frame, targets.centres)
+    found = _first_found(locate.in_place(difference, frame, targets))
+    if found is None:
+        found = _first_found(locate.elsewhere(difference, frame, targets))
+        return replace(placement, **found._asdict()) if found else placement
+    placement = replace(placement, claimed=found.seen.frame, **found._asdict())
+    if not unwarped or targets.truth.phase_axis is None:
+        return placement
+    shifts_mm = _unwarping(found.seen, targets, targets.truth.phase_axis)
+    mean_mm = float(np.linalg.norm(shifts_mm, axis=1).mean())
+    return replace(placement, centres=targets.centres + shifts_mm, unwarping_mm=mean_mm)
+
+
+def _unwarping(seen: Sighting, targets: Targets, phase_axis: int) -> Array:
+    """Each blob's shift along the phase-encoding axis, as far as a field could have caused it."""
+    along = targets.grid.affine[:3, phase_axis] / targets.grid.spacing_mm[phase_axis]
+    shifts_mm = (locate.followed(seen, targets) - targets.centres) @ along
+    mm_per_ppm = targets.truth.distortion_mm_per_ppm or _USUAL_MM_PER_PPM
+    shifts_ppm = shifts_mm / mm_per_ppm
+    common_ppm = np.median(shifts_ppm)
+    plausible_ppm = np.clip(common_ppm, -_COMMON_PPM, _COMMON_PPM) + np.clip(
+        shifts_ppm - common_ppm, -_LOCAL_PPM, _LOCAL_PPM
+    )
+    return np.outer(plausible_ppm * mm_per_ppm, along)
 
 
 def _fitted(space: str, case: Side, twin: Side, targets: Targets) -> Placement:
     frame, twins = (Frame.by_header(each.effect.grid) for each in (case, twin))
     partners = _partners(frame, twins, targets)
     difference = case.effect.with_data(case.effect.data - _paired(twin.effect, partners))
-    seen, flipped = _first_found(locate.by_pattern(difference, targets))
-    if seen is None:
-        raise DataError(
+    found = _first_found(locate.by_pattern(difference, targets))
+    if found is None:
+        raise UnplacedError(
             f"{case.path}: not in the run's space, and neither transforms nor the blobs' pattern "
             "place it; name a folder with its ITK transforms (*_from-A_to-B_*xfm.*) by --transforms"
         )
-    claimed = seen.frame.moved(blobs.array_mirror(targets.grid)) if flipped else seen.frame
-    centres = targets.centres if flipped else locate.followed(seen, targets)
-    return Placement(space, "fit", difference, partners, claimed, centres, seen, flipped)
+    if found.flipped:
+        claimed = found.seen.frame.moved(blobs.array_mirror(targets.grid))
+        centres = targets.centres
+    else:
+        claimed, centres = found.seen.frame, locate.followed(found.seen, targets)
+    return Placement(space, "fit", difference, partners, claimed, centres, *found)
 
 
-def _first_found(sightings: Iterator[tuple[Sighting, bool]]) -> tuple[Sighting | None, bool]:
-    return next((each for each in sightings if each[0].found), (None, False))
+def _first_found(alternatives: Iterable[Alternative]) -> Alternative | None:
+    return next((each for each in alternatives if each.seen.found), None)
 
 
 def _partners(frame: Frame, twins: Frame, targets: Targets) -> Array:

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
 from bidsgate.errors import DataError
 from bidsgate.experiments.activation import blobs, design, motion, probes, tissue
-from bidsgate.experiments.activation.acquisition import sample_times
+from bidsgate.experiments.activation.acquisition import middle_times, sample_times
 from bidsgate.experiments.activation.records import ActivationTruth, Blob, Kind, Timing
 from bidsgate.imaging import Array, Grid, Image
 
 AMPLITUDES_PCT = (4.0, 2.0, 1.0, 0.5, 0.25, 0.125)
-FULL_COUNT = 36  # four blobs of each amplitude, and twelve probes
+# Four blobs of each amplitude, 7 lag probes, 3 clock probes and 6 controls.
+FULL_COUNT = 40
+_PROBE_SHARE = 0.4
+_PROBE_ORDER: list[Kind] = [
+    "lag probe",
+    "control probe",
+    "clock probe",
+    "lag probe",
+    "control probe",
+]
 _LEAST_COUNT = 9
 _STILL_VOLUMES = 40
 _UNSTEADY_VOLUMES = 5  # the first ones may be brighter
@@ -53,7 +63,8 @@ def survey(series: Array, grid: Grid, zero: float) -> Head:
     if series.dtype.kind != "f":
         solid &= (mean + 4 * sd) * _HEADROOM + zero < np.iinfo(series.dtype).max
     grey = tissue.grey_share(image, sd, brain)
-    grey *= (tissue.depth_mm(brain.with_data(solid)) >= blobs.EDGE_MM) & (grey > _LEAST_GREY)
+    grey[grey <= _LEAST_GREY] = 0
+    grey[tissue.depth_mm(brain.with_data(solid)) < blobs.EDGE_MM] = 0
     poses = poses @ np.linalg.inv(poses[usual])
     return Head(poses, float(apart_mm.max()), still, image, brain, grey)
 
@@ -62,37 +73,48 @@ def draw(
     head: Head, timing: Timing, kind: str, events: Array, rng: np.random.Generator
 ) -> ActivationTruth:
     """Probes and blobs for one run."""
-    regressor = design.response(events, kind, (np.arange(timing.volumes) + 0.5) * timing.tr_s)
+    regressor = design.response(events, kind, middle_times(timing))
     marks = motion.landmarks(head.poses, head.mean.grid.centre_mm)
     movements = np.linalg.svd(marks - marks.mean(axis=0), full_matrices=False)[0][:, :6]
-    lag, clock = probes.design_probes(regressor, timing.tr_s, movements, rng)
+    lag, clock, controls = probes.design_probes(regressor, timing.tr_s, movements, rng)
     truth = ActivationTruth(
         design=kind,
         events=events.tolist(),
         timing=timing,
         blobs=[],
         probes={"lag probe": lag.round(6).tolist(), "clock probe": clock.round(6).tolist()},
+        controls=controls.round(6).tolist(),
         poses=head.poses.round(6).tolist(),
         motion_mm=head.motion_mm,
     )
     centres = _centres(head, timing.slice_axis, rng)
-    # Every third, from the first slice to the last, is a probe.
-    kinds: list[Kind] = [
-        "activation" if index % 3 != 1 else "clock probe" if index % 12 == 4 else "lag probe"
-        for index in range(len(centres))
-    ]
+    kinds = _kinds(len(centres))
     amplitudes = iter(rng.permutation(np.resize(AMPLITUDES_PCT, kinds.count("activation"))))
-    means = {each: time_course(truth, each, sample_times(timing)).mean() for each in set(kinds)}
-    placed = [
-        Blob(
-            kind=each,
+    placed = []
+    for index, (blob_kind, centre) in enumerate(zip(kinds, centres, strict=True)):
+        amplitude_pct, control = AMPLITUDES_PCT[0], None
+        if blob_kind == "activation":
+            amplitude_pct = next(amplitudes)
+        elif blob_kind == "control probe":
+            control = kinds[:index].count("control probe")
+        blob = Blob(
+            kind=blob_kind,
             centre_mm=centre.round(3).tolist(),
-            amplitude_pct=next(amplitudes) if each == "activation" else AMPLITUDES_PCT[0],
-            mean_response=means[each],
+            amplitude_pct=amplitude_pct,
+            mean_response=time_course(truth, blob_kind, middle_times(timing), control).mean(),
+            control=control,
         )
-        for each, centre in zip(kinds, centres, strict=True)
-    ]
+        placed.append(blob)
     return truth.model_copy(update={"blobs": placed})
+
+
+def _kinds(count: int) -> list[Kind]:
+    """Of blobs in the order of their slices. Each kind of probe is spread over all slices."""
+    kinds: list[Kind] = ["activation"] * count
+    places = np.linspace(1, count - 2, round(_PROBE_SHARE * count)).round().astype(int)
+    for place, kind in zip(places, cycle(_PROBE_ORDER)):
+        kinds[place] = kind
+    return kinds
 
 
 def _centres(head: Head, slice_axis: int, rng: np.random.Generator) -> Array:
@@ -115,11 +137,14 @@ def _centres(head: Head, slice_axis: int, rng: np.random.Generator) -> Array:
     return centres[grid.to_voxels(centres)[:, slice_axis].argsort()]
 
 
-def time_course(truth: ActivationTruth, kind: Kind, times_s: Array) -> Array:
-    """What a kind of blob carries, where its amplitude is 1."""
+def time_course(
+    truth: ActivationTruth, kind: Kind, times_s: Array, control: int | None = None
+) -> Array:
+    """What a kind of blob carries, where its amplitude is 1. `control` says which control."""
     if kind == "activation":
         return design.response(truth.events, truth.design, times_s)
-    return probes.course(truth.probes[kind], truth.timing.duration_s, times_s)
+    coefficients = truth.probes[kind] if control is None else truth.controls[control]
+    return probes.course(coefficients, truth.timing.duration_s, times_s)
 
 
 def amplitude(blob: Blob, echo_time_s: float | None) -> float:
@@ -138,8 +163,11 @@ def inject(
 ) -> None:
     """Add the blobs to a run's stored values, in place."""
     times = sample_times(truth.timing)
-    courses = {kind: time_course(truth, kind, times) for kind in {b.kind for b in truth.blobs}}
+    courses = {
+        (kind, control): time_course(truth, kind, times, control)
+        for kind, control in {(blob.kind, blob.control) for blob in truth.blobs}
+    }
     paths = motion.moved(np.array(truth.poses), np.array([b.centre_mm for b in truth.blobs]))
     for index, blob in enumerate(truth.blobs):
-        change = amplitude(blob, echo_time_s) * courses[blob.kind]
+        change = amplitude(blob, echo_time_s) * courses[blob.kind, blob.control]
         blobs.add_blob(series, grid, paths[:, index], change, truth.timing.slice_axis, zero, rng)

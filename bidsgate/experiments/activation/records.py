@@ -1,5 +1,7 @@
 """What the `activation` experiment saves."""
 
+import math
+from collections.abc import Collection
 from typing import Literal
 
 from bidsgate.results.base import (
@@ -17,7 +19,7 @@ INJECTED, NULL = "activation", "null"
 Z_THRESHOLD = 3.09
 NOMINAL_RATE = 0.001  # of z above that threshold
 
-Kind = Literal["activation", "lag probe", "clock probe"]
+Kind = Literal["activation", "lag probe", "clock probe", "control probe"]
 SliceFault = Literal["uncorrected", "reversed", "other"]
 
 
@@ -33,6 +35,8 @@ class Blob(Record):
     """Of its time course over the run, where the amplitude is 1."""
     echo_time_s: float | None = None
     """With several echoes, where the amplitude holds: that of their optimal combination."""
+    control: int | None = None
+    """For a control probe, the place of its time course in the truth's `controls`."""
 
 
 class Timing(Record):
@@ -60,6 +64,8 @@ class ActivationTruth(Document):
     blobs: list[Blob]
     probes: dict[Kind, list[float]]
     """Each probe's time course, as coefficients of cos(π k t / duration)."""
+    controls: list[list[float]] = []
+    """The same for the control probes, of which each has a course of its own."""
     poses: list[Matrix]
     """For each volume, the world transform from the head's usual pose to its own."""
     motion_mm: float
@@ -68,6 +74,9 @@ class ActivationTruth(Document):
     """By the echo's number, if there are several."""
     phase_axis: int | None = None
     """The axis of phase encoding, along which distortion correction moves a blob."""
+    distortion_mm_per_ppm: float | None = None
+    """How far an error in the field shifts the image along that axis."""
+    has_b0_field_source: bool = False
 
 
 class BlobScore(Record):
@@ -81,7 +90,32 @@ class BlobScore(Record):
     detected: bool | None
 
 
-class _Measures(Figures):
+class ProbeReading(Record):
+    """A timing error, as read from an effect map."""
+
+    value: float
+    margin: float
+    """The most by which the pipeline's model is likely to have moved it."""
+    errors: dict[int, float]
+    """For each control probe, an example of what that model adds."""
+
+    @staticmethod
+    def margin_of(errors: Collection[float]) -> float:
+        """Student's t with six degrees of freedom is beyond 4 in under 1 % of draws."""
+        factor = 4 if len(errors) >= 5 else 6
+        return factor * math.hypot(*errors) / math.sqrt(len(errors))
+
+    def margin_against(self, other: "ProbeReading") -> float:
+        """Of the change from another pipeline's. Models with the same confounds err alike."""
+        shared = self.errors.keys() & other.errors.keys()
+        if not shared:
+            return max(self.margin, other.margin)
+        return self.margin_of([self.errors[key] - other.errors[key] for key in shared])
+
+
+class ActivationScore(Figures):
+    """One run's figures."""
+
     recovery: float | None = None
     """The effect in a blob's core, less the twin's, over the amplitude. Blobs of 0.5 % or more."""
     integrated_recovery: float | None = None
@@ -102,11 +136,12 @@ class _Measures(Figures):
     """The share of the twin's brain with z above 3.09, which should be 0.001."""
     null_z_sd: float | None = None
     """The twin's root mean square z where the run's noise is most autocorrelated; ideally 1."""
-
-
-class ActivationScore(_Measures):
-    """One run's figures."""
-
+    coverage: float | None = None
+    """The share of the run's brain for which the output holds data."""
+    usable_volumes: float | None = None
+    """The share of the run's volumes that a series holds, less outlying and flagged ones."""
+    unwarping_mm: float | None = None
+    """With a field map, the blobs' mean shift that was put down to distortion correction."""
     output: Literal["series", "maps"]
     file: str
     space: str
@@ -114,8 +149,15 @@ class ActivationScore(_Measures):
     design: str
     motion_mm: float
     found: bool
-    """Whether the blobs show at all, in place or mirrored."""
+    """Whether the blobs show at all, in place, mirrored or with the other sign."""
     flipped: bool
+    sign_reversed: bool = False
+    start_assumed: bool = False
+    """Whether the series leaves the time of its first volume unsaid."""
+    removed_response: float | None = None
+    """The share of the response that lies in time courses which the series has lost."""
+    lag_reading: ProbeReading | None = None
+    tr_reading: ProbeReading | None = None
     motion_uncorrected: bool = False
     """Whether the blobs are smeared along the head's path."""
     slice_fault: SliceFault | None = None
@@ -127,20 +169,10 @@ class ActivationScore(_Measures):
     blobs: list[BlobScore]
     notes: list[str] = []
     picture: Picture | None = None
+    coverage_picture: Picture | None = None
 
 
-class ActivationEvidence(_Measures, Evidence):
-    """Means over runs."""
-
-    abs_lag_s: float | None = None
-    """The mean size of a run's lag, whichever its sign."""
-    flipped_runs: int | None
-    blobs: int
-    detected_blobs: int | None = None
-    nominal_false_positive_rate: float = NOMINAL_RATE
-
-
-class ActivationScores(Scores[ActivationScore, ActivationEvidence]):
+class ActivationScores(Scores[ActivationScore, Evidence]):
     """The `activation` experiment's results for one pipeline."""
 
 

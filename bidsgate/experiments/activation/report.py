@@ -2,75 +2,157 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
-from bidsgate.experiments.activation import causes
+from bidsgate.experiments.activation import causes, figures
+from bidsgate.experiments.activation.figures import FIGURES
 from bidsgate.experiments.activation.records import (
     NOMINAL_RATE,
+    Z_THRESHOLD,
     ActivationScore,
     ActivationScores,
 )
-from bidsgate.imaging.pictures import BLUE
-from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Row, Series, Table, Text
-from bidsgate.reports.numbers import counted, listed, number, percent
-from bidsgate.reports.section import Headline, Section, Weakness, headline, scalars
+from bidsgate.imaging.pictures import BLUE, ORANGE
+from bidsgate.reports.blocks import Axis, Block, Curves, Dots, Pictures, Series, Text
+from bidsgate.reports.figure_blocks import (
+    Headline,
+    headline_of,
+    plots,
+    row_of,
+    scan_table,
+    worst_first,
+)
+from bidsgate.reports.numbers import counted, listed, percent
+from bidsgate.reports.section import Section, Weakness, scalars
+from bidsgate.results.base import Picture
 from bidsgate.stats.figures import Figure
 
-Pairs = Sequence[tuple[ActivationScore, ActivationScore]]
+_RIGHT_RECOVERY = 0.1  # the most by which it may differ from 1
+_AMPLITUDE = Axis("amplitude, % of the signal", log=True, ticks=(0.125, 0.25, 0.5, 1, 2, 4))
+
+
+def _runs(scores: ActivationScores) -> list[ActivationScore]:
+    return [result.score for result in scores.results]
+
+
+def _is_timing_right(runs: causes.Runs) -> bool:
+    is_measured = all(run.lag_s is not None for run in runs)
+    faults = (causes.shift, causes.wrong_tr, causes.slices)
+    return is_measured and not any(fault(runs) for fault in faults)
+
+
+def _is_near_1(runs: causes.Runs, name: str) -> bool:
+    values = [getattr(run, name) for run in runs]
+    return all(value is not None and abs(value - 1) <= _RIGHT_RECOVERY for value in values)
 
 
 def _headlines(scores: ActivationScores) -> Iterator[Headline]:
-    total = scores.summary
-    assert total
-    runs = counted(total.scans, "run")
-    of = f"of the added amplitude, at the blobs' centres; {runs}"
-    yield headline(total, "recovery", "Activation recovered", of, percent=True)
-    spread = f"SD {number(total.lag_sd_s, 's')} between slices"
-    yield headline(total, "lag_s", "Lag", spread, unit="s")
-    found = f"of the signal; {total.detected_blobs} of {total.blobs} blobs, faint ones included"
-    yield headline(
-        total, "amplitude_50_pct", "Amplitude detected half of the time", found, unit="%"
-    )
-    nominal = f"nominally {percent(NOMINAL_RATE)}"
-    yield headline(total, "false_positive_rate", "False positives", nominal, percent=True)
+    runs = _runs(scores)
+    of = f"of the added amplitude, in {counted(len(runs), 'run')}"
+    if _is_near_1(runs, "recovery"):
+        of += ": the amplitude is right"
+    yield headline_of(figures.RECOVERY, scores, of)
+    of = "the timing is right" if _is_timing_right(runs) else "behind the model; ideally 0"
+    yield headline_of(figures.LAG, scores, of)
+    if any(run.coverage is not None for run in runs):
+        yield headline_of(figures.COVERAGE, scores, "of the brain in the run as acquired")
+    yield headline_of(figures.FALSE_POSITIVES, scores, f"nominally {percent(NOMINAL_RATE)}")
 
 
 def _weaknesses(scores: ActivationScores) -> Iterator[Weakness]:
-    runs = [result.score for result in scores.results]
-    yield from filter(None, (cause(runs) for cause in causes.ALL))
+    yield from filter(None, (cause(_runs(scores)) for cause in causes.ALL))
 
 
 def _methods(scores: ActivationScores) -> str:
-    total, first = scores.summary, scores.results[0].score
-    assert total
-    task = "blocks of 12 to 20 s" if first.design == "block" else "events of 1 s"
-    model = (
-        "A linear model with that response, cosine drifts (128 s) and AR(1) noise was fitted to "
-        f"the preprocessed series, and false positives were counted over {first.designs} random "
-        "designs."
-        if first.output == "series"
-        else "The pipeline's own maps were scored, and its lag was read from further blobs whose "
-        "effect is zero only if the timing is right."
-    )
+    runs = _runs(scores)
+    task = "blocks of 12 to 20 s" if runs[0].design == "block" else "events of 1 s"
+    if runs[0].output == "series":
+        model = (
+            "A linear model with that response, cosine drifts (128 s) and AR(1) noise was fitted "
+            "to the preprocessed series, without outlying volumes and with any motion parameters "
+            f"that the pipeline wrote. False positives were counted over {runs[0].designs} random "
+            "designs."
+        )
+    else:
+        model = (
+            "The pipeline's own maps were scored, and its lag was read from further blobs whose "
+            "effect is zero only if the timing is right."
+        )
+    blobs = sum(len(run.blobs) for run in runs)
     return (
-        f"In {counted(total.scans, 'BOLD run')}, {total.blobs} spheres of 6 mm radius in grey "
+        f"In {counted(len(runs), 'BOLD run')}, {blobs} spheres of 6 mm radius in grey "
         f"matter were given a response of 0.125 to 4 % to random {task} (seed "
         f"{scores.settings.get('seed', 0)}), with SPM's double-gamma function (Friston et al., "
         "1998). The spheres followed the head's motion and were sampled at each slice's time. A "
         f"twin of each run had the same events and no response. {model} Recovery was the effect "
         "less the twin's, within 4.5 mm of a centre, over the amplitude, for amplitudes of 0.5 % "
-        "or more. A sphere was detected if its median z there exceeded 3.09."
+        f"or more. A sphere was detected if its median z there exceeded {Z_THRESHOLD}."
     )
 
 
-def _row(scores: ActivationScores, label: str, name: str) -> Row:
-    total = scores.summary
-    assert total
-    points = [(result.scan, getattr(result.score, name)) for result in scores.results]
-    return Row(label, points, getattr(total, name), total.intervals.get(name))
+def _what_is_right(scores: ActivationScores) -> Iterator[str]:
+    runs = _runs(scores)
+    if _is_near_1(runs, "recovery"):
+        yield "The amplitude is right: every run returns what was added, to within a tenth."
+    elif _is_near_1(runs, "integrated_recovery"):
+        yield "The summed amplitude is right, though it is spread beyond the blobs' cores."
+    if _is_timing_right(runs):
+        yield "The timing is right: no shift, wrong TR or error between slices shows."
+    readings = [run.lag_reading for run in runs if run.lag_reading]
+    if readings:
+        margin_s = max(each.margin for each in readings)
+        yield f"These maps can show a shift of {max(margin_s, causes.LAG_S):.2g} s or more."
+    is_placed = all(run.position_error_mm is not None for run in runs)
+    if is_placed and not (causes.position(runs) or causes.flip(runs)):
+        yield "The activation is in the right place."
+    half = figures.HALF_DETECTED.read(scores.summary).value
+    if half is not None:
+        found, blobs = (
+            each.read(scores.summary).value for each in (figures.DETECTED_BLOBS, figures.BLOBS)
+        )
+        yield (
+            f"A response of {half:.2g} % is detected half of the time ({found} of {blobs} blobs, "
+            "faint ones included)."
+        )
+
+
+def _what_is_not_measured(scores: ActivationScores) -> Iterator[str]:
+    labels: dict[str, list[str]] = {}
+    for figure in FIGURES:
+        found = figure.read(scores.summary)
+        # These two apply to few pipelines.
+        if found.value is None and figure not in (figures.UNWARPING, figures.USABLE_VOLUMES):
+            labels.setdefault(found.why, []).append(f"“{figure.label}”")
+    for why, names in labels.items():
+        yield f"Not measured: {listed(names)}. The reason: {why}."
+
+
+def _pictures(scores: ActivationScores) -> Iterator[Pictures]:
+    def captioned(figure: Figure, name: str) -> list[Picture]:
+        found = [(each.scan, getattr(each.score, name)) for each in worst_first(figure, scores)]
+        return [picture.model_copy(update={"caption": scan}) for scan, picture in found if picture]
+
+    responses = captioned(figures.RECOVERY, "picture")
+    if responses:
+        yield Pictures(
+            "The estimated response minus the twin's, worst recovery first",
+            responses,
+            "Over the run's mean image. Each outline should hold a warm spot of its own amplitude, "
+            "from 0.125 to 4 %. A spot without an outline is misplaced, or is a timing probe.",
+            [(BLUE, "where activation was added")],
+            limit=6,
+        )
+    losses = captioned(figures.COVERAGE, "coverage_picture")
+    if losses:
+        yield Pictures(
+            "The brain that the output leaves out, most first",
+            losses,
+            "A sound mask loses a thin rim here and there. Activation in the rest cannot be found.",
+            [(ORANGE, "in the run, but not in the output")],
+            limit=6,
+        )
 
 
 def _by_amplitude(scores: ActivationScores, name: str) -> Series:
@@ -78,7 +160,8 @@ def _by_amplitude(scores: ActivationScores, name: str) -> Series:
     values: dict[float, dict[str, list[float]]] = {}
     for result in scores.results:
         for blob in result.score.blobs:
-            if (value := getattr(blob, name)) is not None:
+            value = getattr(blob, name)
+            if value is not None:
                 values.setdefault(blob.amplitude_pct, {}).setdefault(result.scan, []).append(value)
     levels = sorted(values.items())
     return Series(
@@ -88,145 +171,36 @@ def _by_amplitude(scores: ActivationScores, name: str) -> Series:
 
 
 def _body(scores: ActivationScores) -> Iterator[Block]:
-    total = scores.summary
-    assert total
     for weakness in _weaknesses(scores):
         yield Text(weakness.text, warning=weakness.severity > 0.3)
-    for why in dict.fromkeys(total.undefined.values()):
-        names = [_LABELS[name].lower() for name, own in total.undefined.items() if own == why]
-        yield Text(f"Not measured, because {why}: {listed(names)}.")
-    yield from map(Text, dict.fromkeys(note for r in scores.results for note in r.score.notes))
-    if pictures := [
-        result.score.picture.model_copy(update={"caption": result.scan})
-        for result in sorted(scores.results, key=lambda each: each.score.recovery or 0)
-        if result.score.picture
-    ]:
-        yield Pictures(
-            "The estimated response minus the twin's, lowest recovery first",
-            pictures,
-            "Each outline should hold a bright spot, as bright as its amplitude. A spot without an "
-            "outline is misplaced, or is a timing probe that shows a lag.",
-            [(BLUE, "where activation was added")],
-            limit=6,
-        )
-    plots = [
-        (
-            "Recovery",
-            {"Core": "recovery", "Integrated": "integrated_recovery"},
-            Axis(low=0, high=1, percent=True, reference=1, reference_label="perfect"),
-            "Smoothing lowers the core and keeps the integral.",
-        ),
-        (
-            "Timing",
-            {"Lag": "lag_s", "Its SD between slices": "lag_sd_s"},
-            Axis("seconds", low=-1, high=1, reference=0, reference_label="perfect"),
-            "With a negative lag, the response comes earlier than modelled.",
-        ),
-        (
-            "Blur and position",
-            {"Smoothing (FWHM)": "smoothing_fwhm_mm", "Position error": "position_error_mm"},
-            Axis("mm", low=0, high=8),
-            "Interpolation and uncorrected motion count as smoothing.",
-        ),
-        (
+    right = " ".join(_what_is_right(scores))
+    if right:
+        yield Text(right)
+    yield from map(Text, _what_is_not_measured(scores))
+    yield from map(Text, dict.fromkeys(note for run in _runs(scores) for note in run.notes))
+    yield from _pictures(scores)
+    yield from plots(FIGURES, scores)
+    rates = row_of(figures.FALSE_POSITIVES, scores)
+    if rates.value is not None:
+        yield Dots(
             "False positives in the twin",
-            {"z above 3.09": "false_positive_rate"},
+            [rates],
             Axis(low=0, high=0.01, percent=True, reference=NOMINAL_RATE, reference_label="nominal"),
             "A pipeline's own maps test only one made-up task, so their interval is wide.",
-        ),
-    ]
-    for title, figures, axis, caption in plots:
-        rows = [_row(scores, label, name) for label, name in figures.items()]
-        if rows := [row for row in rows if row.value is not None]:
-            yield Dots(title, rows, axis, caption)
-    amplitude = Axis("amplitude, % of the signal", log=True, ticks=(0.125, 0.25, 0.5, 1, 2, 4))
-    for title, name, axis in (
-        (
-            "Detection by amplitude",
-            "detected",
-            Axis(percent=True, reference=0.5, reference_label="half"),
-        ),
-        (
-            "Recovery by amplitude",
-            "recovery",
-            Axis(low=0, high=1, percent=True, reference=1, reference_label="perfect"),
-        ),
-    ):
-        if (series := _by_amplitude(scores, name)).line:
-            yield Curves(title, [series], amplitude, axis)
-    yield Table(
-        "By run",
-        [
-            "Run",
-            "Output",
-            "Space",
-            "Motion, mm",
-            "Recovery",
-            "Lag, s",
-            "Its SD, s",
-            "TR error, %",
-            "SD of the twin's z",
-        ],
-        [
-            [
-                scan,
-                s.output,
-                s.space + " (flipped)" * s.flipped,
-                s.motion_mm,
-                s.recovery,
-                *(v if v is None else round(v, 2) for v in (s.lag_s, s.lag_sd_s, s.tr_error_pct)),
-                s.null_z_sd,
-            ]
-            for scan, s in ((result.scan, result.score) for result in scores.results)
-        ],
-        by_scan=True,
-    )
+        )
+    detected, recovered = _by_amplitude(scores, "detected"), _by_amplitude(scores, "recovery")
+    if detected.line:
+        axis = Axis(percent=True, reference=0.5, reference_label="half")
+        yield Curves("Detection by amplitude", [detected], _AMPLITUDE, axis)
+    if recovered.line:
+        axis = Axis(low=0, high=1, reference=1, reference_label="perfect")
+        yield Curves("Recovery by amplitude", [recovered], _AMPLITUDE, axis)
+    scored = dict.fromkeys(f"{run.output} in the space {run.space}" for run in _runs(scores))
+    yield scan_table(FIGURES, scores, f"Scored from the {listed(scored)}.")
 
 
 def _case_rows(score: ActivationScore) -> Iterator[Mapping[str, Any]]:
     yield scalars(score)
-
-
-def _fault(name: str, otherwise: str, *likely: causes.Cause) -> Callable[[Pairs], str]:
-    """The first of the likely causes that the second pipeline shows, and the first does not."""
-
-    def explain(pairs: Pairs) -> str:
-        before, after = zip(*pairs, strict=True)
-        shown = [
-            (cause(before), found) for cause in (causes.loss, *likely) if (found := cause(after))
-        ]
-        new = [
-            found.text for old, found in shown if not old or old.severity < found.severity - 0.02
-        ]
-        lost = [b.undefined[name] for a, b in pairs if name in b.undefined.keys() - a.undefined]
-        return next(iter([*new, *(f"Cannot be measured: {why}." for why in lost)]), otherwise)
-
-    return explain
-
-
-def _check(
-    name: str,
-    better: Any,
-    unit: str,
-    fall: float,
-    otherwise: str,
-    *likely: causes.Cause,
-    **more: Any,
-) -> Figure:
-    """A case less its twin is almost free of noise, so one run is enough to judge by."""
-    return Figure(
-        name,
-        _LABELS[name],
-        _detected if name == "detected" else lambda score: getattr(score, name),
-        better=better,
-        unit=unit,
-        low=-math.inf,
-        matters=fall,
-        exact=True,
-        worse=_fault(name, otherwise, *likely),
-        plot=None,
-        **more,
-    )
 
 
 def _mismatch(one: ActivationScore, other: ActivationScore) -> str | None:
@@ -237,123 +211,17 @@ def _mismatch(one: ActivationScore, other: ActivationScore) -> str | None:
     )
 
 
-_LABELS = {
-    "recovery": "Recovery in the core",
-    "integrated_recovery": "Integrated recovery",
-    "smoothing_fwhm_mm": "Effective smoothing",
-    "lag_s": "Lag",
-    "abs_lag_s": "Size of the lag",
-    "lag_sd_s": "Spread of the lag",
-    "tr_error_pct": "TR error",
-    "position_error_mm": "Position error",
-    "flipped": "Share of runs that are flipped",
-    "flipped_runs": "Flipped runs",
-    "amplitude_50_pct": "Amplitude detected half of the time",
-    "detected": "Blobs detected",
-    "detected_blobs": "Detected blobs",
-    "blobs": "Blobs",
-    "false_positive_rate": "False-positive rate",
-    "nominal_false_positive_rate": "Nominal false-positive rate",
-    "null_z_sd": "False positives: the SD of z",
-}
-
-
-def _detected(score: ActivationScore) -> float | None:
-    found = [blob.detected for blob in score.blobs if blob.detected is not None]
-    return fmean(found) if found else None
-
-
-_CHECKS = [
-    _check(
-        "recovery",
-        1.0,
-        "",
-        0.08,
-        "Recovers the activation less well.",
-        *causes.OF_RECOVERY,
-        main=True,
-    ),
-    _check(
-        "integrated_recovery",
-        1.0,
-        "",
-        0.1,
-        "Returns too little signal, or too much.",
-        *causes.OF_RECOVERY,
-    ),
-    _check(
-        "lag_s",
-        0.0,
-        "s",
-        0.22,
-        "The response is shifted in time.",
-        causes.wrong_tr,
-        causes.shift,
-        causes.slices,
-    ),
-    _check(
-        "lag_sd_s",
-        "lower",
-        "s",
-        0.13,
-        "Slices are further out of step.",
-        causes.slices,
-        causes.wrong_tr,
-        causes.shift,
-    ),
-    _check("tr_error_pct", 0.0, "%", 0.4, "The TR is wrong.", causes.wrong_tr),
-    _check("flipped", "lower", "", 0, "Left and right are flipped.", causes.flip),
-    _check(
-        "position_error_mm",
-        "lower",
-        "mm",
-        1.0,
-        "The activation is misplaced.",
-        causes.flip,
-        causes.position,
-    ),
-    _check(
-        "detected",
-        "higher",
-        "",
-        0.15,
-        "Detects fewer blobs.",
-        *causes.OF_RECOVERY[:5],
-    ),
-    _check(
-        "null_z_sd",
-        "lower",
-        "SD",
-        0.17,
-        "More false positives: the model allows for too little autocorrelation, as OLS does.",
-        causes.noise_model,
-        judged_values=lambda score: (
-            score.null_z_sd if score.null_z_sd is None else max(score.null_z_sd, 1)
-        ),
-    ),
-    _check(
-        "false_positive_rate",
-        "lower",
-        "of the brain",
-        0.02,
-        "Makes more false positives.",
-        causes.noise_model,
-        causes.false_positives,
-    ),
-]
-
 SECTION = Section(
     title="Activation",
     question="How much of a known BOLD response comes back, at the right time and place?",
     command="bidsgate BIDS_DIR OUTPUT_DIR participant --experiments activation",
+    figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
     body=_body,
     case_rows=_case_rows,
-    figures=_CHECKS,
     mismatch=_mismatch,
-    labels=_LABELS,
     terms={
         "blob": "A sphere of grey matter, 12 mm across, to which a BOLD response was added. Its "
         "core is the middle 9 mm.",

@@ -13,13 +13,11 @@ import numpy as np
 from bidsgate.errors import DataError
 from bidsgate.experiments.activation.blobs import left_right_axis
 from bidsgate.experiments.activation.motion import sample
-from bidsgate.experiments.activation.outputs import OWN_SPACE, space_named
 from bidsgate.imaging import Array, Grid
 from bidsgate.imaging.grid import transformed
-from bidsgate.storage.patterns import entities
+from bidsgate.storage.bold_outputs import OWN_SPACE, transforms_among
 
 _LPS = np.array([-1.0, -1.0, 1.0])  # ITK's world
-_FORMATS = ("_xfm.txt", "_xfm.tfm", "_xfm.mat", "_xfm.h5", "_xfm.nii", "_xfm.nii.gz")
 _STRETCH = 1.4  # a template is rarely larger than the head by more
 
 Chain = Sequence[tuple[Path, bool]]
@@ -52,13 +50,17 @@ class Frame:
         voxels = np.mgrid[some].reshape(3, -1).T
         return np.linalg.lstsq(points - points.mean(axis=0), voxels - voxels.mean(axis=0))[0]
 
+    def points_at(self, voxels: Array) -> Array:
+        """The points that fractional voxels (N×3) show."""
+        return np.transpose([sample(self.points[..., axis], voxels) for axis in range(3)])
+
     def voxels_at(self, points_mm: Array, start: Array | None = None) -> Array:
         """The fractional voxels that show points (N×3), or the nearest ones in the grid."""
         last = np.array(self.grid.shape) - 1
         voxels = np.broadcast_to(last / 2 if start is None else start, points_mm.shape)
         for _ in range(12):
-            seen = np.transpose([sample(self.points[..., axis], voxels) for axis in range(3)])
-            before, voxels = voxels, np.clip(voxels + (points_mm - seen) @ self._steps, 0, last)
+            before = voxels
+            voxels = np.clip(voxels + (points_mm - self.points_at(voxels)) @ self._steps, 0, last)
             if np.abs(voxels - before).max(initial=0) < 0.01:
                 break
         return voxels
@@ -74,26 +76,21 @@ class Frame:
             index = tuple(each + start for each, start in zip(near, low, strict=True))
             yield index, self.points[index]
 
+    def joined_around(self, centres_mm: Array, radius_mm: float) -> tuple[Any, Array, Array]:
+        """One index of all those voxels, their points, and the number of each one's centre."""
+        indices = [index for index, _ in self.around(centres_mm, radius_mm)]
+        index = tuple(np.concatenate([np.empty((3, 0), int), *indices], axis=1))
+        owners = np.repeat(np.arange(len(indices)), [len(each[0]) for each in indices])
+        return index, self.points[index], owners.astype(int)
+
 
 def chains(files: Sequence[Path]) -> dict[str, Chain]:
     """The shortest way from the run's space to each other one, among a case's files."""
-    links = []
-    for path in files:
-        found = entities(path.name)
-        if path.name.endswith(_FORMATS) and {"from", "to"} <= found.keys():
-            ends = space_named(found["from"]), space_named(found["to"])
-            # Beside anatomy, `orig` is the T1w as acquired; and field maps are no output.
-            if found.get("desc") != "fmap" and not (
-                path.parent.name == "anat" and "orig" in (found["from"], found["to"])
-            ):
-                # `from-A_to-B` resamples images of A into B, and so takes points of B to A.
-                links.append((*(ends[::-1] if found.get("mode") == "points" else ends), path))
-    steps = [(a, b, (path, False)) for a, b, path in links]
-    steps += [
-        (b, a, (path, True)) for a, b, path in links if path.suffix in (".txt", ".tfm", ".mat")
-    ]
+    transforms = list(transforms_among(files))
+    steps = [(each.start, each.end, (each.path, False)) for each in transforms]
+    steps += [(each.end, each.start, (each.path, True)) for each in transforms if each.is_linear]
     ways: dict[str, Chain] = {OWN_SPACE: []}
-    for _ in links:
+    for _ in transforms:
         for start, end, step in steps:
             if start in ways and end not in ways:
                 ways[end] = [*ways[start], step]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bidsgate.errors import DataError
+from bidsgate.experiments.activation.blobs import CORE_MM
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.filters import gaussian, masked_mean
 from bidsgate.imaging.morphology import dilate, distance_mm, erode, fill_holes, label
@@ -14,6 +15,8 @@ _LEAST_BRAIN_ML = 100
 _GAP_MM = 9.0
 _WHITE_SHARE, _FLUID_SHARE = 0.45, 0.1
 _DEEPEST_MM = 20.0  # below the sulci lie white matter and the ventricles
+_CENTRAL_SHARE = 0.62  # of the brain's radius; the bodies and frontal horns lie within it
+_POOL_BRIGHTNESS = 1.2
 
 
 def depth_mm(mask: Image) -> Array:
@@ -57,13 +60,41 @@ def grey_share(mean: Image, sd: Array, brain: Image) -> Array:
     Grey matter is brighter and noisier than the tissue around it; fluid and vessels are more so.
     """
     logs = [np.log(np.maximum(each, 1e-3 * mean.data.mean())) for each in (mean.data, sd)]
-    ranks = np.add(*(_ranks(each - _around(each, brain, 12.0), brain) for each in logs))
-    score = _ranks(_around(ranks, brain, 1.0), brain)
-    grey = ((score > _WHITE_SHARE) & (score < 1 - _FLUID_SHARE)).astype(np.float32)
+    brightness, noisiness = (_ranks(each - _around(each, brain, 12.0), brain) for each in logs)
+    score = _ranks(_around(brightness + noisiness, brain, 1.0), brain)
+    is_grey = (score > _WHITE_SHARE) & (score < 1 - _FLUID_SHARE)
+    share = _around(is_grey.astype(np.float32), brain, 2.7)
+    share[_is_deep(brain) | _is_near_fluid(mean, brain)] = 0
+    return share
+
+
+def _is_deep(brain: Image) -> Array:
+    """Far from the surface, or in the middle of the brain, where the ventricles are.
+
+    Depth alone would not do: lost signal and the image's own edge make a surface of deep tissue.
+    """
     spacing = brain.grid.spacing_mm
     # Veins and iron leave dark gaps deep in the brain, which are not its surface.
     closed = erode(dilate(brain.data, _GAP_MM, spacing), _GAP_MM, spacing)
-    return _around(grey, brain, 2.7) * (depth_mm(brain.with_data(closed)) < _DEEPEST_MM)
+    is_deep = depth_mm(brain.with_data(closed)) >= _DEEPEST_MM
+    voxels = np.argwhere(brain.data)
+    offsets_mm = (voxels - voxels.mean(axis=0)) * spacing
+    variances, axes = np.linalg.eigh(np.cov(offsets_mm.T))
+    radii_mm = np.sqrt(5 * variances)  # of the solid ellipsoid that has these variances
+    # A slab is cut from a brain that is about as tall as it is wide.
+    radii_mm = np.maximum(radii_mm, 0.8 * np.median(radii_mm))
+    is_central = np.linalg.norm(offsets_mm @ axes / radii_mm, axis=1) < _CENTRAL_SHARE
+    is_deep[tuple(voxels[is_central].T)] = True
+    return is_deep
+
+
+def _is_near_fluid(mean: Image, brain: Image) -> Array:
+    """Whether a blob's core would reach a pool of fluid, such as the horn of a large ventricle.
+
+    A pool outshines a wide neighbourhood, though it may fill a narrow one.
+    """
+    is_pool = _around(mean.data, brain, 2.0) > _POOL_BRIGHTNESS * _around(mean.data, brain, 20.0)
+    return dilate(is_pool & brain.data, CORE_MM, brain.grid.spacing_mm)
 
 
 def _ranks(values: Array, brain: Image) -> Array:

@@ -7,48 +7,51 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsgate.experiments.activation import design
-from bidsgate.experiments.activation.outputs import sidecar
+from bidsgate.experiments.activation import design, glm, reasons
+from bidsgate.experiments.activation.acquisition import middle_times
+from bidsgate.experiments.activation.reasons import Undefined
 from bidsgate.experiments.activation.records import ActivationTruth
-from bidsgate.storage.datasets import DESCRIPTION
-from bidsgate.storage.records import read_json
-from bidsgate.storage.tables import read_table
+from bidsgate.imaging import Array, Image
+from bidsgate.storage.bold_models import design_column, read_feat_model, written_by_fitlins
+from bidsgate.storage.images import read_grid, read_image
+from bidsgate.storage.sidecars import output_metadata
 
-UNKNOWN = "the effects' units are unknown; if they are per cent, give --effect-units"
 _PERCENT = ("%", "percent", "percent signal change", "psc")
+_HIGH_PASS_S = 60.0  # a pipeline may filter its regressors, but leaves what is faster than this
 
 
-def percent_per_unit(
-    effect: Path, declared: str | None, files: Sequence[Path], truth: ActivationTruth
-) -> float | None:
-    """The amplitude in per cent that an effect of 1 stands for. `files` are the run's others."""
-    unit = design.unit(truth.design)
-    if declared:
+def read_effect(
+    path: Path, declared: str | None, files: Sequence[Path], truth: ActivationTruth
+) -> tuple[Image, float | Undefined]:
+    """A map, and the amplitude in per cent that 1 stands for. `files` are the case's others."""
+    effect, unit = read_image(path), design.unit(truth.design)
+    if declared == "percent":
+        return effect, unit
+    if declared == "percent-peak":
         longest_s = max(duration for _, duration in truth.events)
-        return unit if declared == "percent" else unit / design.peak(longest_s)
-    in_percent = str(sidecar(effect).get("Units")).lower() in _PERCENT
-    if (in_percent or _by_fitlins(effect)) and (regressor := _regressor(effect, files)):
-        times_s = (np.arange(truth.timing.volumes) + 0.5) * truth.timing.tr_s
-        return float(np.std(regressor) / design.response(truth.events, truth.design, times_s).std())
+        return effect, unit / design.peak(longest_s)
+    feat = read_feat_model(path)
+    if feat and read_grid(feat.mean).matches(effect.grid):
+        mean = read_image(feat.mean).data
+        percent = np.divide(100 * effect.data, mean, out=np.zeros_like(effect.data), where=mean > 0)
+        return effect.with_data(percent), _height(feat.regressor, truth)
+    is_percent = str(output_metadata(path).get("Units")).lower() in _PERCENT
+    if is_percent or written_by_fitlins(path):
+        regressor = design_column(path, files, design.TRIAL_TYPE)
+        if regressor is not None:
+            return effect, _height(regressor, truth)
     # For brief events, the two usual heights of a regressor differ almost fivefold.
-    return unit if in_percent and truth.design == "block" else None
+    if is_percent and truth.design == "block":
+        return effect, unit
+    return effect, reasons.NO_UNITS
 
 
-def _by_fitlins(effect: Path) -> bool:
-    """It scales each voxel to a mean of 100."""
-    found = next(
-        (up / DESCRIPTION for up in effect.parents[:5] if (up / DESCRIPTION).is_file()), None
+def _height(regressor: Array, truth: ActivationTruth) -> float:
+    """Of a pipeline's regressor, where ours is 1. A shorter one is taken to lack the start."""
+    ours = design.response(truth.events, truth.design, middle_times(truth.timing))
+    ours = ours[-len(regressor) :]
+    theirs, ours = (
+        glm.residuals(each, glm.drifts(len(each), truth.timing.tr_s, _HIGH_PASS_S))
+        for each in (regressor, ours)
     )
-    about = read_json(found) if found else {}
-    return "fitlins" in str([about.get("PipelineDescription"), about.get("GeneratedBy")]).lower()
-
-
-def _regressor(effect: Path, files: Sequence[Path]) -> list[float]:
-    """The events' column of the design matrix beside the map."""
-    for path in files:
-        if path.name.endswith("design.tsv") and path.parent == effect.parent:
-            rows = read_table(path, [])
-            for column in rows[0].cells if rows else ():
-                if column.endswith(design.TRIAL_TYPE):
-                    return [row.number(column) for row in rows]
-    return []
+    return float(theirs.std() / ours.std())

@@ -15,7 +15,7 @@ EXPERIMENT = Experiment(
     tool_kinds=["lesions"],
     order=20,
     footprint=Footprint(local=True),
-    draws=["n"],
+    may_differ=["n"],
     commands=[
         inject_command(
             "inject-lesions",

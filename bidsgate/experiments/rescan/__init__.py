@@ -34,7 +34,7 @@ EXPERIMENT = Experiment(
     footprint=Footprint(memory_factor=6.0),
     cheaper=lambda settings: ({"k": k} for k in range(2, settings.k)),
     extendable=["k"],
-    draws=["k"],
+    may_differ=["k"],
     saved=SavedRescans,
     commands=[_RESCANPHANTOM],
 )

@@ -15,5 +15,5 @@ EXPERIMENT = Experiment(
     footprint=Footprint(memory_factor=6.0, local=True),
     cheaper=lambda settings: ({"virtual_cases": n} for n in range(1, settings.virtual_cases)),
     extendable=["virtual_cases"],
-    draws=["virtual_cases", "tune"],
+    may_differ=["virtual_cases", "tune"],
 )

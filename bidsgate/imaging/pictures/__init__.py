@@ -14,6 +14,7 @@ from bidsgate.imaging.pictures.drawing import (
     levels,
     strip,
 )
+from bidsgate.imaging.pictures.overlay import Overlay
 
 __all__ = [
     "BLUE",
@@ -21,6 +22,7 @@ __all__ = [
     "ORANGE",
     "PINK",
     "Outline",
+    "Overlay",
     "Panel",
     "close_up",
     "find_brain",

@@ -18,6 +18,7 @@ from bidsgate.imaging.image import Image
 from bidsgate.imaging.morphology import dilate
 from bidsgate.imaging.pictures.deface import RIM_MM, extent_of, ventricle_level, with_rim
 from bidsgate.imaging.pictures.lettering import LINE_PIXELS, add_scale_bar, write
+from bidsgate.imaging.pictures.overlay import Overlay, colour_bar, tinted
 from bidsgate.imaging.pictures.planes import SIDES, Cut, Plane, span_mm
 from bidsgate.results.base import Picture
 
@@ -43,6 +44,8 @@ class Outline:
 
     mask: Image
     colour: Colour = BLUE
+    filled: bool = False
+    """Tint the whole mask, in place of drawing its edge."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Panel:
         Panels with the same name here share their grey scale. Two numbers fix black and white.
     minus
         Show the difference from this image: orange where `image` is brighter, blue where darker.
+    overlay
+        Values to show in colour over `image`. A `strip` gets the colour bar of its first panel's.
     plane, at_mm
         In place of the picture's.
     labels
@@ -74,6 +79,7 @@ class Panel:
     plane: Plane | None = None
     at_mm: ArrayLike | None = None
     labels: Image | None = None
+    overlay: Overlay | None = None
 
 
 def label_colour(label: int) -> Colour:
@@ -117,7 +123,10 @@ def strip(
     tiles = _tiles(panels, brain, at_mm, plane, width_mm, pixels)
     columns = columns or len(tiles)
     rows = [list(chain(*tiles[start : start + columns])) for start in range(0, len(tiles), columns)]
-    return _encode([_sheet(rows)], caption)
+    sheet = _sheet(rows)
+    if panels[0].overlay:
+        sheet = np.hstack([sheet, colour_bar(panels[0].overlay, len(sheet))])
+    return _encode([sheet], caption)
 
 
 def close_up(
@@ -258,6 +267,8 @@ def _painted(
         change = np.nan_to_num(values - view.values(panel.minus)) * (5 / (window[1] - window[0]))
         colour = np.where(change[..., None] > 0, ORANGE, BLUE)
         tile = (colour * np.minimum(np.abs(change), 1)[..., None]).astype(np.uint8)
+    if panel.overlay:
+        tile = tinted(tile, view.values(panel.overlay.image) / panel.overlay.top)
     # A tool that marks the whole head would otherwise draw the face's profile.
     near: Array | bool = True
     if (masks or panel.labels) and view.visible is not None and not view.visible.all():
@@ -265,6 +276,9 @@ def _painted(
     if panel.labels:
         _add_labels(tile, view.cut.sample(panel.labels, smooth=False).astype(int) * near)
     for index, (outline, inside) in enumerate(zip(panel.outlines, masks, strict=True)):
+        if outline.filled:
+            tile[inside & near] = 0.3 * tile[inside & near] + 0.7 * np.array(outline.colour)
+            continue
         region = inside if index else ~inside
         tile[region & dilate(~region, line_pixels) & near] = outline.colour
     write(tile, panel.label, 2, 3)
