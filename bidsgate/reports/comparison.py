@@ -61,7 +61,7 @@ def sentence(first: str, other: Challenger) -> str:
     }[other.status]
     if other.status == "regression":
         gains = [each.label for each in other.contrasts if each.main and each.finding == "better"]
-        if gains:
+        if gains and not any(each.leads for each in _with_finding(other, "worse")):
             return f"{other.segmenter} gains on {first} in {_some(gains)}, but fails in other ways."
         if not (_with_finding(other, "worse") or other.new_failures or other.lacking):
             if other.worse_groups:
@@ -157,7 +157,9 @@ def _before_and_after(change: UnexplainedChange) -> str:
     before_mm3, after_mm3 = change.volumes_mm3
     text = f"{number(before_mm3 / 1000)} to {number(after_mm3 / 1000, 'ml')}"
     dice_if_nested = 2 * min(change.volumes_mm3) / sum(change.volumes_mm3)
-    if change.dice is not None and change.dice < dice_if_nested - 0.02:
+    if change.swapped_with:
+        text += f" (swapped with {change.swapped_with})"
+    elif change.dice is not None and change.dice < dice_if_nested - 0.02:
         text += f" in other places (Dice {change.dice:.2f})"
     return text
 

@@ -64,6 +64,8 @@ class UnexplainedChange(Record):
     volumes_mm3: tuple[float, float]
     dice: float | None
     """Between the two tools, estimated."""
+    swapped_with: str | None = None
+    """The structure with which it has exchanged its volume."""
 
 
 class UntouchedScan(Record):
@@ -128,7 +130,9 @@ class Challenger(Record):
             return "regression"
         if self.untested or any(each.undecided for each in self.contrasts):
             return "undecided"
-        if any(each.main and each.finding == "better" for each in self.contrasts):
+        gains = [each for each in self.contrasts if each.main and each.finding == "better"]
+        has_losses = any(each.steps > 1 for each in self.contrasts)
+        if any(each.leads or not has_losses for each in gains):
             return "improved"
         if findings <= {"identical"} and all(scan.identical for scan in self.untouched):
             return "identical"

@@ -54,7 +54,8 @@ class CompareSettings(Grouping):
         None, "the report's path without an extension (default: comparison)", metavar="STEM"
     )
     fail_on_regression: bool = option(
-        False, "exit 1 if a later card is worse than the first, or differs and cannot be tested"
+        False,
+        "exit 1 if a later card is worse than the first, or changes unexplained on the real scans",
     )
     margin: float | None = option(
         None,

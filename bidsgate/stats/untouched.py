@@ -8,7 +8,7 @@ one agrees no less with an expert.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,7 @@ _STRUCTURE_SHARE = 0.05
 _LEAST_MM3 = 150.0
 _OUTLINE_MM = 0.75  # on average, as a shift of 1.5 mm gives
 _EXPERT_DICE = 0.02
+_LEAST_SWAPPED_MM3 = 30.0  # structures that differ by a few voxels can swap by chance
 
 # How many times as large as on a known truth, or between rescans, a change may be.
 _ADDED_SLACK = 2
@@ -49,9 +50,12 @@ def _compare_scan(scan: str, outputs: Sequence[Outputs]) -> UntouchedScan:
     outputs = sorted(outputs, key=lambda pair: pair[0].read_on != CLEAN)
     unexplained: dict[str, UnexplainedChange] = {}
     for first, second in outputs:
-        for key in first.structures | second.structures:
-            if key not in unexplained and (change := _unexplained(key, first, second, outputs)):
-                unexplained[key] = change
+        if first.tool_kind == second.tool_kind == "lesions":
+            changes = _changes_of_lesions(first, second, outputs)
+        else:
+            changes = _changes_of_structures(first, second, outputs)
+        for change in changes:
+            unexplained.setdefault(change.key, change)
     first, second = outputs[0]
     overlaps = [_dice(*_both(key, first, second)) for key in first.structures]
     lesions = None
@@ -67,22 +71,46 @@ def _compare_scan(scan: str, outputs: Sequence[Outputs]) -> UntouchedScan:
     )
 
 
-def _unexplained(
-    key: str, first: UntouchedOutput, second: UntouchedOutput, outputs: Sequence[Outputs]
-) -> UnexplainedChange | None:
-    known = [_both(key, *pair) for pair in outputs]
-    if any(_expert_agrees(*pair) for pair in known):
-        return None
-    before, after = _both(key, first, second)
-    rescans = _Rescans.of(known)
-    if first.tool_kind == second.tool_kind == "lesions":
-        return _change_of_lesions(first, second, _OnTruth.of(outputs), rescans)
-    if _volume_differs(before, after, rescans) or _outline_differs(before, after, rescans):
-        volumes_mm3 = (before.volume_mm3, after.volume_mm3)
-        return UnexplainedChange(
-            key=key, name=before.name, volumes_mm3=volumes_mm3, dice=_dice(before, after)
+def _changes_of_structures(
+    first: UntouchedOutput, second: UntouchedOutput, outputs: Sequence[Outputs]
+) -> Iterator[UnexplainedChange]:
+    structures = first.structures | second.structures
+    # A table in other units, or a tool for tiny structures, has nothing as large as `_LEAST_MM3`.
+    largest_mm3 = max((each.volume_mm3 for each in structures.values()), default=0)
+    least_mm3 = min(_LEAST_MM3, largest_mm3 / 10)
+    swaps = _swaps(first, second)
+    for key in structures:
+        before, after = _both(key, first, second)
+        rescans = _Rescans.of(key, outputs)
+        has_changed = (
+            key in swaps
+            or _volume_differs(before, after, rescans, least_mm3)
+            or _outline_differs(before, after, rescans, least_mm3)
         )
-    return None
+        if has_changed and not _expert_agrees(key, outputs):
+            yield UnexplainedChange(
+                key=key,
+                name=before.name,
+                volumes_mm3=(before.volume_mm3, after.volume_mm3),
+                dice=_dice(before, after),
+                swapped_with=swaps.get(key),
+            )
+
+
+def _swaps(first: UntouchedOutput, second: UntouchedOutput) -> dict[str, str]:
+    """If two outputs have the very same volumes under other names: whose each structure now has.
+
+    In a table, nothing else shows that left and right were swapped.
+    """
+    names = {each.volume_mm3: each.name for each in first.structures.values()}
+    if names.keys() != {each.volume_mm3 for each in second.structures.values()}:
+        return {}
+    return {
+        key: names[each.volume_mm3]
+        for key, each in second.structures.items()
+        if key in first.structures
+        and abs(each.volume_mm3 - first.volume_of(key)) >= _LEAST_SWAPPED_MM3
+    }
 
 
 @dataclass(frozen=True)
@@ -96,8 +124,9 @@ class _Rescans:
     change_mm3: float = 0.0
 
     @classmethod
-    def of(cls, known: Sequence[tuple[SketchedStructure, SketchedStructure]]) -> _Rescans:
-        for before, after in known:
+    def of(cls, key: str, outputs: Sequence[Outputs]) -> _Rescans:
+        for pair in outputs:
+            before, after = _both(key, *pair)
             if before.rescan_change_mm3 is not None and after.rescan_change_mm3 is not None:
                 return cls(
                     max(before.rescan_dice or 1.0, after.rescan_dice or 1.0),
@@ -140,55 +169,56 @@ class _OnTruth:
         )
 
 
-def _change_of_lesions(
-    first: UntouchedOutput, second: UntouchedOutput, on_truth: _OnTruth, rescans: _Rescans
-) -> UnexplainedChange | None:
+def _changes_of_lesions(
+    first: UntouchedOutput, second: UntouchedOutput, outputs: Sequence[Outputs]
+) -> Iterator[UnexplainedChange]:
+    if _expert_agrees(WHOLE_MASK, outputs):
+        return
+    on_truth, rescans = _OnTruth.of(outputs), _Rescans.of(WHOLE_MASK, outputs)
+
     def may_differ_mm3(marks: MaskSketch, common_on_added: float) -> float:
         least_common = (1 - _LESION_SHARE) * min(common_on_added**_ADDED_SLACK, rescans.dice)
         return (1 - least_common) * marks.volume_mm3 + _LEAST_MM3
 
-    def change(
-        name: str, before: MaskSketch | None, after: MaskSketch | None, false_slack: float
-    ) -> UnexplainedChange | None:
+    mask_before, mask_after = _both(WHOLE_MASK, first, second)
+    parts = [(mask_before.name, mask_before.sketch, mask_after.sketch, _FALSE_SLACK)]
+    if first.beside_truth and second.beside_truth:
+        # Many false marks would hide the loss of a few real lesions, so those are judged apart too.
+        own_before, own_after = first.beside_truth.unjudged, second.beside_truth.unjudged
+        parts.append(("the marks on the scan's own lesions", own_before, own_after, 0))
+    for name, before, after, false_slack in parts:
         if before is None or after is None:
-            return None
+            continue
         found = sketch.turnover(before, after).at_least()
         lost_mm3 = found.lost_mm3 - false_slack * on_truth.false_lost_mm3
         gained_mm3 = found.gained_mm3 - false_slack * on_truth.false_gained_mm3
         loses_too_much = lost_mm3 > may_differ_mm3(before, on_truth.kept)
         gains_too_much = gained_mm3 > may_differ_mm3(after, on_truth.not_new)
-        if not (loses_too_much or gains_too_much):
-            return None
-        return UnexplainedChange(
-            key=WHOLE_MASK,
-            name=name,
-            volumes_mm3=(before.volume_mm3, after.volume_mm3),
-            dice=sketch.dice(before, after),
-        )
-
-    before, after = _both(WHOLE_MASK, first, second)
-    of_all = change(before.name, before.sketch, after.sketch, _FALSE_SLACK)
-    if of_all or not (first.beside_truth and second.beside_truth):
-        return of_all
-    # Many false marks would hide the loss of a few real lesions, so those are judged apart too.
-    own = (first.beside_truth.unjudged, second.beside_truth.unjudged)
-    return change("the marks on its own lesions", *own, false_slack=0)
+        if loses_too_much or gains_too_much:
+            yield UnexplainedChange(
+                key=WHOLE_MASK,
+                name=name,
+                volumes_mm3=(before.volume_mm3, after.volume_mm3),
+                dice=sketch.dice(before, after),
+            )
 
 
-def _volume_differs(before: SketchedStructure, after: SketchedStructure, rescans: _Rescans) -> bool:
+def _volume_differs(
+    before: SketchedStructure, after: SketchedStructure, rescans: _Rescans, least_mm3: float
+) -> bool:
     larger_mm3 = max(before.volume_mm3, after.volume_mm3)
-    allowed_mm3 = _STRUCTURE_SHARE * larger_mm3 + _LEAST_MM3 + _RESCAN_SLACK * rescans.change_mm3
+    allowed_mm3 = _STRUCTURE_SHARE * larger_mm3 + least_mm3 + _RESCAN_SLACK * rescans.change_mm3
     return abs(after.volume_mm3 - before.volume_mm3) > allowed_mm3
 
 
 def _outline_differs(
-    before: SketchedStructure, after: SketchedStructure, rescans: _Rescans
+    before: SketchedStructure, after: SketchedStructure, rescans: _Rescans, least_mm3: float
 ) -> bool:
     dice = _dice(before, after)
     if dice is None or dice >= rescans.dice**_RESCAN_SLACK:
         return False
     differing_mm3 = (1 - dice) * (before.volume_mm3 + after.volume_mm3)
-    if differing_mm3 <= 2 * _LEAST_MM3:
+    if differing_mm3 <= 2 * least_mm3:
         return False
     # A thin structure is elsewhere altogether before its outline has moved far.
     if dice < 0.5:
@@ -198,20 +228,25 @@ def _outline_differs(
     return differing_mm3 > _OUTLINE_MM * (before.surface_mm2 + after.surface_mm2) / 2
 
 
-def _expert_agrees(before: SketchedStructure, after: SketchedStructure) -> bool:
-    if before.expert_dice is None or after.expert_dice is None:
-        return False
-    # To go on missing a structure explains no change in it.
-    return after.expert_dice > max(before.expert_dice - _EXPERT_DICE, _EXPERT_DICE)
+def _expert_agrees(key: str, outputs: Sequence[Outputs]) -> bool:
+    for pair in outputs:
+        before, after = _both(key, *pair)
+        if before.expert_dice is not None and after.expert_dice is not None:
+            # To go on missing a structure explains no change in it.
+            return after.expert_dice > max(before.expert_dice - _EXPERT_DICE, _EXPERT_DICE)
+    return False
 
 
 def _both(
     key: str, first: UntouchedOutput, second: UntouchedOutput
 ) -> tuple[SketchedStructure, SketchedStructure]:
     """A structure in two outputs. Where it is absent, it has no volume."""
-    present = first.structures.get(key) or second.structures.get(key)
+    before, after = first.structures.get(key), second.structures.get(key)
+    if before and after:
+        return before, after
+    present = before or after
     absent = SketchedStructure(name=present.name if present else key, volume_mm3=0)
-    return first.structures.get(key, absent), second.structures.get(key, absent)
+    return before or absent, after or absent
 
 
 def _dice(before: SketchedStructure, after: SketchedStructure) -> float | None:

@@ -35,6 +35,12 @@ def table(mm3, **facts):
     return UntouchedOutput(read_on="clean", tool_kind="volumes", structures={"h": structure})
 
 
+def two_sides(left_mm3, right_mm3):
+    sides = {"left": left_mm3, "right": right_mm3}
+    structures = {name: SketchedStructure(name=name, volume_mm3=mm3) for name, mm3 in sides.items()}
+    return UntouchedOutput(read_on="clean", tool_kind="volumes", structures=structures)
+
+
 @pytest.mark.parametrize(
     ("first", "second", "is_explained"),
     [
@@ -50,6 +56,9 @@ def table(mm3, **facts):
         (lesion_tool(expert_dice=0), lesion_tool(own=4000, expert_dice=0), False),
         (table(4000), table(4100), True),
         (table(4000), table(3400), False),
+        (table(4), table(3), False),
+        (two_sides(4000, 4100), two_sides(4100, 4000), False),
+        (two_sides(4000, 4100), two_sides(4090, 4010), True),
         (table(4000, rescan_change_mm3=200), table(3400, rescan_change_mm3=200), True),
         (table(4000, rescan_change_mm3=10), table(3400, rescan_change_mm3=900), False),
     ],
