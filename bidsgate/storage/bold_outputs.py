@@ -98,6 +98,15 @@ def space_with(grid: Grid, files: Sequence[Path]) -> str | None:
     return None
 
 
+def brain_mask_of(series: Path, grid: Grid, files: Sequence[Path]) -> Path | None:
+    """The mask beside a series, on its grid. fMRIPrep leaves it to the next step to apply it."""
+    for path in files:
+        is_beside = path.parent == series.parent and space_of(path) == space_of(series)
+        if is_beside and "_desc-brain_mask.nii" in path.name and read_grid(path).matches(grid):
+            return path
+    return None
+
+
 def echo_of(path: Path) -> int | None:
     echo = entities(path.name).get("echo", "")
     return int(echo) if echo.isdecimal() else None

@@ -1,7 +1,6 @@
 """What labs do to their runs gets its right figure, and no blame for something else."""
 
 import json
-from functools import partial
 
 import nibabel as nib
 import numpy as np
@@ -150,9 +149,14 @@ def test_many_confounds_in_a_model_are_no_timing_fault_and_hide_none(
 def test_a_tight_mask_fails_for_its_coverage(bench, corrected, plain, tmp_path, kind):
     brain = nib.load(*bench.out.glob("sub-01/func/*brain_mask.nii.gz")).get_fdata() > 0
     mask = ndimage.binary_erosion(brain, iterations=2)
-    cases = [(stem, data * mask[..., None], affine) for stem, data, affine in corrected]
-    write = bench.write_series if kind == "series" else partial(bench.write_maps, rho=0.6)
-    folder = write(tmp_path / "tight", cases, Units="%")
+    folder = tmp_path / "tight"
+    if kind == "series":  # as fMRIPrep, which does not apply its mask
+        bench.write_series(folder, corrected)
+        for stem, _, affine in corrected:
+            save(folder / f"{stem}_desc-brain_mask.nii", mask.astype("u1"), affine)
+    else:
+        cases = [(stem, data * mask[..., None], affine) for stem, data, affine in corrected]
+        bench.write_maps(folder, cases, rho=0.6, Units="%")
     score = bench.score(folder)
     assert score.coverage == pytest.approx(mask.sum() / brain.sum(), abs=0.01)
     assert "The brain that the output leaves out" in (bench.out / "tight_segcard.html").read_text()

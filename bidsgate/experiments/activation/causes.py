@@ -64,7 +64,7 @@ def flip(runs: Runs) -> Weakness | None:
 
 def loss(runs: Runs) -> Weakness | None:
     shown = [run for run in runs if not run.found]
-    text = "The activation is nowhere to be seen: it was removed, or other events were modelled."
+    text = "The activation is nowhere to be seen: check the events, their timing and the denoising."
     return _weakness(text, 1, shown, runs) if shown else None
 
 
@@ -93,7 +93,7 @@ def tight_mask(runs: Runs) -> Weakness | None:
     if not shown:
         return None
     lost = 1 - _mean(shown, "coverage")
-    text = f"Leaves out {percent(lost)} of the brain: the output holds no data there."
+    text = f"Leaves out {percent(lost)} of the brain: the output is masked or cropped there."
     return _weakness(text, 0.2 + 1.5 * lost, shown, runs)
 
 

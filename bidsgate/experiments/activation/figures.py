@@ -24,9 +24,9 @@ _NO_FAULT = {each.why for each in (reasons.PROBES_DISTURBED, reasons.NO_POSITIVE
 _NEW_SEVERITY = 0.02
 
 _RECOVERY = Plot("Recovery", "Smoothing lowers the core and keeps the integral.")
-_TIMING = Plot("Timing", "With a negative lag, the response comes earlier than modelled.")
+TIMING = Plot("Timing", "With a negative lag, the response comes earlier than modelled.")
 _PLACE = Plot("Blur and position", "Interpolation and uncorrected motion count as smoothing.")
-_KEPT = Plot("What the output holds")
+KEPT = Plot("What the output holds")
 
 
 def _why_undefined(results: Results, field: str) -> str:
@@ -196,7 +196,7 @@ LAG = _widened(
             causes.shift,
             causes.slices,
         ),
-        plot=_TIMING,
+        plot=TIMING,
     ),
     _over_probes,
 )
@@ -209,7 +209,7 @@ LAG_SPREAD = _of_runs(
     loss=_spread_loss,
     worse=_worse("lag_sd_s", "Slices are further out of step.", causes.slices),
     short_label="Its SD between slices",
-    plot=_TIMING,
+    plot=TIMING,
 )
 COVERAGE = _of_runs(
     "coverage",
@@ -220,7 +220,7 @@ COVERAGE = _of_runs(
     matters=0.08,
     worse=_worse("coverage", "Leaves out more of the brain.", causes.tight_mask),
     undefined="the release that scored these runs did not measure it",
-    plot=_KEPT,
+    plot=KEPT,
 )
 HALF_DETECTED = Figure(
     "amplitude_50_pct",
@@ -272,7 +272,7 @@ USABLE_VOLUMES = _of_runs(
     matters=0.2,
     worse=_worse("usable_volumes", "Leaves fewer usable volumes.", causes.lost_volumes),
     undefined="only a series shows its volumes",
-    plot=_KEPT,
+    plot=KEPT,
     column=False,
 )
 

@@ -25,6 +25,7 @@ from bidsgate.storage.sidecars import output_metadata
 # With wider margins, a reading that is within its margin is no figure.
 _WIDEST_LAG_MARGIN_S = 0.75
 _WIDEST_TR_MARGIN_PCT = 1.0
+_NEGLIGIBLE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,12 @@ def _is_thresholded(z: Array) -> bool:
     return bool(np.sum((z > -1) & (z < 0)) <= 0.01 * np.count_nonzero(z))
 
 
+def _is_filled(values: Array) -> Array:
+    """Resampling a masked map with splines leaves tiny values where it had zeros."""
+    sizes = np.abs(values)
+    return sizes > _NEGLIGIBLE * np.percentile(sizes, 99)
+
+
 def measure_maps(run: Run) -> OfMaps:
     case, twin = Maps.read(run.case, run), Maps.read(run.twin, run)
     placement = run.place(case.main, twin.main)
@@ -87,9 +94,9 @@ class OfMaps(Measurement):
     def has_data(self) -> Image | Undefined:
         masks = []
         if self.case.effect:
-            masks.append(self.case.effect.data != 0)
+            masks.append(_is_filled(self.case.effect.data))
         if self.case.z and not _is_thresholded(self.case.z.data):
-            masks.append(self.case.z.data != 0)
+            masks.append(_is_filled(self.case.z.data))
         if not masks:
             return reasons.ONLY_THRESHOLDED
         return self.case.main.with_data(np.all(masks, axis=0))

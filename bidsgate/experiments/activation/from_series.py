@@ -19,6 +19,8 @@ from bidsgate.experiments.activation.recovery import Shape
 from bidsgate.experiments.activation.run import Run
 from bidsgate.experiments.activation.timeseries import StoredSeries
 from bidsgate.imaging import Array, Image
+from bidsgate.storage.bold_outputs import brain_mask_of
+from bidsgate.storage.images import read_image
 
 _FAR_OFF_S = 2.0  # a series this far out of step is searched for blobs at its true timing
 _LEAST_MATCH = 0.8  # the correlation with the response, at the timing that fits best
@@ -107,7 +109,11 @@ class OfSeries(Measurement):
         }
 
     def has_data(self) -> Image:
-        return self.pair.case.stored.varying()
+        varying, written = self.pair.case.stored.varying(), self.run.case
+        mask = brain_mask_of(written.output.path, varying.grid, written.files)
+        if mask is None:
+            return varying
+        return varying.with_data(varying.data & (read_image(mask).data > 0))
 
     def smoothing_fwhm_mm(self, shape: Shape) -> float | Undefined:
         return shape.fwhm_mm if self.pair.case.has_baseline else reasons.NO_MEAN

@@ -13,6 +13,7 @@ from bidsgate.imaging.pictures import ORANGE, Outline, Overlay, Panel, levels, s
 from bidsgate.results.base import Picture
 
 _PANELS = 4
+_APART_MM = 10.0
 _FULL_COVERAGE = 0.97
 
 
@@ -37,8 +38,9 @@ def response_picture(measured: Measurement) -> Picture | None:
     truth[claimed.joined_around(centres, blobs.EDGE_MM)[0]] = True
     outlines = [Outline(difference.with_data(truth))]
     places = difference.grid.to_world(claimed.voxels_at(placement.centres[targets.strong]))
-    places = places[places[:, 2].argsort()]
-    shown = np.linspace(0, len(places) - 1, _PANELS + 2)[1:-1].round().astype(int)
+    # One place for each height, from the lowest up.
+    _, firsts = np.unique(np.rint(places[:, 2] / _APART_MM), return_index=True)
+    shown = firsts[np.unique(np.linspace(0, len(firsts) - 1, _PANELS).round().astype(int))]
     panels = [Panel(background, outlines=outlines, overlay=overlay, at_mm=places[i]) for i in shown]
     return strip(panels, difference.with_data(inside), pixels=220)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -32,6 +33,18 @@ from bidsgate.stats.figures import Figure
 _RIGHT_RECOVERY = 0.1  # the most by which it may differ from 1
 _AMPLITUDE = Axis("amplitude, % of the signal", log=True, ticks=(0.125, 0.25, 0.5, 1, 2, 4))
 
+_RESPONSES = "The estimated response minus the twin's, worst recovery first"
+_LOSSES = "The brain that the output leaves out, most first"
+_FALSE_POSITIVES = "False positives in the twin"
+_DETECTION = "Detection by amplitude"
+_SHOWN_IN: dict[causes.Cause, str] = {
+    causes.tight_mask: _LOSSES,
+    causes.lost_volumes: figures.KEPT.title,
+    causes.undetected: _DETECTION,
+    **dict.fromkeys((causes.wrong_tr, causes.shift, causes.slices), figures.TIMING.title),
+    **dict.fromkeys((causes.noise_model, causes.false_positives), _FALSE_POSITIVES),
+}
+
 
 def _runs(scores: ActivationScores) -> list[ActivationScore]:
     return [result.score for result in scores.results]
@@ -50,7 +63,7 @@ def _is_near_1(runs: causes.Runs, name: str) -> bool:
 
 def _headlines(scores: ActivationScores) -> Iterator[Headline]:
     runs = _runs(scores)
-    of = f"of the added amplitude, in {counted(len(runs), 'run')}"
+    of = f"times the added amplitude, in {counted(len(runs), 'run')}"
     if _is_near_1(runs, "recovery"):
         of += ": the amplitude is right"
     yield headline_of(figures.RECOVERY, scores, of)
@@ -62,7 +75,10 @@ def _headlines(scores: ActivationScores) -> Iterator[Headline]:
 
 
 def _weaknesses(scores: ActivationScores) -> Iterator[Weakness]:
-    yield from filter(None, (cause(_runs(scores)) for cause in causes.ALL))
+    for cause in causes.ALL:
+        weakness = cause(_runs(scores))
+        if weakness:
+            yield replace(weakness, shown_in=_SHOWN_IN.get(cause, _RESPONSES))
 
 
 def _methods(scores: ActivationScores) -> str:
@@ -130,24 +146,24 @@ def _what_is_not_measured(scores: ActivationScores) -> Iterator[str]:
 
 
 def _pictures(scores: ActivationScores) -> Iterator[Pictures]:
-    def captioned(figure: Figure, name: str) -> list[Picture]:
+    def captioned(figure: Figure, name: str, words: str) -> list[Picture]:
         found = [(each.scan, getattr(each.score, name)) for each in worst_first(figure, scores)]
-        return [picture.model_copy(update={"caption": scan}) for scan, picture in found if picture]
+        return [picture.of_scan(scan, words) for scan, picture in found if picture]
 
-    responses = captioned(figures.RECOVERY, "picture")
+    responses = captioned(figures.RECOVERY, "picture", "axial slices through strong blobs")
     if responses:
         yield Pictures(
-            "The estimated response minus the twin's, worst recovery first",
+            _RESPONSES,
             responses,
             "Over the run's mean image. Each outline should hold a warm spot of its own amplitude, "
             "from 0.125 to 4 %. A spot without an outline is misplaced, or is a timing probe.",
             [(BLUE, "where activation was added")],
             limit=6,
         )
-    losses = captioned(figures.COVERAGE, "coverage_picture")
+    losses = captioned(figures.COVERAGE, "coverage_picture", "axial slices, bottom to top")
     if losses:
         yield Pictures(
-            "The brain that the output leaves out, most first",
+            _LOSSES,
             losses,
             "A sound mask loses a thin rim here and there. Activation in the rest cannot be found.",
             [(ORANGE, "in the run, but not in the output")],
@@ -183,7 +199,7 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
     rates = row_of(figures.FALSE_POSITIVES, scores)
     if rates.value is not None:
         yield Dots(
-            "False positives in the twin",
+            _FALSE_POSITIVES,
             [rates],
             Axis(low=0, high=0.01, percent=True, reference=NOMINAL_RATE, reference_label="nominal"),
             "A pipeline's own maps test only one made-up task, so their interval is wide.",
@@ -191,7 +207,7 @@ def _body(scores: ActivationScores) -> Iterator[Block]:
     detected, recovered = _by_amplitude(scores, "detected"), _by_amplitude(scores, "recovery")
     if detected.line:
         axis = Axis(percent=True, reference=0.5, reference_label="half")
-        yield Curves("Detection by amplitude", [detected], _AMPLITUDE, axis)
+        yield Curves(_DETECTION, [detected], _AMPLITUDE, axis)
     if recovered.line:
         axis = Axis(low=0, high=1, reference=1, reference_label="perfect")
         yield Curves("Recovery by amplitude", [recovered], _AMPLITUDE, axis)
