@@ -1,18 +1,9 @@
-"""How often `rank` and `--by` err: `python -m benchmarks.accuracy.ranking [FOLDER…]`.
+"""How often `rank` and `--by` err on simulated cohorts: `python -m benchmarks.accuracy.ranking`."""
 
-Without a folder, on simulated cohorts. Each FOLDER holds the cards of several tools on one cohort,
-with virtual patients and `--reference`; the order by the first is then held against the second.
-"""
-
-import sys
-import tempfile
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
-from scipy.stats import spearmanr
 
-from bidsgate import api
 from bidsgate.experiments.virtual.figures import DICE
 from bidsgate.stats.groups import shortfall
 from bidsgate.stats.observations import Observations
@@ -73,26 +64,7 @@ def simulate_groups(rng):
         print(groups, size, f"{false / RUNS:.2f}", f"{found / RUNS:.2f}", sep="\t")
 
 
-def against_experts(folder):
-    cards = sorted(folder.glob("*_segcard.json"))
-    with tempfile.TemporaryDirectory() as out:
-        tools = api.rank(*cards, figure="virtual.dice", out=out).tools
-    expert = [tool.figures["reference.dice_mean"].value for tool in tools]
-    rho = spearmanr([tool.score for tool in tools], expert).statistic
-    figures = (expert[0], max(expert), max(expert) - expert[0], rho)
-    print(folder.name, len(tools), tools[0].pipeline, *(f"{x:.3f}" for x in figures), sep="\t")
-
-
-def main(folders):
-    if not folders:
-        rng = np.random.default_rng(0)
-        simulate_ranks(rng)
-        simulate_groups(rng)
-        return
-    print("cohort\ttools\ttop tool\tits expert Dice\tthe best\tloss\tSpearman")
-    for folder in folders:
-        against_experts(Path(folder))
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    generator = np.random.default_rng(0)
+    simulate_ranks(generator)
+    simulate_groups(generator)
