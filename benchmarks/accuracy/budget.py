@@ -1,4 +1,4 @@
-"""What `--budget 13` loses against the whole suite: python -m benchmarks.accuracy.budget DICE.json
+"""What a `--budget` loses against the whole suite: python -m benchmarks.accuracy.budget DICE.json
 
 Three thresholds segment every corrupted FLAIR of ms-clinical, in memory, and their Dice on the
 injected lesions is kept in the file. Each deal of severities then takes its cases from those.
@@ -14,19 +14,33 @@ from scipy import ndimage
 from benchmarks.harness import DATA
 from bidsgate.engine.source import Source, scan_seed
 from bidsgate.experiments.robustness import corruptions
+from bidsgate.experiments.robustness.breaks import BREAKS_BELOW, LEAST_DICE
 from bidsgate.experiments.robustness.degradation import summarise
-from bidsgate.experiments.robustness.design import dealt
+from bidsgate.experiments.robustness.design import (
+    condition_of,
+    dealt,
+    in_dealt_order,
+    in_suite_order,
+)
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES, RobustnessSettings
 from bidsgate.experiments.robustness.records import CaseScore, RobustnessScore
+from bidsgate.experiments.robustness.search import next_trial
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import dilate, erode
 from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.cases import inject_default
-from bidsgate.results.base import ScanResult
+from bidsgate.results.base import Interval, ScanResult
 from bidsgate.storage.layout import ScanFiles
 
 TOOLS = ("1.25 × median", "median + 2.5 SD", "1.4 × median")
-DEALS = 30
+DEALS = 10
+BUDGETS = {
+    "13": {"corrupted_cases": 11},
+    "24, dealt": {"corrupted_cases": 22},
+    "24, searched": {"corrupted_cases": 11, "searched_cases": 11},
+    "35, dealt": {"corrupted_cases": 33},
+    "35, searched": {"corrupted_cases": 11, "searched_cases": 22},
+}
 
 
 def segment(image, brain):
@@ -64,6 +78,21 @@ def whole_suite(path):
     return {condition: list(dice(plan)) for condition, plan in {"clean": None, **plans}.items()}
 
 
+def chosen(dice, tool, settings, rank):
+    """A scan's cases: those that are dealt, and those that a search then asks for."""
+    least = max(BREAKS_BELOW * (dice["clean"][tool] or 1), LEAST_DICE)
+
+    def breaks(trial):
+        found = dice[condition_of(*trial)][tool]
+        return found is not None and found < least
+
+    broke = {trial: breaks(trial) for trial in dealt(settings, rank)}
+    for _ in range(settings.searched_cases):
+        trial = next_trial(in_dealt_order(settings, rank), broke)
+        broke[trial] = breaks(trial)
+    return in_suite_order(broke)
+
+
 def summary(table, tool, settings, ranks):
     def case(dice, name, severity):
         condition = f"{name}{severity}" if name else "clean"
@@ -73,7 +102,9 @@ def summary(table, tool, settings, ranks):
 
     results = []
     for (scan, dice), rank in zip(table.items(), ranks, strict=True):
-        cases = [case(dice, *each) for each in [(None, 0), *dealt(settings, int(rank))]]
+        cases = [
+            case(dice, *each) for each in [(None, 0), *chosen(dice, tool, settings, int(rank))]
+        ]
         suite = dict.fromkeys(CORRUPTIONS, SEVERITIES)
         score = RobustnessScore(
             truth="lesions", grid="FLAIR", cases=cases, failures=[], suite=suite
@@ -84,13 +115,16 @@ def summary(table, tool, settings, ranks):
     return summarise(results).by_corruption
 
 
-def errors(table, tool, whole, seed):
-    """For each corruption: the error of the loss, whether holds_to is near, and the interval's."""
+def errors(table, tool, whole, seed, runs):
+    """For each corruption: the error of the loss, whether holds_to is right, and the interval's."""
     ranks = np.random.default_rng(seed).permutation(len(table))
-    part = summary(table, tool, RobustnessSettings(seed=seed, corrupted_cases=11), ranks)
+    part = summary(table, tool, RobustnessSettings(seed=seed, **runs), ranks)
     for name, curve in part.items():
-        true, found = whole[name].dice_degradation, curve.intervals["dice_degradation"]
-        near = abs(curve.holds_to - whole[name].holds_to) <= 1
+        true, estimate = whole[name].dice_degradation, curve.dice_degradation
+        found = curve.intervals.get(
+            "dice_degradation", Interval(low=estimate, high=estimate, over="cases")
+        )
+        near = curve.holds_to == whole[name].holds_to
         yield (
             abs(curve.dice_degradation - true),
             near,
@@ -99,16 +133,16 @@ def errors(table, tool, whole, seed):
         )
 
 
-def show(label, tool, tables, seeds):
+def show(label, tool, tables, seeds, runs):
     deals = []
     for table in tables:
         whole = summary(table, tool, RobustnessSettings(), range(len(table)))
-        deals += [list(errors(table, tool, whole, seed)) for seed in range(seeds)]
+        deals += [list(errors(table, tool, whole, seed, runs)) for seed in range(seeds)]
     error, near, covered, width = np.array(deals).T
     near = near.sum(axis=0)
     print(
         f"{label}: loss off by {error.mean():.3f} (worst deal {error.mean(axis=0).max():.3f}); "
-        f"holds_to near for {near.mean():.1f} of 11 (worst {near.min():.0f}); "
+        f"holds_to right for {near.mean():.1f} of 11 (worst {near.min():.0f}); "
         f"intervals {width.mean():.2f} wide hold {covered.mean():.0%}"
     )
 
@@ -118,6 +152,8 @@ if __name__ == "__main__":
         scans = sorted(DATA.glob("ms-clinical/sub-*/*/anat/*_FLAIR.nii.gz"))
         kept.write_text(json.dumps({path.name[:-13]: whole_suite(path) for path in scans}))
     table = json.loads(kept.read_text())
-    for tool, name in enumerate(TOOLS):
-        show(f"{name}, all scans", tool, [table], DEALS)
-        show(f"{name}, one scan", tool, [{scan: table[scan]} for scan in table], 1)
+    alone = [{scan: table[scan]} for scan in table]
+    for budget, runs in BUDGETS.items():
+        for tool, name in enumerate(TOOLS):
+            show(f"{budget}; {name}, all scans", tool, [table], DEALS, runs)
+            show(f"{budget}; {name}, one scan", tool, alone, 1, runs)

@@ -73,6 +73,15 @@ def jobs(scratch):
         floor([path], copies=56),
         target=4,
     )
+    searching = participant_level(
+        HEADS,
+        experiments="robustness",
+        robustness_truth="consistency",
+        participant_label="colin",
+        budget=34,
+        cmd=f": {{t1}}; cp {HEADS}/derivatives/deepbet/sub-colin/anat/*_mask.nii.gz {{out}}",
+    )
+    yield Job("robustness, 33 cases, 22 of them searched", "1 mm head", searching)
     yield from single_corruptions(scratch)
     yield from scorings(scratch, "robustness", robustness_truth="consistency", budget=12)
 
