@@ -14,7 +14,7 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.results.base import OutputPicture
 from bidsgate.results.cases import Case
 from bidsgate.settings.channels import CHANNELS, STRUCTURAL
-from bidsgate.storage.patterns import entities
+from bidsgate.storage.case_names import entities
 
 _MOST_BALANCED = 16  # with more labels, the fullest slice has enough of them
 

@@ -12,10 +12,11 @@ from typing import Any
 from bidsgate.engine.registry import experiment
 from bidsgate.errors import BidsgateError, DataError, MissingInputError
 from bidsgate.results.cases import Case, CaseManifest, VisitSet
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.history import check_made_for
 from bidsgate.storage.launches import check_not_stale, launch_output, was_launched
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.patterns import Pattern, entities, images_below, pick_output
+from bidsgate.storage.patterns import Pattern, images_below, pick_output
 
 Outputs = dict[str, Path | BidsgateError]
 _MOST_KINDS = 8  # of file names, so that the work grows no faster than the cohort

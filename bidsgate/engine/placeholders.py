@@ -11,7 +11,7 @@ from bidsgate.results.cases import Case, StoredFile
 from bidsgate.runners.template import BUILT_IN
 from bidsgate.settings.channels import CHANNELS, MAY_BE_EMPTY, Channel, truth_channel
 from bidsgate.settings.inputs import ANATOMICAL
-from bidsgate.storage.patterns import entities
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.workspaces import extra_in_view, in_view
 
 ANY_IMAGE = "image"

@@ -21,6 +21,22 @@ MOST_LESION_MM3 = 500_000.0
 """More than the largest stroke."""
 
 
+class OfOneKind(Record):
+    """Results whose figures depend on the kind of tool."""
+
+    tool_kind: ToolKind = "lesions"
+
+    @property
+    def marks_lesions(self) -> bool:
+        """As opposed to structures that everyone has, which are judged by their volumes too."""
+        return self.tool_kind == "lesions"
+
+    @property
+    def has_outlines(self) -> bool:
+        """A table has none."""
+        return self.tool_kind != "volumes"
+
+
 class Structure(Record):
     """A label of a label map, or a column of a table."""
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.imaging import Grid
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.images import read_grid, strip_extension
 from bidsgate.storage.names import suffix_of
-from bidsgate.storage.patterns import entities
 from bidsgate.storage.series import SeriesFile
 
 OWN_SPACE, T1W_SPACE = "orig", "T1w"

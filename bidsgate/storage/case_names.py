@@ -25,7 +25,6 @@ SCAN = rf"(?:^|[-_. ])(?:{_SCAN})$"
 _ROLES = rf"^((?:{_ROLE})[-_. ])+|((?:^|[-_. ])(?:{_ROLE}))+$"
 # nnU-Net numbers its inputs' channels. MONAI names an output after its input, and adds a word.
 _APPENDED = rf"[-_. /](?:{_ROLE}|{_SCAN}|000\d|trans|out|restored|probs?|images?|img|vol)$"
-_NUMBERED = rf"^(?:{_ROLE}|images?|img|im)[-_]?(?=\d)"
 
 
 def entities(name: str) -> dict[str, str]:
@@ -91,14 +90,16 @@ def plain_name(relative: str) -> str:
     return "/".join(filter(None, [*parts, bare])) or stem
 
 
-def looser_names(name: str) -> list[str]:
-    """What else a file of this name may belong to: case_1 for case_1_0000, and #3 for img3."""
-    names = [name]
-    while (shorter := re.sub(_APPENDED, "", names[-1], flags=re.I)) not in (names[-1], ""):
+def shortened_names(name: str) -> list[str]:
+    """What else a file of this name may belong to.
+
+    >>> shortened_names("case_1_0000_trans")
+    ['case_1_0000', 'case_1']
+    """
+    names = []
+    while True:
+        shorter = re.sub(_APPENDED, "", name, flags=re.I)
+        if shorter in (name, ""):
+            return names
         names.append(shorter)
-    return [*names[1:], numbered(names[-1])]
-
-
-def numbered(name: str) -> str:
-    """One name for seg3 and img3."""
-    return re.sub(_NUMBERED, "#", name, flags=re.I)
+        name = shorter

@@ -9,9 +9,9 @@ import nibabel as nib
 
 from bidsgate.settings.channels import CHANNELS, Channel
 from bidsgate.settings.inputs import Inputs
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.images import UNREADABLE
 from bidsgate.storage.index import Index, Query, visit_of
-from bidsgate.storage.patterns import entities
 
 Filters = Mapping[str, Query | None]
 _DAMAGED: tuple[type[Exception], ...] = (*UNREADABLE, nib.filebasedimages.ImageFileError)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.index import visit_of
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.storage.names import base_of, suffix_of
-from bidsgate.storage.patterns import entities
 from bidsgate.storage.sidecars import Sidecars, links
 from bidsgate.storage.visits import WITHIN_A_RUN
 

@@ -7,75 +7,35 @@ import glob
 import os
 import re
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from bidsgate.errors import MissingInputError, NeedsOptionError, UsageError
+from bidsgate.errors import MissingInputError, UsageError
 from bidsgate.results.cases import Name
 from bidsgate.settings.base import flag
 from bidsgate.settings.prediction import PredictionSettings
 from bidsgate.storage.case_names import (
     OTHER_DATATYPES,
-    SCAN,
     TEMPLATE_SPACE,
     WILDCARD,
     case_of,
+    entities,
     expression_of,
-    looser_names,
-    numbered,
     plain_name,
+    shortened_names,
 )
-from bidsgate.storage.case_names import entities as entities
+from bidsgate.storage.choosing import choose, is_of_another_kind
 from bidsgate.storage.datasets import DESCRIPTION, holds_truth
 from bidsgate.storage.images import strip_extension
-from bidsgate.storage.segmentations import read_segmentation
 
 PLACEHOLDERS = ("subject", "session", "base")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_LISTED = 3
 _NEAR_MATCHES = 20  # unpaired names tried for each miss, so that many misses stay quick
 _NOT_OUTPUT = ("sourcedata", "code")
 _BIDS_FOLDER = re.compile(r"(sub|ses)-.+|anat")
-
-
-# What a file of each kind is usually called, for folders that hold several kinds.
-_LESION = r"label-(l|lesions?|wmh)_|desc-(lesions?|wmh)_"
-_USUAL = {
-    "mask": (r"(desc|label)-brain_mask",),
-    "wm_mask": (r"(desc|label)-wm_",),
-    "dseg": (r"_dseg$",),
-    "regions": (r"_dseg$",),
-    "region": (r"_dseg$",),
-    "place_in": (),
-}
-# Where a scan's own mask is absent, one of another kind would be used without complaint.
-_BRAIN, _TISSUE = r"(desc|label)-brain_mask", r"(desc|label)-(gm|csf)_"
-_NEVER = {
-    "mask": rf"{_LESION}|{_TISSUE}|(desc|label)-wm_",
-    "wm_mask": rf"{_LESION}|{_TISSUE}|{_BRAIN}",
-    "lesion_mask": rf"{_BRAIN}|{_TISSUE}|(desc|label)-wm_",
-}
-_LESIONS = r"label-l_|lesion|(?<![a-z])(wmh|p?les|lst)(?![a-z])"
-_BRAIN_MASK = r"brain[-_]?mask|(desc|label)-brain|[-_]bet[-_]mask"
-_ANATOMY = rf"^(?!.*({_LESIONS})).*(brain|(?<![a-z])(bet|gm|wm|csf))[-_]?(mask|probseg)$"
-_SEGMENTED = r"mask|seg|label|bin|pred|result|output"
-_BY_HAND = r"truth|manual|expert|consensus|(?<![a-z])(gt|ref|reference)(?![a-z])"
-_SOFT = r"prob|posterior|logit|(?<![a-z])(pve|soft|ples)(?![a-z])"
-
-
-def _obvious(reading: PredictionSettings) -> tuple[str, ...]:
-    """What narrows a tool's files down, in turn. One that would leave none is passed over."""
-
-    def without(expression: str) -> str:
-        return rf"^(?!.*({expression}))"
-
-    graded = without(_SOFT) if reading.threshold is None else _SOFT
-    if reading.tool_kind == "structure":
-        return without(_LESIONS), graded, _SEGMENTED, "mask"
-    if reading.tool_kind == "labels":
-        return graded, without(_BRAIN_MASK), "seg|label|parc", "dseg$"
-    return _LESIONS, without(f"{_BRAIN_MASK}|uncertain"), graded, _SEGMENTED
 
 
 def _is_truth(folder: Path, asked_for: Path) -> bool:
@@ -110,59 +70,14 @@ def is_table(output: Path) -> bool:
     return not strip_extension(output.name)
 
 
-def choose(
-    candidates: list[Path], option: str, wanted: str, reading: PredictionSettings | None = None
-) -> Path:
-    """The one image of the kind that an option takes; if that is unclear, they are named."""
-
-    # A case's own name, as sub-01xlesions, says nothing of what a file holds.
-    own = [re.escape(label) for key, label in entities(wanted).items() if key in ("sub", "ses")]
-    labels = re.compile(rf"(?<![^\W_])({'|'.join(own)})(?![^\W_])")
-
-    def named(expression: str, paths: list[Path]) -> list[Path]:
-        stems = (labels.sub("", strip_extension(path.name) or "").lower() for path in paths)
-        return [p for p, stem in zip(paths, stems, strict=True) if re.search(expression, stem)]
-
-    scans = named(SCAN, candidates)
-    if option == "image":  # any scan will do, and lesions show best on a FLAIR
-        return (named("flair|t2f", scans) or scans or candidates)[0]
-    left = [path for path in candidates if path not in scans or option == "extra_input"]
-    # Some tools name their output as its scan was named, so there the voxels decide.
-    # Among the scans of a dataset, one that was scaled to 1 would pass for probabilities.
-    taken = ("mask", "labels", *["probabilities"] * (option == "pred"))
-    left = left or [p for p in scans if read_segmentation(p).content in taken]
-    if not left:
-        raise MissingInputError(
-            f"no {flag(option)} for {wanted}: {scans[0]} is a scan, not a mask; check that the "
-            "mask was written, or give a pattern that names it"
-        )
-    usual: tuple[str, ...] = (_LESION,)
-    if option == "pred":  # a reference beside the output would pass for a perfect one
-        usual = (rf"^(?!.*({_BY_HAND}))", *_obvious(reading or PredictionSettings()))
-    for expression in _USUAL.get(option, usual):
-        left = named(expression, left) or left
-    if len(left) > 1:
-        listed = ", ".join(map(str, left[:6])) + (", …" if len(left) > 6 else "")
-        remedy = ", or --tool-output for a tool that bidsgate runs" if option == "pred" else ""
-        raise NeedsOptionError(
-            f"{len(left)} files could be the {flag(option)} of {wanted}: {listed}; "
-            f"give a pattern that names one{remedy}"
-        )
-    if option == "pred" and reading and reading.tool_kind == "lesions" and named(_ANATOMY, left):
-        raise MissingInputError(
-            f"no --pred for {wanted}: by its name, {left[0]} marks no lesions; check that the "
-            "tool's mask was written, or name this file with --pred or --tool-output"
-        )
-    return left[0]
-
-
 def image_in(
     path: Path, option: str, wanted: str, reading: PredictionSettings | None = None
 ) -> Path:
     """The path itself or, if it is a folder, the one image in it that the option takes."""
     if not path.is_dir():
         return path
-    if candidates := list(images_below(path)):
+    candidates = list(images_below(path))
+    if candidates:
         return choose(candidates, option, wanted, reading)
     raise MissingInputError(f"no {flag(option)} for {wanted}: {path} holds no image")
 
@@ -170,6 +85,18 @@ def image_in(
 def pick_output(path: Path, reading: PredictionSettings, wanted: str) -> Path:
     """A tool's file or, of a folder of them, the obvious one for its kind (lesions, if unknown)."""
     return image_in(path, "pred", wanted, reading)
+
+
+@dataclass(frozen=True)
+class _Index:
+    """A pattern's files, by what they are named after."""
+
+    by_subject: dict[str, list[Path]] = field(default_factory=dict)
+    """Those with BIDS entities, by the label of `sub-`."""
+    by_name: dict[str, list[Path]] = field(default_factory=dict)
+    """The others by their stem; and any by what a pattern's stars matched."""
+    by_shortened_name: dict[str, list[Path]] = field(default_factory=dict)
+    """The others again, less what nnU-Net and MONAI append."""
 
 
 @dataclass(frozen=True)
@@ -210,20 +137,20 @@ class Pattern:
         if not listed and os.path.lexists(path):
             return Path(path)
         for matches in self._listed(name) if listed else [self._own(path, name)]:
-            found = matches
-            if cases:
-                bases = [self.names.get(each, name).base for each in found]
-                found = [
-                    p for p, b in zip(found, bases, strict=True) if b == name.base or b not in cases
-                ]
+            found = [each for each in matches if not self._is_anothers(each, name, cases)]
             if found:
                 return choose(found, self.option, name.base, self.reading)
-        problem = (
-            f"{path} does not exist{_near_match(path)}"
-            if not listed
-            else self._unnamed(name, cases)
-        )
+        if listed:
+            problem = self._unnamed(name, cases)
+        else:
+            problem = f"{path} does not exist{_near_match(path)}"
         raise MissingInputError(f"no {flag(self.option)} for {name.base}: {problem}")
+
+    def _is_anothers(self, path: Path, name: Name, cases: Container[str]) -> bool:
+        if not cases:
+            return False
+        owner = self.names.get(path, name).base
+        return owner != name.base and owner in cases
 
     @cached_property
     def names(self) -> dict[Path, Name]:
@@ -238,7 +165,7 @@ class Pattern:
             below = images_below(Path(self.text))
             return {path: case_of(path.relative_to(self.text).as_posix(), {}) for path in below}
         found: dict[Path, Name] = {}
-        fixed = Path(WILDCARD.split(self.text)[0] + "*").parent
+        fixed = _fixed_folder(self.text)
         without_visits = self.filled(Name(subject="{subject}", base="{base}"))
         for variant in dict.fromkeys([self.text, without_visits]):
             for path in _glob(_PLACEHOLDER.sub("*", variant)):
@@ -253,8 +180,11 @@ class Pattern:
 
     def all_files(self) -> list[Path]:
         """Every image that matches, whatever the scan."""
-        found = images_below(Path(self.text)) if self.is_folder else None
-        if files := list(found or _glob(_PLACEHOLDER.sub("*", self.text))):
+        if self.is_folder:
+            files = list(images_below(Path(self.text)))
+        else:
+            files = _glob(_PLACEHOLDER.sub("*", self.text))
+        if files:
             return files
         raise MissingInputError(f"{flag(self.option)}: no image matches {self.text}")
 
@@ -273,7 +203,7 @@ class Pattern:
         matches = _glob(filled)
         spelled_out = {pair for part in filled.split("/") for pair in entities(part).items()}
         sidecars = {path.parent / f"{strip_extension(path.name)}.json" for path in matches}
-        fixed = Path(filled.partition("*")[0] + "*").parent
+        fixed = _fixed_folder(filled)
         bounded = re.compile(rf"(?<![0-9]){re.escape(name.subject)}(?![0-9])")
         numbered_case = "sub" not in entities(name.base) and name.subject in filled
         return [
@@ -296,58 +226,70 @@ class Pattern:
                 yield self._own(self.text, name)
         for key in (name.base, plain_name(name.base), *name.other_bases):
             # What two stars matched cannot make one subject's file another's.
-            named = self._by_name.get(key, [])
+            named = self._index.by_name.get(key, [])
             yield [p for p in named if _bases_of(entities(self.names[p].base), name)]
-        for key in (name.base, numbered(name.base)):
-            yield self._by_name.get(f"/{key}", [])
+        yield self._index.by_shortened_name.get(name.base, [])
 
     def _of_visit(self, name: Name, wanted: dict[str, str]) -> list[tuple[Path, dict[str, str]]]:
         own = Path(self.text, name.subject)  # spares a walk through every other subject
         if self.is_folder and own.is_dir():
             paths, root = list(images_below(own)), self.text
         else:
-            paths = self._by_name.get(f"//{wanted['sub']}", [])
-            root = (
-                self.text if self.is_folder else str(Path(self.text.partition("*")[0] + "*").parent)
-            )
+            paths = self._index.by_subject.get(wanted["sub"], [])
+            root = self.text if self.is_folder else str(_fixed_folder(self.text))
         files = [(path, entities(os.path.relpath(path, root))) for path in paths]
         files = [(path, found) for path, found in files if found.get("sub") == wanted["sub"]]
         if not self.is_folder:
             return files
-        never = _NEVER.get(self.option)
         any_space = any("space" in entities(base) for base in (name.base, *name.other_bases))
         files = [
             (path, found)
             for path, found in files
             if found.get("ses") == wanted.get("ses")
-            and not (never and re.search(never, path.name.lower()))
+            and not is_of_another_kind(path, self.option)
             # fMRIPrep also writes each mask in a template's space, and for each BOLD run.
             and (any_space or not TEMPLATE_SPACE.match(found.get("space", "")))
         ]
-        in_own_folder = [each for each in files if each[0].parent.name == name.datatype != "anat"]
+        in_own_folder = [each for each in files if each[0].parent.name == name.datatype]
+        if name.datatype == "anat":  # its masks may lie anywhere but with another datatype
+            in_own_folder = []
         usual = [each for each in files if each[0].parent.name not in OTHER_DATATYPES]
         beside_images = [each for each in files if each[0].parent.name in name.other_datatypes]
         return in_own_folder or usual or beside_images
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        """Keys of looser names start with a slash, and those of subjects with two."""
-        index: dict[str, list[Path]] = {}
+    def _index(self) -> _Index:
+        index = _Index()
         for path, name in self.names.items():
-            keys = {base for base in name.other_bases if base.startswith("*")}
-            if subject := entities(name.base).get("sub"):
-                keys.add(f"//{subject}")
-            else:
-                keys |= {name.base, *(f"/{key}" for key in looser_names(name.base))}
-            for key in keys:
-                index.setdefault(key, []).append(path)
+            for base in name.other_bases:
+                if base.startswith("*"):
+                    index.by_name.setdefault(base, []).append(path)
+            subject = entities(name.base).get("sub")
+            if subject:
+                index.by_subject.setdefault(subject, []).append(path)
+                continue
+            index.by_name.setdefault(name.base, []).append(path)
+            for shortened in shortened_names(name.base):
+                index.by_shortened_name.setdefault(shortened, []).append(path)
         return index
 
     def _unnamed(self, name: Name, cases: Container[str]) -> str:
-        spare = (each.base for each in self.names.values() if cases and each.base not in cases)
-        near = difflib.get_close_matches(name.base, list(islice(spare, _NEAR_MATCHES)), n=1)
-        remedy = f"is it {near[0]}?" if near else "name the files after the scan, or give a pattern"
-        return f"no image in {self.text} is named after it; {remedy}"
+        """Why no file was found, with those that belong to no case and are named most like it."""
+        problem = f"no image in {self.text} is named after it"
+        remedy = "name the files after the scan, or give a pattern"
+        if not cases:
+            return f"{problem}; {remedy}"
+        unpaired = (each.base for each in self.names.values() if each.base not in cases)
+        candidates = list(dict.fromkeys(islice(unpaired, _NEAR_MATCHES)))
+        near = difflib.get_close_matches(name.base, candidates, n=_LISTED, cutoff=0)
+        if not near:
+            return f"{problem}; {remedy}"
+        return f"{problem}; is it {' or '.join(near)}? If so, {remedy}"
+
+
+def _fixed_folder(pattern: str) -> Path:
+    """The folder that a pattern names before its first wildcard."""
+    return Path(WILDCARD.split(pattern)[0] + "*").parent
 
 
 def _in_truth(path: Path, asked_for: Path) -> bool:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.datasets import DESCRIPTION
 from bidsgate.storage.images import strip_extension
 from bidsgate.storage.names import suffix_of
-from bidsgate.storage.patterns import entities
 from bidsgate.storage.records import read_json
 
 _DEEPEST = 5  # folders below a dataset's root, as in node-run/sub-01/ses-1/func

@@ -10,9 +10,9 @@ from pathlib import Path
 from bidsgate.errors import DataError
 from bidsgate.settings.channels import Channel
 from bidsgate.settings.inputs import Inputs
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.storage.names import base_of, name_of, with_entities
-from bidsgate.storage.patterns import entities
 
 Found = Mapping[str, list[Path]]
 """Images by channel. An empty list says that the filter file matched none of those present."""

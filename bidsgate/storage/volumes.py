@@ -13,9 +13,8 @@ from bidsgate.errors import DataError, MissingInputError
 from bidsgate.input_bounds import MAX_TABLE_BYTES
 from bidsgate.results.cases import Name
 from bidsgate.results.structures import Structure
-from bidsgate.storage.case_names import OF_A_SCAN
+from bidsgate.storage.case_names import OF_A_SCAN, entities
 from bidsgate.storage.files import read_text, require_file, stamp
-from bidsgate.storage.patterns import entities
 from bidsgate.storage.tables import Columns, NoHeaderError, Row, column_name, index_rows, read_table
 
 BEFORE, AFTER, CHANGE, VOLUME = "volume_before_mm3", "volume_after_mm3", "change_pct", "volume_mm3"

@@ -76,9 +76,9 @@ def test_a_dry_run_counts_and_writes_nothing(levels, tmp_path, capsys):
     assert participant("--dry-run") == 0
     assert "a tool run each: 2." in capsys.readouterr().out
     assert not (tmp_path / "out").exists()
-    assert participant() == 0
+    assert participant("--tool-version", 1) == 0
     before = tree(tmp_path / "out")
-    assert participant("--dry-run", "--k", 5) == 0
+    assert participant("--dry-run", "--k", 5, "--tool-version", 1) == 0
     said = capsys.readouterr().out
     assert ("5, of which 3 are left" in said, "Time: about" in said) == (True, True)
     assert tree(tmp_path / "out") == before

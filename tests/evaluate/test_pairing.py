@@ -39,7 +39,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
         ("r/c_#.nii.gz", "p/c_#_0000/c_#_0000_seg.nii.gz", "r", "p", "c_#"),
         ("r/c#_seg.nii.gz", "p/c#_flair/c#_flair_trans.nii.gz", "r", "p", "c#"),
         ("r/c#/seg.nii.gz", "p/c#/flair/flair_seg.nii.gz", "r", "p", "c#"),
-        ("r/seg#.nii.gz", "p/img#/img#_seg.nii.gz", "r", "p", "seg#"),
+        ("r/seg#.nii", "p/img#/img#_seg.nii", "r/seg{base}.nii", "p/img{base}/*.nii", "#"),
         ("r/n#.nii.gz", "p/n#_b.nii.gz", "r", "p/{base}*.nii.gz", "n#"),
         ("r/sub-#_m.nii", "p/#_x.nii", "r/sub-*_m.nii", "p/*_x.nii", "sub-#"),
         ("r/sub-#_space-MNI_mask.nii", "p/sub-#_space-MNI_dseg.nii", "r", "p", "sub-#"),
@@ -96,6 +96,11 @@ def test_two_candidates_are_named():
     error = paired("r/a.nii p/a_pred.nii p/a_seg.nii", "r", "p")["a"][1]
     assert isinstance(error, DataError)
     assert "p/a_pred.nii, p/a_seg.nii" in str(error)
+
+
+def test_files_that_share_only_a_number_are_listed_and_not_paired():
+    error = paired("r/seg3.nii p/img3.nii", "r", "p")["seg3"][1]
+    assert "is it img3?" in str(error)
 
 
 def test_a_near_match_is_named():

@@ -33,7 +33,7 @@ def test_a_copied_preset_fills_in_command_output_and_label(bench):
     assert output.read_bytes() == bench.bytes_of(bench.changed)
     assert prediction_defaults(bench.layout, "mine") == {"pred_label": [99], "tool_kind": "lesions"}
     bench.run("cp {flair} {out}", pipeline="mine")
-    assert prediction_defaults(bench.layout, "mine") == {}
+    assert prediction_defaults(bench.layout, "mine") == {"pred_space": "FLAIR"}
 
 
 @pytest.mark.parametrize(

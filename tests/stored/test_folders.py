@@ -74,4 +74,6 @@ def test_stored_plans_replay_to_the_stored_cases(archive, tmp_path):
     assert stored
     for path in stored:
         again = nib.load(tmp_path / "again" / path.relative_to(out))
-        assert np.allclose(again.get_fdata(), nib.load(path).get_fdata(), rtol=1e-6)
+        assert np.allclose(
+            again.get_fdata(), nib.load(path).get_fdata(), rtol=0, atol=1
+        )  # now rounded

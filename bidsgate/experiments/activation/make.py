@@ -17,9 +17,9 @@ from bidsgate.experiments.activation.options import ActivationSettings
 from bidsgate.experiments.activation.records import INJECTED, NULL, ActivationTruth
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, levels
+from bidsgate.storage.case_names import entities
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.companions import missing_field_sources
-from bidsgate.storage.patterns import entities
 from bidsgate.storage.series import SeriesFile
 
 

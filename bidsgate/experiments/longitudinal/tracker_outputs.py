@@ -13,9 +13,10 @@ import numpy as np
 from bidsgate.errors import DataError, MissingInputError
 from bidsgate.experiments.longitudinal.records import FATES
 from bidsgate.imaging import Array, Image
+from bidsgate.storage.choosing import choose
 from bidsgate.storage.files import read_text, require_file, stamp
 from bidsgate.storage.images import read_values
-from bidsgate.storage.patterns import choose, images_below
+from bidsgate.storage.patterns import images_below
 from bidsgate.storage.tables import Row, read_table
 
 FRAGMENT = "fragment"

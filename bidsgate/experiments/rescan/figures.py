@@ -38,7 +38,7 @@ def why_not_steady(results: Results) -> str:
     if _is_constant(results):
         if _are_of_several_people(results):
             return _SAME_FOR_ALL
-        if results[0].score.tool_kind == "volumes":  # an outline is checked against its scan
+        if not results[0].score.has_outlines:  # an outline is checked against its scan
             return _SAME_FOR_ONE
     if 2 * sum(result.score.ignores_input for result in results) >= len(results):
         return _NO_EDGES
@@ -102,7 +102,7 @@ def _of_pairs(key: str, label: str, value: PairValue, why: str = _NOTHING, **mor
 def _invented(key: str, label: str, count: PairValue, **more: Any) -> Figure:
     def judged_values(score: RescanScore) -> ScanValues:
         """To mark nothing is to invent nothing, which must not pass for an improvement."""
-        if score.tool_kind == "lesions" and _is_marked(score):
+        if score.marks_lesions and _is_marked(score):
             return _by_pair(score, count)
         return None
 
@@ -145,7 +145,7 @@ def _usual_invented(pairs: list[Any]) -> float:
 
 
 def _structure_changes(score: RescanScore) -> ScanValues:
-    return None if score.tool_kind == "lesions" else _by_pair(score, _change_pct)
+    return None if score.marks_lesions else _by_pair(score, _change_pct)
 
 
 def _empty(score: RescanScore) -> ScanValues:

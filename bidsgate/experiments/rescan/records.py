@@ -13,7 +13,7 @@ from bidsgate.results.base import (
     Scores,
 )
 from bidsgate.results.cases import digest
-from bidsgate.results.structures import Structure, ToolKind
+from bidsgate.results.structures import OfOneKind, Structure
 
 
 class RescanTruth(Document):
@@ -69,14 +69,13 @@ class StructureRepeatability(Structure, PooledFigures):
     """One structure, over the pairs of copies of which either has it."""
 
 
-class Repeatability(PooledFigures):
+class Repeatability(OfOneKind, PooledFigures):
     """Figures over pairs of copies. The `believable_` ones are lower bounds."""
 
     copies: int
     """Per scan."""
     min_mm3: float
     repositioned: bool
-    tool_kind: ToolKind = "lesions"
     protocol: str | None = None
     """The BraTS protocol whose regions are the structures, if they are."""
     by_structure: dict[str, StructureRepeatability] = {}

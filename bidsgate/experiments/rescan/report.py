@@ -46,11 +46,11 @@ def _headlines(scores: RescanScores) -> Iterator[Headline]:
     total = scores.summary
     assert total
     pairs = counted(total.pairs, "pair")
-    if total.tool_kind == "lesions":
+    if total.marks_lesions:
         yield headline_of(INVENTED_NEW, scores, f"per pair, in {pairs}")
-    if total.tool_kind != "volumes":
+    if total.has_outlines:
         yield headline_of(DICE, scores, f"mean of {pairs}")
-    if total.tool_kind == "lesions":
+    if total.marks_lesions:
         yield headline_of(BELIEVABLE_COUNT, scores, "a lower bound")
     structures = total.by_structure
     if len(structures) > 1:
@@ -73,7 +73,7 @@ def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
         yield Weakness(f"Its steadiness shows nothing: {why_not_steady(scores.results)}.", 1)
 
     least_pct, half_way_pct = 1, 10
-    if total.tool_kind == "lesions":
+    if total.marks_lesions:
         least_pct, half_way_pct = 2, 25
         invented = (total.invented_new_per_pair or 0) + (total.invented_resolved_per_pair or 0)
         if invented >= 0.2:
@@ -111,7 +111,7 @@ def _methods(scores: RescanScores) -> str:
         text += "An ADC map got only the noise, as Gaussian noise. "
     if total.repositioned:
         text += "The head was also moved by up to 2° and 2 mm on each axis, which scoring undid. "
-    if total.tool_kind == "lesions":
+    if total.marks_lesions:
         text += (
             "In each pair of copies, an 18-connected component of at least "
             f"{number(total.min_mm3, 'mm³')} that the other copy's prediction did not touch "
@@ -168,7 +168,7 @@ def _body(scores: RescanScores) -> Iterator[Block]:
         f"anatomy. The tool's output, {DESCRIPTIONS[total.tool_kind]}, is compared between copies, "
         f"in {counted(total.pairs, 'pair')}."
     )
-    if total.repositioned and total.tool_kind != "volumes":
+    if total.repositioned and total.has_outlines:
         yield Text("The head was moved too, so even a perfect tool has a Dice below 1.")
     if reason := why_not_steady(scores.results):
         yield Text(f"Nothing shows how steady it is: {reason}.", warning=True)
@@ -178,7 +178,7 @@ def _body(scores: RescanScores) -> Iterator[Block]:
             "input. The robustness and atrophy experiments tell the two apart.",
             warning=True,
         )
-    if total.tool_kind == "lesions":
+    if total.marks_lesions:
         yield _believable_changes(scores)
     elif total.by_structure:
         yield _structures(scores)

@@ -206,7 +206,7 @@ def _read_saved(path: Path) -> RescanScores:
 def _untouched(context: ScoringContext, score: RescanScore) -> UntouchedOutput:
     """The output on the first copy, with how much it differs between copies."""
     output = untouched.on_case(context, context.record.cases[0])
-    if score.tool_kind == "lesions":
+    if score.marks_lesions:
         dice = {WHOLE_MASK: score.mean_dice}
         volumes_mm3 = {WHOLE_MASK: [copy.volume_mm3 for copy in score.per_copy]}
     else:

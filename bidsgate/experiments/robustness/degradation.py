@@ -110,9 +110,9 @@ def _judged(corruptions: Sequence[_Corruption]) -> Sequence[_Corruption]:
 
 def why_null(figure: str, score: RobustnessScore) -> str:
     if "volume" in figure:
-        lesions = score.tool_kind == "lesions"
+        lesions = score.marks_lesions
         return "lesions are judged by Dice" if lesions else "the true volume is not known"
-    if score.tool_kind == "volumes":
+    if not score.has_outlines:
         return "a table has no outlines"
     if "hd95" in figure and score.cases[0].hd95_mm is None:
         return NO_DISTANCE
@@ -186,7 +186,7 @@ class _Corruption:
             values = each.by_subject(each.filled)[:, place]
             mean = pooled.mean(values, range(len(values)), 0, high)
             figures[name] = Estimate(mean.value) if estimated else mean
-        outlined = self.example.tool_kind != "volumes"
+        outlined = self.example.has_outlines
         return Level(
             **self.fields(figures),
             severity=table.severities[place],
@@ -284,7 +284,7 @@ class _Corruption:
 
     @property
     def why_unjudged(self) -> str:
-        return why_null("volume" if self.example.tool_kind == "volumes" else "dice", self.example)
+        return why_null("dice" if self.example.has_outlines else "volume", self.example)
 
 
 def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Estimate]:

@@ -17,7 +17,7 @@ from bidsgate.results.base import (
     Scores,
 )
 from bidsgate.results.cases import UNCORRUPTED as UNCORRUPTED
-from bidsgate.results.structures import Structure, ToolKind
+from bidsgate.results.structures import OfOneKind, Structure
 
 Truth = Literal["reference", "lesions", "virtual", "consistency"]
 
@@ -69,7 +69,7 @@ class CaseScore(Figures):
     """With the tool's output. Only for the worst case of each break, among all scans."""
 
 
-class RobustnessScore(Record):
+class RobustnessScore(OfOneKind):
     """One scan's score."""
 
     truth: Truth
@@ -80,7 +80,6 @@ class RobustnessScore(Record):
     """Why each failed case failed."""
     strips: list[Picture] = []
     """One for each corruption."""
-    tool_kind: ToolKind = "lesions"
     protocol: str | None = None
     """The BraTS protocol whose regions are the structures, if they are."""
     structures: dict[str, Structure] = {}
@@ -187,7 +186,7 @@ class StructureRobustness(Structure, Figures):
     breaks_at: int | None
 
 
-class RobustnessEvidence(Aggregates, Evidence):
+class RobustnessEvidence(OfOneKind, Aggregates, Evidence):
     """`evidence.robustness` of a segcard. Figures are means over corruptions, or their worst."""
 
     truth: Truth
@@ -196,7 +195,6 @@ class RobustnessEvidence(Aggregates, Evidence):
     cases: int
     clean: Level
     by_corruption: dict[str, Curve]
-    tool_kind: ToolKind = "lesions"
     volume_change_pct: float | None = None
     """The largest of any structure of 1 ml or more, in any case."""
     by_structure: dict[str, StructureRobustness] = {}

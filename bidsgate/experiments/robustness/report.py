@@ -53,17 +53,17 @@ def _headlines(scores: RobustnessScores) -> Iterator[Headline]:
     total = _total(scores)
     against_itself = total.truth == "consistency"
     estimated = "estimated; " if total.estimated_cases else ""
-    if total.tool_kind != "volumes":
+    if total.has_outlines:
         of = "under corruption, with its own uncorrupted output"
         if not against_itself:
             of = f"on {_SHORT[total.truth]}, before and under corruption"
         yield headline_of(DICE, scores, estimated + of)
-    if total.tool_kind != "lesions":
+    if not total.marks_lesions:
         yield headline_of(LARGEST_VOLUME_CHANGE, scores, _where_largest(total))
     broken = sum(curve.breaks_at is not None for curve in total.by_corruption.values())
     first = f", first at severity {plots.where_broken(total, total)}" if broken else ""
     yield Headline("Corruptions that break it", broken, f"of {len(total.by_corruption)}{first}")
-    if total.tool_kind == "lesions" and not against_itself:
+    if total.marks_lesions and not against_itself:
         of = f"{estimated}under corruption alone; {number(total.clean.dice)} before it"
         yield headline_of(DICE_LOST, scores, of)
     nulls = total.null_predictions + total.failed_cases
@@ -94,7 +94,7 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
             plots.where_broken(total, total.by_corruption[n]) != str(total.breaks_at) for n in names
         ):
             text += " (or at a milder one that was not run)"
-        if total.tool_kind != "lesions":
+        if not total.marks_lesions:
             under = f"under {in_words(names[0])}, " if len(names) > 1 else ""
             text += f": {under}{plots.cause(total, found[names[0]])}"
         yield Weakness(f"{text}.", 0.8 - 0.12 * total.breaks_at, _BREAKS_TITLE)
@@ -141,9 +141,9 @@ def _methods(scores: RobustnessScores) -> str:
         "subjects were weighted by (2/3) to the power of the severity. The tool broke where "
     )
     rules = []
-    if total.tool_kind != "volumes":
+    if total.has_outlines:
         rules.append("a mean Dice fell under 0.1 or 80 % of its clean value")
-    if total.tool_kind != "lesions":
+    if not total.marks_lesions:
         most = number(score.volume_tolerance_pct, "%")
         rules.append(f"a structure's volume changed by over {most} on average")
     return f"{text}{' or '.join(rules)}."
@@ -156,7 +156,7 @@ def _warnings(total: RobustnessEvidence, scans: Sequence[RobustnessScore]) -> It
             "time scores well. To measure accuracy, make the cases with --reference."
         )
         reasons = [each.why_not_virtual for each in scans if each.why_not_virtual]
-        if reasons and total.tool_kind == "lesions":
+        if reasons and total.marks_lesions:
             yield f"No virtual patient could be made to score against: {reasons[0]}."
     elif (total.clean.dice or 0) < _POOR_DICE:
         text = f"Dice is only {number(total.clean.dice)} before corruption, so losses say little."
@@ -179,7 +179,7 @@ def _warnings(total: RobustnessEvidence, scans: Sequence[RobustnessScore]) -> It
         yield f"No scan got {listed(map(in_words, total.untried))}, so holds_to is 0."
     elif len(total.by_corruption) < len(CORRUPTIONS) or len(total.severities) < len(SEVERITIES):
         yield "Only part of the suite was run, so the means do not compare with a whole run's."
-    if total.tool_kind == "volumes":
+    if not total.has_outlines:
         yield (
             "A table has no outlines, so volumes are not judged where the true ones are unknown: "
             "after a deformation, or when part of the brain left the image."
@@ -223,7 +223,7 @@ def _breaks(scores: RobustnessScores) -> Pictures:
         [picture for _, picture in ranked],
         "Each shows the worst scan, on the slice that suffers most; the figure is the mean of "
         "all scans. Marks that are not judged are left out.",
-        [] if total.tool_kind == "volumes" else [(BLUE, truth), (ORANGE, "the tool's output")],
+        [(BLUE, truth), (ORANGE, "the tool's output")] if total.has_outlines else [],
     )
 
 
@@ -249,14 +249,14 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
     yield Text(text)
     scans = [result.score for result in scores.results]
     yield from (Text(text, warning=True) for text in _warnings(total, scans))
-    results = worst_first(VOLUME_CHANGE if total.tool_kind == "volumes" else DICE, scores)
+    results = worst_first(DICE if total.has_outlines else VOLUME_CHANGE, scores)
     yield _breaks(scores)
     if total.by_structure:
         yield plots.structures(total)
     yield plots.by_corruption(total)
     if total.by_structure:
         yield plots.volume_map(total, results[0].score.volume_tolerance_pct)
-    if total.tool_kind != "volumes":
+    if total.has_outlines:
         yield from plots.overlap(total)
     for plot in figure_blocks.plots(FIGURES, scores):
         yield replace(plot, title=f"{plot.title}, estimated") if total.estimated_cases else plot
