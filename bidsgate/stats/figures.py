@@ -12,7 +12,7 @@ from dataclasses import KW_ONLY, dataclass
 from statistics import fmean
 from typing import Any, Literal
 
-from bidsgate.results.base import ScanResult
+from bidsgate.results.base import Evidence, ScanResult, Scores
 from bidsgate.stats import pooled
 from bidsgate.stats.observations import Kind, Observations, ScanValues
 from bidsgate.stats.pooled import NO_VALUE, Estimate
@@ -137,6 +137,8 @@ class Figure:
     column: bool = True
 
     def __post_init__(self) -> None:
+        if self.key in Evidence.model_fields:
+            raise ValueError(f"no figure can be called {self.key}; the evidence has that name")
         if self.is_judged and (self.better is None or not self.has_scan_values):
             raise ValueError(f"the figure {self.name} has `matters`, but no `better` or values")
         if self.main and not self.is_judged:
@@ -312,14 +314,34 @@ def evidence_fields(
         **(known or {}),
     }
     for figure in expand(declared, results):
-        if figure.key in figure.holder_in(known):
-            continue
-        holder = fields
-        for name in figure.group:
-            holder[name] = dict(holder.get(name, {}))
-            holder = holder[name]
-        own = figure.fields(results)
-        for notes in ("intervals", "undefined"):
-            holder[notes] = holder.get(notes, {}) | own.pop(notes)
-        holder.update(own)
+        if figure.key not in figure.holder_in(known):
+            _add(figure, results, fields)
     return fields
+
+
+def with_every_figure(declared: Declared, scores: Scores[Any, Any]) -> Scores[Any, Any]:
+    """Stored scores, with the figures that their summary lacks pooled from their results."""
+    if scores.summary is None:
+        return scores
+    lacking = []
+    for figure in expand(declared, scores.results):
+        holder = figure.holder_in(scores.summary)
+        if holder and not holder.keys() >= {figure.key, *(figure.counts or ())}:
+            lacking.append(figure)
+    if not lacking:
+        return scores
+    fields = dict(scores.summary)
+    for figure in lacking:
+        _add(figure, scores.results, fields)
+    return scores.model_copy(update={"summary": type(scores.summary)(**fields)})
+
+
+def _add(figure: Figure, results: Results, fields: dict[str, Any]) -> None:
+    holder = fields
+    for name in figure.group:
+        holder[name] = dict(holder.get(name, {}))
+        holder = holder[name]
+    own = figure.fields(results)
+    for notes in ("intervals", "undefined"):
+        holder[notes] = holder.get(notes, {}) | own.pop(notes)
+    holder.update(own)

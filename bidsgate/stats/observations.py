@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -28,7 +29,7 @@ class Weighted(NamedTuple):
 Value = float | Weighted | None
 ScanValues = Value | Mapping[Any, Value]
 """One value for the scan; or several, by a key that is the same for every tool, such as a
-lesion's index. None is no value."""
+lesion's index. None and NaN are no value."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Observations:
                 weight = 1.0
                 if isinstance(value, Weighted):
                     value, weight = value
-                if value is None or not weight:
+                if value is None or not math.isfinite(value) or not weight:
                     continue
                 scans.append(result.scan)
                 subjects.append(result.subject)

@@ -31,7 +31,7 @@ def itself(score):
 @pytest.mark.parametrize(
     ("pooling", "scores", "pooled", "by_scan"),
     [
-        ("mean", [1, None, 4], 2.5, {"scan0": 1, "scan2": 4}),
+        ("mean", [1, None, 4, math.nan], 2.5, {"scan0": 1, "scan2": 4}),
         ("mean", [Weighted(1, 3), Weighted(5, 1)], 2, {"scan0": 1, "scan1": 5}),
         (
             "proportion",

@@ -48,20 +48,19 @@ def _check_card(name, path, folder):
     with (folder / "again_scans.tsv").open() as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
 
-    tiles = 0
+    tiles = re.findall('"name">([^<]*)</span>\n.*?<b>(.*?)</b>', page)
+    assert tiles
     for figure, judgement in zip(known, judged, strict=True):
         value = values[figure.name]
         assert judgement["value"] == value
         assert judgement["label"].startswith(figure.label)
         text = in_words(value, figure.unit, figure.percent)
-        for shown in re.findall(f'"name">{re.escape(figure.label)}</span>\n.*?<b>(.*?)</b>', page):
+        for shown in [shown for label, shown in tiles if label == figure.label]:
             assert shown == text
             assert f"| {plain(figure.label)} | {plain(text)} |" in summary
-            tiles += 1
         if figure.is_judged:
             seen = figure.observe(scores.results)
             assert seen.value == pytest.approx(value), figure.name
             column = {row["scan"]: row[f"{key}.{figure.name}"] for row in rows}
             written = {scan: float(cell) for scan, cell in column.items() if cell != "n/a"}
             assert written == pytest.approx(seen.by_scan(), rel=1e-4, abs=1e-6)
-    assert tiles
