@@ -82,7 +82,7 @@ def plots(declared: Declared, scores: Scored) -> Iterator[Dots]:
     """The plots that the figures name, but for those in which no figure has a value."""
     members: dict[Plot, list[Figure]] = {}
     for figure in expand(declared, scores.results):
-        if figure.plot:
+        if figure.shown and figure.plot:
             plot = figure.plot
             if not plot.title:
                 plot = Plot(figure.label, plot.caption, plot.axis)
@@ -126,7 +126,7 @@ def worst_first(figure: Figure, scores: Scored) -> list[ScanResult[Any]]:
 
 def scan_table(declared: Declared, scores: Scored, caption: str = "") -> Table:
     """A row for each scan and a column for each figure, by the first judged figure with a value."""
-    figures = [each for each in expand(declared, scores.results) if each.column]
+    figures = [each for each in expand(declared, scores.results) if each.shown and each.column]
     values = [figure.observe(scores.results).by_scan() for figure in figures]
     columns = [(figure, own) for figure, own in zip(figures, values, strict=True) if own]
     order: Sequence[ScanResult[Any]] = scores.results

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from statistics import fmean
 from typing import Any, Literal
 
@@ -106,6 +106,8 @@ class Figure:
         Where each scan's value is plotted; None for nowhere.
     column
         Whether the card's table of scans has it.
+    shown
+        False for a figure that the evidence holds, but no plot and no table of scans.
     """
 
     key: str
@@ -135,6 +137,7 @@ class Figure:
     short_label: str = ""
     plot: Plot | None = Plot()
     column: bool = True
+    shown: bool = True
 
     def __post_init__(self) -> None:
         if self.key in Evidence.model_fields:
@@ -175,6 +178,11 @@ class Figure:
     def target(self) -> float | None:
         """The best value, if neither higher nor lower is always better."""
         return None if isinstance(self.better, str) else self.better
+
+    def for_group(self, group: tuple[str, ...], words: str) -> Figure:
+        """The figure as one group's, for a table of groups. `words` follow its label."""
+        label = f"{self.label} {words}"
+        return replace(self, label=label, short_label=self.label, group=group, shown=False)
 
     def smallest_change(self, results: Results) -> float:
         """The smallest change that matters, from a tool's results on one scan or more."""

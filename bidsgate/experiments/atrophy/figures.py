@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,6 @@ NO_FLOOR = "needs unchanged pairs; give several factors, or --unchanged"
 _NO_RESPONSE = "the measured change does not follow the true one"
 _LEAST_SLOPE = 0.01
 _CHANGES = Plot("Volume change in each scan", "At the largest change that was made.")
-_NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
 
 Changes = Callable[[Results], Sequence[Any]]
 """From the results, each scan's `PairChange` or `StructureChange`; None if it has none."""
@@ -92,10 +91,8 @@ def _means(changes: Changes) -> tuple[Figure, Figure, Figure, Figure]:
     )
 
 
-def _means_of_group(group: tuple[str, str], words: str, changes: Changes) -> Iterator[Figure]:
-    for figure in _means(changes):
-        label = f"{figure.label} {words}"
-        yield replace(figure, label=label, short_label=figure.label, group=group, **_NOT_SHOWN)
+def _means_of_group(group: tuple[str, str], words: str, changes: Changes) -> list[Figure]:
+    return [figure.for_group(group, words) for figure in _means(changes)]
 
 
 def _conditions(results: Results) -> dict[str, str]:
@@ -106,7 +103,7 @@ def _conditions(results: Results) -> dict[str, str]:
     }
 
 
-def _at_condition(condition: str, words: str) -> Iterator[Figure]:
+def _at_condition(condition: str, words: str) -> list[Figure]:
     return _means_of_group(
         ("by_condition", condition),
         f"at {words}",
@@ -119,7 +116,7 @@ def _structures(results: Results) -> dict[str, str]:
     return {str(each.label): each.name for pair in pairs for each in pair.structures}
 
 
-def _of_structure(label: str, name: str) -> Iterator[Figure]:
+def _of_structure(label: str, name: str) -> list[Figure]:
     return _means_of_group(
         ("by_structure", label), f"of {name}", lambda results: structure_changes(results, label)
     )
@@ -224,7 +221,7 @@ FIGURES: list[Figure | PerGroup] = [
         better=0,
         low=-math.inf,
         undefined=_why_no_line,
-        **_NOT_SHOWN,
+        shown=False,
     ),
     FLOOR,
     SMALLEST_CHANGE,
@@ -239,13 +236,13 @@ FIGURES: list[Figure | PerGroup] = [
         undefined="no structure of 1 ml or more has a known true change",
         plot=None,
     ),
-    Figure("pairs", "Pairs", lambda score: len(score.pairs), pooling="total", **_NOT_SHOWN),
+    Figure("pairs", "Pairs", lambda score: len(score.pairs), pooling="total", shown=False),
     Figure(
         "unchanged_pairs",
         "Unchanged pairs",
         lambda score: len(_unchanged(score)),
         pooling="total",
-        **_NOT_SHOWN,
+        shown=False,
     ),
     CONDITIONS,
     STRUCTURES,

@@ -19,7 +19,6 @@ _FOUND = Plot(
 )
 _OUTLINES = Plot("Overlap and volume")
 _UNEQUAL_SIZES = "These groups can differ in the sizes that they hold."
-_NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
 
 
 def _recovered(label: str, chosen: Chosen, total: str, **more: Any) -> Figure:
@@ -172,7 +171,7 @@ MARKS_ELSEWHERE = Figure(
     matters=Relative(0.25, least=2),
     worse="Marks more false lesions.",
     judged_values=_false_without_twin,
-    **_NOT_SHOWN,
+    shown=False,
 )
 UNTOUCHED_VOLUME = Figure(
     "untouched_volume_mm3_per_scan",
@@ -180,7 +179,7 @@ UNTOUCHED_VOLUME = Figure(
     lambda score: score.untouched.volume_mm3 if score.untouched else None,
     unit="mm³",
     undefined=_why_no_untouched,
-    **_NOT_SHOWN,
+    shown=False,
 )
 
 FIGURES: list[Figure | PerGroup] = [
@@ -211,7 +210,7 @@ FIGURES: list[Figure | PerGroup] = [
         unit="mm³",
         better="lower",
         undefined=NO_TWIN,
-        **_NOT_SHOWN,
+        shown=False,
     ),
     MARKS_ELSEWHERE,
     Figure(
@@ -232,13 +231,13 @@ FIGURES: list[Figure | PerGroup] = [
         lambda score: score.untouched.lesions if score.untouched else None,
         pooling="rate",
         undefined=_why_no_untouched,
-        **_NOT_SHOWN,
+        shown=False,
     ),
     Figure(
         "requested",
         "Lesions requested",
         lambda score: score.requested,
         pooling="total",
-        **_NOT_SHOWN,
+        shown=False,
     ),
 ]

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-from bidsgate.experiments.limits.records import GradedLesion, LimitsScore
+from bidsgate.experiments.limits.records import GradedLesion
 from bidsgate.stats.figures import Figure, Plot, Relative, Results
 from bidsgate.stats.observations import Weighted
-
-_NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
 
 
 def extremes(results: Results) -> dict[str, tuple[str, GradedLesion]]:
@@ -23,17 +18,13 @@ def extremes(results: Results) -> dict[str, tuple[str, GradedLesion]]:
     }
 
 
-def _total(key: str, label: str, count: Callable[[LimitsScore], int]) -> Figure:
-    return Figure(key, label, count, pooling="total", **_NOT_SHOWN)
-
-
 VOLUMES = {
     level: Figure(
         f"volume_{level}_mm3",
         f"Volume for {level} % recovery",
         unit="mm³",
         better="lower",
-        **_NOT_SHOWN,
+        shown=False,
     )
     for level in (50, 90)
 }
@@ -72,7 +63,7 @@ FIGURES = [
         pooling="rate",
         matters=Relative(0.25, least=2),
         worse="Marks more false lesions.",
-        **_NOT_SHOWN,
+        shown=False,
     ),
     Figure(
         "fp_components_per_scan",
@@ -82,9 +73,27 @@ FIGURES = [
         # Only a rise that the scans' own lesions could hardly explain.
         matters=Relative(1, least=20),
         worse="Marks far more where nothing was injected.",
-        **_NOT_SHOWN,
+        shown=False,
     ),
-    _total("cases", "Cases with graded lesions", lambda score: score.cases),
-    _total("requested", "Graded lesions requested", lambda score: score.requested),
-    _total("scans_without_flair", "Scans without a FLAIR", lambda score: not score.has_flair),
+    Figure(
+        "cases",
+        "Cases with graded lesions",
+        lambda score: score.cases,
+        pooling="total",
+        shown=False,
+    ),
+    Figure(
+        "requested",
+        "Graded lesions requested",
+        lambda score: score.requested,
+        pooling="total",
+        shown=False,
+    ),
+    Figure(
+        "scans_without_flair",
+        "Scans without a FLAIR",
+        lambda score: not score.has_flair,
+        pooling="total",
+        shown=False,
+    ),
 ]

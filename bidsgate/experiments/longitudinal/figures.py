@@ -12,7 +12,6 @@ from bidsgate.stats import pooled
 from bidsgate.stats.figures import Figure, Plot, Relative, Results
 from bidsgate.stats.observations import ScanValues
 
-_NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
 _SIGNED_ERRORS = Plot(
     "Signed error in a lesion's change",
     "Each point is the mean of one scan's lesions. Below 0, the tool finds too little growth or "
@@ -156,13 +155,13 @@ FIGURES = [
         "Lesions inside another's deformation",
         lambda score: score.disturbed,
         pooling="total",
-        **_NOT_SHOWN,
+        shown=False,
     ),
     Figure(
         "too_small",
         "Lesions too small to score",
         lambda score: score.too_small,
         pooling="total",
-        **_NOT_SHOWN,
+        shown=False,
     ),
 ]

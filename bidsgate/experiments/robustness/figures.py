@@ -52,8 +52,7 @@ def _under_one_corruption(corruption: str, words: str) -> Iterator[Figure]:
         matters=0.05,
         worse=f"Does worse under {words}.",
         group=("by_corruption", corruption),
-        plot=None,
-        column=False,
+        shown=False,
     )
     yield Figure(
         VOLUME_CHANGE.key,
@@ -64,8 +63,7 @@ def _under_one_corruption(corruption: str, words: str) -> Iterator[Figure]:
         matters=Relative(0.25, least=2),
         worse=f"Changes its volumes more under {words}.",
         group=("by_corruption", corruption),
-        plot=None,
-        column=False,
+        shown=False,
     )
 
 
