@@ -1,5 +1,10 @@
 """Making and scoring a virtual patient, and the default gate, beside reading and writing."""
 
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
 from benchmarks.harness import (
     DATA,
     Job,
@@ -30,7 +35,7 @@ def jobs(scratch):
     )
     own = dataset / "derivatives/expert/sub-19/anat/sub-19_label-L_mask.nii.gz"
 
-    def predict(manifest, case):
+    def predict(top, manifest, case):
         """The scan's own lesions, and three in four of the added ones."""
         mask = read_values(own)
         if truth := manifest["truth"].get(f"desc-{case['condition']}_dseg.nii.gz"):
@@ -40,7 +45,20 @@ def jobs(scratch):
         return path
 
     options = {"experiments": "virtual", "participant_label": "sub-19"}
-    yield group_job("virtual, scoring", SIZE, dataset, top, predict, **options)
+    yield group_job("virtual, scoring", SIZE, dataset, top, partial(predict, top), **options)
+
+    def chances(top, manifest, case):
+        """The same, blurred: a map with a halo of low values, as networks give."""
+        mask = read_values(predict(top, manifest, case))
+        blurred = ndimage.gaussian_filter(np.float32(mask.data), 1.5)
+        write_values(path := scratch / "virtual-chances.nii.gz", mask.with_data(blurred))
+        return path
+
+    # The participant level passes --tune on to the group level.
+    for name, tuning in (("scoring a map", {}), ("tuning", {"tune": True})):
+        folder = scratch / name
+        predict_map = partial(chances, folder)
+        yield group_job(f"virtual, {name}", SIZE, dataset, folder, predict_map, **options, **tuning)
 
 
 def large_jobs(scratch):

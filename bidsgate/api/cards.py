@@ -18,9 +18,9 @@ from bidsgate.engine.gate import read_requirements
 from bidsgate.engine.groups import chosen
 from bidsgate.engine.registry import experiments
 from bidsgate.engine.saved import pool, read_findings, read_saved
-from bidsgate.engine.segcard import Findings, build_segcard, runs_of
+from bidsgate.engine.segcard import Findings, build_segcard, informed, runs_of
 from bidsgate.errors import CannotCreateError, UsageError
-from bidsgate.reports import exports
+from bidsgate.reports import exports, suspects
 from bidsgate.reports.card import Beside, segcard_page
 from bidsgate.reports.index import write_index
 from bidsgate.reports.summary import described
@@ -42,6 +42,7 @@ _FILES = {
     "scans": "a row for each scan, and a column for each figure",
     "cases": "a row for each case",
     "lesions": "a row for each lesion, or whatever else was added",
+    "suspects": "the real scans on which the tool probably failed",
     "json": "every figure, with no picture; keep it for bidsgate compare",
 }
 
@@ -142,7 +143,7 @@ def _paths(where: Layout | Path, name: str) -> dict[str, Path]:
     tables = str(stem).removesuffix("_segcard")
     return (
         {kind: Path(f"{stem}.{kind}") for kind in ("html", "json", "xml", "md")}
-        | {kind: Path(f"{tables}_{kind}.tsv") for kind in ("scans", "cases", "lesions")}
+        | {kind: Path(f"{tables}_{kind}.tsv") for kind in ("scans", "cases", "lesions", "suspects")}
         | {"plots": Path(f"{tables}_plots")}
     )
 
@@ -151,7 +152,7 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
     paths = _paths(where, found.segmenter)
     found = Findings(
         without_paths(found.segmenter),
-        {name: shareable(each) for name, each in found.scores.items()},
+        {name: shareable(each) for name, each in informed(found.scores).items()},
         found.runs,
         [shareable(t.model_copy(update={"command": tool_command(t.command)})) for t in found.tools],
         [without_paths(note) for note in found.notes],
@@ -165,6 +166,7 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
     _write_plots(paths["plots"], plots)
     for kind, table in exports.tables(found.scores).items():
         write_table(paths[kind], *table)
+    write_table(paths["suspects"], *suspects.table(suspects.of_card(card)))
     write_text(paths["xml"], exports.card_junit(card))
     write_text(paths["md"], exports.card_markdown(card, found.scores))
     card = write_segcard(paths["json"], card, found.scores)

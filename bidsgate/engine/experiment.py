@@ -78,6 +78,8 @@ class Scorer:
     """(all experiments' manifests, scoring): those to score, if not just this experiment's."""
     reads: Callable[[ScoringContext, Any], Iterable[Path]] | None = None
     """(context, scoring): the files that a score depends on, if not just its outputs and inputs."""
+    only_some_have: str | None = None
+    """A scoring option whose file a scan may lack. Such a scan is skipped, unless all are."""
     second_reading: Callable[[Any], Settings | None] = lambda scoring: None
     """(scoring): options that find a further file of each case, as probabilities beside a mask."""
     untouched: Callable[[ScoringContext, Any], UntouchedOutput | None] | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -18,12 +18,15 @@ from bidsgate.engine import untouched
 from bidsgate.engine.at_hand import note_outputs
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.inspection import inspect, suspect_picture
 from bidsgate.engine.kinds import with_tool_kind
 from bidsgate.engine.output_picture import output_picture
 from bidsgate.engine.outputs import Outputs, locate_outputs, with_tried_cases
 from bidsgate.engine.registry import experiment
+from bidsgate.engine.suspects import find_suspects
+from bidsgate.engine.untouched_evidence import by_scan
 from bidsgate.engine.workers import failure, run_all
-from bidsgate.errors import BidsgateError, DataError, NothingSelectedError
+from bidsgate.errors import BidsgateError, DataError, MissingInputError, NothingSelectedError
 from bidsgate.results.base import (
     Evidence,
     Failure,
@@ -103,6 +106,8 @@ def score_all(
     """The scores of each experiment in `scoring` that has cases."""
     records = records or read_records(layout, selection)
     scores: dict[str, Scores[Any, Any]] = {}
+    stages: dict[str, tuple[_Stage, list[CaseManifest]]] = {}
+    resources = resources or Resources()
     for name, settings in with_tool_kind(layout, pipeline, scoring, records).items():
         chosen = experiment(name)
         own = [record for record in records if record.experiment == name]
@@ -112,8 +117,20 @@ def score_all(
             else own
         ):
             is_first = not any(experiment(earlier).tool_kinds for earlier in scores)
-            stage = _Stage(layout, pipeline, chosen, settings, pictures_output=is_first)
-            scores[name] = stage.run(selected, _common_settings(own), resources or Resources())
+            inspected = {result.scan for result in by_scan(scores)}
+            stage = _Stage(layout, pipeline, chosen, settings, is_first, inspected)
+            scores[name] = stage.run(selected, _common_settings(own), resources)
+            stages[name] = stage, selected
+
+    # Which scans are suspect depends on the whole cohort, so their pictures come last.
+    shown = by_scan(scores)
+    suspects = {each.scan for each in find_suspects(scores, shown)[:PICTURED_SCANS]}
+    wanted = {id(result) for result in shown if result.scan in suspects}
+    for name, (stage, selected) in stages.items():
+        if own_results := [result for result in scores[name].results if id(result) in wanted]:
+            drawn = stage.with_suspect_pictures(own_results, selected, resources)
+            results = [drawn.get(result.scan, result) for result in scores[name].results]
+            scores[name] = scores[name].model_copy(update={"results": results})
     return scores
 
 
@@ -148,6 +165,8 @@ class _Stage:
     scoring: Any
     pictures_output: bool
     """Whether its results get the picture of the tool's output, of which a card needs only one."""
+    inspected: Collection[str]
+    """The scans on which an earlier experiment has inspected the tool's output."""
 
     def run(
         self, records: Sequence[CaseManifest], settings: dict[str, Any], resources: Resources
@@ -156,6 +175,8 @@ class _Stage:
         not_covered = not_covered_in(records)
         records = [each for each in records if each.exit_code or not each.not_covered]
         records = [with_tried_cases(self.layout, self.pipeline, self.scoring, r) for r in records]
+        skipped = self._skipped(records, patterns)
+        records = [record for record in records if record.base not in skipped]
         outputs = self._locate(self.scoring, records)
         second_outputs = self._locate(self.experiment.scorer.second_reading(self.scoring), records)
         note_outputs(self.layout, self.pipeline, self.experiment.name, outputs)
@@ -196,9 +217,41 @@ class _Stage:
             scoring=self.scoring.recorded(),
             failures=failures,
             not_covered=not_covered,
+            skipped=sorted(skipped),
             summary=summary,
             results=results,
         )
+
+    def with_suspect_pictures(
+        self,
+        results: Sequence[ScanResult[Any]],
+        records: Sequence[CaseManifest],
+        resources: Resources,
+    ) -> dict[str, ScanResult[Any]]:
+        """Some of its results by scan, each with a picture of the untouched output."""
+        by_name = {result.scan: result for result in results}
+        chosen = [record for record in records if record.base in by_name]
+
+        def draw(job: tuple[CaseManifest, Outputs]) -> ScanResult[Any]:
+            record, outputs = job
+            result = by_name[record.base]
+            context = ScoringContext(self.layout, record, self.scoring, outputs, {})
+            case = context.case(result.untouched.read_on) if result.untouched else None
+            try:
+                picture = suspect_picture(context, case) if case else None
+            except BidsgateError:
+                return result  # its images were discarded
+            return result.model_copy(update={"suspect_picture": picture})
+
+        drawn = run_all(
+            "Pictures of suspect scans",
+            draw,
+            list(zip(chosen, self._locate(self.scoring, chosen), strict=True)),
+            resources,
+            name=lambda job: job[0].base,
+            memory=lambda job: _BYTES_PER_VOXEL * _voxels(job[0]),
+        )
+        return {result.scan: result for result in drawn}
 
     def _illustrated(
         self,
@@ -212,20 +265,20 @@ class _Stage:
         if illustrator is None:
             return results
         wanted = illustrator.choose(results, summary)
-        by_scan = {result.scan: result for result in results}
+        by_name = {result.scan: result for result in results}
         for job in jobs:
             record = job.record
             if record.base not in wanted:
                 continue
-            result = by_scan[record.base]
+            result = by_name[record.base]
             try:
                 context = self._context(job, patterns)
                 score = illustrator.draw(context, result.score, wanted[record.base])
             except BidsgateError as error:
                 log.warning("%s: no picture could be drawn: %s", record.base, error)
             else:
-                by_scan[record.base] = result.model_copy(update={"score": score})
-        return list(by_scan.values())
+                by_name[record.base] = result.model_copy(update={"score": score})
+        return list(by_name.values())
 
     def _context(self, job: _Job, patterns: list[Pattern]) -> ScoringContext:
         record = job.record
@@ -235,6 +288,21 @@ class _Stage:
         return ScoringContext(
             self.layout, record, self.scoring, job.outputs, inputs, job.second_outputs
         )
+
+    def _skipped(self, records: Sequence[CaseManifest], patterns: list[Pattern]) -> set[str]:
+        """The scans without the file that only some have. If none has it, the pattern is wrong."""
+        lacking = set()
+        for pattern in patterns:
+            if pattern.option != self.experiment.scorer.only_some_have:
+                continue
+            for record in records:
+                try:
+                    pattern.find(record)
+                except MissingInputError:
+                    lacking.add(record.base)
+                except BidsgateError:
+                    pass  # scoring the scan reports it
+        return lacking if len(lacking) < len(records) else set()
 
     def _locate(self, reading: Any, records: Sequence[CaseManifest]) -> list[Outputs]:
         if reading is None:
@@ -272,7 +340,7 @@ class _Stage:
             seed=record.seed,
             inputs=record.inputs,
             score=score,
-            untouched=marked,
+            untouched=self._inspected(context, marked),
             output=self._output_picture(context, marked),
         )
         with suppress(BidsgateError, OSError):  # cases on a read-only disk can still be scored
@@ -291,6 +359,17 @@ class _Stage:
             # Either the score reports it, or the tool gives no output for a scan on its own.
             return None
 
+    def _inspected(
+        self, context: ScoringContext, marked: UntouchedOutput | None
+    ) -> UntouchedOutput | None:
+        case = context.case(marked.read_on) if marked else None
+        if not (marked and case) or context.record.base in self.inspected:
+            return marked
+        try:
+            return marked.model_copy(update={"inspection": inspect(context, case)})
+        except BidsgateError:
+            return marked  # its images were discarded
+
     def _output_picture(
         self, context: ScoringContext, marked: UntouchedOutput | None
     ) -> OutputPicture | None:
@@ -305,7 +384,7 @@ class _Stage:
 
     def _depends_on(self, context: ScoringContext) -> Iterable[str]:
         yield bidsgate.__version__
-        yield str(self.pictures_output)
+        yield f"{self.pictures_output} {context.record.base in self.inspected}"
         yield _code_of(self.experiment.package)
         yield context.record.model_dump_json()
         yield json.dumps(self.scoring.recorded(), sort_keys=True)

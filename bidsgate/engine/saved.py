@@ -175,10 +175,12 @@ def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
         for r in part.scores[name].results
     ]
     results.sort(key=lambda result: result.scan)
+    skipped = {scan for part in parts for scan in part.scores[name].skipped}
     scoring = experiment(name).scoring.pick(first.scoring)
     return first.model_copy(
         update={
             "results": results,
+            "skipped": sorted(skipped - sources.keys()),
             "failures": [failure for part in parts for failure in part.scores[name].failures],
             "not_covered": [each for part in parts for each in part.scores[name].not_covered],
             "summary": experiment(name).summarise(results, scoring) if results else None,

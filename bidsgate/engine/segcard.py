@@ -11,7 +11,7 @@ import bidsgate
 from bidsgate.engine import untouched_evidence
 from bidsgate.engine.gate import Requirement, judge
 from bidsgate.engine.groups import evidence_by_group
-from bidsgate.engine.registry import evidence_key, experiments
+from bidsgate.engine.registry import evidence_key, experiment, experiments
 from bidsgate.results.base import Scores, picture_fields
 from bidsgate.results.card import COST, Cost, Details, Run, Segcard, Verdict
 from bidsgate.results.groups import BY, Groups
@@ -48,6 +48,20 @@ def runs_of(launches: Sequence[Launch]) -> list[Run]:
         for each in sorted(launches, key=lambda each: (each.base, each.kind))
         if each.seconds is not None
     ]
+
+
+def informed(scores: Mapping[str, Scores[Any, Any]]) -> dict[str, Scores[Any, Any]]:
+    """The scores, pooled again where an experiment learns from the others on the card."""
+    found = dict(scores)
+    for name, own in scores.items():
+        chosen = experiment(name)
+        if not chosen.section.informed:
+            continue
+        results = list(chosen.section.informed(own.results, scores))
+        if results != own.results:
+            summary = chosen.summarise(results, chosen.scoring.pick(own.scoring))
+            found[name] = own.model_copy(update={"results": results, "summary": summary})
+    return found
 
 
 def build_segcard(found: Findings, requirements: Sequence[Requirement], command: str) -> Segcard:

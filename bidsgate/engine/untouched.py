@@ -61,12 +61,16 @@ def on_case(context: ScoringContext, case: Case) -> UntouchedOutput:
 
 
 def beside_added_lesions(
-    context: ScoringContext, case: Case, added: Image, unjudged: Image | None = None
+    context: ScoringContext,
+    case: Case,
+    added: Image,
+    unjudged: Image | None = None,
+    own_mm3: float | None = None,
 ) -> UntouchedOutput:
     """A lesion tool's output on the twin, with what it makes of the lesions `added` to a case.
 
     Without a twin, the case stands in for it, less the marks on those lesions. `unjudged` is where
-    the scan's own lesions lie, if that is known.
+    the scan's own lesions lie and `own_mm3` their volume, if that is known.
     """
     grid = context.grid(case, context.record.truth_channel)
     marked = resample_like(context.prediction(case).mask, grid).data
@@ -92,6 +96,7 @@ def beside_added_lesions(
         on_added=_sketch(places[is_on_added], grid),
         unjudged=unjudged_marks,
         false=false_marks,
+        own_mm3=own_mm3,
     )
     output = _lesions_output(context, read_on, mask)
     return output.model_copy(update={"beside_truth": beside_truth})

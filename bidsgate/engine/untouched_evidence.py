@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from bidsgate.engine.suspects import find_suspects
 from bidsgate.results.base import ScanResult, Scores
 from bidsgate.results.card import StructureVolume, UntouchedEvidence
 from bidsgate.results.cases import CLEAN
@@ -28,9 +29,12 @@ def summarise(scores: Mapping[str, Scores[Any, Any]]) -> UntouchedEvidence | Non
     """None if no experiment has the tool's output on a single scan, as with fMRI."""
     results = by_scan(scores)
     outputs = [result.untouched for result in results if result.untouched]
-    if not outputs:
+    suspects = find_suspects(scores, results)
+    if not outputs and not suspects:
         return None
-    subjects, kind = [result.subject for result in results], outputs[0].tool_kind
+    subjects = [result.subject for result in results]
+    # Without any output, the suspects are scans that a test of lesion tools refused.
+    kind = outputs[0].tool_kind if outputs else "lesions"
     volume = pooled.Estimate(None, why="a table's columns may overlap, so they have no total")
     if kind != "volumes":
         volume = pooled.mean([each.volume_mm3 for each in outputs], subjects, 0)
@@ -41,6 +45,8 @@ def summarise(scores: Mapping[str, Scores[Any, Any]]) -> UntouchedEvidence | Non
         subjects=len(set(subjects)),
         tool_kind=kind,
         empty_scans=sum(not each.volume_mm3 for each in outputs),
+        suspect_scans=len(suspects),
+        suspects=suspects,
         by_structure=_by_structure(outputs, subjects) if kind in ("labels", "volumes") else {},
     )
 

@@ -18,13 +18,13 @@ import numpy as np
 
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.grid import SAME_PLACE_VOXELS, bounding_box
+from bidsgate.imaging.outlines import outline_faces
 
 SAME, CROPPED, RESAMPLED, CENTRED = range(4)
 _CONFORMED = (256, 256, 256)
 _VISIBLE_MM = 1.0
 _ASIDE_MM = 4.0  # along each axis
 _SHARPER = 2.0
-_FACES = 20_000  # of an outline, sampled to judge a world
 _ALIKE_FACES = 10  # neighbours on an outline, which do not vary independently
 
 
@@ -132,7 +132,7 @@ def by_outline(worlds: Sequence[World], seen: Iterable[tuple[Image, Sequence[Ima
     """
     contrasts, variance = np.zeros(len(worlds)), 0.0
     for labels, scans in seen:
-        here_mm, there_mm, borders = _outline(labels)
+        here_mm, there_mm, borders = outline_faces(labels)
         for scan, (index, world) in product(scans if borders.size else (), enumerate(worlds)):
             stated = scan.moved(np.linalg.inv(world.matrix))
             steps = stated.at(here_mm) - stated.at(there_mm)
@@ -146,7 +146,7 @@ def by_outline(worlds: Sequence[World], seen: Iterable[tuple[Image, Sequence[Ima
 
 def follows_edges(labels: Image, scan: Image) -> bool:
     """Whether a scan changes across an outline clearly more than it does a few voxels away."""
-    here_mm, there_mm, borders = _outline(labels)
+    here_mm, there_mm, borders = outline_faces(labels)
     if not borders.size:
         return False
 
@@ -157,22 +157,6 @@ def follows_edges(labels: Image, scan: Image) -> bool:
     aside_mm = max(_ASIDE_MM, 2 * labels.grid.spacing_mm.min())
     aside = [contrast(aside_mm * np.array(signs)) for signs in product((-1, 1), repeat=3)]
     return bool(contrast(np.zeros(3)) > _SHARPER * np.mean(aside))
-
-
-def _outline(labels: Image) -> tuple[Array, Array, Array]:
-    """Pairs of points across borders, the higher label first, and which border each crosses."""
-    labels = labels.crop(bounding_box(labels.data, 1)).canonical()
-    faces = [np.argwhere(np.diff(labels.data, axis=a)) for a in range(3)]
-    every = 1 + sum(map(len, faces)) // _FACES
-    here = np.vstack(faces)[::every]
-    there = np.vstack(
-        [face + step for face, step in zip(faces, np.eye(3, dtype=int), strict=True)]
-    )[::every]
-    pairs = np.stack([labels.data[tuple(side.T)].astype(int) for side in (here, there)], axis=1)
-    turned = pairs[:, :1] < pairs[:, 1:]
-    here, there = np.where(turned, there, here), np.where(turned, here, there)
-    borders = np.unique(np.sort(pairs), axis=0, return_inverse=True)[1].ravel()
-    return labels.grid.to_world(here), labels.grid.to_world(there), borders
 
 
 def _displaced(grid: Grid, source: Grid) -> bool:

@@ -72,6 +72,8 @@ class Section:
     """From one scan's score, its `LesionOutcome`s, if `compare` can picture those that changed."""
     mismatch: Callable[[Any, Any], str | None] | None = None
     """From two tools' scores of one scan: why they cannot be compared, and the remedy; or None."""
+    informed: Callable[[Results, Mapping[str, Scores[Any, Any]]], Results] | None = None
+    """From its results and all of a card's scores: the results, with what the others add."""
     caveat: str = ""
     """A sentence that stands with the headlines: what they do not measure, or their known error."""
     labels: Mapping[str, str] = field(default_factory=dict)

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bidsgate.engine.registry import experiment, experiments
-from bidsgate.reports import cost, untouched
+from bidsgate.engine.suspects import find_suspects
+from bidsgate.engine.untouched_evidence import by_scan
+from bidsgate.reports import cost, suspects, untouched
 from bidsgate.reports.groups import anchor, weak_groups
 from bidsgate.reports.numbers import NBSP, counted, span
 from bidsgate.reports.section import Headline, Weakness
@@ -172,7 +174,7 @@ def weakest_points(scores: AllScores, groups: Groups) -> list[str]:
 
 
 def weakest(scores: AllScores, groups: Groups) -> list[tuple[str, Weakness]]:
-    """The groups that are plainly worse, then the most severe weaknesses, with their sections."""
+    """Suspect scans, groups that are plainly worse, then other weaknesses; with their sections."""
     ranked = []
     for name, each in scored(scores).items():
         own = sorted(experiment(name).section.weaknesses(each), key=lambda found: -found.severity)
@@ -185,5 +187,7 @@ def weakest(scores: AllScores, groups: Groups) -> list[tuple[str, Weakness]]:
         (anchor(column, groups), Weakness(text, 1))
         for column, text in weak_groups(scored(scores), groups)
     ]
+    if failing := suspects.weakness(find_suspects(scores, by_scan(scores))):
+        found.insert(0, (UNTOUCHED, failing))
     found += [(key, weakness) for _, key, weakness in ranked]
     return found[:_WEAKNESSES]

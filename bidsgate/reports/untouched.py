@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from bidsgate.reports import suspects
 from bidsgate.reports.blocks import Axis, Block, Cell, Dots, Row, Table, Text
 from bidsgate.reports.numbers import listed
 from bidsgate.results.base import ScanResult
@@ -17,6 +18,9 @@ QUESTION = "What does the tool give on the scans themselves, where no truth is k
 
 
 def body(total: UntouchedEvidence, results: Sequence[ScanResult[Any]]) -> Iterator[Block]:
+    yield from suspects.body(total.suspects, results)
+    if not results:
+        return
     outputs = {result.scan: result.untouched for result in results if result.untouched}
     stand_ins = sorted({each.read_on for each in outputs.values()} - {CLEAN})
     if stand_ins:

@@ -199,6 +199,8 @@ class ScanResult(Record, Generic[S]):
     """Of the untouched scan. Only one of a card's experiments has it."""
     untouched: UntouchedOutput | None = None
     """The tool's output on the scan itself, if the experiment has it."""
+    suspect_picture: Picture | None = None
+    """Of that output, if the tool probably failed on the scan."""
 
     def same_cases(self, other: "ScanResult[Any]") -> bool:
         if self.cases_digest == other.cases_digest:
@@ -221,6 +223,8 @@ class Scores(Document, Generic[S, E]):
     failures: list[Failure] = []
     not_covered: list[NotCovered] = []
     """Such a scan is also a failure if no other experiment could use it."""
+    skipped: list[str] = []
+    """The scans that lack a file which only some need have, such as a reference mask."""
     summary: E | None = None
     """Null when no scan could be scored."""
     results: list[ScanResult[S]] = []

@@ -17,6 +17,7 @@ from bidsgate.results.base import (
 from bidsgate.results.groups import Groups
 from bidsgate.results.launches import Tool
 from bidsgate.results.structures import ToolKind
+from bidsgate.results.untouched import Suspect
 
 COST = "cost"
 
@@ -64,6 +65,9 @@ class UntouchedEvidence(Evidence):
     """Those on which the tool marks nothing."""
     by_structure: dict[str, StructureVolume] = {}
     """For label maps and tables."""
+    suspect_scans: int = 0
+    suspects: list[Suspect] = []
+    """The scans on which the tool probably failed, worst first."""
 
 
 class Judgement(Record):

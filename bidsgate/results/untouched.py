@@ -1,7 +1,7 @@
 """What a card keeps of a tool's output on the untouched scans. None of it can give a picture."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Literal, Self
 
 from bidsgate.results.record import Record
 from bidsgate.results.sketch import MaskSketch
@@ -38,6 +38,43 @@ class MarksBesideTruth(Record):
     """Those on no lesion. Null if the experiment does not know where the scan's own lesions lie."""
     unjudged: MaskSketch | None = None
     """The marks where those lie, on the untouched scan. Null likewise."""
+    own_mm3: float | None = None
+    """The volume of the scan's own lesions, as estimated or given. Null likewise."""
+
+
+class Inspection(Record):
+    """Where an output lies on its scan."""
+
+    outside_brain_mm3: float | None = None
+    """Null if no brain was found."""
+    fit: float | None = None
+    """How well its outline follows the image's edges, from 0 to 1."""
+    mirrored: bool = False
+    """Whether it would clearly fit better if it were mirrored."""
+    shift_mm: float = 0.0
+    """How far it would have to move to fit clearly better."""
+
+
+Fault = Literal[
+    "empty",
+    "flooded",
+    "mirrored",
+    "shifted",
+    "misplaced",
+    "outside_brain",
+    "volume",
+    "other_disease",
+]
+"""From the worst to the mildest."""
+
+
+class Suspect(Record):
+    """A real scan on which the tool probably failed."""
+
+    scan: str
+    subject: str
+    fault: Fault
+    reason: str
 
 
 class UntouchedOutput(Record):
@@ -51,6 +88,8 @@ class UntouchedOutput(Record):
     lesions: int | None = None
     """How many pieces a lesion mask has."""
     beside_truth: MarksBesideTruth | None = None
+    inspection: Inspection | None = None
+    """Only one of a card's experiments has it, and a table or an empty output has none."""
 
     @classmethod
     def of_lesions(cls, read_on: str, sketch: MaskSketch) -> Self:

@@ -8,6 +8,7 @@ from bidsgate.experiments.reference.blocks import cohort_blocks, titled, worst_r
 from bidsgate.experiments.reference.figures import DICE, FIGURES, of_region
 from bidsgate.experiments.reference.records import ReferenceScore, ReferenceScores
 from bidsgate.metrics.protocols import STRUCTURES
+from bidsgate.reports.blocks import Block, Table
 from bidsgate.reports.figure_blocks import (
     Headline,
     headline_of,
@@ -33,7 +34,10 @@ def _headlines(scores: ReferenceScores) -> Iterator[Headline]:
     if total.nothing_scored:
         yield Headline(DICE.label, None, "no prediction could be scored", name=DICE.name)
         return
-    yield headline_of(DICE, scores, f"mean of {counted(total.scans, 'scan')}")
+    of = f"mean of {counted(total.scans, 'scan')}"
+    if scores.skipped:
+        of += f"; {len(scores.skipped):,} more had no mask"
+    yield headline_of(DICE, scores, of)
     if total.protocol in BRATS:
         for region in ("WT", "TC", "ET"):
             figure = of_region(region, "dice", f"{DICE.label}: {region}", high=1)
@@ -100,6 +104,13 @@ def _methods(scores: ReferenceScores) -> str:
     )
 
 
+def _body(scores: ReferenceScores) -> Iterator[Block]:
+    yield from cohort_blocks(scores)
+    if scores.skipped:
+        caption = "--reference names no file for them, so they are in none of these figures."
+        yield Table("Scans without a mask", ["Scan"], [[scan] for scan in scores.skipped], caption)
+
+
 def _mismatch(first: ReferenceScore, other: ReferenceScore) -> str | None:
     if first.reference_sha256 == other.reference_sha256:
         return None
@@ -114,7 +125,7 @@ SECTION = Section(
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
-    body=cohort_blocks,
+    body=_body,
     case_rows=ReferenceScore.rows,
     mismatch=_mismatch,
     terms={

@@ -164,6 +164,7 @@ SCORER = Scorer(
     score=score,
     summarise=summarise,
     select=select,
+    only_some_have="reference",
     case_failures=lambda score: score.failures,
     read_saved=lambda path: scores_from_table(path, ""),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from bidsgate.experiments.virtual.corrected import CORRECTED_DICE, UNLABELLED_DICE
 from bidsgate.experiments.virtual.records import TISSUES, FoundLesion, VirtualScore
 from bidsgate.experiments.virtual.tuned import TUNED_FIGURES
 from bidsgate.results.injection import LOCATIONS
@@ -199,5 +200,7 @@ FIGURES: Declared = [
         plot=None,
         column=False,
     ),
+    CORRECTED_DICE,
+    UNLABELLED_DICE,
     TUNED_FIGURES,
 ]

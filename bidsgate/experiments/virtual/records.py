@@ -132,6 +132,8 @@ class VirtualScore(VirtualFigures):
     false_volume_mm3: float
     per_case: list[CaseScore]
     sweep: Sweep | None = None
+    expert_dice: float | None = None
+    """Of the scan itself, against its reference mask."""
 
 
 class VirtualEvidence(Evidence):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
-from bidsgate.experiments.virtual import tuned
+from bidsgate.experiments.virtual import corrected, tuned
 from bidsgate.experiments.virtual.figures import (
     DICE,
     FALSE_LESIONS,
@@ -60,6 +60,7 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     of = f"mean of {counted(total.scans, 'scan')}, at a load of {_loads(scores)}"
     yield headline_of(DICE, scores, of)
     yield headline_of(LESION_F1, scores, of)
+    yield from corrected.headlines(scores)
     yield from tuned.headlines(scores)
     yield headline_of(LESION_RECALL, scores)
     of = "includes marks on a true lesion that leave most of it unmarked"
@@ -103,15 +104,16 @@ def _methods(scores: VirtualScores) -> str:
         "(Lesjak et al., doi:10.1007/s12021-017-9348-7)"
     )
     zone = "given masks" if scores.settings.get("lesion_mask") else "an estimate"
-    return (
+    made = (
         f"Lesion maps, chosen from {library}, were carried through the ICBM152 template onto "
         f"{counted(total.scans, 'scan')}, which gave {counted(total.cases, 'virtual patient')} "
         f"with {_loads(scores)} of lesions (seed {scores.settings.get('seed', 0)}). Predictions "
         "were scored over the whole image, but for an unjudged zone around the scans' own lesions "
         f"(from {zone}; {number(total.unjudged_ml, 'ml')} on average), which had been faded where "
         "there was a FLAIR. Lesions were matched by the rule of the MSSEG challenge "
-        f"(Commowick et al., Scientific Reports 2018). {tuned.methods(scores)}"
-    ).strip()
+        "(Commowick et al., Scientific Reports 2018)."
+    )
+    return " ".join(filter(None, [made, corrected.methods(scores), tuned.methods(scores)]))
 
 
 def _body(scores: VirtualScores) -> Iterator[Block]:
@@ -138,6 +140,7 @@ def _body(scores: VirtualScores) -> Iterator[Block]:
     yield _largest_misses(scores.results)
     yield _largest_false_marks(scores.results)
     yield scan_table(FIGURES, scores)
+    yield from corrected.body(scores)
     yield from tuned.body(scores)
 
 
@@ -236,6 +239,7 @@ SECTION = Section(
     headlines=_headlines,
     weaknesses=_weaknesses,
     methods=_methods,
+    informed=corrected.with_expert_dice,
     body=_body,
     case_rows=_case_rows,
     lesion_rows=_lesion_rows,

@@ -237,13 +237,13 @@ def _twin(context: ScoringContext) -> Case | None:
     return twin
 
 
-def _untouched(context: ScoringContext, _: VirtualScore) -> UntouchedOutput | None:
+def _untouched(context: ScoringContext, score: VirtualScore) -> UntouchedOutput | None:
     if _twin(context) is None:
         return None
     case = context.record.cases[0]
     added = context.truth_image(case.condition, "dseg")
     zone = context.truth_image(f"{case.condition}Unjudged", "mask")
-    return untouched.beside_added_lesions(context, case, added, zone)
+    return untouched.beside_added_lesions(context, case, added, zone, 1000 * score.own_load_ml)
 
 
 SCORER = Scorer(score=score, second_reading=graded_reading, untouched=_untouched)
