@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bidsgate.engine.structures import change_pct
 from bidsgate.experiments.rescan.records import CopyPair, RescanScore
+from bidsgate.experiments.rescan.structure_figures import NO_OUTLINES, structure_figures
 from bidsgate.stats.figures import Figure, PerGroup, Plot, Relative, Results
 from bidsgate.stats.observations import ScanValues
 from bidsgate.stats.pooled import Estimate
@@ -24,7 +25,6 @@ _NO_EDGES = (
     "the output never varies and outlines nothing in the scan, so the tool ignores its input"
 )
 _NO_LESIONS = "the tool does not mark lesions"
-_NO_OUTLINES = "a table has no outlines"
 
 _INVENTED = Plot("Invented lesions", "Nothing changed, so a perfect tool has none.", "per pair")
 
@@ -158,104 +158,6 @@ def _structures(results: Results) -> dict[str, str]:
     return {key: each.name for result in results for key, each in result.score.by_structure.items()}
 
 
-def _copies_without(score: RescanScore, key: str) -> int:
-    """A tumour may rightly lack a region, which is then absent from all of its copies."""
-    if score.protocol and key not in score.by_structure:
-        return 0
-    return sum(key not in copy.volumes_mm3 for copy in score.per_copy)
-
-
-def _structure_figures(key: str, name: str) -> Iterator[Figure]:
-    def of_volumes(value: Callable[[float, float], float]) -> Callable[[RescanScore], ScanValues]:
-        def values(score: RescanScore) -> ScanValues:
-            volumes = {copy.condition: copy.volumes_mm3.get(key, 0.0) for copy in score.per_copy}
-            # Two copies that both lack it say nothing of how steadily it is measured.
-            return {
-                (pair.first, pair.second): value(volumes[pair.first], volumes[pair.second])
-                for pair in score.per_pair
-                if volumes[pair.first] or volumes[pair.second]
-            }
-
-        return values
-
-    def figure(own: str, label: str, values: Callable[[Any], ScanValues], **more: Any) -> Figure:
-        group = ("by_structure", key)
-        return Figure(
-            own,
-            f"{label}: {name}",
-            values,
-            short_label=label,
-            group=group,
-            plot=None,
-            column=False,
-            **more,
-        )
-
-    yield figure(
-        "volume_mm3",
-        "Volume",
-        lambda score: {c.condition: c.volumes_mm3.get(key) or None for c in score.per_copy},
-        unit="mm³",
-    )
-    yield figure(
-        "dice",
-        "Dice between copies",
-        lambda score: _by_pair(score, lambda pair: pair.dice_by_structure.get(key)),
-        better="higher",
-        high=1,
-        undefined=_NO_OUTLINES,
-    )
-    signed = figure(
-        "volume_change_pct",
-        "Signed change between copies",
-        of_volumes(change_pct),
-        unit="%",
-        better=0,
-        low=-100,
-    )
-    yield signed
-    yield figure(
-        "abs_volume_change_pct_mean",
-        "Volume change between copies",
-        of_volumes(lambda before, after: abs(change_pct(before, after))),
-        unit="%",
-        better="lower",
-    )
-    yield Figure(
-        "largest_volume_change_pct",
-        f"Largest change between copies: {name}",
-        unit="%",
-        better=0,
-        low=-100,
-        estimate=lambda results: Estimate(max(signed.observe(results).values.tolist(), key=abs)),
-        group=signed.group,
-        short_label="Largest change between copies",
-        plot=None,
-    )
-    believable: dict[str, Any] = {"better": "lower", "pooling": "repeatability"}
-    yield figure(
-        "believable_volume_change_pct",
-        "Believable volume change",
-        of_volumes(change_pct),
-        unit="%",
-        **believable,
-    )
-    yield figure(
-        "believable_volume_change_mm3",
-        "Believable change in size",
-        of_volumes(lambda before, after: after - before),
-        unit="mm³",
-        **believable,
-    )
-    yield figure(
-        "missing_copies",
-        "Copies without it",
-        lambda score: _copies_without(score, key),
-        better="lower",
-        pooling="total",
-    )
-
-
 INVENTED_NEW = _invented(
     "invented_new_per_pair",
     "Invented new lesions",
@@ -268,7 +170,7 @@ DICE = _of_pairs(
     "mean_dice",
     "Dice between copies",
     lambda pair: pair.dice,
-    _NO_OUTLINES,
+    NO_OUTLINES,
     better="higher",
     high=1,
     matters=0.02,
@@ -296,8 +198,7 @@ BELIEVABLE_VOLUME_MM3 = _of_pairs(
     unit="mm³",
     better="lower",
     pooling="repeatability",
-    plot=None,
-    column=False,
+    shown=False,
 )
 BELIEVABLE_NEW = _believable_count(
     "believable_new_lesions", "Believable new lesions", _usual_invented
@@ -307,9 +208,8 @@ BELIEVABLE_COUNT = _believable_count(
     "Believable count change",
     lambda pairs: repeatability_coefficient([pair.count_change for pair in pairs]),
 )
-STRUCTURES = PerGroup(_structures, _structure_figures)
+STRUCTURES = PerGroup(_structures, structure_figures)
 
-_NOT_SHOWN: dict[str, Any] = {"plot": None, "column": False}
 
 FIGURES: list[Figure | PerGroup] = [
     INVENTED_NEW,
@@ -357,7 +257,7 @@ FIGURES: list[Figure | PerGroup] = [
         _NO_LESIONS,
         unit="mm³",
         better="lower",
-        **_NOT_SHOWN,
+        shown=False,
     ),
     _of_pairs(
         "invented_resolved_mm3_per_pair",
@@ -366,7 +266,7 @@ FIGURES: list[Figure | PerGroup] = [
         _NO_LESIONS,
         unit="mm³",
         better="lower",
-        **_NOT_SHOWN,
+        shown=False,
     ),
     _of_pairs(
         "abs_volume_change_mm3_mean",
@@ -374,10 +274,10 @@ FIGURES: list[Figure | PerGroup] = [
         lambda pair: abs(pair.volume_change_mm3),
         unit="mm³",
         better="lower",
-        **_NOT_SHOWN,
+        shown=False,
     ),
     Figure(
-        "pairs", "Pairs of copies", lambda score: len(score.per_pair), pooling="total", **_NOT_SHOWN
+        "pairs", "Pairs of copies", lambda score: len(score.per_pair), pooling="total", shown=False
     ),
     STRUCTURES,
 ]
