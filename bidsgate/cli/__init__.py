@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import gc
 import io
 import logging
@@ -10,6 +11,7 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import takewhile
 
 from bidsgate.blas import pin_kernels
@@ -18,6 +20,7 @@ from bidsgate.errors import BidsgateError
 from bidsgate.memory_limit import OUT_OF_MEMORY, is_lack_of_memory, require_room_for_libraries
 
 _VERBOSE = ("-v", "-vv", "-vvv", "--verbose")
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # exit, would take a fifth of a short command's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        _keep_freed_memory()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments == ["-v"]:  # as other BIDS Apps have it
         arguments = ["--version"]
@@ -55,6 +59,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         print(f"bidsgate: {OUT_OF_MEMORY}", file=sys.stderr)
         return 75
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each large array's pages at once, and the next array must fault them in again.
+
+    That is a twentieth of the time for making a case. Other C libraries are left as they are.
+    """
+    with suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
+        mallopt(_M_TOP_PAD, 16 * 2**20)
 
 
 def _dispatch(arguments: list[str]) -> int:

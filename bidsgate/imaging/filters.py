@@ -19,7 +19,7 @@ Slab = tuple[slice, slice, Array | None]  # a band of slices; without a block, t
 
 _ROWS = (16, 8, 5)  # of each axis's matrix at a time: few enough that most zeros are skipped
 _CACHED_VOXELS = 2**18  # a larger volume is worked on in slabs, which stay in the processor's cache
-_WORTH_A_THREAD_VOXELS = 2**21
+_WORTH_A_THREAD_VOXELS = 2**20
 
 
 class Separable:
@@ -61,6 +61,8 @@ class Separable:
         count = max(
             sum(taken.stop - taken.start for _, taken, _ in slabs) // max(data.shape[2], 1), 1
         )
+        if data.T.flags.c_contiguous and data.dtype == self._sums:
+            count = 1  # they need no copy, and so threads can share them out
         groups = [slabs[start : start + count] for start in range(0, len(slabs), count)]
         thread_map(
             fill, groups, 1 if max(data.size, result.size) < _WORTH_A_THREAD_VOXELS else None

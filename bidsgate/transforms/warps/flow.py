@@ -16,7 +16,7 @@ from bidsgate.imaging import Array, Image
 from bidsgate.imaging.axis_aligned import Regridder
 from bidsgate.imaging.filters import Separable
 from bidsgate.transforms.warps.nodes import SPACING_MM, Nodes
-from bidsgate.transforms.warps.warp import corner_jacobians
+from bidsgate.transforms.warps.warp import cell_jacobians, corner_jacobians
 
 _RAMP_MM = 4.0
 _STEPS = 10  # the total is made exact afterwards, so the solution need only be near
@@ -128,26 +128,34 @@ def _solve(faces: list[Array], compliance: Array, mean_compliance: float, loss: 
 def _ease(parts: list[Array], free: Array) -> None:
     """Smooth a displacement (in cells) in place, just where it comes near to folding.
 
-    Those are a few thousand cells, in notches of the mask and beside thin sheets of CSF. Cells
-    and nodes go by their index in Fortran order; a cell's is that of its first node.
+    Those are cells in notches of the mask and beside thin sheets of CSF, so a tight brain has most.
+    Cells and nodes go by their index in Fortran order; a cell's is that of its first node.
     """
     strides = np.cumprod([1, *free.shape[:2]])
     corners = np.tensordot(strides, np.indices((2, 2, 2)), 1)[..., None]
     neighbours = np.concatenate([strides, -strides])[:, None]
     flats = [part.ravel(order="F") for part in parts]
-    cells = strides @ np.nonzero(corner_jacobians(parts) < _EASED_JACOBIAN)
+    cells = strides @ np.nonzero(cell_jacobians(parts).T < _EASED_JACOBIAN)[::-1]
     is_free = free.ravel(order="F")
     for easing in range(_EASINGS):
         if not cells.size:
             break
-        nodes = np.unique(cells + corners)
+        nodes = _distinct(cells + corners)
         nodes = nodes[is_free[nodes]]
         # A few cells are pinched by their surroundings, so those are smoothed too in the end.
         for _ in range(easing // _EASINGS_PER_RING):
-            nodes = np.union1d(nodes, nodes + neighbours)
+            nodes = _distinct(np.vstack([nodes, nodes + neighbours]))
             nodes = nodes[is_free[nodes]]
         for flat in flats:
             flat[nodes] = flat[nodes] / 4 + flat[nodes + neighbours].sum(axis=0) / 8
-        cells = np.unique(nodes - corners)
+        cells = _distinct(nodes - corners)
         least = corner_jacobians([flat[cells + corners] for flat in flats])
         cells = cells[least.ravel() < _EASED_JACOBIAN]
+
+
+def _distinct(indices: Array) -> Array:
+    """What `np.unique` gives. Its hash table takes ten times as long for indices like these."""
+    ordered = np.sort(indices.astype(np.int32), axis=None)
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_new].astype(np.intp)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from bidsgate.errors import DataError
 from bidsgate.imaging import Array, Grid
 from bidsgate.imaging.axis_aligned import Sampler, apply_affine, lattice
+from bidsgate.parallel import thread_map
 
 # Squeezed to less than this, tissue is as good as folded: its voxels can no longer be told apart.
 LEAST_JACOBIAN = 0.05
@@ -106,11 +107,12 @@ class Warp:
         return moved
 
     def least_jacobian(self) -> float:
-        return float(corner_jacobians(self.in_cells).min())
+        return float(cell_jacobians(self.in_cells).min())
 
     def refuse_folds(self, remedy: str) -> float:
         """The least Jacobian, if it is safely above zero."""
-        if (least := self.least_jacobian()) < LEAST_JACOBIAN:
+        least = self.least_jacobian()
+        if least < LEAST_JACOBIAN:
             raise DataError(
                 f"the warp would fold the image (its Jacobian falls to {least:.2f}); {remedy}"
             )
@@ -167,6 +169,19 @@ class Warp:
                 return back
             unsettled, guess, goal = unsettled[again], guess.take(again, 1), goal.take(again, 1)
         raise DataError("the warp is too near to folding to be inverted; ask for a smaller change")
+
+
+def cell_jacobians(parts: Sequence[Array]) -> Array:
+    """`corner_jacobians` for a whole grid, in slabs that stay in the processor's cache."""
+    least = np.empty(np.subtract(parts[0].shape, 1), np.float32, order="F")
+    depth = max(CHUNK // least[..., 0].size, 1)
+
+    def fill(start: int) -> None:
+        slabs = [part[..., start : start + depth + 1] for part in parts]
+        least[..., start : start + depth] = corner_jacobians(slabs)
+
+    thread_map(fill, range(0, least.shape[2], depth))
+    return least
 
 
 def corner_jacobians(parts: Sequence[Array]) -> Array:
