@@ -34,10 +34,7 @@ def weakness(suspects: Sequence[Suspect]) -> Weakness | None:
 
 def body(suspects: Sequence[Suspect], results: Sequence[ScanResult[Any]]) -> Iterator[Block]:
     if not suspects:
-        yield Text(
-            "No scan is suspect. That rules out gross failures only, such as an output that is "
-            "empty, flooded or misplaced."
-        )
+        yield Text("No scan is suspect. Only gross failures can be found without a truth.")
         return
     rows = [[each.scan, each.reason] for each in suspects]
     caption = "The tool probably failed on these. Look at each before you use its output."
@@ -50,7 +47,7 @@ def body(suspects: Sequence[Suspect], results: Sequence[ScanResult[Any]]) -> Ite
         yield Pictures(
             "Their outputs",
             pictures,
-            "Only the brain is shown, to hide the face, so marks far from it are not.",
+            "The slices follow the marks. Only the brain is shown, to hide the face.",
             [(ORANGE, "the tool's output")],
             limit=len(pictures),
         )

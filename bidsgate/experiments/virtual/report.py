@@ -59,8 +59,8 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
     assert total
     of = f"mean of {counted(total.scans, 'scan')}, at a load of {_loads(scores)}"
     yield headline_of(DICE, scores, of)
-    yield headline_of(LESION_F1, scores, of)
     yield from corrected.headlines(scores)
+    yield headline_of(LESION_F1, scores, of)
     yield from tuned.headlines(scores)
     yield headline_of(LESION_RECALL, scores)
     of = "includes marks on a true lesion that leave most of it unmarked"
@@ -70,6 +70,7 @@ def _headlines(scores: VirtualScores) -> Iterator[Headline]:
 def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
     total = scores.summary
     assert total
+    yield from tuned.weaknesses(scores)
     tissue, most = max(total.false_by_tissue.items(), key=lambda item: item[1].mm3_per_scan)
     false_ml = total.false_volume_mm3_per_scan / 1000
     # By each scan's own load, or one heavy scan would hide what swamps the light ones.

@@ -11,11 +11,13 @@ from bidsgate.experiments.virtual.tuning import Aim, Tuning, was_swept
 from bidsgate.reports.blocks import Axis, Block, Cell, Curves, Heading, Series, Table, Text
 from bidsgate.reports.figure_blocks import Headline, headline_of
 from bidsgate.reports.numbers import number, span
+from bidsgate.reports.section import Weakness
 from bidsgate.stats.figures import Figure, PerGroup, Results
 from bidsgate.stats.pooled import Estimate
 
 _WORDS: dict[Aim, str] = {"dice": "Dice", "lesion_f1": "lesion F1"}
 _GROUPS: dict[Aim, str] = {"dice": "tuned", "lesion_f1": "tuned_for_f1"}
+_WORTH_SETTING = 0.05  # a gain in Dice from which the setting is one of the tool's weak points
 _NO_LESION = "no lesion is large enough to count"
 _NO_OTHERS = "it takes two subjects: one to choose the setting, and one to check it"
 
@@ -115,6 +117,15 @@ def headlines(scores: VirtualScores) -> Iterator[Headline]:
     if gain is not None:
         checked = f"it gains {gain:+.2f} on subjects that did not choose it"
     yield headline_of(figures.at_best("dice"), scores, f"with {best.options}; {checked}")
+
+
+def weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
+    gain = TunedFigures("dice").gain.read(scores.summary).value
+    if gain is not None and gain >= _WORTH_SETTING:
+        best = Tuning(scores.results, "dice").best
+        assert best
+        text = f"Is badly set: {best.options} gains {number(gain)} of virtual Dice."
+        yield Weakness(text, min(2 * gain, 1), "The best settings")
 
 
 def methods(scores: VirtualScores) -> str:
