@@ -17,7 +17,7 @@ import bidsgate
 from bidsgate.engine import untouched
 from bidsgate.engine.at_hand import note_outputs
 from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.experiment import Experiment
+from bidsgate.engine.experiment import Experiment, Illustrator
 from bidsgate.engine.inspection import inspect, suspect_picture
 from bidsgate.engine.kinds import with_tool_kind
 from bidsgate.engine.output_picture import output_picture
@@ -31,6 +31,7 @@ from bidsgate.results.base import (
     Evidence,
     Failure,
     OutputPicture,
+    Record,
     ScanResult,
     Scores,
     without_pictures,
@@ -273,12 +274,29 @@ class _Stage:
             result = by_name[record.base]
             try:
                 context = self._context(job, patterns)
-                score = illustrator.draw(context, result.score, wanted[record.base])
+                score = self._kept_or_drawn(context, result.score, illustrator, wanted[record.base])
             except BidsgateError as error:
                 log.warning("%s: no picture could be drawn: %s", record.base, error)
             else:
                 by_name[record.base] = result.model_copy(update={"score": score})
         return list(by_name.values())
+
+    def _kept_or_drawn(
+        self, context: ScoringContext, score: Record, illustrator: Illustrator, wanted: Any
+    ) -> Record:
+        name = digest([*self._depends_on(context), repr(wanted)])
+        kept = self._folder_of(context.record) / f"{name}.json"
+        with suppress(BidsgateError):
+            return read_record(kept, type(score))
+        drawn = illustrator.draw(context, score, wanted)
+        with suppress(BidsgateError, OSError):
+            write_text(kept, drawn.model_dump_json())
+        return drawn
+
+    def _folder_of(self, record: CaseManifest) -> Path:
+        """Where a scan's score is kept for the next time."""
+        folder = self.layout.private / "scores" / file_stem(self.pipeline) / self.experiment.name
+        return folder / file_stem(record.base)
 
     def _context(self, job: _Job, patterns: list[Pattern]) -> ScoringContext:
         record = job.record
@@ -324,8 +342,7 @@ class _Stage:
 
     def _kept_or_new(self, context: ScoringContext, kind: Any) -> ScanResult[Any]:
         record = context.record
-        folder = self.layout.private / "scores" / file_stem(self.pipeline) / self.experiment.name
-        folder /= file_stem(record.base)
+        folder = self._folder_of(record)
         kept = folder / f"{digest(self._depends_on(context))}.json"
         with suppress(BidsgateError):
             return read_record(kept, kind)

@@ -18,6 +18,7 @@ from bidsgate.results.card import COST, Details, Segcard
 from bidsgate.results.groups import Groups
 from bidsgate.settings.base import flag
 from bidsgate.settings.prediction import PredictionSettings
+from bidsgate.stats.figures import with_every_figure
 from bidsgate.storage.records import read_json, read_record
 from bidsgate.storage.segcards import read_segcard
 
@@ -83,7 +84,11 @@ def _checked(found: Findings) -> Findings:
                 f"{found.source}: its {name} results do not add up to its summary; "
                 "give the file as bidsgate wrote it"
             )
-    return found
+    complete = {
+        name: with_every_figure(experiment(name).section.figures, scores)
+        for name, scores in found.scores.items()
+    }
+    return replace(found, scores=complete)
 
 
 def refuse_unlike(name: str, first: Findings, second: Findings, what: str) -> None:

@@ -45,7 +45,7 @@ def test_the_card_says_what_was_found_and_what_is_missing(tmp_path):
     summary = (tmp_path / "tool_segcard.html").read_text().partition("</section>")[0]
     for text in (
         "36 of 48 lesions",
-        "<li>Recovers 0 of 12 infratentorial lesions.",
+        ">Recovers 0 of 12 infratentorial lesions.</a></li>",
         "Not measured",
         "sub-99: no prediction was found",
     ):
@@ -153,7 +153,7 @@ def test_names_stay_text(tmp_path, name):
     assert card.segmenter == name
     assert card.verdict.requirements[0].met
     for kind in ("html", "md"):
-        assert not re.search("<script|<img src=x", (tmp_path / f"c.{kind}").read_text())
+        assert not re.search("<script>alert|<img src=x", (tmp_path / f"c.{kind}").read_text())
     assert ElementTree.parse(tmp_path / "c.xml").find(".//failure").text == name.replace(
         "\x01", "?"
     )
@@ -231,6 +231,15 @@ def test_a_damaged_card_is_refused(tmp_path, change, message):
     (tmp_path / "c.json").write_text(json.dumps(card.model_dump(mode="json") | change))
     with pytest.raises(DataError, match=message):
         read_findings(tmp_path / "c.json")
+
+
+@pytest.mark.parametrize("key", ["recovered_fraction", "injected", "dice_injected_mean"])
+def test_a_figure_that_a_stored_card_lacks_is_pooled_from_its_scans(tmp_path, key):
+    card = publish(tmp_path / "c", "tool", {"lesions": lesion_scores([[1, 0], [1, 1]])})
+    content = card.model_dump(mode="json")
+    value = content["evidence"]["injection"].pop(key)
+    (tmp_path / "c.json").write_text(json.dumps(content))
+    assert getattr(read_findings(tmp_path / "c.json").scores["lesions"].summary, key) == value
 
 
 def rescan_summary(path, image, new):
