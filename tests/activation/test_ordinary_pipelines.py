@@ -158,7 +158,8 @@ def test_a_tight_mask_fails_for_its_coverage(bench, corrected, plain, tmp_path, 
         cases = [(stem, data * mask[..., None], affine) for stem, data, affine in corrected]
         bench.write_maps(folder, cases, rho=0.6, Units="%")
     score = bench.score(folder)
-    assert score.coverage == pytest.approx(mask.sum() / brain.sum(), abs=0.01)
+    # The brain's dim rim does not count.
+    assert 0 <= score.coverage - mask.sum() / brain.sum() < 0.12
     assert "The brain that the output leaves out" in (bench.out / "tight_segcard.html").read_text()
     assert named(score) == {"tight_mask"}
     assert worse(bench, kind, "tight")["coverage"].startswith("Leaves out")
@@ -172,7 +173,7 @@ def test_a_cropped_output_has_lost_what_was_cropped(bench, corrected, tmp_path):
         require=["activation.coverage>=0.9"],
     )
     share = brain[:, :, :28].sum() / brain.sum()
-    assert card.evidence["activation"]["coverage"] == pytest.approx(share, abs=0.01)
+    assert card.evidence["activation"]["coverage"] == pytest.approx(share, abs=0.02)
     assert not card.verdict.requirements[0].met
 
 

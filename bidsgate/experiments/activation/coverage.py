@@ -9,6 +9,7 @@ import numpy as np
 from bidsgate.experiments.activation import blobs
 from bidsgate.experiments.activation.locate import Targets
 from bidsgate.experiments.activation.placing import Placement
+from bidsgate.experiments.activation.tissue import without_dim_rim
 from bidsgate.imaging import Array, Image
 
 _WHOLE_SHARE = 0.9
@@ -25,7 +26,8 @@ class Coverage:
 
 def measure_coverage(has_data: Image, placement: Placement, targets: Targets) -> Coverage:
     """`has_data` is a mask on the output's grid."""
-    brain, frame, shift_mm = targets.brain, placement.found_frame, np.zeros(3)
+    brain = without_dim_rim(targets.brain, targets.mean)
+    frame, shift_mm = placement.found_frame, np.zeros(3)
     if placement.seen:
         # An output that is only misplaced has lost nothing.
         shift_mm = np.median(placement.seen.centroids - targets.centres[targets.strong], axis=0)

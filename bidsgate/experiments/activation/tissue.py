@@ -17,6 +17,8 @@ _WHITE_SHARE, _FLUID_SHARE = 0.45, 0.1
 _DEEPEST_MM = 20.0  # below the sulci lie white matter and the ventricles
 _CENTRAL_SHARE = 0.62  # of the brain's radius; the bodies and frontal horns lie within it
 _POOL_BRIGHTNESS = 1.2
+_DIM_BRIGHTNESS = 0.8
+_RIM_MM = 7.0
 
 
 def depth_mm(mask: Image) -> Array:
@@ -52,6 +54,13 @@ def brain_mask(mean: Image) -> Image:
             "magnitude run of a human head, and check the voxel size in its header"
         )
     return mean.with_data(brain)
+
+
+def without_dim_rim(brain: Image, mean: Image) -> Image:
+    """Less the outer voxels that are only partly brain, or fade out. Sound masks differ on them."""
+    is_dim = mean.data < _DIM_BRIGHTNESS * _around(mean.data, brain, 12.0)
+    inner = erode(brain.data, _RIM_MM, brain.grid.spacing_mm)
+    return brain.with_data(inner | (brain.data & ~is_dim))
 
 
 def grey_share(mean: Image, sd: Array, brain: Image) -> Array:
