@@ -3,6 +3,10 @@
 import shutil
 from functools import cache
 
+import nibabel as nib
+import numpy as np
+from scipy import ndimage
+
 from benchmarks.harness import (
     BIDSGATE,
     DATA,
@@ -18,6 +22,8 @@ from benchmarks.harness import (
 )
 
 PEER = peer("bidsgate", "bidsgate")
+_GRIDS = {0.88: (188, 256, 190), 1.2: (138, 188, 140)}
+_ABOVE_MIDDLE = 22  # voxels, from the middle of the head's image to that of its brain
 
 
 def inject(program, dataset, subject):
@@ -69,9 +75,29 @@ def scoring(scratch, dataset, subject):
     return Job("score-atrophy, label maps", "one 1 mm aseg", ours, {}, reading)
 
 
+def resampled_head(scratch, spacing_mm, shape):
+    """A dataset of one real head on another grid, as small as still holds its brain."""
+    dataset = scratch / f"head-{spacing_mm}"
+    head = nib.load(DATA / "heads/sub-myconnectome/anat/sub-myconnectome_T1w.nii.gz")
+    steps = spacing_mm / np.array(head.header.get_zooms())
+    first = (head.shape - steps * shape) / 2 + (0, 0, _ABOVE_MIDDLE)
+    data = ndimage.affine_transform(head.get_fdata(dtype="f4"), steps, first, shape, order=1)
+    affine = head.affine @ nib.affines.from_matvec(np.diag(steps), first)
+    (dataset / "sub-01/anat").mkdir(parents=True, exist_ok=True)
+    shutil.copy(DATA / "heads/dataset_description.json", dataset)
+    image = nib.Nifti1Image(data.round().astype(np.int16), affine)
+    image.to_filename(dataset / "sub-01/anat/sub-01_T1w.nii.gz")
+    return dataset
+
+
 def jobs(scratch):
     heads = DATA / "heads"
     yield injection("0.9 mm T1w", heads, "sub-myconnectome", with_peer=True)
+    yield injection("the smallest head", heads, "sub-colin", with_peer=True)
+    yield injection("a child, with little fluid", DATA / "child", "sub-child", with_peer=True)
+    for spacing_mm, shape in _GRIDS.items():
+        dataset = resampled_head(scratch, spacing_mm, shape)
+        yield injection(f"{spacing_mm} mm T1w, cropped", dataset, "sub-01", with_peer=True)
     yield scoring(scratch, heads, "sub-mne")
 
 
