@@ -46,7 +46,9 @@ def read_confounds(series: Path, files: Sequence[Path]) -> Confounds | None:
             return Confounds(flags.sum(axis=1) > 0, np.empty((len(rows), 0)))
     for path in beside:
         if path.name.endswith(_CONFOUNDS):
-            rows = read_table(path, [])
+            text = read_text(path, MAX_TABLE_BYTES)
+            known = [name for name in (*_MOTION, "framewise_displacement") if name in text]
+            rows = read_table(path, known[:1])  # by which the header and separator are found
             names = list(rows[0].cells) if rows else []
             flags = _columns(rows, [name for name in names if name.startswith(_FLAGS)])
             motion = _columns(rows, [name for name in names if name in _MOTION])

@@ -227,14 +227,16 @@ def read_label_names(path: Path | None) -> dict[int, str]:
 def _listed_names(path: Path) -> list[Row]:
     """The rows of a file in which each line is a number and a name; none if it has a header."""
     rows = []
-    for number, line in enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), 1):
+    lines = read_text(path, MAX_TABLE_BYTES).splitlines()
+    is_tsv = all("\t" in line for line in lines if line.strip())
+    for number, line in enumerate(lines, 1):
         line = line.strip()[:300]
         if not line or line.startswith("#"):
             continue
         listed = _LISTED_NAME.fullmatch(line)
         if listed:
             rows.append(Row(path, number, {"index": listed[1], "name": listed[2]}, None))
-        elif not _COLOUR_HEADING.fullmatch(line):
+        elif is_tsv or not _COLOUR_HEADING.fullmatch(line):
             return []
     return rows
 

@@ -38,13 +38,10 @@ _NO_VOLUME = re.compile(
 _BACKGROUND = re.compile(r"(unknown|background|clear_label)(_0|_mm3|_ml)?|0")
 # SAMSEG lists them beside the brain's structures. How much of them a scan shows is chance.
 _OUTSIDE_THE_BRAIN = ("skull", "soft_nonbrain_tissue", "fluid_inside_eyes")
-# A damaged number must be refused, not taken for a structure that the tool did not find.
-_MEANT_AS_NUMBER = re.compile(r"\d|^#(?!n/a)|^[-+]?inf", re.IGNORECASE)
-# What holds digits without being meant as a number: a name, a path, a date, a time or a version.
-_TEXT = re.compile(
-    r"^(?!err|inf)[^\W\d]{2}|^[^\W\d][-_:]|^[^#]*[/\\]|\d[-:]\d+[-:]\d|^v\d|\d\.\d\d?\.\d|\.nii",
-    re.IGNORECASE,
-)
+_NUMBER_OR_ERROR = re.compile(r"\d|^#(?!n/a)|^[-+]?inf", re.IGNORECASE)
+_NUMBER_AMONG_WORDS = re.compile(r"(^|\s)\d{3,}([.,]\d+)?(\s|$)")
+_DATE_OR_VERSION = re.compile(r"\d[-:]\d+[-:]\d|^\d\d?[ -][A-Za-z]{3,}[ -]\d|^v\d|\d\.\d\d?\.\d")
+_NAME_OR_PATH = re.compile(r"^(?!err|inf)[^\W\d][^\W\d]|^[^\W\d][-_:]|^[^#]*[/\\]|\.nii", re.I)
 _SEPARATOR = re.compile(r"[\t,;|]")
 _MAX_MM3 = 1e12
 
@@ -172,9 +169,15 @@ def _volume_columns(row: Row) -> list[str]:
         name
         for name, cell in row.cells.items()
         if not (_NO_VOLUME.fullmatch(name) or _BACKGROUND.fullmatch(name))
-        and _MEANT_AS_NUMBER.search(cell)
-        and not _TEXT.search(cell)
+        and _is_meant_as_number(cell)
     ]
+
+
+def _is_meant_as_number(cell: str) -> bool:
+    """A damaged number must be refused, not taken for a structure that the tool did not find."""
+    if _DATE_OR_VERSION.search(cell) or not _NUMBER_OR_ERROR.search(cell):
+        return False
+    return bool(_NUMBER_AMONG_WORDS.search(cell) or not _NAME_OR_PATH.search(cell))
 
 
 def _structure(name: str, row: Row, column: str) -> Structure:

@@ -85,7 +85,15 @@ def test_tables_of_volumes_as_tools_write_them(text, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "1234\n", "a,b\n1,2\n3,4\n", "subject,gm\nsub-01,-5\n", "gm,wm\n5,#DIV/0!\n"]
+    "text",
+    [
+        "",
+        "1234\n",
+        "a,b\n1,2\n3,4\n",
+        "subject,gm\nsub-01,-5\n",
+        "gm,wm\n5,#DIV/0!\n",
+        "gm,wm\n5,about 3000\n",
+    ],
 )
 def test_what_is_no_table_of_one_cases_volumes_is_refused(text, tmp_path):
     (path := tmp_path / "volumes.csv").write_text(text)
