@@ -86,13 +86,17 @@ class Search:
             if away:
                 lining = from_random_start(self._lining, 1, self.rng)
                 axes = random_axes(self.rng, self._outward(lining)[0])
+            elif turn:
+                axes = self._along(pool, barred, longest_mm)
             else:
-                axes = self._along(pool, barred, longest_mm) if turn else random_axes(self.rng)
+                axes = random_axes(self.rng)
             found = self._positions(solid, axes, pool, rule, longest_mm if plain else 0, away)
             for place in islice(found, _POSITIONS):
                 if isinstance(form, Shape):
                     yield place
-                elif whole := self._grown(form, place, (needed, barred), away):
+                    continue
+                whole = self._grown(form, place, (needed, barred), away)
+                if whole is not None:
                     yield whole
 
     def occupy(self, place: PlacedSolid) -> None:
@@ -117,9 +121,13 @@ class Search:
 
     def _room(self, region: Region, barred: int, radius: int) -> Array:
         """The centres that had room for six points of a ball when they were first asked for."""
-        if (key := (region, barred, radius)) not in self._rooms:
-            pool = self._room(region, barred, radius - 1) if radius else self.pool(region)
-            steps = np.r_[self._strides, -self._strides] * radius if radius else np.zeros(1, int)
+        key = region, barred, radius
+        if key not in self._rooms:
+            if radius:
+                pool = self._room(region, barred, radius - 1)
+                steps = np.concatenate([self._strides, -self._strides]) * radius
+            else:
+                pool, steps = self.pool(region), np.zeros(1, int)
             self._rooms[key] = self._clear(pool, steps, 0, barred)
         return self._rooms[key]
 
@@ -159,7 +167,8 @@ class Search:
             centres = self._clear(order[tried : tried + batch], pattern, *rule)
             tried, batch = tried + batch, 8 * batch
             centres = centres[flat(self.host.anatomy.depth_mm.data)[centres] > least_depth_mm]
-            if away and len(centres := centres[:100]):
+            if away and len(centres):
+                centres = centres[:100]
                 centres = centres[np.abs(self._outward(centres) @ axes[0]) > _POINTS_AWAY]
             for centre in centres:
                 position = np.round(self.map.positions_mm(centre) + shift_mm, 4)
@@ -183,7 +192,8 @@ class Search:
         voxels = form.points_mm @ (core.axes @ grid.inverse[:3, :3].T)
         voxels += grid.to_voxels(core.centre_mm)
         zones = self._zones.take((np.rint(voxels) @ self._strides).astype(np.intp), mode="clip")
-        if not (closed := form.closed(zones & barred == 0, zones & needed == needed)):
+        closed = form.closed(zones & barred == 0, zones & needed == needed)
+        if closed is None:
             return None
         shape, centroid_mm = closed
         assert shape.outline
@@ -193,7 +203,8 @@ class Search:
         if away and abs(self._outward(voxel[None])[0] @ axes[0]) < 0.7:
             return None
         # The label, which may close over a notch that was left out.
-        body = render(solid := Solid(shape), centre_mm, axes, grid).label @ self._strides
+        solid = Solid(shape)
+        body = render(solid, centre_mm, axes, grid).label @ self._strides
         if np.bitwise_or.reduce(self._zones[body]) & (needed | zone.BLOCKED) != needed:
             return None
         return PlacedSolid(solid, axes, centre_mm, voxel, body)
