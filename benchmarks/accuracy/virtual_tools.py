@@ -1,7 +1,7 @@
-"""Twenty-four segmenters of a skull-stripped FLAIR, good and bad, that share no code with bidsgate.
+"""Thirty-six segmenters of a FLAIR within a brain mask, which share no code with bidsgate.
 
-Sixteen are thresholds. Eight are voxel classifiers, which are trained on one patient's expert mask
-and used on the other patient only.
+Sixteen are thresholds. Eight are voxel classifiers and twelve are U-Nets, which are trained on the
+expert masks of other cohorts than the one that they are used on.
 """
 
 from functools import cached_property
@@ -15,13 +15,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
+from benchmarks.accuracy.virtual_unet import STEPS, UNet, train_unets, unet_chances
+
 
 class Flair:
     """What the tools need of one image, each computed once."""
 
-    def __init__(self, data, spacing_mm):
-        self.data, self.spacing_mm = data, np.asarray(spacing_mm)
-        self.brain = ndimage.binary_fill_holes(data != 0)
+    def __init__(self, data, brain, spacing_mm):
+        data = data * brain
+        self.data, self.brain, self.spacing_mm = data, brain, np.asarray(spacing_mm)
         low, median, high = np.percentile(data[self.brain], (25, 50, 75))
         self.ratio = data / np.float32(median)
         self.z = (data - np.float32(median)) / np.float32((high - low) / 1.349)
@@ -59,10 +61,15 @@ class Flair:
         return np.column_stack([*(each[where] for each in maps), np.abs(x), y, z])
 
     def chance(self, model):
-        if id(model) not in self._chances:
-            self._chances[id(model)] = np.zeros(self.data.shape, np.float32)
-            self._chances[id(model)][self.candidates] = model.predict_proba(self.features)[:, 1]
-        return self._chances[id(model)]
+        if id(model) in self._chances:
+            return self._chances[id(model)]
+        if isinstance(model, UNet):
+            chances = unet_chances(model, self)
+        else:
+            chances = np.zeros(self.data.shape, np.float32)
+            chances[self.candidates] = model.predict_proba(self.features)[:, 1]
+        self._chances[id(model)] = chances
+        return chances
 
     def dusted(self, mask, least_mm3):
         return cc3d.dust(mask, int(np.ceil(least_mm3 / self.spacing_mm.prod())), connectivity=18)
@@ -101,17 +108,26 @@ def learned(kind, cut):
     return lambda flair, models: flair.dusted(flair.chance(models[kind]) > cut, 6)
 
 
-def train(flair, expert):
-    """The classifiers, from a sample in which a fifth of the voxels are lesion."""
-    rng, truth = np.random.default_rng(0), expert[flair.candidates]
-    rows = np.r_[rng.choice(np.flatnonzero(truth), 4000), rng.choice(np.flatnonzero(~truth), 16000)]
+def train(flairs, experts):
+    """All learned models. The classifiers see a sample in which a fifth of the voxels are lesion."""
+    rng = np.random.default_rng(0)
+    features, labels = [], []
+    for flair, expert in zip(flairs, experts, strict=True):
+        truth = expert[flair.candidates]
+        rows = np.r_[
+            rng.choice(np.flatnonzero(truth), 1000), rng.choice(np.flatnonzero(~truth), 4000)
+        ]
+        features.append(flair.features[rows])
+        labels.append(truth[rows])
     models = {
         "trees": HistGradientBoostingClassifier(max_iter=40, max_depth=4, random_state=0),
         "logistic": make_pipeline(
             StandardScaler(), PolynomialFeatures(2), LogisticRegression(C=0.02, max_iter=500)
         ),
     }
-    return {kind: model.fit(flair.features[rows], truth[rows]) for kind, model in models.items()}
+    for model in models.values():
+        model.fit(np.concatenate(features), np.concatenate(labels))
+    return models | train_unets(flairs, experts)
 
 
 TOOLS = {
@@ -133,4 +149,5 @@ TOOLS = {
     "smooth 1.3, widened": widened(threshold(1.3, 12, 10, "smooth")),
     **{f"trees {cut}": learned("trees", cut) for cut in (0.2, 0.5, 0.8, 0.9)},
     **{f"logistic {cut}": learned("logistic", cut) for cut in (0.2, 0.5, 0.8, 0.95)},
+    **{f"U-Net {n} {cut}": learned(n, cut) for n in STEPS for cut in (0.1, 0.5, 0.9, 0.99)},
 }
