@@ -109,7 +109,7 @@ def learned(kind, cut):
 
 
 def train(flairs, experts):
-    """All learned models. The classifiers see a sample in which a fifth of the voxels are lesion."""
+    """All learned models. In the classifiers' sample, a fifth of the voxels are lesion."""
     rng = np.random.default_rng(0)
     features, labels = [], []
     for flair, expert in zip(flairs, experts, strict=True):

@@ -41,7 +41,7 @@ def draw(source: Source, settings: VirtualTruthSettings, number: int) -> Plan:
 def virtual_patient(source: Source, settings: VirtualTruthSettings) -> VirtualPatient:
     """A scan's first virtual patient, in memory."""
     check_host(source, settings)
-    return virtual.apply(source.host, draw(source, settings, 1))
+    return virtual.apply(draw(source, settings, 1))
 
 
 def judged(mask: Array, unjudged: Array) -> Array:

@@ -115,8 +115,18 @@ class VirtualLook(Record):
     """How one virtual patient's lesions are painted."""
 
     texture_seed: int = Field(ge=0)
+    edge_mm: float = Field(ge=0, le=5)
+    """The sigma of the Gaussian that blurs their outlines."""
+    strengths: list[Annotated[float, Field(gt=0, le=100)]]
+    """How bright each lesion is, beside the others."""
+    dome: float = Field(ge=-5, le=5)
+    """Above 0, a lesion is brightest in its middle; below, towards its edge."""
+    halo: float = Field(ge=-1, le=5)
+    """Above 0, the tissue around the lesions is brighter too."""
+    curve: list[tuple[float, float]] = Field(min_length=2)
+    """Points of the curve that turns the height which all these give into contrast on FLAIR."""
     gains: dict[str, Annotated[float, Field(gt=0, le=10)]]
-    """By channel, the lesions' contrast over the usual."""
+    """By channel, the lesions' contrast over what is usual for that on FLAIR."""
 
 
 class VirtualPlan(Record):
@@ -124,7 +134,7 @@ class VirtualPlan(Record):
 
     lesions: PackedMask
     maps: list[str]
-    """The library's maps that gave lesions, the main one first."""
+    """The library's maps that gave shapes, that of the largest lesion first."""
     look: VirtualLook
 
 

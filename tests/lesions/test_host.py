@@ -54,7 +54,7 @@ def test_no_lesion_lies_in_a_cavity_even_if_the_white_matter_mask_holds_it(chann
     assert (core & head.white_matter.data).sum() > 1000
     assert not inject(host, 40).label_map.data[core].any()
     plan = virtual.draw(host, virtual.shipped_maps(), 30_000, np.random.default_rng(0), 0)
-    assert not virtual.apply(host, plan).label_map.data[core].any()
+    assert not virtual.apply(plan).label_map.data[core].any()
 
 
 def test_an_enhanced_t1w_gets_the_t1ws_lesions_and_an_unknown_channel_is_refused():
@@ -72,8 +72,8 @@ def anatomy_of(images, added):
 
 
 def test_the_experiments_of_a_run_look_for_own_lesions_once(tmp_path, monkeypatch):
-    calls, find = [], survey.find_own_lesions
-    monkeypatch.setattr(survey, "find_own_lesions", lambda *a: calls.append(1) or find(*a))
+    calls, find = [], survey.lesion_chances
+    monkeypatch.setattr(survey, "lesion_chances", lambda *a: calls.append(1) or find(*a))
     assert run(write_dataset(tmp_path / "bids"), tmp_path / "out", "participant", QUICK) == 0
     assert len(calls) == 1
 

@@ -1,5 +1,6 @@
 """The `virtual` experiment through the command, with tools whose answer is known."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -157,7 +158,8 @@ def test_a_library_of_ones_own_must_be_in_mni_space(bids, tmp_path, capsys):
     for name, corner_mm in (("mni", (16, -25, 24)), ("scanner", (110, 140, 60))):
         save(tmp_path / name / "a.nii.gz", ball, nib.affines.from_matvec(np.eye(3), corner_mm))
     made = Run(bids, tmp_path / "out", "sub-01", "--lesion-library", tmp_path / "mni")
-    assert made.labels.max() == 1
+    digest = hashlib.sha256((tmp_path / "mni/a.nii.gz").read_bytes()).hexdigest()
+    assert read(f"{made.stem}_dseg.json")["maps"] == [digest[:12]]
     wrong = ("--lesion-library", tmp_path / "scanner")
     assert run(bids, tmp_path / "refused", "participant", *ONLY, *wrong) != 0
     assert "a.nii.gz: its lesions are not in the white matter of MNI" in capsys.readouterr().err

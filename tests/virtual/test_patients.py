@@ -17,7 +17,9 @@ from bidsgate.injection.virtual import lesions_judged
 from bidsgate.transforms import virtual
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.fields import voxel_means
-from bidsgate.transforms.host.own_lesions import find_own_lesions
+from bidsgate.transforms.host.voxels import Voxels
+from bidsgate.transforms.virtual.appearance import edge_sigma_mm
+from bidsgate.transforms.virtual.template import Carrier
 from tests.phantoms import phantom
 
 HEAD = phantom(1, flair_slice_mm=4.0)
@@ -33,7 +35,7 @@ def plan_for(load_mm3, on):
 
 
 def patient(load_mm3):
-    return virtual.apply(host(), plan_for(load_mm3, host()))
+    return virtual.apply(plan_for(load_mm3, host()))
 
 
 def ball(centre_mm, radius_mm):
@@ -50,25 +52,20 @@ def test_the_library_leaves_out_the_patients_of_the_validation():
         assert prior("placeable").at(each.grid.to_world(voxels) - CENTRE_MM).mean() > 0.5
 
 
-def test_a_map_holds_its_own_points_or_their_mirror_images():
-    one = virtual.LesionMap.of("ball", ball((25, -10, 30), 4))
-    points = np.float32(
-        [[25, -10, 30], [29, -10, 30], [30, -10, 30], [-25, -10, 30], [900, 0, 0]]
-    ).T
-    assert one.holds(points).tolist() == [True, True, False, False, False]
-    assert one.holds(points, mirrored=True).tolist() == [False, False, False, True, False]
+def test_a_point_carried_from_mni_space_lands_where_the_fit_puts_it():
+    indices = np.flatnonzero(host().anatomy.white_matter.data.T)[::997]
+    voxels = np.transpose(np.unravel_index(indices, host().grid.shape, order="F"))
+    carried = Carrier(host()).voxels(host().anatomy.to_mni(indices).T)
+    assert np.percentile(np.linalg.norm(carried - voxels, axis=1), 95) < 2
 
 
-def test_a_lesion_keeps_its_place_and_its_share_of_the_brain():
+def test_a_lab_s_lesion_keeps_its_place_and_swells_only_so_far():
     lesion = ball((26, -15, 34), 7)  # in the centrum semiovale
-    plan = virtual.draw(
-        host(), [virtual.LesionMap.of("ball", lesion)], 5000, np.random.default_rng(0), 0
-    )
-    anatomy = host().anatomy
-    x, y, z = anatomy.to_mni(np.flatnonzero(plan.mask.T)).mean(axis=1)
+    library = [virtual.LesionMap.of("ball", lesion)]
+    mask = virtual.draw(host(), library, 50_000, np.random.default_rng(0), 0).lesions.mask
+    x, y, z = host().anatomy.to_mni(np.flatnonzero(mask.T)).mean(axis=1)
     assert np.hypot.reduce([abs(x) - 26, y + 15, z - 34]) < 6
-    share = np.count_nonzero(HEAD.brain.data) * HEAD.brain.grid.voxel_mm3 / 1_887_000
-    assert plan.mask.sum() == pytest.approx(lesion.data.sum() * share, rel=0.3)
+    assert 0.5 * lesion.data.sum() < mask.sum() < 2.5 * lesion.data.sum()
 
 
 @pytest.mark.parametrize("load_mm3", [2000, 30000])
@@ -90,7 +87,7 @@ def test_lesions_have_the_load_and_show_in_each_image_on_its_own_grid(load_mm3):
 
 
 def test_a_heavy_load_has_a_confluent_lesion_against_the_ventricles():
-    labels = patient(30000).labels["T1w"]
+    labels = patient(50000).labels["T1w"]
     largest = labels.data == np.bincount(labels.data[labels.data > 0]).argmax()
     ventricles = np.isin(resample_like(HEAD.dseg, labels.grid).data, (4, 43))
     assert largest.sum() * labels.grid.voxel_mm3 > 5000
@@ -106,41 +103,71 @@ def test_neither_axis_order_nor_gain_changes_the_patient():
     scan = HEAD.scan.map(stored_otherwise)
     hosts = Host(scan, estimate_anatomy(scan)), host()
     plans = [plan_for(5000, each) for each in hosts]
-    other, usual = map(virtual.apply, hosts, plans)
+    other, usual = map(virtual.apply, plans)
     a, b = (each.labels["FLAIR"].canonical().data > 0 for each in (other, usual))
     assert (a != b).sum() <= 0.02 * b.sum()
     assert plans[0].look.gains == pytest.approx(plans[1].look.gains, abs=0.01)
 
 
-def test_own_lesions_are_faded_and_give_their_load_and_brightness():
+@cache
+def with_own_lesions(step, masked):
+    """A phantom's lesions, made brighter by a share of white matter; its host, and its level."""
     head = phantom(2, lesions=12)
-    anatomy, own = estimate_anatomy(head.scan), head.lesions.data > 0
-    gains = []
-    for step in (0.0, 0.3):
-        flair = head.scan.primary
-        level = np.median(flair.data[head.white_matter.data])
-        brighter = flair.with_data(flair.data + np.float32(step * level) * own)
-        scan = head.scan.map(lambda name, image, new=brighter: new if name == "FLAIR" else image)
-        surveyed = Host(scan, anatomy)
-        plan = plan_for(3000, surveyed)
-        made = virtual.apply(surveyed, plan)
-        gains.append(plan.look.gains["FLAIR"])
-        assert surveyed.own.load_mm3 == pytest.approx(own.sum() * 8, rel=0.5)
-        assert surveyed.unjudged["FLAIR"][own].mean() > 0.85
-        left = own & (made.labels["FLAIR"].data == 0)
-        before, after = (np.mean(each.primary.data[left]) / level - 1 for each in (scan, made.scan))
-        assert after < before / 2
-    assert gains[1] > 1.2 * gains[0]
+    own, flair = head.lesions.data > 0, head.scan.primary
+    level = np.median(flair.data[head.white_matter.data])
+    brighter = flair.with_data(flair.data + np.float32(step * level) * own)
+    scan = head.scan.with_images(dict(head.scan.images, FLAIR=brighter))
+    return own, Host(scan, estimate_anatomy(scan), flair.with_data(own) if masked else None), level
 
 
-def test_an_island_is_a_lesion_and_a_sheet_as_bright_is_not():
-    excess, white = np.zeros((60, 60, 60), np.float32, "F"), np.zeros((60, 60, 60), np.float32, "F")
-    white[:35] = 1
-    excess[40:44] = 0.3  # cortex
-    excess[30:40, 40:44, 10:50] = 0.3  # a fold of it, which dips into the template's white matter
-    excess[10:15, 10:15, 10:15] = 0.3
-    own = find_own_lesions(excess, white, np.zeros_like(white), 1.0)
-    assert own.mask.sum() == own.mask[10:15, 10:15, 10:15].sum() == 125
+@pytest.mark.parametrize("step", [0.0, 0.4])
+def test_virtual_lesions_have_the_load_number_and_spread_of_contrast_of_the_own(step):
+    own, surveyed, level = with_own_lesions(step, masked=True)
+    made = virtual.apply(plan_for(own.sum() * 8, surveyed))
+    truth = made.label_map.data > 0
+    assert truth.sum() == pytest.approx(own.sum(), rel=0.15)
+    counts = [ndimage.label(mask, np.ones((3, 3, 3)))[1] for mask in (truth, own)]
+    assert counts[0] == pytest.approx(counts[1], abs=2)
+    assert (truth & own).sum() < 0.3 * own.sum()
+    real = np.percentile(surveyed.scan.primary.data[own], (25, 50, 75)) / level
+    painted = np.percentile(made.scan.primary.data[truth], (25, 50, 75)) / level
+    assert painted == pytest.approx(real, abs=0.07)
+
+
+@pytest.mark.parametrize("step", [0.0, 0.4])
+def test_own_lesions_are_found_and_faded_into_white_matter_with_its_noise(step):
+    own, surveyed, level = with_own_lesions(step, masked=False)
+    assert surveyed.own.load_mm3 == pytest.approx(own.sum() * 8, rel=0.5)
+    assert surveyed.unjudged["FLAIR"][own].mean() > 0.85
+    made = virtual.apply(plan_for(surveyed.own.load_mm3, surveyed))
+    left = own & ~ndimage.binary_dilation(made.label_map.data > 0, iterations=2)
+    before, after = (each.primary.data[left] / level - 1 for each in (surveyed.scan, made.scan))
+    assert after.mean() < before.mean() / 3
+    white = ndimage.binary_erosion(phantom(2, lesions=12).white_matter.data & ~own)
+    noise = np.diff(surveyed.scan.primary.data, axis=0)[white[1:]].std() / np.sqrt(2) / level
+    assert after.std() > 0.7 * noise
+
+
+def test_a_healthy_head_has_hardly_any_lesions():
+    assert host().own.load_mm3 < 1000
+
+
+@pytest.mark.parametrize("sigma_mm", [1.0, 1.4])
+def test_the_blur_of_an_image_is_read_from_its_noise(sigma_mm):
+    grid = host().grid
+    noise = np.random.default_rng(0).normal(0, 20, grid.shape)
+    flair = Image(np.float32(100 + ndimage.gaussian_filter(noise, sigma_mm)), grid)
+    blurred = Host(HEAD.scan.with_images({"FLAIR": flair}), host().anatomy, ball((0, 0, 0), 1))
+    assert edge_sigma_mm(blurred) == pytest.approx(sigma_mm, abs=0.15)
+
+
+def test_on_thick_slices_the_truth_takes_in_voxels_that_are_a_third_lesion():
+    plan = plan_for(5000, host())
+    truth = virtual.apply(plan).label_map
+    filled = voxel_means(Image(plan.lesions.mask, host().grid), truth.grid)
+    assert (truth.data[filled > 0.36] > 0).all()
+    assert not truth.data[filled < 0.3].any()
+    assert ((filled > 0.36) & (filled < 0.49)).any()
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1, 2, 3, 5]), st.permutations(range(3)))
@@ -150,6 +177,9 @@ def test_a_thick_voxel_is_the_mean_of_the_thin_ones_in_it(seed, slices, order):
     thick = lattice((6, 6, 30 // slices), (1, 1, slices), (0, 0, (slices - 1) / 2))
     means = voxel_means(Image(data, lattice(data.shape, 1.0)), thick.transpose(tuple(order)))
     assert np.allclose(means, data.reshape(6, 6, -1, slices).mean(3).transpose(order), atol=1e-5)
+    every = Image(np.ones(means.shape, bool), thick.transpose(tuple(order)))
+    voxels = Voxels(every, lattice(data.shape, 1.0))
+    assert np.allclose(voxels.means(data), voxels.values(means), atol=2e-3)
 
 
 def test_a_rim_outside_the_zone_is_no_lesion_but_a_far_larger_mark_is():

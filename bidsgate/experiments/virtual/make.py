@@ -29,7 +29,7 @@ from bidsgate.transforms.host.fields import voxels_of
 from bidsgate.transforms.host.locations import location_of
 from bidsgate.transforms.host.painting import distinct_grids
 from bidsgate.transforms.virtual import Plan, VirtualPatient
-from bidsgate.transforms.virtual.placement import SHORT
+from bidsgate.transforms.virtual.plan import SHORT
 
 # The survey of a scan rests on these options, so a plan gives the same case only with the same.
 _SURVEYED_WITH = ("mask", "wm_mask", "dseg", "lesion_mask")
@@ -62,7 +62,7 @@ def prepare(source: Source, settings: VirtualSettings, writer: CaseWriter) -> No
         if settings.replay:
             writer.notes.append("--replay has no plan of a virtual patient, so they were drawn.")
     for number, case in enumerate(cases, 1):
-        patient = virtual.apply(host, case.plan)
+        patient = virtual.apply(case.plan)
         _write_case(source, writer, case, patient)
         if number == 1:
             writer.pictures.append(_picture(host, patient))
@@ -130,7 +130,7 @@ def _write_case(source: Source, writer: CaseWriter, case: _Case, patient: Virtua
         contrast_gains=case.plan.look.gains,
         grids={name: grid_ending(scan, name) for name in scan.images},
         lesions={condition + grid_ending(scan, name): each for name, each in lesions.items()},
-        plan=virtual.to_record(host, case.plan),
+        plan=virtual.to_record(case.plan),
     )
     writer.truth_record(condition, "dseg", truth)
     load_ml = sum(each.volume_mm3 for each in truth.lesions[condition]) / 1000

@@ -27,8 +27,6 @@ class Showing:
     """At a bulk of 0."""
     bulky: float
     """At a bulk of 1."""
-    most: float
-    """That any real lesion has, in size."""
 
     @property
     def sign(self) -> float:
@@ -41,15 +39,15 @@ class Showing:
 
 PER_FLAIR = {
     # Fitted to the expert lesions of two patients (Lesjak et al.).
-    "FLAIR": Showing(1.0, 1.0, most=1.0),
-    "T1w": Showing(-0.35, -1.05, most=1.8),
-    "T2w": Showing(1.0, 2.7, most=4.0),
+    "FLAIR": Showing(1.0, 1.0),
+    "T1w": Showing(-0.35, -1.05),
+    "T2w": Showing(1.0, 2.7),
     # Guesses, since those patients had no such images.
-    "PDw": Showing(0.4, 0.4, most=1.5),
-    "T2starw": Showing(0.5, 0.5, most=1.5),
-    "swi": Showing(0.25, 0.25, most=1.0),
-    "trace": Showing(0.35, 0.35, most=1.0),
-    "ADC": Showing(0.8, 0.8, most=3.0),
+    "PDw": Showing(0.4, 0.4),
+    "T2starw": Showing(0.5, 0.5),
+    "swi": Showing(0.25, 0.25),
+    "trace": Showing(0.35, 0.35),
+    "ADC": Showing(0.8, 0.8),
 }
 
 

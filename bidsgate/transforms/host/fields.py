@@ -17,6 +17,11 @@ from bidsgate.imaging.morphology import label
 from bidsgate.imaging.resample import resample
 
 NOISE_SIGMA_MM = 0.6  # smooths noise away, and leaves the smallest lesions
+_THICK_MM = 1.5
+
+
+def has_thick_slices(grid: Grid) -> bool:
+    return bool(grid.spacing_mm.max() > _THICK_MM)
 
 
 def flat(data: Array) -> Array:

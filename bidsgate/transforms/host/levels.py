@@ -36,12 +36,15 @@ class Level:
         """The level at voxels (3×N) of the host's grid."""
         return Sampler(self.white.grid, voxels)(self.white.data)
 
-    def measure(self, image: Image, grid: Grid, voxels: Array) -> tuple[Array, Array]:
-        """At voxels (3×N) of the host's grid: the level, and the image's excess as its share."""
-        white = self.at(voxels)
-        points_mm = grid.to_world(voxels.T + _OFF_CENTRE)
-        excess = (image.at(points_mm) - self.zero) / white - 1
-        return white, excess * image.grid.contains(points_mm)
+    def excess(self, image: Image, grid: Grid, points_mm: Array) -> Array:
+        """How far the image lies above the level at points (N×3), as a share of the level.
+
+        `grid` is the host's. Points that the image does not show have none.
+        """
+        points_mm = points_mm + _OFF_CENTRE
+        white = self.at(grid.to_voxels(points_mm).T.astype(np.float32))
+        values = image.at(points_mm)
+        return np.where(values > self.zero, (values - self.zero) / white - 1, 0)
 
 
 def white_levels(magnitudes: Scan, anatomy: Anatomy, white: Array) -> dict[str, Level]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from bidsgate.imaging import Array, Image, Scan
 from bidsgate.results.injection import Intensities
-from bidsgate.transforms.host.fields import voxel_means_in_box, voxels_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +39,6 @@ class Canvas:
         darkest = np.minimum(before, self._intensities.zeros.get(name, 0.0))
         after = np.maximum(before + steps, darkest)
         data[where] = np.where(has_signal(before, name, self._intensities), after, before)
-
-    def add_field(self, name: str, steps: Image, within: Array | None = None) -> None:
-        """Add a field of steps to an image: to each voxel, the field's mean over it.
-
-        `within` is a mask, on the image's grid, of the only voxels that may change.
-        """
-        box, means = voxel_means_in_box(steps, self.scan.images[name].grid)
-        changed = means != 0
-        if within is not None:
-            changed &= within[box]
-        voxels = voxels_of(changed.shape, np.flatnonzero(changed.T))
-        corner = np.array([side.start for side in box])
-        self.add(name, voxels.T + corner, means[tuple(voxels)])
 
 
 def has_signal(values: Array, name: str, intensities: Intensities) -> Array:

@@ -14,12 +14,19 @@ from bidsgate.imaging.intensity import as_magnitude, find_background
 from bidsgate.imaging.morphology import dilate, erode
 from bidsgate.imaging.resample import resample_like
 from bidsgate.results.injection import Intensities
-from bidsgate.transforms.host.fading import OwnChange, own_changes
-from bidsgate.transforms.host.fields import NOISE_SIGMA_MM, blurred, flat, voxel_means
+from bidsgate.transforms.host.fields import (
+    NOISE_SIGMA_MM,
+    blurred,
+    flat,
+    has_thick_slices,
+    voxel_means,
+)
 from bidsgate.transforms.host.levels import Level, white_levels
 from bidsgate.transforms.host.locations import location_map
-from bidsgate.transforms.host.own_lesions import MARGIN_MM, OwnLesions, find_own_lesions
+from bidsgate.transforms.host.network import Weights, lesion_chances, shipped_weights
+from bidsgate.transforms.host.own_lesions import OwnLesions
 from bidsgate.transforms.host.painting import distinct_grids
+from bidsgate.transforms.host.specks import speck_chances
 
 if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
@@ -41,6 +48,8 @@ class Host:
     anatomy: Anatomy
     lesion_mask: Image | None = None
     """The scan's own lesions. Without it they are looked for."""
+    network: Weights | None = None
+    """What looks for them, if not the package's own: the validation leaves a cohort out."""
 
     @property
     def grid(self) -> Grid:
@@ -107,12 +116,16 @@ class Host:
         """`relative`, with most of its noise smoothed away."""
         return blurred(self.relative, NOISE_SIGMA_MM)
 
+    @property
+    def fluid_level(self) -> float:
+        """The value of `smoothed` below which a voxel is as dark as fluid."""
+        return _FLUID[self.scan.truth_channel]
+
     @lazy
     def fluid(self) -> Array:
         """Ventricles, sulci and cavities."""
-        modality = self.scan.truth_channel
-        dark = self.smoothed < _FLUID[modality]
-        if modality == "FLAIR":
+        dark = self.smoothed < self.fluid_level
+        if self.scan.truth_channel == "FLAIR":
             return dark
         # A lesion can be as dark on T1w as fluid is, so the template and the size tell them apart.
         cavities = dilate(erode(dark & self.brain, _CAVITY_MM), _CAVITY_MM + 1) & dark
@@ -129,35 +142,36 @@ class Host:
         return (1 - self.smoothed) * (self.brain & ~dilate(self.fluid, 2.0))
 
     @lazy
-    def own(self) -> OwnLesions:
-        """The scan's own lesions."""
-        mask = self.lesion_mask
-        if mask is None:
-            slice_mm = self.scan.primary.grid.spacing_mm.max()
-            return find_own_lesions(
-                self.excess, self.likely_white, self.likely_ventricles, slice_mm
-            )
-        volume_mm3 = np.count_nonzero(mask.data) * mask.grid.voxel_mm3
-        return OwnLesions.given(voxel_means(mask, self.grid) >= 0.5, volume_mm3)
+    def guides(self) -> list[Array]:
+        """What the network is told of the anatomy, beside the FLAIR."""
+        below = np.zeros(self.grid.shape, bool, order="F")
+        if self.anatomy.has_locations:
+            below = self.anatomy.infratentorial.data
+        depth = np.minimum(self.anatomy.depth_mm.data / 20, 1.5)
+        return [self.likely_white, self.likely_ventricles, depth, below]
 
     @lazy
-    def own_changes(self) -> dict[str, OwnChange]:
-        """What they add to each image. Empty without a FLAIR: a T1w shows lesions too poorly."""
+    def own(self) -> OwnLesions:
+        """The scan's own lesions. Only a FLAIR shows them well enough to be searched."""
+        if self.lesion_mask is not None:
+            return OwnLesions.given(self.lesion_mask, self.grid)
         if self.scan.truth_channel != "FLAIR":
-            return {}
-        tissue = self.brain & ~self.fluid
-        return own_changes(self.scan, self.grid, self.levels, self.own, self.excess, tissue)
+            none = np.zeros(self.grid.shape, bool, order="F")
+            return OwnLesions.given(Image(none, self.grid), self.grid)
+        weights = self.network or shipped_weights()
+        chances = lesion_chances(self.relative, self.guides, self.brain, weights)
+        white = self.likely_white + self.likely_ventricles
+        thick = has_thick_slices(self.scan.primary.grid)
+        specks = speck_chances(self.excess, white, chances, thick)
+        return OwnLesions.found(chances, specks, self.grid)
 
     @lazy
     def unjudged(self) -> dict[str, Array]:
-        """The own lesions with a margin, on each of the scan's `distinct_grids`."""
-        mask = self.lesion_mask
-        if mask is None:
-            zone = Image(self.own.with_margin(), self.grid)
-        else:
-            zone = mask.with_data(dilate(mask.data, MARGIN_MM, mask.grid.spacing_mm))
-        images = self.scan.images
-        return {name: _zone_on(zone, images[name].grid) for name in distinct_grids(self.scan)}
+        """The own lesions' zone, on each of the scan's `distinct_grids`."""
+        zones = {}
+        for name in distinct_grids(self.scan):
+            zones[name] = _zone_on(self.own.zone, self.scan.images[name].grid)
+        return zones
 
     @lazy
     def cortex(self) -> Array:

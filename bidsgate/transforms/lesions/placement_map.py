@@ -15,7 +15,7 @@ from bidsgate.parallel import thread_map, together
 from bidsgate.results.injection import Location
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.contrasts import showing_in
-from bidsgate.transforms.host.fields import flat, scatter
+from bidsgate.transforms.host.fields import flat
 from bidsgate.transforms.host.locations import INFRATENTORIAL, location_of
 from bidsgate.transforms.host.painting import has_signal
 from bidsgate.transforms.lesions.render import SOFT_MM
@@ -196,7 +196,7 @@ def _with_margin(mask: Image, grid: Grid) -> Array:
 def _own_lesion_zones(host: Host) -> tuple[Array, dict[int, Array]]:
     """What is never used for fear of the scan's own lesions, and the zones of `_DOUBTS`."""
     own = host.own
-    sure = dilate(scatter(own.mask.shape, own.indices, own.weights > 0.5), _SURE_MARGIN_MM)
+    sure = dilate(own.chances > 0.5, _SURE_MARGIN_MM)
     brightness = _white_matter_brightness(host)
 
     def doubted(share: float, wide: bool) -> Array:

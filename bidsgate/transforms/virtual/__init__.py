@@ -1,7 +1,7 @@
-"""Virtual patients: real lesion maps, carried through the template onto another person's scan.
+"""Virtual patients: real lesions' shapes, painted into a scan to look like its own.
 
 plan = draw(host, shipped_maps(), load_mm3, rng, turn)
-patient = apply(host, plan)
+patient = apply(plan)
 """
 
 from bidsgate.transforms.virtual.library import LesionMap, shipped_maps

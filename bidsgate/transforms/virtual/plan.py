@@ -12,22 +12,56 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.results.injection import PackedMask, VirtualPlan
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.fields import pack, unpack, voxel_means
+from bidsgate.transforms.virtual.appearance import edge_sigma_mm
+from bidsgate.transforms.virtual.fading import fade
 from bidsgate.transforms.virtual.library import LesionMap
+from bidsgate.transforms.virtual.matching import match_look
+from bidsgate.transforms.virtual.pattern import scaled, wanted_lesions
 from bidsgate.transforms.virtual.placement import place
-from bidsgate.transforms.virtual.render import Plan, match_look
+from bidsgate.transforms.virtual.profile import Lesions
+from bidsgate.transforms.virtual.render import Plan
+
+SHORT = 0.75  # of the load that was asked for: a patient with less is noted
+
+_TRIES, _TOLERANCE = 2, 0.08
 
 
 def draw(
     host: Host, library: Sequence[LesionMap], load_mm3: float, rng: np.random.Generator, turn: int
 ) -> Plan:
     """A patient with about this load. Successive values of `turn` take other patients' maps."""
-    mask, maps = place(host, library, load_mm3, rng, turn)
-    return Plan(mask, maps, match_look(host, mask, rng))
+    wanted = wanted_lesions(host, library, load_mm3, rng, turn)
+    fading, edge_mm = fade(host), edge_sigma_mm(host)
+    wanted_mm3 = sum(lesion.volume_mm3 for lesion in wanted)
+    # The load is that of the truth, and how thick slices cut a lesion is known only roughly.
+    for _ in range(_TRIES):
+        placed = place(host, wanted, library, rng)
+        lesions = Lesions(host, fading, placed.contrasts > 0, edge_mm)
+        truth_mm3 = _truth_mm3(lesions)
+        if not truth_mm3:
+            raise DataError(
+                "no lesion of the library fits in the white matter at a load of "
+                f"{load_mm3 / 1000:.3g} ml; check --lesion-load, --lesion-library and any masks"
+            )
+        if abs(truth_mm3 / wanted_mm3 - 1) < _TOLERANCE:
+            break
+        wanted = scaled(wanted, wanted_mm3 * min(wanted_mm3 / truth_mm3, 2))
+    look = match_look(lesions, placed.contrasts, int(rng.integers(2**63)))
+    return Plan(lesions, placed.maps, look)
 
 
-def to_record(host: Host, plan: Plan) -> VirtualPlan:
+def _truth_mm3(lesions: Lesions) -> float:
+    if not lesions.mask.any():
+        return 0.0
+    scan = lesions.host.scan
+    truth = lesions.profile_on(scan.truth_channel).truth
+    return np.count_nonzero(truth) * scan.primary.grid.voxel_mm3
+
+
+def to_record(plan: Plan) -> VirtualPlan:
     """The plan as it is saved."""
-    part = Image(plan.mask, host.grid).crop(bounding_box(plan.mask))
+    mask = plan.lesions.mask
+    part = Image(mask, plan.lesions.host.grid).crop(bounding_box(mask))
     lesions = PackedMask(
         shape=part.data.shape, affine=part.grid.affine.tolist(), bits=pack(part.data)
     )
@@ -42,8 +76,11 @@ def from_record(host: Host, saved: VirtualPlan) -> Plan:
     grid = Grid(saved.lesions.shape, np.array(saved.lesions.affine))
     if abs(grid.voxel_mm3 - 1) > 0.1:
         raise DataError("its lesions are not on a grid of 1 mm; give the plan as written")
-    lesions = Image(unpack(saved.lesions.bits, grid.shape), grid)
-    mask = (voxel_means(lesions, host.grid) >= 0.5) & host.brain
+    outlines = Image(unpack(saved.lesions.bits, grid.shape), grid)
+    mask = (voxel_means(outlines, host.grid) >= 0.5) & host.brain
     if not mask.any():
         raise DataError("none of its lesions lies in the brain; give the plan as written")
-    return Plan(mask, saved.maps, saved.look)
+    lesions = Lesions(host, fade(host), mask, saved.look.edge_mm)
+    if lesions.numbers.max() + 1 != len(saved.look.strengths):
+        raise DataError("it has not one strength for each lesion; give the plan as written")
+    return Plan(lesions, saved.maps, saved.look)

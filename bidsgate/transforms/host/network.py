@@ -1,0 +1,142 @@
+"""A small 3D U-Net that gives each voxel's chance of being lesion, run with NumPy.
+
+It works on *cells* of 2×2×2 voxels, whose eight values are eight of its channels, and on the cells
+of the brain alone. `tools/train_lesion_network.py` builds its weights, and
+`lesion_network.LICENSE` credits the scans that they were trained on.
+
+Weights and values are rounded to multiples of a power of two. Every sum is then exact in float32,
+so the result does not depend on the order in which a processor's BLAS kernels add.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from itertools import product
+
+import numpy as np
+
+from bidsgate.imaging import Array
+
+WEIGHT_STEPS = 512  # a stored weight is a whole number of these parts of 1
+Weights = Mapping[str, Array]
+
+_VALUE_STEPS = 64
+_CELLS_AT_ONCE = 1024  # so that their neighbours' values stay in the processor's cache
+
+
+@cache
+def shipped_weights() -> Weights:
+    """The package's own."""
+    resource = files(__package__).joinpath("lesion_network.npz")
+    with resource.open("rb") as file, np.load(file) as stored:
+        return dict(stored)
+
+
+def lesion_chances(relative: Array, guides: list[Array], brain: Array, weights: Weights) -> Array:
+    """Each voxel's chance of being one that a rater would outline; zero outside the brain.
+
+    Parameters
+    ----------
+    relative
+        A FLAIR at 1 mm, with its axes nearest to RAS, divided by white matter's level.
+    guides
+        Maps of the anatomy on the same grid: see `Host.guides`.
+    """
+    padding = [(0, -size % 8) for size in brain.shape]
+    fine = _Level(to_cells(np.pad(np.ascontiguousarray(brain), padding)).any(axis=-1))
+    middle = fine.coarser()
+    coarse = middle.coarser()
+    padded_guides = [np.pad(guide, padding) for guide in guides]
+    inputs = _rounded(
+        features(np.pad(np.ascontiguousarray(relative * brain), padding), padded_guides)[
+            fine.inside
+        ]
+    )
+
+    def layer(name: str, level: _Level, values: Array) -> Array:
+        return _rounded(np.maximum(level.convolved(values, weights, name), 0))
+
+    at_2mm = layer("down2", fine, inputs)
+    at_4mm = layer("down4", middle, fine.pooled(at_2mm, middle))
+    at_8mm = layer("down8", coarse, middle.pooled(at_4mm, coarse))
+    at_8mm = layer("across8", coarse, at_8mm)
+    at_4mm = layer("up4", middle, at_4mm + at_8mm[middle.parents(coarse)])
+    at_4mm = layer("narrow4", middle, at_4mm)
+    at_2mm = layer("up2", fine, at_2mm + at_4mm[fine.parents(middle)])
+    mixed = layer("mix", fine, np.hstack([at_2mm, inputs]))
+    logits = fine.convolved(mixed, weights, "out")
+
+    cells = np.zeros((*fine.inside.shape, 8), np.float32)
+    cells[fine.inside] = 1 / (1 + np.exp(-logits.clip(-20, 20)))
+    x, y, z = brain.shape
+    return np.asfortranarray(_from_cells(cells)[:x, :y, :z]) * brain
+
+
+def features(relative: Array, guides: list[Array]) -> Array:
+    """The network's input channels for each cell, along the last axis."""
+    excess = np.clip(3 * (relative - 1), -3, 4)
+    corners = [guide[::2, ::2, ::2, None] for guide in guides]
+    return np.concatenate([to_cells(excess), *corners], axis=-1, dtype=np.float32)
+
+
+def to_cells(data: Array) -> Array:
+    """An array of even sizes, with each cell's eight voxels along a fourth axis."""
+    x, y, z = np.array(data.shape) // 2
+    return data.reshape(x, 2, y, 2, z, 2).transpose(0, 2, 4, 1, 3, 5).reshape(x, y, z, 8)
+
+
+def _from_cells(cells: Array) -> Array:
+    x, y, z, _ = cells.shape
+    voxels = cells.reshape(x, y, z, 2, 2, 2).transpose(0, 3, 1, 4, 2, 5)
+    return voxels.reshape(2 * x, 2 * y, 2 * z)
+
+
+def _rounded(values: Array) -> Array:
+    return np.rint(values * _VALUE_STEPS) / _VALUE_STEPS
+
+
+class _Level:
+    """The brain's cells at one resolution. Values have a row for each, and a column per channel."""
+
+    def __init__(self, inside: Array) -> None:
+        self.inside = inside
+        self._places = np.nonzero(inside)
+        count = len(self._places[0])
+        # Each cell's row, with a border. Cells outside the brain get the row after the last.
+        self._rows = np.full(np.add(inside.shape, 2), count, np.int32)
+        self._rows[1:-1, 1:-1, 1:-1][inside] = np.arange(count)
+        self._corners = np.ravel_multi_index(self._places, self._rows.shape)
+
+    def coarser(self) -> _Level:
+        return _Level(to_cells(self.inside).any(axis=-1))
+
+    def parents(self, coarser: _Level) -> Array:
+        """For each cell, the row of the coarser cell that holds it."""
+        return coarser._rows[tuple(place // 2 + 1 for place in self._places)]
+
+    def pooled(self, values: Array, coarser: _Level) -> Array:
+        """The mean over the eight cells in each coarser one."""
+        children = to_cells(self._rows[1:-1, 1:-1, 1:-1])[coarser.inside]
+        return _rounded(_with_zero_row(values)[children].mean(axis=1))
+
+    def convolved(self, values: Array, weights: Weights, name: str) -> Array:
+        """One layer. Its kernel has a row for each neighbour and channel, or for each channel."""
+        kernel = weights[name].astype(np.float32) / WEIGHT_STEPS
+        bias = weights[f"{name}_bias"].astype(np.float32) / WEIGHT_STEPS
+        if len(kernel) == values.shape[1]:
+            return values @ kernel + bias
+        around = np.transpose(list(product(range(3), repeat=3)))
+        steps = np.ravel_multi_index(tuple(around), self._rows.shape)
+        padded = _with_zero_row(values)
+        sums = np.empty((len(values), len(bias)), np.float32)
+        for start in range(0, len(values), _CELLS_AT_ONCE):
+            some = slice(start, start + _CELLS_AT_ONCE)
+            rows = self._rows.take(self._corners[some, None] + steps)
+            sums[some] = padded.take(rows, axis=0).reshape(len(rows), -1) @ kernel
+        return sums + bias
+
+
+def _with_zero_row(values: Array) -> Array:
+    return np.pad(values, ((0, 1), (0, 0)))
