@@ -17,7 +17,8 @@ from skimage import measure
 
 from bidsgate.engine.source import Source
 from bidsgate.experiments.limits.fit import fit_limits
-from bidsgate.imaging import Array, Image
+from bidsgate.imaging import Array, Image, Scan
+from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.imaging.resample import resample_like
 from bidsgate.injection.cases import build_placement_map
 from bidsgate.results.injection import LOCATIONS
@@ -144,6 +145,24 @@ def balance(seeds: int = 10) -> None:
         print(volume, {location: places[volume, location] for location in LOCATIONS})
 
 
+def bias() -> None:
+    """White matter's level under a known bias field, over what it is without one."""
+    for folder in ("ms-1mm/sub-07", "ms-tabriz/sub-02"):
+        flair = source_in(DATA / folder).scan.primary
+        x, y, _ = np.ix_(*(np.linspace(-1, 1, n, dtype=np.float32) for n in flair.grid.shape))
+        fields = {"none": 1, "ramp": np.exp(0.6 * y), "bowl": np.exp(0.3 * x - 0.6 * (x**2 + y**2))}
+        levels = {}
+        for name, field in fields.items():
+            gain = flair.with_data(field * np.ones_like(flair.data))
+            scan = Scan({"FLAIR": flair.with_data(flair.data * gain.data)})
+            host = Host(scan, estimate_anatomy(scan))
+            if name == "none":
+                white_mm = host.grid.to_world(np.argwhere(host.likely_white > 0.8)[::50])
+            voxels = host.grid.to_voxels(white_mm).T.astype(np.float32)
+            levels[name] = host.levels["FLAIR"].at(voxels) / gain.at(white_mm)
+            print(folder, name, np.percentile(levels[name] / levels["none"], [2, 98]).round(2))
+
+
 def outline_measures(where: tuple[Array, ...]) -> tuple[float, float]:
     """Sphericity from the marching-cubes area, and longest over shortest principal axis."""
     voxels = np.transpose(where)
@@ -234,7 +253,8 @@ def coverage() -> None:
         print(f"{subjects} subjects: {held} of {runs} intervals hold the true limit")
 
 
-PARTS = {f.__name__: f for f in (placement, balance, safety, avoidance, realism, limits, coverage)}
+_PARTS = (placement, balance, safety, avoidance, bias, realism, limits, coverage)
+PARTS = {part.__name__: part for part in _PARTS}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
