@@ -7,7 +7,9 @@ injected lesions is kept in the file. Each deal of severities then takes its cas
 import json
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
@@ -53,9 +55,11 @@ def segment(image, brain):
         yield mask
 
 
-def whole_suite(path):
-    """Each tool's Dice by condition."""
-    source = Source(ScanFiles.loose({"FLAIR": path}), scan_seed(path.name[:-13], 0))
+def whole_suite(path, folder):
+    """Each tool's Dice by condition, at half the resolution in the plane."""
+    coarse = folder / path.name
+    nib.load(path).slicer[::2, ::2].to_filename(coarse)
+    source = Source(ScanFiles.loose({"FLAIR": coarse}), scan_seed(path.name[:-13], 0))
     injected = inject_default(source)
     scan, grid = injected.scan, injected.scan.primary.grid
     truth = injected.label_map.data != 0
@@ -150,7 +154,9 @@ def show(label, tool, tables, seeds, runs):
 if __name__ == "__main__":
     if not (kept := Path(sys.argv[1])).exists():
         scans = sorted(DATA.glob("ms-clinical/sub-*/*/anat/*_FLAIR.nii.gz"))
-        kept.write_text(json.dumps({path.name[:-13]: whole_suite(path) for path in scans}))
+        with TemporaryDirectory() as folder:
+            suites = {path.name[:-13]: whole_suite(path, Path(folder)) for path in scans}
+        kept.write_text(json.dumps(suites))
     table = json.loads(kept.read_text())
     alone = [{scan: table[scan]} for scan in table]
     for budget, runs in BUDGETS.items():

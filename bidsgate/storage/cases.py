@@ -204,11 +204,15 @@ class CaseWriter:
         self._truth(f"desc-{desc}_{suffix}.tsv", lambda path: write_table(path, columns, rows))
 
     def finish(self) -> None:
-        for case in self.cases:
-            self.notes.extend(
-                f"{case.condition}: {voxels:,} voxels of the {key} would pass the limit of its "
-                "source's type, and stop there, so they have less contrast than is stated."
-                for key, voxels in case.saturated_voxels.items()
+        saturated = [
+            f"{case.condition} ({voxels:,} voxels of the {key})"
+            for case in self.cases
+            for key, voxels in case.saturated_voxels.items()
+        ]
+        if saturated:
+            self.notes.append(
+                "Some values stop at the limit of the scan's data type, and so have less contrast "
+                f"than is stated: {', '.join(saturated)}."
             )
         if self.pictures:
             write = partial(write_record, record=Gallery(pictures=self.pictures))

@@ -92,7 +92,7 @@ def test_values_stop_at_the_limits_and_that_is_said(tmp_path):
     case = writer.case("lesions", Scan({"FLAIR": image.with_data(changed)}))
     writer.finish()
     assert set(np.unique(stored_in(writer.staged(case.images["FLAIR"]))[0])) == {0, 200, 255}
-    assert writer.notes[0].startswith("lesions: 24 voxels of the FLAIR")
+    assert writer.notes[0].endswith("lesions (24 voxels of the FLAIR).")
 
 
 def test_every_case_of_an_integer_scan_is_of_its_type(tmp_path):
