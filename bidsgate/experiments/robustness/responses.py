@@ -11,6 +11,7 @@ import numpy as np
 from bidsgate.imaging import Array
 
 DECAY = 2 / 3  # ROOD-MRI's weight of a severity, against the one before
+_LEAST_SLACK = 0.02  # the smallest change in Dice that matters
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Responses:
         return self.mean(self.filled)
 
     def limits(self, *, each_scan: bool) -> tuple[Array, Array]:
-        """The least and greatest `means` of Dice, if a harsher case never scores above a milder.
+        """The least and greatest `means` of Dice, if a harsher case hardly beats a milder.
 
         Unless `each_scan`, a severity that some scan was run at is taken as it is estimated.
         """
@@ -107,6 +108,10 @@ class Responses:
         known = np.where(ran, table, np.nan)
         high = np.fmin.accumulate(known, axis=1)
         low = np.nan_to_num(np.fmax.accumulate(known[:, ::-1], axis=1)[:, ::-1])
+        if each_scan:
+            # A scan's Dice also rises by chance, or where a corruption removes false marks.
+            slack = np.fmax(np.fmax.reduce(known - high, axis=1, keepdims=True), _LEAST_SLACK)
+            low, high = np.fmax(low - slack, 0), np.fmin(high + slack, 1)
         ends = (
             np.where(ran, table, np.minimum(low, table)),
             np.where(ran, table, np.maximum(high, table)),
