@@ -89,10 +89,14 @@ def _challenge(
 def _notes(
     first: Findings, other: Findings, pairs: Mapping[str, Pairs], figures: Sequence[Compared]
 ) -> Iterator[str]:
-    """What could not be compared."""
+    """What could not be compared, or was not measured."""
     for name in other.scores:
         if name not in pairs:
             yield f"Only {other.segmenter} has the {name} experiment, so it is not compared."
+    for name in pairs:
+        summaries = first.scores[name].summary, other.scores[name].summary
+        if any(getattr(each, "estimated_cases", 0) for each in summaries):
+            yield f"The {name} figures are estimates, since --budget left some cases out."
     failed = sorted({failure.scan for name in pairs for failure in first.scores[name].failures})
     if failed:
         scans = ", ".join(failed[:_NAMED_SCANS])

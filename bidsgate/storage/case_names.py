@@ -96,7 +96,7 @@ def shortened_names(name: str) -> list[str]:
     >>> shortened_names("case_1_0000_trans")
     ['case_1_0000', 'case_1']
     """
-    names = []
+    names: list[str] = []
     while True:
         shorter = re.sub(_APPENDED, "", name, flags=re.I)
         if shorter in (name, ""):

@@ -12,7 +12,7 @@ from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.images import copy_image, read_image, write_image
 from bidsgate.storage.layout import Layout, ScanFiles
 from bidsgate.storage.quantising import Encoding
-from tests.phantoms import phantom
+from tests.phantoms import phantom, write_dataset
 
 SHAPE = (30, 32, 28)
 ENCODINGS = [
@@ -115,3 +115,14 @@ def test_every_case_of_an_integer_scan_is_of_its_type(tmp_path):
     np.testing.assert_array_equal(cases["sub-01xclean_T1w.nii.gz"][0], raw)
     head = raw > raw.mean()
     assert np.mean(cases["sub-01xbiasField5_T1w.nii.gz"][0][head] == 255) < 0.02
+
+
+def test_limits_are_not_fitted_to_contrasts_that_the_type_cannot_hold(tmp_path):
+    bids = write_dataset(tmp_path / "bids")
+    image = nib.load(path := bids / "sub-01/anat/sub-01_FLAIR.nii.gz")
+    data = image.get_fdata()
+    raw = np.uint8(np.clip(data * (215 / np.median(data[data > data.mean()])), 0, 255))
+    save(path, raw, affine=image.affine)
+    options = {"limits_cases": 1, "limits_lesions": 16, "skip_bids_validator": True}
+    (refusal,) = api.participant(bids, tmp_path / "out", experiments="limits", **options).failures
+    assert "--limits-contrasts" in refusal.reason
