@@ -100,6 +100,6 @@ class Section:
 
 def scalars(record: Record) -> dict[str, Any]:
     """A record's plain fields, as a row of a table."""
-    return {
-        name: value for name, value in record if isinstance(value, _PLAIN) and name != "picture"
-    }
+    fields = vars(record) | (record.model_extra or {})
+    fields.pop("picture", None)
+    return {name: value for name, value in fields.items() if isinstance(value, _PLAIN)}

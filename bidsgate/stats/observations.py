@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -48,28 +47,28 @@ class Observations:
         cls, kind: Kind, results: Iterable[ScanResult[Any]], values: Iterable[ScanValues]
     ) -> Observations:
         """`values` has an entry for each of the results."""
-        scans, subjects, keys, numbers, weights = [], [], [], [], []
+        scans, subjects, counts = [], [], []
+        keys: list[Hashable] = []
+        given: list[Value] = []
         for result, own in zip(results, values, strict=True):
             by_key = own if isinstance(own, Mapping) else {None: own}
-            for key, value in by_key.items():
-                weight = 1.0
-                if isinstance(value, Weighted):
-                    value, weight = value
-                if value is None or not math.isfinite(value) or not weight:
-                    continue
-                scans.append(result.scan)
-                subjects.append(result.subject)
-                keys.append(key)
-                numbers.append(value)
-                weights.append(weight)
-        return cls(
+            scans.append(result.scan)
+            subjects.append(result.subject)
+            counts.append(len(by_key))
+            keys.extend(by_key)
+            given.extend(by_key.values())
+        numbers = [each.value if isinstance(each, Weighted) else each for each in given]
+        weights = [each.weight if isinstance(each, Weighted) else 1.0 for each in given]
+        owners = np.repeat(np.arange(len(counts)), np.array(counts, np.intp))
+        every = cls(
             kind,
-            scans=np.fromiter(scans, object),
-            subjects=np.fromiter(subjects, object),
+            scans=np.fromiter(scans, object)[owners],
+            subjects=np.fromiter(subjects, object)[owners],
             keys=np.fromiter(keys, object),
-            values=np.array(numbers, float),
+            values=np.array(numbers, float),  # None becomes NaN
             weights=np.array(weights, float),
         )
+        return every.select(np.isfinite(every.values) & (every.weights != 0))
 
     def __len__(self) -> int:
         return len(self.values)

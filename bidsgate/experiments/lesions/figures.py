@@ -11,7 +11,8 @@ from bidsgate.stats.figures import Figure, PerGroup, Plot, Relative, Results
 
 SIZES = {"0-100mm3": "under 100 mm³", "100-500mm3": "100 to 500 mm³", "500-infmm3": "over 500 mm³"}
 
-Chosen = Callable[[LesionOutcome], bool]
+Chosen = Callable[[list[LesionOutcome]], list[LesionOutcome]]
+"""From a scan's lesions, those of a group."""
 
 _FOUND = Plot(
     "Injected lesions found",
@@ -25,7 +26,7 @@ def _recovered(label: str, chosen: Chosen, total: str, **more: Any) -> Figure:
     return Figure(
         "recovered_fraction",
         label,
-        lambda score: {each.id: each.recovered for each in score.per_lesion if chosen(each)},
+        lambda score: {each.id: each.recovered for each in chosen(score.per_lesion)},
         better="higher",
         pooling="proportion",
         percent=True,
@@ -39,7 +40,7 @@ def _detected(label: str, chosen: Chosen, total: str, **more: Any) -> Figure:
     return Figure(
         "sensitivity",
         label,
-        lambda score: {each.id: each.detected for each in score.per_lesion if chosen(each)},
+        lambda score: {each.id: each.detected for each in chosen(score.per_lesion)},
         better="higher",
         pooling="proportion",
         percent=True,
@@ -61,7 +62,7 @@ def _of_size(size: str) -> Iterator[Figure]:
     return _of_group(
         ("by_size", size),
         SIZES[size],
-        lambda lesion: lesion.bin == size,
+        lambda lesions: [each for each in lesions if each.bin == size],
         Plot("Recovered, by size"),
         matters=0.125,
         worse=f"Recovers fewer lesions of {SIZES[size]}.",
@@ -71,14 +72,20 @@ def _of_size(size: str) -> Iterator[Figure]:
 def _at_location(location: str) -> Iterator[Figure]:
     plot = Plot("Recovered, by location", _UNEQUAL_SIZES)
     return _of_group(
-        ("by_location", location), location, lambda lesion: lesion.location == location, plot
+        ("by_location", location),
+        location,
+        lambda lesions: [each for each in lesions if each.location == location],
+        plot,
     )
 
 
 def _at_height(height: str) -> Iterator[Figure]:
     plot = Plot("Recovered, by height in the brain", _UNEQUAL_SIZES)
     return _of_group(
-        ("by_height", height), f"{height} third", lambda lesion: lesion.height == height, plot
+        ("by_height", height),
+        f"{height} third",
+        lambda lesions: [each for each in lesions if each.height == height],
+        plot,
     )
 
 
@@ -86,7 +93,9 @@ def _at_location_of_size(location: str, size: str) -> Iterator[Figure]:
     return _of_group(
         ("by_location_and_size", location, size),
         f"{location}, {SIZES[size]}",
-        lambda lesion: lesion.location == location and lesion.bin == size,
+        lambda lesions: [
+            each for each in lesions if each.location == location and each.bin == size
+        ],
         None,
     )
 
@@ -99,7 +108,10 @@ def _regions(results: Results) -> dict[str, str]:
 def _in_region(region: str, name: str) -> Iterator[Figure]:
     plot = Plot("Recovered, by region", _UNEQUAL_SIZES)
     return _of_group(
-        ("by_region", region), f"in {name}", lambda lesion: lesion.region == region, plot
+        ("by_region", region),
+        f"in {name}",
+        lambda lesions: [each for each in lesions if each.region == region],
+        plot,
     )
 
 
@@ -128,7 +140,7 @@ def _why_no_untouched(results: Results) -> str:
 
 RECOVERED = _recovered(
     "Injected lesions recovered",
-    lambda lesion: True,
+    list,
     "injected",
     matters=0.05,
     main=True,
@@ -186,7 +198,7 @@ FIGURES: list[Figure | PerGroup] = [
     RECOVERED,
     _detected(
         "Injected lesions detected",
-        lambda lesion: True,
+        list,
         "injected",
         short_label="Detected",
         plot=_FOUND,
