@@ -31,7 +31,7 @@ def through_its_images(image: Image, artefact: Callable[[Image], Array]) -> Arra
     """The map as computed from an unweighted and a weighted image that both have an artefact.
 
     The unweighted image is taken as uniform where the map is not zero. What the artefact does to
-    both cancels, so the map changes only where it mixes unlike tissues.
+    both cancels, so the map changes only where it mixes unlike tissues, and within its own range.
     """
     inside = image.data != 0
     exponent_per_unit = np.float32(_USUAL_EXPONENT / np.median(np.abs(image.data[inside])))
@@ -41,4 +41,5 @@ def through_its_images(image: Image, artefact: Callable[[Image], Array]) -> Arra
         np.maximum(artefact(image.with_data(each)), np.float32(_LEAST_SIGNAL))
         for each in (unweighted, weighted)
     )
-    return np.log(unweighted / weighted).clip(0) / exponent_per_unit * inside
+    computed = np.log(unweighted / weighted) / exponent_per_unit
+    return computed.clip(0, image.data.max()) * inside
