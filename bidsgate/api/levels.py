@@ -33,7 +33,8 @@ def participant(bids_dir: PathName, output_dir: PathName, **options: Any) -> Pre
     options = ownership.given(options)
     with suggesting(bids_dir, output_dir, options):
         prepared = _participant(bids_dir, output_dir, options)
-    unsuited = prepared.not_covered or any(each.unsuitable for each in prepared.failures)
+    has_tumours = any(each.cause in ("mass", "cavity") for each in prepared.not_covered)
+    unsuited = has_tumours or any(each.unsuitable for each in prepared.failures)
     if unsuited and "experiments" not in options:
         log.warning("%s", suited_command(bids_dir, output_dir, options))
     return prepared

@@ -80,9 +80,9 @@ def suited_command(bids_dir: PathName, output_dir: PathName, options: Options) -
         elif declared[name].many and not declared[name].option.repeat:
             words += [flag(name), *values]
         else:
-            for each in values:
-                is_like_a_flag = each.startswith("-")
-                words += [f"{flag(name)}={each}"] if is_like_a_flag else [flag(name), each]
+            for text in values:
+                is_like_a_flag = text.startswith("-")
+                words += [f"{flag(name)}={text}"] if is_like_a_flag else [flag(name), text]
     return (
         "The default experiments add lesions to a T1w or a FLAIR, for a tool that marks them. "
         f"For other scans and tools, such as those of tumours and strokes, run: {shlex.join(words)}"

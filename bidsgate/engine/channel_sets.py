@@ -21,6 +21,8 @@ class ImagesRead:
     channels: tuple[Channel, ...] = ()
     required: tuple[str, ...] = ()
     """The names of those that it cannot do without."""
+    any_image: bool = False
+    """Whether it also reads the image that carries the truth, whichever that is."""
     complete: bool = False
     """Whether it reads no others. A BIDS App, or a tool that the user runs, may read any."""
 
@@ -58,7 +60,7 @@ def _main_for(read: ImagesRead, dataset: Path) -> tuple[str, ...]:
     names = [channel.name for channel in read.channels]
     if any((channel.stands_in_for or channel.name) in WITH_ANATOMY for channel in read.channels):
         return (*WITH_ANATOMY, *(name for name in DIFFUSION if name in names))
-    if names:
+    if names and not read.any_image:
         return tuple(names)
     if has_images(dataset, [CHANNELS[name] for name in WITH_ANATOMY]):
         return WITH_ANATOMY

@@ -53,7 +53,10 @@ def _convert(source: Path, target: Path) -> None:
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        sitk.WriteImage(sitk.ReadImage(source), target)
+        image = sitk.ReadImage(source)
+        for key in image.GetMetaDataKeys():  # or ITK warns of each that the other format lacks
+            image.EraseMetaData(key)
+        sitk.WriteImage(image, target)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise DataError(f"{source.name}: cannot be written as {target.name} ({cause})") from error

@@ -52,6 +52,7 @@ def everything(tmp_path_factory):
         ("t {t1c} {flair} {out}", "T1w FLAIR T2w T1c"),
         ("t {trace} {out}", "trace ADC"),
         ("t {flair} {swi} {out}", "T1w FLAIR T2w T1c swi"),
+        ("t {image} {swi} {out}", "T1w FLAIR T2w T1c swi"),
         ("t {t2star} {out}", "T2starw"),
     ],
 )

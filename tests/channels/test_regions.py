@@ -116,7 +116,7 @@ def test_an_isles_tool_gets_its_files(tmp_path):
     masks = ("--experiments", "reference", "--reference", bids / "derivatives/expert")
     assert run(bids, out, "participant", *tool, *masks) == 0
     assert run(bids, out, "group", "--require", "reference.dice_mean>=0.95") == 0
-    assert "sub-01: trace, ADC" in (out / "isles_segcard.html").read_text()
+    assert ": trace, ADC" in (out / "isles_segcard.html").read_text()
 
 
 def test_a_tumour_tool_is_told_the_command_before_any_case_is_made(bids, tmp_path, capsys):

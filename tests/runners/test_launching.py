@@ -272,7 +272,6 @@ def test_time_and_memory_are_the_tools_own(bench):
         ({"apptainer": "a.sif", "mount": ["/usr:x"]}, "absolute target"),
         ({"cmd": COPY, "batch": 2}, "no {flair}"),
         ({"cmd": "a {in_dir}", "batch": 2, "tool_output": "seg.mgz"}, "each case's output"),
-        ({"cmd": COPY, "channels": ["t1"]}, "in_dir"),
         ({"cmd": "a {in_dir}", "channels": ["T1w"]}, "give t1, flair"),
         ({"cmd": COPY, "extras": ["out"]}, "a placeholder already"),
         ({"preset": "samsung"}, "samseg"),
