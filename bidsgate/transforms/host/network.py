@@ -18,6 +18,7 @@ from itertools import product
 import numpy as np
 
 from bidsgate.imaging import Array
+from bidsgate.parallel import thread_map
 
 WEIGHT_STEPS = 512  # a stored weight is a whole number of these parts of 1
 Weights = Mapping[str, Array]
@@ -48,12 +49,8 @@ def lesion_chances(relative: Array, guides: list[Array], brain: Array, weights: 
     fine = _Level(to_cells(np.pad(np.ascontiguousarray(brain), padding)).any(axis=-1))
     middle = fine.coarser()
     coarse = middle.coarser()
-    padded_guides = [np.pad(guide, padding) for guide in guides]
-    inputs = _rounded(
-        features(np.pad(np.ascontiguousarray(relative * brain), padding), padded_guides)[
-            fine.inside
-        ]
-    )
+    padded = np.pad(np.ascontiguousarray(relative * brain), padding)
+    inputs = _rounded(features(padded, guides)[fine.inside])
 
     def layer(name: str, level: _Level, values: Array) -> Array:
         return _rounded(np.maximum(level.convolved(values, weights, name), 0))
@@ -75,10 +72,18 @@ def lesion_chances(relative: Array, guides: list[Array], brain: Array, weights: 
 
 
 def features(relative: Array, guides: list[Array]) -> Array:
-    """The network's input channels for each cell, along the last axis."""
-    excess = np.clip(3 * (relative - 1), -3, 4)
-    corners = [guide[::2, ::2, ::2, None] for guide in guides]
-    return np.concatenate([to_cells(excess), *corners], axis=-1, dtype=np.float32)
+    """The network's input channels for each cell, along the last axis.
+
+    The guides are read at each cell's first voxel, and are zero where they end before `relative`.
+    """
+    excess = to_cells(np.clip(3 * (relative - 1), -3, 4))
+    channels = np.zeros((*excess.shape[:3], 8 + len(guides)), np.float32)
+    channels[..., :8] = excess
+    for channel, guide in enumerate(guides, 8):
+        corners = guide[::2, ::2, ::2]
+        x, y, z = corners.shape
+        channels[:x, :y, :z, channel] = corners
+    return channels
 
 
 def to_cells(data: Array) -> Array:
@@ -131,10 +136,13 @@ class _Level:
         steps = np.ravel_multi_index(tuple(around), self._rows.shape)
         padded = _with_zero_row(values)
         sums = np.empty((len(values), len(bias)), np.float32)
-        for start in range(0, len(values), _CELLS_AT_ONCE):
+
+        def fill(start: int) -> None:
             some = slice(start, start + _CELLS_AT_ONCE)
             rows = self._rows.take(self._corners[some, None] + steps)
             sums[some] = padded.take(rows, axis=0).reshape(len(rows), -1) @ kernel
+
+        thread_map(fill, range(0, len(values), _CELLS_AT_ONCE))
         return sums + bias
 
 
