@@ -24,7 +24,7 @@ from bidsgate.results.base import Picture
 from bidsgate.results.cases import Case
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.transforms import acquisition, warps
-from bidsgate.transforms.signal import magnitude_zero
+from bidsgate.transforms.signal import zero_of
 
 SHAM = "sham"
 
@@ -32,8 +32,8 @@ SHAM = "sham"
 def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> None:
     scan, factors = source.scan, settings.conditions
     if settings.noisy:
-        for modality, image in scan.images.items():
-            magnitude_zero(modality, image)
+        for name in scan.images:
+            zero_of(scan, name)
     shift = warps.choose_shift(scan)
     largest = max(factors, key=lambda condition: abs(factors[condition] - 1))
     changes = {}

@@ -26,12 +26,12 @@ from bidsgate.experiments.longitudinal.tally import COLUMNS, truth_rows
 from bidsgate.parallel import prefetch
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.manifests import MASKS
-from bidsgate.transforms.signal import magnitude_zero
+from bidsgate.transforms.signal import zero_of
 
 
 def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> None:
-    for modality, image in source.scan.images.items():
-        magnitude_zero(modality, image)
+    for name in source.scan.images:
+        zero_of(source.scan, name)
     plan = series.draw(_baseline(source, settings), settings, source.rng(CONDITION))
     names = [{"index": c.body.index, "name": f"lesion{c.body.index}"} for c in plan.courses]
     visits, measures, ends = [], [], []
