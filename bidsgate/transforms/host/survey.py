@@ -163,7 +163,7 @@ class Host:
         white = self.likely_white + self.likely_ventricles
         thick = has_thick_slices(self.scan.primary.grid)
         specks = speck_chances(self.excess, white, chances, thick)
-        return OwnLesions.found(chances, specks, self.grid)
+        return OwnLesions.found(chances, specks, Image(self.relative, self.grid))
 
     @lazy
     def unjudged(self) -> dict[str, Array]:
@@ -221,4 +221,4 @@ def _zone_on(zone: Image, grid: Grid) -> Array:
     same = zone.on_voxels_of(grid)
     if same is not None:
         return same.data
-    return voxel_means(zone, grid) > 0.25
+    return voxel_means(zone, grid) > 0.4

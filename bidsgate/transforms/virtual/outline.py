@@ -14,7 +14,7 @@ from bidsgate.transforms.host.fields import blurred, has_thick_slices
 
 _LEAST_ROOM = 0.3  # of the shape, and of the volume
 _SHAPE_SIGMA_MM = 0.7
-_GUIDE_WEIGHTS = {0.9: 2.0, 3.0: 0.8}  # against the shape's 1, by the Gaussian's sigma (mm)
+_GUIDE_WEIGHTS = {0.7: 3.0, 3.0: 0.3}  # against the shape's 1, by the Gaussian's sigma (mm)
 _SWELLING_WEIGHT = 0.05
 _CRUMB_MM3 = 300
 

@@ -65,7 +65,7 @@ def _like_own(host: Host) -> list[WantedLesion]:
     for members in groups:
         if len(members) >= _LEAST_MM3:
             contrast = max(abs(np.average(contrasts[members], weights=chances[members])), _FAINTEST)
-            volume_mm3 = float(chances[members].sum() / chances[members].max())
+            volume_mm3 = max(float(chances[members].sum()), _LEAST_MM3)
             lesions.append(WantedLesion(volume_mm3, mirrored_mm[members], contrast))
     return lesions
 

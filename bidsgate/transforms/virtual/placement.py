@@ -29,7 +29,7 @@ _TRIES = 4  # the first half where the lesion is wanted, and the rest where the 
 _JITTER_MM = 2.0
 _LARGE_MM3 = 1000  # such a lesion follows the anatomy around it, so it stays near its place
 _SHIFT_MM = 6  # about the error with which two brains' folds are matched
-_SHIFT_COST = 0.04  # the share of a lesion that must gain room, for each millimetre
+_SHIFT_COST = 0.08  # the share of a lesion that must gain room, for each millimetre
 _PROBES = 64
 _APART_MM = 2.0
 
