@@ -6,6 +6,9 @@ exits, with the codes of the BIDS execution specification.
 
 from typing import Literal
 
+TRY_AGAIN = 75
+"""The exit code of a failure that may not recur, such as a timeout: EX_TEMPFAIL."""
+
 # A mass is a tumour or a large stroke.
 NotCoveredCause = Literal["mass", "cavity", "no FLAIR"]
 

@@ -137,7 +137,7 @@ def write_scores(out: PathName, scores: Scores[Any, Any]) -> None:
 
 def write_subject_pages(layout: Layout, subjects: Iterable[str]) -> None:
     """Each subject's page, with links to the folder's cards and its own failures on them."""
-    from bidsgate.engine.group import read_manifest
+    from bidsgate.engine.manifests import read_manifest
     from bidsgate.reports.index import links_to, write_index
     from bidsgate.reports.pages import subject_page
     from bidsgate.results.cases import CaseManifest, Gallery

@@ -61,7 +61,9 @@ def demo(folder: PathName | None = None, *, overwrite: bool = False, **options: 
     command = f"{shlex.quote(sys.executable)} -P {chosen.arguments}"
     participant(bids, out, cmd=command, pipeline=chosen.pipeline, overwrite=overwrite, **options)
     asked = Choice.pick(options).experiments
-    shown = " ".join(["bidsgate demo", *["--experiments"] * bool(asked), *asked])
+    shown = "bidsgate demo"
+    if asked:
+        shown += f" --experiments {' '.join(asked)}"
     options = {name: value for name, value in options.items() if name != "work_dir"}
     (card,) = group(bids, out, pipeline=chosen.pipeline, command=shown, **options)
     return card

@@ -66,7 +66,7 @@ def group(
     """
     from bidsgate.api.cards import check_requirements
     from bidsgate.engine.coverage import covering, require_source
-    from bidsgate.engine.group import read_records
+    from bidsgate.engine.manifests import read_records
     from bidsgate.storage.datasets import refuse_writing_into, update_ignored
 
     options = ownership.given(options)

@@ -38,6 +38,8 @@ R = TypeVar("R", bound=Record)
 _WITNESSES = 3  # cases whose outputs decide which world all of a scan's are in
 _MOST_OUTSIDE = 0.02  # of what a prediction on its own grid marks, beyond the image
 _SCAN_ML = 300  # a map with less than this of middling values is not a scan
+_MIDDLING = (0.05, 0.9)  # of a map's highest value
+_COPY_CORRELATION = 0.97  # a map that follows the scan more closely is a copy of it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +63,7 @@ class ScoringContext:
     """The files that the scoring options name for this scan, by option."""
     second_outputs: Mapping[str, Path | BidsgateError] = field(default_factory=dict)
     """As `outputs`, but found by the options of `Scorer.second_reading`."""
-    _chosen: dict[object, tuple[str, bytes]] = field(default_factory=dict, init=False)
-
+    _chosen_worlds: dict[object, tuple[str, bytes]] = field(default_factory=dict, init=False)
     _kept_predictions: dict[tuple[str, bool], Prediction] = field(default_factory=dict, init=False)
 
     def case(self, condition: str) -> Case | None:
@@ -87,7 +88,8 @@ class ScoringContext:
 
     def truth_path(self, ending: str) -> Path:
         file: StoredFile = self.record.truth[ending]
-        if sha256(path := self.layout.root / file.path) != file.sha256:
+        path = self.layout.root / file.path
+        if sha256(path) != file.sha256:
             raise DataError(f"{path}: has changed since it was written; make the cases again")
         return path
 
@@ -126,15 +128,15 @@ class ScoringContext:
 
     def _untouched_and_first_changed(self) -> list[Case]:
         """Their predictions are asked for more than once."""
-        return self.record.cases[: 2 if self.case(CLEAN) else 1]
+        if self.case(CLEAN):
+            return self.record.cases[:2]
+        return self.record.cases[:1]
 
     def _read_prediction(self, case: Case, output: Path, own_grid: bool) -> Prediction:
         scoring = self.scoring
         path = pick_output(output, scoring, case.base)
         image = read_values(path)
-        anatomical = scoring.tool_kind != "lesions" if scoring.tool_kind else own_grid
-        usual = self.record.anatomy_channel if anatomical else self.record.truth_channel
-        worlds = preferred(self._worlds(case), path, usual)
+        worlds = preferred(self._worlds(case), path, self._usual_channel(own_grid))
         fitting = traced(image.grid, worlds)
         world = self._tools_world(self._in_pred_space(fitting or worlds, case))
         placed = world.place(image)
@@ -160,6 +162,14 @@ class ScoringContext:
         if found.content in ("probabilities", "intensities"):
             self._refuse_scan(found, case)
         return found
+
+    def _usual_channel(self, own_grid: bool) -> str:
+        """The channel on which a tool of this kind usually draws its output."""
+        kind = self.scoring.tool_kind
+        # While the kind is undecided, `own_grid` tells that the volumes of structures are wanted.
+        if kind == "lesions" or not (kind or own_grid):
+            return self.record.truth_channel
+        return self.record.anatomy_channel
 
     def placed(
         self, image: Image, case: Case, drawn_on: str | None = None, path: Path = Path()
@@ -193,12 +203,12 @@ class ScoringContext:
             return worlds[0]
         names = [(world.modality, world.stated.affine.tobytes()) for world in worlds]
         key = frozenset(names)
-        if key not in self._chosen:
-            chosen = by_outline(worlds, islice(self._seen(), _WITNESSES))
-            self._chosen.setdefault(key, names[worlds.index(chosen)])
-        return worlds[names.index(self._chosen[key])]
+        if key not in self._chosen_worlds:
+            chosen = by_outline(worlds, islice(self._outputs_with_scans(), _WITNESSES))
+            self._chosen_worlds.setdefault(key, names[worlds.index(chosen)])
+        return worlds[names.index(self._chosen_worlds[key])]
 
-    def _seen(self) -> Iterator[tuple[Image, list[Image]]]:
+    def _outputs_with_scans(self) -> Iterator[tuple[Image, list[Image]]]:
         for case in self.record.cases:
             with suppress(BidsgateError):  # scoring the case reports it
                 path = pick_output(self.output(case), self.scoring, case.base)
@@ -218,9 +228,9 @@ class ScoringContext:
             stated, aligned = self._stated(case, modality), self.grid(case, modality)
             yield World(modality, stated, aligned)
             # A case that was discarded had the header of one that is kept.
-            if kept := next(
-                (c for c in (case, *self.record.cases) if self.has_image(c, modality)), None
-            ):
+            candidates = (case, *self.record.cases)
+            kept = next((each for each in candidates if self.has_image(each, modality)), None)
+            if kept:
                 header = header_of(self.layout.root / kept.images[modality].path)
                 if header.qform and header.grid.matches(stated):
                     yield World(modality, header.qform, aligned)
@@ -228,16 +238,15 @@ class ScoringContext:
     def _refuse_scan(self, prediction: Prediction, case: Case) -> None:
         """Scaled to 1, or under a threshold, a copy of the input would pass for an output."""
         sample = prediction.values.crop((slice(None, None, 4),) * 3)
-        middling = (sample.data > 0.05 * sample.data.max()) & (
-            sample.data < 0.9 * sample.data.max()
-        )
+        low, high = (share * sample.data.max() for share in _MIDDLING)
+        middling = (sample.data > low) & (sample.data < high)
         if np.count_nonzero(middling) * sample.grid.voxel_mm3 < 1000 * _SCAN_ML:
             return
         where = (sample.data != 0) & (sample.data != sample.data.min())
         values, points_mm = sample.data[where], sample.grid.to_world(np.argwhere(where))
         for scan in self._scans(case):
             seen = scan.at(points_mm)
-            if np.cov(values, seen)[0, 1] > 0.97 * values.std() * seen.std() > 0:
+            if np.cov(values, seen)[0, 1] > _COPY_CORRELATION * values.std() * seen.std() > 0:
                 raise NeedsOptionError(
                     f"{prediction.path}: is a copy of the scan, not a segmentation of it; name "
                     "the tool's mask with --tool-output or --pred"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bidsgate.engine.channel_sets import ImagesRead, resolve
-from bidsgate.engine.group import stand_in
+from bidsgate.engine.manifests import stand_in
 from bidsgate.engine.registry import experiment
 from bidsgate.errors import BidsgateError, MissingInputError, NothingSelectedError
 from bidsgate.results.cases import CaseManifest

@@ -20,13 +20,19 @@ from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment, Illustrator
 from bidsgate.engine.inspection import inspect, suspect_picture
 from bidsgate.engine.kinds import with_tool_kind
+from bidsgate.engine.manifests import read_records
 from bidsgate.engine.output_picture import output_picture
 from bidsgate.engine.outputs import Outputs, locate_outputs, with_tried_cases
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.suspects import find_suspects
 from bidsgate.engine.untouched_evidence import by_scan
 from bidsgate.engine.workers import failure, run_all
-from bidsgate.errors import BidsgateError, DataError, MissingInputError, NothingSelectedError
+from bidsgate.errors import (
+    TRY_AGAIN,
+    BidsgateError,
+    DataError,
+    MissingInputError,
+)
 from bidsgate.results.base import (
     Evidence,
     Failure,
@@ -36,63 +42,19 @@ from bidsgate.results.base import (
     Scores,
     without_pictures,
 )
-from bidsgate.results.cases import CaseManifest, Name, digest, not_covered_in
+from bidsgate.results.cases import Case, CaseManifest, digest, not_covered_in
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.settings.common import Resources, Selection
 from bidsgate.storage.files import file_stem, sha256, stamp, write_text
 from bidsgate.storage.launches import read_launch
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.names import name_of
 from bidsgate.storage.patterns import Pattern, image_in, images_below
 from bidsgate.storage.records import read_record
-from bidsgate.storage.selection import labels
 
 log = logging.getLogger("bidsgate")
 
 PICTURED_SCANS = 60
 _BYTES_PER_VOXEL = 24  # two images for pictures, truth, two predictions and their components
-
-
-def read_records(layout: Layout, selection: Selection | None = None) -> list[CaseManifest]:
-    """The records of the selected scans."""
-    selection = selection or Selection()
-    subjects = labels(selection.participant_label, "sub")
-    sessions = labels(selection.session_label, "ses")
-    paths = {subject: layout.records(subject) for subject in subjects or ["sub-*"]}
-    records = [read_manifest(path) for found in paths.values() for path in found]
-    if sessions:  # what has no session belongs to each
-        records = [r for r in records if r.session in sessions or not r.session]
-    absent = sorted(set(subjects) - {record.subject for record in records})
-    if not records or absent:
-        which = f" of {', '.join(absent)}" if absent else ""
-        raise NothingSelectedError(
-            f"{layout.top} holds no cases{which}; make them first, at the participant level"
-        )
-    return records
-
-
-def read_manifest(path: Path) -> CaseManifest:
-    """A record. One that is damaged comes back as refused, so that its scan does not vanish."""
-    try:
-        return read_record(path, CaseManifest)
-    except BidsgateError as error:
-        base, _, rest = path.name.rpartition("_desc-")
-        return stand_in(name_of(base, (), path.parent.name), rest.split("_")[0], error)
-
-
-def stand_in(name: Name, experiment: str, error: BidsgateError) -> CaseManifest:
-    """For a scan that has no readable manifest."""
-    return CaseManifest(
-        **dict(name),
-        experiment=experiment,
-        status="refused",
-        reason=str(error),
-        exit_code=error.exit_code,
-        bidsgate_version="unknown",
-        generator_version=0,
-        settings={},
-        seed=0,
-    )
 
 
 def score_all(
@@ -112,11 +74,10 @@ def score_all(
     for name, settings in with_tool_kind(layout, pipeline, scoring, records).items():
         chosen = experiment(name)
         own = [record for record in records if record.experiment == name]
-        if (
-            selected := list(chosen.scorer.select(records, settings))
-            if chosen.scorer.select
-            else own
-        ):
+        selected = own
+        if chosen.scorer.select:
+            selected = list(chosen.scorer.select(records, settings))
+        if selected:
             is_first = not any(experiment(earlier).tool_kinds for earlier in scores)
             inspected = {result.scan for result in by_scan(scores)}
             stage = _Stage(layout, pipeline, chosen, settings, is_first, inspected)
@@ -128,7 +89,8 @@ def score_all(
     suspects = {each.scan for each in find_suspects(scores, shown)[:PICTURED_SCANS]}
     wanted = {id(result) for result in shown if result.scan in suspects}
     for name, (stage, selected) in stages.items():
-        if own_results := [result for result in scores[name].results if id(result) in wanted]:
+        own_results = [result for result in scores[name].results if id(result) in wanted]
+        if own_results:
             drawn = stage.with_suspect_pictures(own_results, selected, resources)
             results = [drawn.get(result.scan, result) for result in scores[name].results]
             scores[name] = scores[name].model_copy(update={"results": results})
@@ -140,13 +102,16 @@ def _common_settings(records: Sequence[CaseManifest]) -> dict[str, Any]:
     ready = [record for record in records if record.status == "ready"]
     for record in ready[1:]:
         first, this = (r.settings | {"generator": r.generator_version} for r in (ready[0], record))
-        if changed := [k for k in first | this if k != "seed" and first.get(k) != this.get(k)]:
+        changed = [key for key in first | this if key != "seed" and first.get(key) != this.get(key)]
+        if changed:
             raise DataError(
                 f"the {record.experiment} cases of {ready[0].base} and {record.base} differ in "
                 f"{', '.join(changed)}, so they cannot be pooled; make them alike with "
                 "--overwrite, or choose with --participant-label"
             )
-    return (ready or records)[0].settings if records else {}
+    if not records:
+        return {}
+    return (ready or records)[0].settings
 
 
 @dataclass(frozen=True)
@@ -160,6 +125,8 @@ class _Job:
 
 @dataclass(frozen=True)
 class _Stage:
+    """The scoring of one tool on one experiment."""
+
     layout: Layout
     pipeline: str
     experiment: Experiment
@@ -181,34 +148,16 @@ class _Stage:
         outputs = self._locate(self.scoring, records)
         second_outputs = self._locate(self.experiment.scorer.second_reading(self.scoring), records)
         note_outputs(self.layout, self.pipeline, self.experiment.name, outputs)
-        (kind,) = get_args(self.experiment.scores.model_fields["results"].annotation)
-        kind.model_rebuild()  # once, before the workers need it
         jobs = list(map(_Job, records, outputs, second_outputs))
-
-        def score(title: str, chosen: Sequence[int], keep: Callable[[Any], Any]) -> list[Any]:
-            return run_all(
-                title,
-                lambda i: keep(self._score(jobs[i], patterns, kind)),
-                chosen,
-                resources,
-                name=lambda i: records[i].base,
-                memory=lambda i: _BYTES_PER_VOXEL * _voxels(records[i]),
-            )
-
-        title, everything = f"Scoring {self.experiment.name}", range(len(jobs))
-        if len(jobs) <= PICTURED_SCANS:
-            done = score(title, everything, lambda result: result)
-        else:  # pictures are nearly all of a score's size; those with most to show keep theirs
-            done, counts = map(list, zip(*score(title, everything, without_pictures), strict=True))
-            worst = sorted(everything, key=lambda i: -counts[i])[:PICTURED_SCANS]
-            for i, result in zip(worst, score("Pictures", worst, lambda r: r), strict=True):
-                done[i] = result
+        done = self._score_each(jobs, patterns, resources)
         results = [each for each in done if not isinstance(each, Failure)]
         failures = [each for each in done if isinstance(each, Failure)]
-        if partial := self.experiment.scorer.case_failures:
-            failures += [each for result in results for each in partial(result.score)]
-        summary = self.experiment.summarise(results, self.scoring) if results else None
-        if summary:
+        case_failures = self.experiment.scorer.case_failures
+        if case_failures:
+            failures += [each for result in results for each in case_failures(result.score)]
+        summary = None
+        if results:
+            summary = self.experiment.summarise(results, self.scoring)
             results = self._illustrated(results, summary, jobs, patterns)
         return self.experiment.scores(
             pipeline=self.pipeline,
@@ -222,6 +171,39 @@ class _Stage:
             summary=summary,
             results=results,
         )
+
+    def _score_each(
+        self, jobs: Sequence[_Job], patterns: list[Pattern], resources: Resources
+    ) -> list[ScanResult[Any] | Failure]:
+        """A result or a failure for each job. At most `PICTURED_SCANS` keep their pictures."""
+        (result_type,) = get_args(self.experiment.scores.model_fields["results"].annotation)
+        result_type.model_rebuild()  # once, before the workers need it
+
+        def score(job: _Job) -> ScanResult[Any] | Failure:
+            return self._score(job, patterns, result_type)
+
+        def on_each(title: str, work: Callable[[_Job], Any], chosen: Sequence[_Job]) -> list[Any]:
+            return run_all(
+                title,
+                work,
+                chosen,
+                resources,
+                name=lambda job: job.record.base,
+                memory=lambda job: _BYTES_PER_VOXEL * _voxels(job.record),
+            )
+
+        title = f"Scoring {self.experiment.name}"
+        if len(jobs) <= PICTURED_SCANS:
+            return on_each(title, score, jobs)
+        # Pictures are nearly all of a score's size, so only the scans with the most keep theirs.
+        stripped = on_each(title, lambda job: without_pictures(score(job)), jobs)
+        done = [result for result, _ in stripped]
+        picture_counts = [count for _, count in stripped]
+        places = sorted(range(len(jobs)), key=lambda place: -picture_counts[place])[:PICTURED_SCANS]
+        pictured = on_each("Pictures", score, [jobs[place] for place in places])
+        for place, result in zip(places, pictured, strict=True):
+            done[place] = result
+        return done
 
     def with_suspect_pictures(
         self,
@@ -237,9 +219,11 @@ class _Stage:
             record, outputs = job
             result = by_name[record.base]
             context = ScoringContext(self.layout, record, self.scoring, outputs, {})
-            case = context.case(result.untouched.read_on) if result.untouched else None
+            case = _untouched_case(context, result.untouched)
+            if case is None:
+                return result
             try:
-                picture = suspect_picture(context, case) if case else None
+                picture = suspect_picture(context, case)
             except BidsgateError:
                 return result  # its images were discarded
             return result.model_copy(update={"suspect_picture": picture})
@@ -328,27 +312,29 @@ class _Stage:
         searched = bool(self.experiment.tool_kinds)
         return locate_outputs(self.layout, self.pipeline, reading, records, searched)
 
-    def _score(self, job: _Job, patterns: list[Pattern], kind: Any) -> ScanResult[Any] | Failure:
+    def _score(
+        self, job: _Job, patterns: list[Pattern], result_type: Any
+    ) -> ScanResult[Any] | Failure:
         record, outputs, name = job.record, job.outputs, self.experiment.name
         if record.status != "ready":
             unfinished = "its cases were not finished; run the participant level on it again"
-            error = BidsgateError(record.reason or unfinished, record.exit_code or 75)
+            error = BidsgateError(record.reason or unfinished, record.exit_code or TRY_AGAIN)
             return failure(record, name, "prepare", error)
         try:
-            return self._kept_or_new(self._context(job, patterns), kind)
+            return self._kept_or_new(self._context(job, patterns), result_type)
         except Exception as error:
             launched = not self.scoring.pred and any(error is each for each in outputs.values())
             return failure(record, name, "run" if launched else "score", error)
 
-    def _kept_or_new(self, context: ScoringContext, kind: Any) -> ScanResult[Any]:
+    def _kept_or_new(self, context: ScoringContext, result_type: Any) -> ScanResult[Any]:
         record = context.record
         folder = self._folder_of(record)
         kept = folder / f"{digest(self._depends_on(context))}.json"
         with suppress(BidsgateError):
-            return read_record(kept, kind)
+            return read_record(kept, result_type)
         score = self.experiment.scorer.score(context, self.scoring)
         marked = self._untouched(context, score)
-        result = kind(
+        result = result_type(
             subject=record.subject,
             session=record.session,
             scan=record.base,
@@ -379,7 +365,7 @@ class _Stage:
     def _inspected(
         self, context: ScoringContext, marked: UntouchedOutput | None
     ) -> UntouchedOutput | None:
-        case = context.case(marked.read_on) if marked else None
+        case = _untouched_case(context, marked)
         if not (marked and case) or context.record.base in self.inspected:
             return marked
         try:
@@ -390,7 +376,7 @@ class _Stage:
     def _output_picture(
         self, context: ScoringContext, marked: UntouchedOutput | None
     ) -> OutputPicture | None:
-        case = context.case(marked.read_on) if marked else None
+        case = _untouched_case(context, marked)
         if not (self.pictures_output and case):
             return None
         launch = None if self.scoring.pred else read_launch(self.layout, self.pipeline, case.base)
@@ -400,6 +386,7 @@ class _Stage:
             return None  # its images were discarded
 
     def _depends_on(self, context: ScoringContext) -> Iterable[str]:
+        """Everything whose change makes a kept score stale."""
         yield bidsgate.__version__
         yield f"{self.pictures_output} {context.record.base in self.inspected}"
         yield _code_of(self.experiment.package)
@@ -410,10 +397,20 @@ class _Stage:
         reads = self.experiment.scorer.reads
         files = (context.outputs, context.second_outputs, context.inputs)
         for key, found in (item for each in files for item in each.items()):
-            yield f"{key}:{stamp(found) if isinstance(found, Path) and not reads else found}"
-            if isinstance(found, Path) and not reads:  # which may lie behind a linked folder
-                yield from map(stamp, images_below(found))
-        yield from map(stamp, reads(context, self.scoring) if reads else ())
+            if isinstance(found, Path) and not reads:
+                yield f"{key}:{stamp(found)}"
+                yield from map(stamp, images_below(found))  # they may lie behind a linked folder
+            else:
+                yield f"{key}:{found}"
+        if reads:
+            yield from map(stamp, reads(context, self.scoring))
+
+
+def _untouched_case(context: ScoringContext, marked: UntouchedOutput | None) -> Case | None:
+    """The case on which the tool's untouched output was read."""
+    if marked is None:
+        return None
+    return context.case(marked.read_on)
 
 
 @cache

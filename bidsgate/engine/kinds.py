@@ -39,8 +39,9 @@ _ORGAN_MM3 = 300_000  # less than a brain's white matter, and more than nearly a
 _SKULL_MM3 = 2_600_000  # more than any skull holds
 _LESION_MM3 = 300  # most lesions are smaller, and most labelled structures larger
 _MOST_PARTS, _MOST_PIECES = 4, 10  # the ventricles are four parts; a few specks may come with them
+_SHARE_IN_PARTS = 0.98  # of a structure's volume; the specks have the rest
 _TUMOUR_TISSUES = 4  # BraTS numbers them from 1 to 4
-_FREESURFER_LESIONS = {77, 99}
+_FREESURFER_LESIONS = {77, 99}  # the labels WM-hypointensities and Lesion
 
 
 class PipelineKind:
@@ -84,7 +85,10 @@ class PipelineKind:
         return remembered.recall_kind(self._layout, self._pipeline, self._reading)
 
     def store(self, kind: ToolKind) -> None:
-        """A tool may write tables beside its images, and `--pred` may name any of its files."""
+        """Keep the kind for later runs, unless it only shows which file the user chose.
+
+        A tool may write tables beside its images, and `--pred` may name any of its files.
+        """
         chosen_by_user = kind == "volumes" or (kind == "labels" and self._scoring.pred)
         if self._is_stored and not chosen_by_user:
             with suppress(BidsgateError):  # cases on a read-only disk can still be scored
@@ -108,6 +112,7 @@ def with_tool_kind(
 ) -> dict[str, Any]:
     """Each experiment's scoring options, with the pipeline's kind in them."""
     refuse_other_kind(scoring)
+    # An experiment that scores one kind of tool needs no decision.
     kinds = {name: experiment(name).tool_kinds for name in scoring}
     reading = [name for name in scoring if kinds[name] and hasattr(scoring[name], "tool_kind")]
     undecided = [name for name in reading if len(kinds[name]) > 1]
@@ -183,7 +188,7 @@ def _has_unchosen_labels(found: Segmentation) -> bool:
 
 
 def _is_label_map(found: Segmentation) -> bool:
-    """Numbered lesions get other numbers in each case, so they are no labels to compare."""
+    """Whether an image's numbers name structures. Those of numbered lesions differ in each case."""
     if not _has_unchosen_labels(found):
         return False
     sizes = np.unique(found.values.data.T[found.marked.data.T], return_counts=True)[1]
@@ -203,7 +208,7 @@ def _is_anatomy(found: Segmentation) -> bool:
         return True
     parts_mm3 = volumes_mm3[volumes_mm3 >= LARGE_MM3]
     few = len(parts_mm3) <= _MOST_PARTS and count <= _MOST_PIECES
-    if not (few and parts_mm3.sum() > 0.98 * volumes_mm3.sum()):
+    if not (few and parts_mm3.sum() > _SHARE_IN_PARTS * volumes_mm3.sum()):
         return False
     if found.chosen and _maps_the_brain(found):
         return _FREESURFER_LESIONS.isdisjoint(found.chosen)

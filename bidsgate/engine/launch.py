@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bidsgate.engine.tool import ToolUnderTest
-from bidsgate.errors import BidsgateError, DataError, MissingInputError, UsageError
+from bidsgate.errors import TRY_AGAIN, BidsgateError, DataError, MissingInputError, UsageError
 from bidsgate.results.cases import Case, CaseManifest
 from bidsgate.results.launches import Launch
 from bidsgate.results.redact import without_paths
@@ -28,7 +28,8 @@ from bidsgate.storage.layout import Layout
 from bidsgate.storage.tool_outputs import checked_outputs, settle_links, size_of, split_batch
 
 log = logging.getLogger("bidsgate")
-TRY_AGAIN = 75
+_CANNOT_EXECUTE, _NOT_FOUND = 126, 127  # a shell's exit codes
+_LOGGED_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ class Job:
 
     @property
     def source_subject(self) -> str:
-        own = self.unit.subject.removesuffix(f"x{self.unit.condition}")
-        return self.record.subject if self.record else own
+        if self.record:
+            return self.record.subject
+        return self.unit.subject.removesuffix(f"x{self.unit.condition}")
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,9 @@ class Launches:
         files = self.files(job)
         reason = without_paths(str(error).replace(f"{folder}/", ""))
         where = self._relative(files.failed_log) if files.running_log.exists() else None
-        reason = (reason + f"; see {where}" * bool(where)).encode(errors="replace").decode()
+        if where:
+            reason += f"; see {where}"
+        reason = reason.encode(errors="replace").decode()  # a file's name may not be UTF-8
         launch = self.record(job, reason=reason, exit_code=error.exit_code, log=where, **measured)
         return Result(launch, folder, error)
 
@@ -176,10 +180,13 @@ class Launches:
         folders = {"in_dir": space.inputs / workspaces.CHANNELS, "out_dir": space.outputs}
         targets = self.tool.command.mounts
         fixed = [Mount(folders[name], targets[name], writable=True) for name in sorted(targets)]
-        if len(fixed) == 2 and fixed[1].target.is_relative_to(fixed[0].target):
-            # Or the engine would make this folder, as root.
-            with writing(space.inputs):
-                (fixed[0].source / fixed[1].target.relative_to(fixed[0].target)).mkdir(parents=True)
+        if {"in_dir", "out_dir"} <= targets.keys():
+            inputs, outputs = fixed
+            if outputs.target.is_relative_to(inputs.target):
+                # Make the mount point here, or the container engine would make it as root.
+                mount_point = inputs.source / outputs.target.relative_to(inputs.target)
+                with writing(space.inputs):
+                    mount_point.mkdir(parents=True)
         return [*self.tool.mounts, *fixed]
 
     def _request(self, jobs: Sequence[Job], space: Workspace, seen_as: Workspace) -> Request:
@@ -196,7 +203,9 @@ class Launches:
             "in_dir": [workspaces.CHANNELS],
         }
         values = {key: [str(seen_as.inputs / p) for p in paths] for key, paths in inputs.items()}
-        values |= {key: [str(seen_as.outputs / (name * (key == "out")))] for key in OUTPUTS} | {
+        values |= {key: [str(seen_as.outputs)] for key in OUTPUTS}
+        values |= {
+            "out": [str(seen_as.outputs / name)],
             "threads": [str(self.threads)],
             "device": ["cuda" if tool.settings.gpus else "cpu"],
             "subject": [unit.subject for unit in units],
@@ -250,15 +259,17 @@ class Launches:
         cause = f"the tool exited with code {code}"
         if number in signal.Signals.__members__.values():
             cause = f"the tool crashed ({signal.Signals(number).name})"
-        # Not in the reason, which cards show: a tool may print a token, or a patient's name.
-        if said := _last_line(log_path)[-200:]:
-            log.warning("%s: the tool's last line was: %s", unit.base, said)
+        # The line goes to the log only. Cards show the reason, and a tool may print a token or a
+        # patient's name.
+        last_line = _last_line(log_path)[-_LOGGED_CHARACTERS:]
+        if last_line:
+            log.warning("%s: the tool's last line was: %s", unit.base, last_line)
         case, files = cases_of(unit)[0], self.tool.files
         for key in sorted(self.tool.template.names & set(files.names)):
             if not files.paths(key, case):
                 lacking = " or ".join(files.suffixes(key, case)) or key
                 cause += f"; {{{key}}} was empty, since this scan has no {lacking}"
-        if code in (126, 127):
+        if code in (_CANNOT_EXECUTE, _NOT_FOUND):
             raise MissingInputError(f"{cause}; check that the program is installed and executable")
         raise ToolError(cause, DataError.exit_code)
 

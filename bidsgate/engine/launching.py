@@ -12,11 +12,11 @@ from statistics import median
 from typing import Any
 
 from bidsgate.engine.first_output import FirstOutput
-from bidsgate.engine.launch import TRY_AGAIN, Job, Launches, Result
+from bidsgate.engine.launch import Job, Launches, Result
 from bidsgate.engine.releases import Releases
 from bidsgate.engine.tool import ToolUnderTest
 from bidsgate.engine.workers import failure, run_all
-from bidsgate.errors import BidsgateError, UsageError
+from bidsgate.errors import TRY_AGAIN, BidsgateError, UsageError
 from bidsgate.results.base import Failure
 from bidsgate.results.cases import CaseManifest
 from bidsgate.results.launches import Launch

@@ -96,7 +96,8 @@ class Making:
                 except NotCoveredError as error:
                     results.append(self._not_covered(name, files, error))
                 except Exception as error:
-                    results.append(refusal := failure(files.name, name, "prepare", error))
+                    refusal = failure(files.name, name, "prepare", error)
+                    results.append(refusal)
                     if not isinstance(error, ReplacementError):
                         self._record_refusal(refusal, files, store, own_hashes)
                 finally:
@@ -159,12 +160,15 @@ class Making:
             key: image_in(each.find(files.name), each.option, files.name.base)
             for key, each in self._patterns[name].items()
         }
-        other = experiment(name).maker.other_inputs
-        return found | dict(other(self.settings[name], files) if other else {})
+        other_inputs = experiment(name).maker.other_inputs
+        if other_inputs:
+            found.update(other_inputs(self.settings[name], files))
+        return found
 
     def _prepare(
         self, name: str, source: Source, store: CaseStore, own_hashes: Mapping[str, str]
     ) -> CaseManifest:
+        """One experiment's cases of a scan. Those that are still as asked for are kept."""
         files = source.files
         _require_main(name, files)
         source.inputs = self._inputs(name, files)
@@ -172,33 +176,31 @@ class Making:
         record = self._blank(name, files).model_copy(update={"inputs": hashes})
         records = store.records()
         old = records[name] if name in records and records[name].cases else None
-        changed = store.changes(_with_defaults(old), record) if old else []
-        recipe = [k for k in changed if k not in experiment(name).extendable and EXTRA not in k]
-        if old and recipe:
-            store.allow_replacing(old, changed)
-        elif old and not changed and self._is_whole(old, store):
-            return old
-        elif old:
-            record = record.model_copy(update={"rank": old.rank})
-        earlier = [_twin(each, hashes, files) for each in records.values()]
+        changed: list[str] = []
         reusable: list[Case] = []
-        if old and not recipe and _same_extras(old, hashes):
-            reusable = [*old.cases, *old.spare_cases]
-        by_base = {case.base: case for case in (*earlier, *reusable) if case}
+        if old:
+            changed = store.changes(_with_defaults(old), record)
+            if not changed and self._is_whole(old, store):
+                return old
+            extendable = experiment(name).extendable
+            if any(key not in extendable and EXTRA not in key for key in changed):
+                store.allow_replacing(old, changed)
+            else:
+                record = record.model_copy(update={"rank": old.rank})
+                if _same_extras(old, hashes):
+                    reusable = [*old.cases, *old.spare_cases]
+
+        twins = [_twin(each, hashes, files) for each in records.values()]
+        by_base = {case.base: case for case in (*twins, *reusable) if case}
         writer = self._writer(source, store, record, by_base)
         writer.spare = {case.base for case in old.spare_cases} if old else ()
         self._write(source, record, writer)
-        made = {key: getattr(writer, key) for key in ("cases", "visit_sets", "truth", "notes")}
-        made |= {"offsets": dict(source.offsets), "discarded": self.discards(name)}
-        names = writer.cases[0].images if writer.cases else files.paths
-        made |= {"truth_channel": truth_channel(names), "anatomy_channel": anatomy_channel(names)}
-        record = record.model_copy(
-            update=made | {"status": "ready", "plan_checksum": round(writer.plan_checksum, 3)}
-        )
+        record = self._finished(record, source, writer)
         if not self.writing.overwrite:
             asked = {case.base for case in record.cases}
             spare = [case for case in reusable if case.base not in asked]
             record = record.model_copy(update={"spare_cases": spare})
+
         staying = {case.digest for case in (*record.cases, *record.spare_cases)}
         if old and changed and not {case.digest for case in old.cases} <= staying:
             store.allow_replacing(old, changed)  # more or fewer cases may be asked for, not others
@@ -210,6 +212,23 @@ class Making:
             raise
         store.withdraw_refused_visit(name)
         return record
+
+    def _finished(self, record: CaseManifest, source: Source, writer: CaseWriter) -> CaseManifest:
+        """The manifest, with what was written."""
+        channels = writer.cases[0].images if writer.cases else source.files.paths
+        written = {
+            "status": "ready",
+            "cases": writer.cases,
+            "visit_sets": writer.visit_sets,
+            "truth": writer.truth,
+            "notes": writer.notes,
+            "offsets": dict(source.offsets),
+            "discarded": self.discards(record.experiment),
+            "truth_channel": truth_channel(channels),
+            "anatomy_channel": anatomy_channel(channels),
+            "plan_checksum": round(writer.plan_checksum, 3),
+        }
+        return record.model_copy(update=written)
 
     def add_spare(
         self, source: Source, name: str, condition: str, write: Callable[[CaseWriter], None]
@@ -249,8 +268,13 @@ class Making:
 
         def usable(base: str) -> Case | None:
             case = earlier.get(base)
-            if case and discarding and case.condition not in NEVER_DISCARDED:
-                return case if discarding.is_done(case) else None
+            if case is None:
+                return None
+            if discarding and case.condition not in NEVER_DISCARDED:
+                is_usable = discarding.is_done(case)
+            else:
+                is_usable = store.is_intact(files_of([case]))
+            return case if is_usable else None
             return case if case and store.is_intact(files_of([case])) else None
 
         source.seed, source.hashes, source.offsets = record.seed, record.inputs, {}
@@ -277,9 +301,10 @@ class Making:
         store: CaseStore,
         own_hashes: Callable[[], Mapping[str, str]],
     ) -> None:
-        """Cases that were made are never deleted for a failure, as of a mistyped option.
+        """Save a refusal, unless the scan has earlier cases that are still good.
 
-        If they were to be replaced since their source has changed, they are no longer scored.
+        A failure, such as a mistyped option, never deletes cases. But if their source has changed
+        and they were to be replaced, they are marked as refused, and so no longer scored.
         """
         record = store.records().get(refusal.experiment)
         if record and record.cases:
@@ -355,6 +380,9 @@ def _twin(other: CaseManifest, hashes: Mapping[str, str], files: ScanFiles) -> C
     if installed is None or other.generator_version != installed.generator_version:
         return None  # an earlier release wrote twins in another way
     twin = next((case for case in other.cases if case.condition == CLEAN), None)
-    keys = [*twin.images, *files.paths, "metadata", "companions"] if twin else []
-    same = all(other.inputs.get(key) == hashes.get(key) for key in keys)
-    return twin if same and _same_extras(other, hashes) else None
+    if twin is None or not _same_extras(other, hashes):
+        return None
+    keys = [*twin.images, *files.paths, "metadata", "companions"]
+    if any(other.inputs.get(key) != hashes.get(key) for key in keys):
+        return None
+    return twin

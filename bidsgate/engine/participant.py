@@ -49,7 +49,9 @@ class Forecast:
     """That those runs will take; `None` until a launch of the tool has been timed."""
 
     def __str__(self) -> str:
-        left = f", of which {self.runs_left:,} are left" * (self.runs_left != self.cases)
+        left = ""
+        if self.runs_left != self.cases:
+            left = f", of which {self.runs_left:,} are left"
         time = f" Time: about {duration(self.seconds)}." if self.seconds else ""
         return (
             f"Scans: {self.scans:,}. Cases, a tool run each: {self.cases:,}{left}. "

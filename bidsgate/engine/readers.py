@@ -39,7 +39,8 @@ from bidsgate.storage.volumes import VolumeTable, is_of_pair, read_volumes, volu
 _OF_WHOLE_BRAIN = re.compile(
     r"(^|_)(e?tiv|icv|tbv|gmv?|wmv?|brain|intra_?cranial|(gr[ae]y|white)_?matter)(_|$)"
 )
-_MOST_ML = 3000
+_MOST_ML = 3000  # no volume in a head has more ml, and none of a whole brain has fewer mm³
+_LISTED_STRUCTURES = 8
 _TUMOUR_LABELS = {1: "core without enhancement", 2: "oedema", 4: "resection cavity"}
 _REGIONS = {
     "WT": "whole tumour (WT)",
@@ -72,7 +73,7 @@ class Reader(ABC):
 
     kind: ClassVar[ToolKind]
     of_anatomy: ClassVar[bool] = True
-    """Whether everyone has its structures, as opposed to lesions."""
+    """Whether its structures are parts of every brain, as opposed to lesions."""
     several_labels: ClassVar[bool] = False
     """Whether its images hold several structures, each of which is scored by itself."""
 
@@ -177,7 +178,8 @@ class LabelReader(Reader):
     @cached_property
     def names(self) -> dict[int, str]:
         names = {}
-        if protocol := brats_protocol(self.context.scoring):
+        protocol = brats_protocol(self.context.scoring)
+        if protocol:
             enhancing, *_ = PROTOCOLS[protocol].regions["ET"]
             names = {**_TUMOUR_LABELS, enhancing: "enhancing tumour"}
         return names | read_label_names(self.scoring.region_names)
@@ -251,8 +253,8 @@ class TableReader(Reader):
         known = {*structures, *(column_name(each.name) for each in structures.values())}
         for asked in map(str, (*self.scoring.pred_label, *self.scoring.pred_column)):
             if column_name(asked) not in known:
-                listed = ", ".join(list(structures)[:8])
-                if len(structures) > 8:
+                listed = ", ".join(list(structures)[:_LISTED_STRUCTURES])
+                if len(structures) > _LISTED_STRUCTURES:
                     listed += ", …"
                 raise DataError(
                     f"{path}: has no structure {asked}; give --pred-column one of {listed}"
@@ -268,6 +270,7 @@ class TableReader(Reader):
             if unit.session == record.session
         ]
         rows = (row for row in self.table.rows(unit, others) if is_of_pair(row) == of_pair)
+        # All rows get one key, so that `index_rows` refuses a second row for the case.
         return index_rows(rows, lambda _: 0).get(0)
 
     @cached_property
@@ -277,13 +280,14 @@ class TableReader(Reader):
 
     @cached_property
     def other_scans(self) -> list[Name]:
+        """The subject's other scans that have cases of this experiment."""
         record = self.context.record
-        siblings = (p.name.split("_desc-") for p in self.context.layout.records(record.subject))
-        return [
-            name_of(base, [])
-            for base, rest in siblings
-            if rest.startswith(f"{record.experiment}_") and base != record.base
-        ]
+        names = []
+        for path in self.context.layout.records(record.subject):
+            base, _, rest = path.name.rpartition("_desc-")
+            if rest.startswith(f"{record.experiment}_") and base != record.base:
+                names.append(name_of(base, []))
+        return names
 
 
 _READERS: dict[str, type[Reader]] = {
@@ -312,9 +316,10 @@ def by_region(reader: Reader) -> Reader:
 
 
 def _require_mm3(path: Path, structures: Mapping[str, Structure]) -> None:
-    """Millilitres that were read as mm³ would make specks, which decide nothing, of most."""
-    whole = [key for key, each in structures.items() if each.volume_mm3]
-    whole = list(filter(_OF_WHOLE_BRAIN.search, whole))
+    """Refuse a table in ml. Read as mm³, most of its structures would be too small to be judged."""
+    whole = [
+        key for key, each in structures.items() if each.volume_mm3 and _OF_WHOLE_BRAIN.search(key)
+    ]
     if whole and max(each.volume_mm3 for each in structures.values()) < _MOST_ML:
         raise DataError(
             f"{path}: {whole[0]} is too small to be in mm³; if the volumes are in ml, end their "

@@ -75,7 +75,9 @@ def region_dice(first: Array, second: Array, regions: Regions) -> dict[str, floa
 
 def change_pct(before: float, after: float) -> float:
     """From nothing to something counts as the reverse does, so that an empty mask is no gain."""
-    return 100 * (after / before - 1) if before else 100.0 * bool(after)
+    if before:
+        return 100 * (after / before - 1)
+    return 100.0 if after else 0.0
 
 
 def _runs(*maps: Array) -> tuple[Array, list[Array]]:

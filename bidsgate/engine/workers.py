@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from bidsgate.errors import BidsgateError, UnsuitableScanError
+from bidsgate.errors import TRY_AGAIN, BidsgateError, UnsuitableScanError
 from bidsgate.memory_limit import OUT_OF_MEMORY, is_lack_of_memory
 from bidsgate.parallel import CGROUP, available_cpus, share
 from bidsgate.results.base import Failure
@@ -163,7 +163,7 @@ def failure(
     if isinstance(error, BidsgateError):
         reason, code = str(error), error.exit_code
     elif is_lack_of_memory(error):
-        reason, code = OUT_OF_MEMORY, 75
+        reason, code = OUT_OF_MEMORY, TRY_AGAIN
     else:
         log.error("%s: unexpected error", name.base, exc_info=error)
         reason, code = (

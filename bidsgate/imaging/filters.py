@@ -33,10 +33,13 @@ class Separable:
         self._sums = sums
         self._sizes = [None if matrix is None else len(matrix) for matrix in matrices]
         large = np.prod([256 if m is None else max(m.shape) for m in matrices]) > _CACHED_VOXELS
-        self._x, self._y, self._z = (
-            [] if matrix is None else _bands(matrix, rows if large else len(matrix), sums)
-            for matrix, rows in zip(matrices, _ROWS, strict=True)
-        )
+        bands: list[list[Band]] = []
+        for matrix, rows in zip(matrices, _ROWS, strict=True):
+            if matrix is None:
+                bands.append([])
+            else:
+                bands.append(_bands(matrix, rows if large else len(matrix), sums))
+        self._x, self._y, self._z = bands
         # Only the part of a slice that the matrices reach is read.
         (self._columns, self._x), (self._lines, self._y) = _reach(self._x), _reach(self._y)
 

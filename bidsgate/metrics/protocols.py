@@ -310,7 +310,9 @@ def check_labels(
     remedy = f"the labels fit protocol {', '.join(fitting)}" if fitting else "no protocol fits"
     if not protocol.regions:
         remedy += f"; or say which labels to score, with {options}"
-    shown = ", ".join(map(str, present[:8])) + "…" * (len(present) > 8)
+    shown = ", ".join(map(str, present[:8]))
+    if len(present) > 8:
+        shown += "…"
     raise DataError(f"{what} holds labels {shown}, but {protocol.name} takes {takes}; {remedy}")
 
 

@@ -34,8 +34,11 @@ def number(value: float | None, unit: str = "", *, signed: bool = False) -> str:
         return f"≈0{NBSP}{unit}" if unit else "≈0"
     else:
         text = f"{size:.2f}" if size >= 0.1 else f"{size:.2g}"
-    sign = "−" if value < 0 else "+" if signed and value > 0 else ""
-    return f"{sign}{text}{NBSP}{unit}" if unit else f"{sign}{text}"
+    if value < 0:
+        text = f"−{text}"
+    elif signed and value > 0:
+        text = f"+{text}"
+    return f"{text}{NBSP}{unit}" if unit else text
 
 
 def percent(share: float | None, unit: str = "%", *, signed: bool = False) -> str:

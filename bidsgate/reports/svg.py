@@ -58,7 +58,9 @@ class Drawing:
             f' {key}="{round(value, 1) if isinstance(value, float) else value}"'
             for key, value in at.items()
         )
-        inside = escape(text) + f"<title>{escape(tip)}</title>" * bool(tip)
+        inside = escape(text)
+        if tip:
+            inside += f"<title>{escape(tip)}</title>"
         self.marks.append((style, series, f"<{tag}{where}>{inside}</{tag}>"))
 
     def line(self, style: str, *points: tuple[float, float], series: int = 0) -> None:

@@ -128,16 +128,13 @@ class Verdict(Record):
     @property
     def lines(self) -> list[str]:
         """What to print."""
-        return [
-            *self.headlines,
-            *(f"Weak point: {text}" for text in self.weakest_points),
-            *(
-                f"{'met   ' if each.met else 'MISSED'} {each.requirement}: {each.finding}"
-                + f" [{each.label}]" * bool(each.label)
-                for each in self.requirements
-            ),
-            f"{self.status.capitalize()}: {self.summary}",
-        ]
+        lines = [*self.headlines, *(f"Weak point: {text}" for text in self.weakest_points)]
+        for each in self.requirements:
+            line = f"{'met   ' if each.met else 'MISSED'} {each.requirement}: {each.finding}"
+            if each.label:
+                line += f" [{each.label}]"
+            lines.append(line)
+        return [*lines, f"{self.status.capitalize()}: {self.summary}"]
 
 
 class Details(Record):

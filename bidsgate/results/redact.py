@@ -68,7 +68,10 @@ def tool_command(command: str) -> str:
             return without_paths(bare)
         return word if word.startswith("--") and _FLAG.fullmatch(word) else _value(word, after)
 
-    return _SHELL_WORD.sub(shown, command) + "<< …" * bool(here_document)
+    redacted = _SHELL_WORD.sub(shown, command)
+    if here_document:
+        redacted += "<< …"
+    return redacted
 
 
 def _value(word: str, after: str) -> str:

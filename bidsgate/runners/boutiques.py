@@ -92,7 +92,9 @@ class Descriptor:
         }
         variables = {name: str(by_key.get(value, value)) for name, value in self.variables.items()}
         shell = self.content.get("shell", request.shell).strip()
-        profile = _PROFILE * (runner.name == "apptainer" and Path(shell).name in ("sh", "bash"))
+        profile = ""
+        if runner.name == "apptainer" and Path(shell).name in ("sh", "bash"):
+            profile = _PROFILE
         return replace(
             request,
             line=profile + line.replace(str(here.resolve()), str(seen_as.root / here.name)),

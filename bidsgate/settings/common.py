@@ -64,14 +64,19 @@ class Resources(Settings):
         self.mem_bytes()
 
     def mem_bytes(self) -> int | None:
-        if self.mem is None:
-            return None
-        text = self.mem.strip().upper().removesuffix("B").removesuffix("I")
-        number = text.rstrip("KMGT")
-        power = {"K": 10, "M": 20, "": 20, "G": 30, "T": 40}.get(text[len(number) :])
-        if power is None or not number.strip().replace(".", "", 1).isdecimal() or not float(number):
-            raise UsageError(f"--mem is {self.mem!r}; give megabytes, or a size such as 8G")
-        return int(min(float(number), 2**40) * 2**power)
+        return size_in_bytes(self.mem, "--mem")
+
+
+def size_in_bytes(size: str | None, flag: str) -> int | None:
+    """An amount of memory, as "8G" or in megabytes. `flag` is the option that gave it."""
+    if size is None:
+        return None
+    text = size.strip().upper().removesuffix("B").removesuffix("I")
+    number = text.rstrip("KMGT")
+    power = {"K": 10, "M": 20, "": 20, "G": 30, "T": 40}.get(text[len(number) :])
+    if power is None or not number.strip().replace(".", "", 1).isdecimal() or not float(number):
+        raise UsageError(f"{flag} is {size!r}; give megabytes, or a size such as 8G")
+    return int(min(float(number), 2**40) * 2**power)
 
 
 @dataclass(frozen=True, kw_only=True)

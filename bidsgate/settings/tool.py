@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from bidsgate.errors import UsageError
 from bidsgate.settings.base import option
-from bidsgate.settings.common import Pipeline, Resources
+from bidsgate.settings.common import Pipeline, size_in_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,10 +110,7 @@ class ToolSettings(Pipeline):
         return any((self.cmd, self.docker, self.apptainer, self.boutiques, self.preset))
 
     def tool_mem_bytes(self) -> int | None:
-        try:
-            return Resources(mem=self.tool_mem).mem_bytes()
-        except UsageError as error:
-            raise UsageError(str(error).replace("--mem", "--tool-mem", 1)) from error
+        return size_in_bytes(self.tool_mem, "--tool-mem")
 
     def variables(self) -> dict[str, str]:
         """The environment variables to pass, with their values."""

@@ -48,8 +48,9 @@ def check_made_for(layout: Layout, path: Path, unit: Case | VisitSet) -> None:
     ]
     if not times:
         return
-    # Archives and some file systems keep whole seconds only.
-    written = max(times) + (_SECOND - 1) * (max(times) % _SECOND == 0)
+    written = max(times)
+    if written % _SECOND == 0:
+        written += _SECOND - 1  # archives and some file systems keep whole seconds only
     for case in unit.cases if isinstance(unit, VisitSet) else [unit]:
         periods = _periods(layout, case)
         then = next((digest for since, digest in reversed(periods) if since <= written), None)

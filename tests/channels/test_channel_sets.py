@@ -9,7 +9,7 @@ import pytest
 
 from bidsgate.engine.channel_sets import resolve
 from bidsgate.engine.coverage import covering
-from bidsgate.engine.group import read_records
+from bidsgate.engine.manifests import read_records
 from bidsgate.engine.tool_command import ToolCommand
 from bidsgate.results.cases import CaseManifest
 from bidsgate.settings.common import Selection

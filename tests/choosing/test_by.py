@@ -8,7 +8,7 @@ import pytest
 from bidsgate import api
 from bidsgate.cli import main
 from bidsgate.engine.compare import compare_findings
-from bidsgate.engine.group import stand_in
+from bidsgate.engine.manifests import stand_in
 from bidsgate.engine.segcard import Findings
 from bidsgate.errors import BidsgateError, DataError, UsageError
 from bidsgate.experiments.virtual.figures import DICE as VIRTUAL_DICE

@@ -9,7 +9,7 @@ import pytest
 
 from bidsgate import api
 from bidsgate.cli import main
-from bidsgate.engine.group import read_records
+from bidsgate.engine.manifests import read_records
 from bidsgate.errors import BidsgateError, UsageError
 from bidsgate.experiments.longitudinal.options import SeriesScoring
 from bidsgate.experiments.longitudinal.score import select

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from bidsgate.cli import main
-from bidsgate.engine.group import read_records
+from bidsgate.engine.manifests import read_records
 from bidsgate.reports.pages import subject_page
 from bidsgate.results.cases import Gallery
 from bidsgate.storage.layout import Layout

@@ -30,7 +30,7 @@ class Criterion:
     seen: Sequence[Observations]
     """With failed scans at the worst, and as distances if the figure has a best value."""
     smallest_change: float
-    """That matters: the least of the tools', or 0 if the figure declares none."""
+    """The smallest that matters: the least over the tools, or 0 if the figure declares none."""
 
     @classmethod
     def of(cls, name: str, entrants: Sequence[Entrant], at_own_best: bool) -> Criterion:
@@ -52,12 +52,12 @@ class Criterion:
 
     @property
     def weight(self) -> float:
-        """In the mean shortfall. As in `compare`, a minor figure counts for less."""
+        """Its weight in the mean shortfall. As in `compare`, a minor figure counts for less."""
         return 1.0 if self.figure.main or self.figure.exact else 1 / LARGE_STEPS
 
     @property
     def sign(self) -> int:
-        """Of a change for the better."""
+        """The sign of a change for the better."""
         return 1 if self.figure.better == "higher" else -1
 
 
@@ -109,8 +109,9 @@ def _main(shared: dict[str, Measured]) -> list[str]:
 def merit(criteria: Sequence[Criterion], tool: int, subjects: Sequence[str]) -> Jackknife | None:
     """A tool's score, of which more is better; None if it has none of the figures.
 
-    That of one figure is in its unit. That of several is the mean of how far the tool lies behind
-    the best in each, counted in smallest changes that matter, so that no unit outweighs another.
+    With one figure, the score is in that figure's unit. With several, it is the mean of how far the
+    tool lies behind the best in each. The distances are counted in smallest changes that matter,
+    so that no unit outweighs another.
     """
     values, without, weights = [], [], []
     for criterion in criteria:
@@ -127,4 +128,5 @@ def merit(criteria: Sequence[Criterion], tool: int, subjects: Sequence[str]) -> 
         without.append((own.without - origin) * scale)
     if not values:
         return None
-    return Jackknife(float(np.average(values, weights=weights)), np.average(without, 0, weights))
+    mean = float(np.average(values, weights=weights))
+    return Jackknife(mean, np.average(without, axis=0, weights=weights))

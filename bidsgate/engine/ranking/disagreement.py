@@ -16,6 +16,8 @@ from bidsgate.stats.sketch import differing_shares
 _LEAST_VOLUME_MM3 = 500
 # A tool that never agrees with the others has nothing to fall from.
 _LEAST_USUAL_AGREEMENT = 0.1
+# A tool is the odd one out if no other falls by more than this share of its fall.
+_NEXT_FALL_SHARE = 2 / 3
 
 
 def scan_agreements(outputs: Mapping[str, Mapping[str, UntouchedOutput]]) -> list[ScanAgreement]:
@@ -59,9 +61,12 @@ def _fall_that_stands_out(usual: Any) -> Any:
 
 
 def _odd_one_out(tools: Sequence[str], falls: NDArray[Any]) -> str | None:
-    """Of three tools, the two sound ones seem to fall by half as much as the third."""
+    """The one tool that departs from the others on a scan, if there is one.
+
+    It pulls the others down too: of three tools, the two sound ones fall by half as much.
+    """
     *_, second, first = np.argsort(falls)
-    if falls[first] >= 1 and falls[second] <= 2 / 3 * falls[first]:
+    if falls[first] >= 1 and falls[second] <= _NEXT_FALL_SHARE * falls[first]:
         return tools[first]
     return None
 

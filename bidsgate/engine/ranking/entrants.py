@@ -34,7 +34,7 @@ class Measured:
     on_card: Estimate
     seen: Observations
     smallest_change: float | None
-    """That matters. None if the figure declares none, or has no value."""
+    """The smallest that matters. None if the figure declares none, or has no value."""
     setting: TunedSetting | None = None
 
 

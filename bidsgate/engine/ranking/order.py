@@ -38,8 +38,9 @@ class _Scored:
 
     @property
     def standing(self) -> tuple[int, float]:
-        """Less is better."""
-        return len(self.lacks), -round(self.merit.value, _DIGITS) if self.merit else 0.0
+        """A key that sorts the best tool first. One that lacks figures follows all that do not."""
+        score = round(self.merit.value, _DIGITS) if self.merit else 0.0
+        return len(self.lacks), -score
 
 
 def rank_entrants(
@@ -57,14 +58,11 @@ def rank_entrants(
     scored.sort(key=lambda each: each.standing)
     merits = {each.entrant.name: each.merit for each in scored if each.merit and not each.lacks}
     can_test = len(subjects) >= MIN_SUBJECTS
-    matters = (
-        criteria[0].smallest_change
-        if len(criteria) == 1
-        else 1 / sum(each.weight for each in criteria)
-    )
-    gaps = _gaps(merits, matters, can_test)
-    chances = tests.chances_of_best(list(merits.values())) if can_test and merits else None
-    chance_by_tool = dict(zip(merits, chances or [], strict=False))
+    gaps = _gaps(merits, _smallest_gap(criteria), can_test)
+    chance_by_tool = {}
+    if can_test and merits:
+        chances = tests.chances_of_best(list(merits.values()))
+        chance_by_tool = dict(zip(merits, chances or [], strict=False))
     shown = _shown_figures(entrants, names)
     agreements = scan_agreements({each.entrant.name: each.entrant.untouched for each in scored})
     return Ranking(
@@ -94,6 +92,13 @@ def _ranked_by(entrants: Sequence[Entrant], asked: str | None, at_own_best: bool
             "group --tune, and rank by virtual.dice or virtual.lesion_f1"
         )
     return choose_figures(entrants, name)
+
+
+def _smallest_gap(criteria: Sequence[Criterion]) -> float:
+    """The smallest gap between two scores that matters: that of one main figure."""
+    if len(criteria) == 1:
+        return criteria[0].smallest_change
+    return 1 / sum(each.weight for each in criteria)
 
 
 def _lacks(criteria: Sequence[Criterion], tool: int) -> dict[str, str]:
@@ -235,7 +240,8 @@ def _notes(
             "the order. The tool's own card leaves it out."
         )
     for name in dict.fromkeys(name for each in entrants for name in each.scored):
-        if without := [each.name for each in entrants if name not in each.scored]:
+        without = [each.name for each in entrants if name not in each.scored]
+        if without:
             yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
     untuned = [each.name for each in entrants if not each.tuned(criteria[0].name)]
     if at_own_best:

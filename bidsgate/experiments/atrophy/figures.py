@@ -1,4 +1,4 @@
-"""The figures of atrophy. Those of no one condition are of the largest change that was made."""
+"""The figures of atrophy. Unless one names a condition, it is of the largest change made."""
 
 from __future__ import annotations
 

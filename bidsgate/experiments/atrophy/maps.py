@@ -117,7 +117,12 @@ class Maps:
         output = self.context.prediction(case, own_grid=True)
         # Shares of a voxel are summed: a threshold would hide changes of under a voxel.
         soft = output.content == "probabilities" and output.threshold is None and not output.chosen
-        image = output.values if soft else output.whole if output.chosen else output.labels
+        if soft:
+            image = output.values
+        elif output.chosen:
+            image = output.whole
+        else:
+            image = output.labels
         flat = image.data.ravel(order="F")
         where = np.flatnonzero(flat > 0)
         values = flat[where]

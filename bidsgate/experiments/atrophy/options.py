@@ -51,7 +51,8 @@ class AtrophySettings(OwnLesions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.unchanged is None:
-            object.__setattr__(self, "unchanged", _UNCHANGED_COPIES * (len(self.factor) > 1))
+            copies = _UNCHANGED_COPIES if len(self.factor) > 1 else 0
+            object.__setattr__(self, "unchanged", copies)
         if self.label and not self.region:
             raise UsageError("--label names a label of --region; give the label maps too")
         if not 0 < len(self.factor) <= MAX_COPIES:

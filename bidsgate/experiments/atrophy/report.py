@@ -33,6 +33,12 @@ from bidsgate.reports.numbers import counted, listed, number
 from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.results.structures import LARGE_MM3
 
+# What counts as a weak point.
+_WEAK_ERROR_PCT = 0.2  # where the volume hardly changed
+_WEAK_RECOVERY_ERROR = 0.1
+_WEAK_STRUCTURE_ERROR = 0.5
+_NAMED_PARTS = 3  # more are only counted
+
 _TRUTHS = {
     "target": "the target",
     "tissue": "the brain tissue",
@@ -67,11 +73,14 @@ def _headlines(scores: AtrophyScores) -> Iterator[Headline]:
     largest = max(total.by_condition.values(), key=lambda dose: abs(dose.factor - 1))
     scans = counted(largest.scans, "scan")
     of = f"of a true change of {_signed(total.injected_change_pct_mean)}, in {scans}"
-    if parts := _parts(total):
-        of += f"; adds up {listed(parts) if len(parts) <= 3 else counted(len(parts), 'structure')}"
-    recovery = headline_of(RECOVERY, scores, of)
-    error = headline_of(ERROR, scores, of)
-    yield from (error, recovery) if total.recovery_mean is None else (recovery, error)
+    parts = _parts(total)
+    if len(parts) > _NAMED_PARTS:
+        of += f"; adds up {counted(len(parts), 'structure')}"
+    elif parts:
+        of += f"; adds up {listed(parts)}"
+    figures = [ERROR, RECOVERY] if total.recovery_mean is None else [RECOVERY, ERROR]
+    for figure in figures:
+        yield headline_of(figure, scores, of)
     if total.slope is not None:
         yield headline_of(SLOPE, scores, counted(total.pairs, "pair"))
     if total.unchanged_pairs:
@@ -83,14 +92,16 @@ def _weaknesses(scores: AtrophyScores) -> Iterator[Weakness]:
     total = _total(scores)
     true, measured = map(_signed, (total.injected_change_pct_mean, total.measured_change_pct_mean))
     if total.recovery_mean is None:
-        if (error := total.abs_error_pct_mean) > 0.2:
+        error = total.abs_error_pct_mean
+        if error > _WEAK_ERROR_PCT:
             text = f"Is off by {number(error, '%')} in a volume that hardly changed ({true})."
             yield Weakness(text, error / (error + 2), "Volume change")
-    elif abs(total.recovery_mean - 1) > 0.1:
+    elif abs(total.recovery_mean - 1) > _WEAK_RECOVERY_ERROR:
         text = f"Measures a volume change of {true} as {measured}."
         yield Weakness(text, min(abs(total.recovery_mean - 1), 1), "Volume change")
     doses = [d for d in total.by_condition.values() if d.detected is not None]
-    if missed := [dose for dose in doses if (dose.detected or 0) < dose.scans / 2]:
+    missed = [dose for dose in doses if (dose.detected or 0) < dose.scans / 2]
+    if missed:
         largest = max((dose.injected_change_pct_mean for dose in missed), key=abs)
         text = f"Cannot tell a volume change of {_signed(largest)} from rescan noise."
         yield Weakness(text, len(missed) / len(doses), "By factor")
@@ -99,7 +110,8 @@ def _weaknesses(scores: AtrophyScores) -> Iterator[Weakness]:
         for each in total.by_structure.values()
         if each.recovery_mean is not None and each.volume_before_mm3_mean >= LARGE_MM3
     }
-    if off := [name for name, ratio in ratios.items() if abs(ratio - 1) > 0.5]:
+    off = [name for name, ratio in ratios.items() if abs(ratio - 1) > _WEAK_STRUCTURE_ERROR]
+    if off:
         of = counted(len(ratios), "structure")
         text = (
             f"Is off by over half of the true change in {len(off)} of {of} of 1 ml or more, worst "
@@ -125,7 +137,8 @@ def _methods(scores: AtrophyScores) -> str:
         f"{_TRUTHS[total.measures]}, "
         "and recovery was the measured change over the true one."
     )
-    if parts := _parts(total):
+    parts = _parts(total)
+    if parts:
         text += f" The volume was the sum of {listed(parts)}."
     if total.unchanged_pairs:
         text += (
@@ -153,7 +166,8 @@ def _dose_response(scores: AtrophyScores) -> Iterator[Block]:
             f" The slope is {number(total.slope)}, and with no true change the fit gives "
             f"{_signed(total.intercept_pct)}."
         )
-    if floor := total.floor_pct:
+    floor = total.floor_pct
+    if floor:
         series.append(Series("Noise floor", band=[(x, -floor, floor) for x in ends]))
         caption += f" The floor is ±{number(floor, '%')}."
     x, y = Axis("true change, %", high=0), Axis("measured change, %", high=0)
@@ -208,7 +222,8 @@ def _body(scores: AtrophyScores) -> Iterator[Block]:
         "Each scan was shrunk by a known amount, and the tool measured it before and after. The "
         f"truth is that of {_TRUTHS[total.measures]}."
     )
-    if parts := _parts(total):
+    parts = _parts(total)
+    if parts:
         text += f" The volume is the sum of {listed(parts)}."
     yield Text(text)
     if total.recovery_mean is None:

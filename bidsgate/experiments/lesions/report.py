@@ -29,7 +29,10 @@ from bidsgate.reports.numbers import counted, listed, number, percent
 from bidsgate.reports.section import Section, Weakness, scalars
 from bidsgate.results.lesions import LesionScore, Tally
 
-_STANDS_OUT = 0.05
+_STANDS_OUT = 0.05  # how much less a group must recover than the whole, to be a weak point
+_COMMON_OUTCOME = 0.1  # of the lesions
+_FAIR_VOLUME_RATIO = 0.8  # and its inverse
+_FEW_FALSE_MARKS = 0.5  # per scan
 _FEW_MISSES = 5  # under which the worst groups all hold the same lesions
 _HEAVY_LOAD_ML = 70
 _ONE_TWIN = (
@@ -74,19 +77,20 @@ def _weaknesses(scores: LesionScores) -> Iterator[Weakness]:
         "marked on the twin": "Marks the sites of {} on the clean twin too, which is not recovery.",
     }.items():
         count = total.outcomes.get(outcome, 0)
-        if count >= 0.1 * total.injected:
+        if count >= _COMMON_OUTCOME * total.injected:
             lesions = f"{count:,} of {counted(total.injected, 'lesion')}"
             yield Weakness(text.format(lesions), count / total.injected, "What became")
     low = list(_low_recovery(scores)) if total.recovered else []
     if total.injected - total.recovered < _FEW_MISSES:
         low = sorted(low, key=lambda each: -each.severity)[:1]
-    found = f"{total.recovered:,} of {counted(total.injected, 'injected lesion')}"
-    yield from low or [
-        Weakness(f"Recovers {found}.", 1 - total.recovered / total.injected, "Missed lesions")
-    ]
+    if low:
+        yield from low
+    else:
+        text = f"Recovers {total.recovered:,} of {counted(total.injected, 'injected lesion')}."
+        yield Weakness(text, 1 - total.recovered / total.injected, "Missed lesions")
     yield from _false_marks(scores)
     ratio = total.volume_ratio_mean
-    if ratio and total.recovered and not 0.8 <= ratio <= 1.25:
+    if ratio and total.recovered and not _FAIR_VOLUME_RATIO <= ratio <= 1 / _FAIR_VOLUME_RATIO:
         text = f"Measures {percent(ratio)} of the injected volume."
         yield Weakness(text, 1 - min(ratio, 1 / ratio), "Overlap and volume")
 
@@ -98,7 +102,7 @@ def _false_marks(scores: LesionScores) -> Iterator[Weakness]:
         false, which = total.induced_fp_components_per_scan, "that the clean twin does not have"
     else:
         false, which = total.fp_components_per_scan, "(the scans' own lesions included)"
-    if false >= 0.5:
+    if false >= _FEW_FALSE_MARKS:
         yield Weakness(
             f"Makes {number(false)} marks per scan {which}.", false / (false + 6), "Induced"
         )
@@ -117,9 +121,10 @@ def _low_recovery(scores: LesionScores) -> Iterator[Weakness]:
     for grouping, phrase in _GROUPS.items():
         # Large lesions fit in few places, so a place is judged against lesions of its own sizes.
         expected: dict[str, float] = defaultdict(float)
-        for lesion in every if grouping != "by_size" else ():
-            alike = total.by_size[lesion.bin].recovered_fraction or 0
-            expected[getattr(lesion, grouping.removeprefix("by_"))] += alike - _STANDS_OUT
+        if grouping != "by_size":
+            for lesion in every:
+                alike = total.by_size[lesion.bin].recovered_fraction or 0
+                expected[getattr(lesion, grouping.removeprefix("by_"))] += alike - _STANDS_OUT
         # One more recovered lesion is assumed, so that 2 of 14 ranks as worse than 0 of 1.
         groups = [
             ((each.recovered + 1) / (each.n + 1), key, each)
@@ -153,9 +158,13 @@ def _methods(scores: LesionScores) -> str:
         volumes = _range([lesion.nominal_volume_mm3 for lesion in lesions])
         contrasts = _range([lesion.contrast for lesion in lesions])
         text += f" ({volumes} mm³; contrast {contrasts} of white matter's level)"
-    if (seed := scores.settings.get("seed")) is not None:
+    seed = scores.settings.get("seed")
+    if seed is not None:
         text += f", with seed {seed}"
-    twin = ", and the prediction on the unaltered scan covered at most 10 %" if total.twin else ""
+    twin, induced = "", "; no prediction on the unaltered scans was used"
+    if total.twin:
+        twin = ", and the prediction on the unaltered scan covered at most 10 %"
+        induced = ", and induced if the prediction on the unaltered scan lacked them"
     margin = number(scores.scoring.get("fp_margin", 2.0), "mm")
     return (
         f"{text}, and scored on the {grids} grid. A lesion was detected if any predicted voxel "
@@ -163,12 +172,7 @@ def _methods(scores: LesionScores) -> str:
         f"components that lay at most 70 % outside the injected lesions{twin} (after the "
         "MSSEG rule: Commowick et al., Scientific Reports 2018). Predicted voxels "
         f"farther than {margin} from every injected lesion were false positives, counted as "
-        "18-connected components"
-        + (
-            ", and induced if the prediction on the unaltered scan lacked them."
-            if total.twin
-            else "; no prediction on the unaltered scans was used."
-        )
+        f"18-connected components{induced}."
     )
 
 

@@ -33,8 +33,10 @@ def _bounds(limit: Limit) -> str:
     low, high = limit.at_least_mm3, limit.at_most_mm3
     if low and high:
         text = f"{number(low)} to {number(high, 'mm³')}"
-    elif low or high:
-        text = f"at least {number(low, 'mm³')}" if low else f"at most {number(high, 'mm³')}"
+    elif low:
+        text = f"at least {number(low, 'mm³')}"
+    elif high:
+        text = f"at most {number(high, 'mm³')}"
     else:
         return "wider than the range tried"
     return f"{text}†" if limit.over == "lesions" else text
@@ -91,14 +93,16 @@ def _when_brighter(total: LimitsEvidence, level: int) -> str:
 def _weaknesses(scores: LimitsScores) -> Iterator[Weakness]:
     total = scores.summary
     assert total
-    (half, by_half), (_, by_most) = (_limit_of(total, level) for level in VOLUMES)
-    if by_half and by_half.position == "above":
+    half_mm3, limit_50 = _limit_of(total, 50)
+    _, limit_90 = _limit_of(total, 90)
+    if limit_50 and limit_50.position == "above":
         yield Weakness(_never_reached(total, "half", 50), 0.95, _MAP_TITLE)
-    elif half:
+        return
+    if half_mm3:
         # Half of the lesions that experts mark are under about 15 mm³.
-        text = f"Misses most lesions under {number(half, 'mm³')} at a typical contrast."
-        yield Weakness(text, half / (half + 60), _MAP_TITLE)
-    if by_half and by_most and by_most.position == "above" != by_half.position:
+        text = f"Misses most lesions under {number(half_mm3, 'mm³')} at a typical contrast."
+        yield Weakness(text, half_mm3 / (half_mm3 + 60), _MAP_TITLE)
+    if limit_50 and limit_90 and limit_90.position == "above":
         yield Weakness(_never_reached(total, "90 %", 90), 0.3, _MAP_TITLE)
 
 
@@ -109,7 +113,9 @@ def _never_reached(total: LimitsEvidence, words: str, level: int) -> str:
         f"{number(total.largest_tried_mm3, 'mm³')}"
     )
     brighter = _when_brighter(total, level)
-    return f"{text}: they are too faint. It does from {brighter}." if brighter else f"{text}."
+    if brighter:
+        text += f": they are too faint. It does from {brighter}"
+    return f"{text}."
 
 
 def _methods(scores: LimitsScores) -> str:
@@ -126,11 +132,9 @@ def _methods(scores: LimitsScores) -> str:
     )
     if total.limit_50 is None:
         return text
-    over = (
-        "widened by the design effect of subjects"
-        if total.limit_50.over == "subjects"
-        else "over lesions"
-    )
+    over = "over lesions"
+    if total.limit_50.over == "subjects":
+        over = "widened by the design effect of subjects"
     return (
         f"{text} The probability of recovery was fitted as a ceiling times two logistic terms, in "
         "log volume and log contrast, under wide priors. Limits are posterior medians at a "
@@ -173,7 +177,8 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
         )
     yield _map(total)
     yield _extremes(scores)
-    if points := total.operating_points:
+    points = total.operating_points
+    if points:
         yield Curves(
             "Sensitivity against false positives",
             [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from bidsgate.stats.figures import evidence_fields
 
 _FEWEST = 20  # lesions: with fewer, the priors would decide the fit
 _MAP_VOLUMES, _MAP_CONTRASTS = 7, 5
+_CONTRAST_SLACK = 0.02  # how far beyond the contrasts tried the typical one may lie
+_CURVE_POINTS = 60
 
 
 def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring) -> LimitsEvidence:
@@ -39,14 +42,14 @@ def summarise(results: Sequence[ScanResult[LimitsScore]], scoring: LimitsScoring
     fit, curve = None, []
     if total.lesions < _FEWEST:
         reason = f"a fit takes {_FEWEST} lesions, and there are {total.lesions}"
-    elif not contrasts.min() - 0.02 <= typical <= contrasts.max() + 0.02:
+    elif not contrasts.min() - _CONTRAST_SLACK <= typical <= contrasts.max() + _CONTRAST_SLACK:
         reason = (
             f"no lesion has the typical contrast of {typical:g}; give a --typical-contrast from "
             f"{contrasts.min():.2f} to {contrasts.max():.2f}"
         )
     else:
         fit = fit_limits(volumes, contrasts, found, owners, typical)
-        steps = np.geomspace(*tried, 60)
+        steps = np.geomspace(*tried, _CURVE_POINTS)
         curve = [
             CurvePoint(**dict(zip(CurvePoint.model_fields, values, strict=True)))
             for values in np.round([steps, *fit.curve(steps)], 4).T.tolist()
@@ -85,17 +88,30 @@ def _limit(
 ) -> tuple[float | None, Limit]:
     """The estimate and its bounds. Nothing is said of volumes that were not tried."""
     value, low, high = fit.limit_mm3(share)
-    position = "below" if value < smallest else "above" if value > largest else "within"
-    undefined = {"at_least_mm3": _outside("below", smallest, largest)} if low < smallest else {}
-    undefined |= {"at_most_mm3": _outside("above", smallest, largest)} if high > largest else {}
+    position: Literal["below", "within", "above"] = "within"
+    if value < smallest:
+        position = "below"
+    elif value > largest:
+        position = "above"
+    at_least_mm3, at_most_mm3, undefined = None, None, {}
+    if low < smallest:
+        undefined["at_least_mm3"] = _outside("below", smallest, largest)
+    else:
+        at_least_mm3 = round(min(low, largest), 2)
+    if high > largest:
+        undefined["at_most_mm3"] = _outside("above", smallest, largest)
+    else:
+        at_most_mm3 = round(max(high, smallest), 2)
     limit = Limit(
-        position=position,  # type: ignore[arg-type]
-        at_least_mm3=None if low < smallest else round(min(low, largest), 2),
-        at_most_mm3=None if high > largest else round(max(high, smallest), 2),
+        position=position,
+        at_least_mm3=at_least_mm3,
+        at_most_mm3=at_most_mm3,
         over="subjects" if fit.over_subjects else "lesions",
         undefined=undefined,
     )
-    return round(value, 2) if position == "within" else None, limit
+    if position != "within":
+        return None, limit
+    return round(value, 2), limit
 
 
 def _map(volumes: Array, contrasts: Array, found: Array, fit: LimitFit | None) -> RecoveryMap:

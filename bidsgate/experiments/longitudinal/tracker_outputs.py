@@ -80,19 +80,31 @@ def read_calls(path: Path, visits: Sequence[str], subjects: Sequence[str]) -> li
         placed = any(map(row.has, _POSITION))
         if not placed and not row.has("lesion"):
             raise row.error("does not say which lesion it calls; give x_mm, y_mm and z_mm")
+        before_mm3, after_mm3 = _volume(row, "volume_before_mm3"), _volume(row, "volume_after_mm3")
+        lesion, position_mm, change_pct = None, None, None
+        if placed:
+            position_mm = np.array([row.number(column, -1e4, 1e4) for column in _POSITION])
+        else:
+            lesion = row.integer("lesion")
+        if row.has("space"):
+            space = _visit(row, "space", visits)
+        elif call == "new":
+            space = visit  # the first visit does not show it
+        else:
+            space = 0
+        if row.has("change_pct"):
+            change_pct = row.number("change_pct", -100, 1e9)
         calls.append(
             TableCall(
                 row,
                 visit,
                 call,
-                _volume(row, "volume_before_mm3"),
-                _volume(row, "volume_after_mm3"),
-                lesion=None if placed else row.integer("lesion"),
-                position_mm=np.array([row.number(c, -1e4, 1e4) for c in _POSITION])
-                if placed
-                else None,
-                space=_visit(row, "space", visits) if row.has("space") else visit * (call == "new"),
-                change_pct=row.number("change_pct", -100, 1e9) if row.has("change_pct") else None,
+                before_mm3,
+                after_mm3,
+                lesion=lesion,
+                position_mm=position_mm,
+                space=space,
+                change_pct=change_pct,
             )
         )
     return calls

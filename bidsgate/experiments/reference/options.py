@@ -128,7 +128,8 @@ class Evaluation(CustomProtocol, TissueMasks, ReferenceScoring):
     def recorded(self) -> dict[str, Any]:
         """The options that had a say."""
         idle = [] if self.protocol == "custom" else [d.name for d in CustomProtocol.declared()]
-        idle += ["protocol"] * (self.by_label and not self.classes)
+        if self.by_label and not self.classes:
+            idle.append("protocol")
         return {
             k: v for k, v in super().recorded().items() if k not in idle and v not in (None, [])
         }

@@ -110,15 +110,20 @@ def _judged(corruptions: Sequence[_Corruption]) -> Sequence[_Corruption]:
 
 def why_null(figure: str, score: RobustnessScore) -> str:
     if "volume" in figure:
-        lesions = score.marks_lesions
-        return "lesions are judged by Dice" if lesions else "the true volume is not known"
+        if score.marks_lesions:
+            return "lesions are judged by Dice"
+        return "the true volume is not known"
     if not score.has_outlines:
         return "a table has no outlines"
     if "hd95" in figure and score.cases[0].hd95_mm is None:
         return NO_DISTANCE
+    if "_sd" in figure and score.suite:
+        return "a spread needs two subjects, with all their cases run"
     if "_sd" in figure:
-        return "a spread needs two subjects" + ", with all their cases run" * bool(score.suite)
-    return "there is no prediction that is not null" if "without_nulls" in figure else NO_TRUTH
+        return "a spread needs two subjects"
+    if "without_nulls" in figure:
+        return "there is no prediction that is not null"
+    return NO_TRUTH
 
 
 @dataclass(frozen=True)
@@ -208,7 +213,8 @@ class _Corruption:
 
     def main(self, scans: Scans) -> dict[str, float | None]:
         """The figures that have intervals, on some of the scans."""
-        if (key := tuple(scans)) not in self._parts:
+        key = tuple(scans)
+        if key not in self._parts:
             dice, hd95 = self.table.dice.of(scans), self.table.hd95.of(scans)
             self._parts[key] = {
                 **self.of_dice(dice, dice.means, breaks.clean_nulls(self.table)[list(scans)]),
@@ -218,12 +224,10 @@ class _Corruption:
 
     def of_dice(self, dice: Responses, means: Array, nulls: Array) -> dict[str, float | None]:
         corrupted = dice.weighted(means, 1)
-        return {
-            "dice_weighted_mean": dice.weighted(means, self.first),
-            "dice_degradation": None
-            if corrupted is None
-            else breaks.start_dice(dice, nulls) - corrupted,
-        }
+        loss = None
+        if corrupted is not None:
+            loss = breaks.start_dice(dice, nulls) - corrupted
+        return {"dice_weighted_mean": dice.weighted(means, self.first), "dice_degradation": loss}
 
     def limits(self, name: str, *, each_scan: bool) -> list[float | None]:
         """A figure of Dice, if the cases that were not run are as bad, or as good, as can be."""
@@ -248,9 +252,9 @@ class _Corruption:
             ("hd95_sd", "_mm", self.spread(table.hd95), None),
         ):
             corrupted = weighted(means, 1)
-            rise = (
-                np.nan if corrupted is None else corrupted - (means[0] if start is None else start)
-            )
+            if start is None:
+                start = means[0]
+            rise = None if corrupted is None else corrupted - start
             mean = None if corrupted is None and "_sd" in stem else weighted(means, self.first)
             figures.setdefault(f"{stem}_weighted_mean{unit}", _figure(mean))
             figures[f"{stem}_degradation{unit}"] = _figure(rise)
@@ -258,20 +262,22 @@ class _Corruption:
         found = self.fields(figures)
         # Nulls are all alike, so they can narrow a spread.
         any_null = nulls.any() or any(each.null_predictions or each.failed_cases for each in levels)
-        for name in (n for n in figures if "_sd" in n and any_null and found[n] is not None):
-            found[name], found["undefined"][name] = None, "null predictions distort the spread"
+        for name in figures:
+            if any_null and "_sd" in name and found[name] is not None:
+                found[name] = None
+                found["undefined"][name] = "null predictions distort the spread"
 
         if breaks.start_dice(table.dice, nulls) < breaks.LEAST_DICE:
-            for name in (n for n in figures if "degradation" in n):
-                found[name], found["undefined"][name] = None, _NOTHING_TO_LOSE
-                found["intervals"].pop(name, None)
+            for name in figures:
+                if "degradation" in name:
+                    _withhold_loss(found, name)
 
         broken = self.breaks[0] if self.breaks else None
         judged = [e.severity for e in levels if (e.dice, e.abs_volume_change_pct) != (None, None)]
         held = [severity for severity in judged if severity in table.run]
         if broken:
             held = [severity for severity in held if severity < broken.severity]
-        if not broken:
+        else:
             found["undefined"]["breaks_at"] = breaks.HOLDS if judged else self.why_unjudged
         found |= {name: sum(getattr(each, name) for each in levels) for name in _COUNTS}
         return Curve(
@@ -302,11 +308,10 @@ def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Estimate]:
 
         figure = pooled.statistic(mean, range(len(subjects)), subjects, low, high)
         if not all(each.table.dice.ran.all() for each in corruptions):
-            figure = (
-                _widened(figure, name, corruptions, low)
-                if "dice" in name
-                else Estimate(figure.value)
-            )
+            if "dice" in name:
+                figure = _widened(figure, name, corruptions, low)
+            else:
+                figure = Estimate(figure.value)
         figures[name] = figure
     return figures
 
@@ -315,12 +320,13 @@ def _widened(
     figure: Estimate, name: str, corruptions: Sequence[_Corruption], low: float
 ) -> Estimate:
     """Without an interval over subjects, it holds for these scans only."""
-    if (value := figure.value) is None:
+    value = figure.value
+    if value is None:
         return figure
     limits = zip(
         *(each.limits(name, each_scan=not figure.interval) for each in corruptions), strict=True
     )
-    ends = [value, *(end for each in limits if (end := _mean(each)) is not None)]
+    ends = [value, *(end for end in map(_mean, limits) if end is not None)]
     sampled = figure.interval or Interval(low=value, high=value, over="cases")
     interval = Interval(
         low=min(max(sampled.low + min(ends) - value, low), value),
@@ -336,9 +342,8 @@ def _overall(corruptions: Sequence[_Corruption], clean: Level) -> dict[str, Any]
     judged = _judged(corruptions)
     curves = [each.curve for each in judged]
     found = judged[0].fields(_main_figures(judged)) | counts
-    if curves[0].undefined.get(lost := "dice_degradation") == _NOTHING_TO_LOSE:
-        found[lost], found["undefined"][lost] = None, _NOTHING_TO_LOSE
-        found["intervals"].pop(lost, None)
+    if curves[0].undefined.get("dice_degradation") == _NOTHING_TO_LOSE:
+        _withhold_loss(found, "dice_degradation")
     held = [each.holds_to for each in curves if each.breaks_at]
     found["breaks_at"] = min((each.breaks_at for each in curves if each.breaks_at), default=None)
     found["holds_to"] = min(
@@ -351,8 +356,16 @@ def _overall(corruptions: Sequence[_Corruption], clean: Level) -> dict[str, Any]
         reasons = [each.undefined[name] for each in curves if name in each.undefined]
         values = [getattr(each, name) for each in curves]
         found[name] = None if reasons and "volume" not in name else _mean(values)
-        found["undefined"] |= {name: reasons[0]} if found[name] is None else {}
+        if found[name] is None:
+            found["undefined"][name] = reasons[0]
     return found | {"undefined": dict(sorted(found["undefined"].items()))}
+
+
+def _withhold_loss(fields: dict[str, Any], name: str) -> None:
+    """A tool that is bad before any corruption would seem to lose little."""
+    fields[name] = None
+    fields["undefined"][name] = _NOTHING_TO_LOSE
+    fields["intervals"].pop(name, None)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -34,7 +34,8 @@ def cause(total: RobustnessEvidence, found: Break) -> str:
         return "the output does not follow the head"
     if found.cause == "volume":
         return f"the volume of {name} changes by {about}{number(found.value, '%', signed=True)}"
-    return f"Dice{f' of {name}' if name else ''} falls to {about}{number(found.value)}"
+    dice = f"Dice of {name}" if name else "Dice"
+    return f"{dice} falls to {about}{number(found.value)}"
 
 
 def where_broken(total: RobustnessEvidence, found: Aggregates) -> str:
@@ -73,7 +74,8 @@ def structures(total: RobustnessEvidence) -> Table:
 
 def volume_map(total: RobustnessEvidence, tolerance_pct: float) -> Heatmap:
     def cell(level: Level) -> tuple[float, str] | None:
-        if (size := level.abs_volume_change_pct) is None:
+        size = level.abs_volume_change_pct
+        if size is None:
             return None
         return size / (tolerance_pct + size or 1), _mark(level) + number(round(size, 2))
 
@@ -92,15 +94,18 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
     names = [CORRUPTIONS[name] for name in total.by_corruption]
     severities = list(map(str, total.severities))
     curves = list(total.by_corruption.values())
-    own = total.truth == "consistency"
-    clean = 1.0 if own else total.clean.dice
+    caption = f"In brackets: cases with an empty or no output.{_estimated(total)}"
+    clean = total.clean.dice
+    if total.truth == "consistency":
+        clean = 1.0  # an output agrees with itself
+    else:
+        caption = f"Before corruption: {number(clean)}. {caption}"
     yield Heatmap(
         "Mean Dice, by severity",
         names,
         severities,
         [list(map(_dice_cell, curve.levels)) for curve in curves],
-        caption=("" if own else f"Before corruption: {number(total.clean.dice)}. ")
-        + f"In brackets: cases with an empty or no output.{_estimated(total)}",
+        caption=caption,
         darker="a higher Dice",
     )
     families: dict[str, list[Series]] = {}
@@ -121,8 +126,7 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
 
 
 def by_corruption(total: RobustnessEvidence) -> Table:
-    def row(label: str, each: Aggregates, how: str, lost: str) -> dict[str, Cell]:
-        tried = "never" if each.holds_to == total.severities[-1] else f"not up to {each.holds_to}"
+    def row(label: str, each: Aggregates, how: str) -> dict[str, Cell]:
         levels = each.levels if isinstance(each, Curve) else [total]
         estimated = any(level.estimated_cases for level in levels)
 
@@ -131,32 +135,33 @@ def by_corruption(total: RobustnessEvidence) -> Table:
 
         return {
             "Corruption": label,
-            "Breaks at": where_broken(total, each) or (tried if each.holds_to else "not judged"),
-            "How": how or None,
+            "Breaks at": where_broken(total, each) or _why_unbroken(total, each),
+            "How": how if how or total.breaks_at else None,
             heading(DICE): marked(each.dice_weighted_mean),
             heading(DICE_LOST): marked(each.dice_degradation),
-            "Its interval": lost or None,
+            "Its interval": span(each.intervals.get("dice_degradation")) or None,
             heading(VOLUME_CHANGE): marked(each.abs_volume_change_pct_weighted_mean),
             heading(EMPTY): each.null_predictions,
             heading(FAILED): each.failed_cases,
         }
 
-    rows = [
-        row(
-            CORRUPTIONS[name],
-            curve,
-            cause(total, curve.first_break) if curve.first_break else "",
-            span(curve.intervals.get("dice_degradation")),
-        )
-        for name, curve in total.by_corruption.items()
-    ]
-    rows.append(row("All", total, "", span(total.intervals.get("dice_degradation"))))
-    for each in rows:
-        each["How"] = each["How"] or ("" if total.breaks_at else None)
+    rows = []
+    for name, curve in total.by_corruption.items():
+        how = cause(total, curve.first_break) if curve.first_break else ""
+        rows.append(row(CORRUPTIONS[name], curve, how))
+    rows.append(row("All", total, ""))
     caption = "Each severity weighs two thirds of the one before it."
     if total.estimated_cases:
         caption += " ≈ marks an estimate, and a range a break among severities that were not run."
     return _table("By corruption", rows, caption)
+
+
+def _why_unbroken(total: RobustnessEvidence, found: Aggregates) -> str:
+    if not found.holds_to:
+        return "not judged"
+    if found.holds_to == total.severities[-1]:
+        return "never"
+    return f"not up to {found.holds_to}"
 
 
 def _table(title: str, rows: list[dict[str, Cell]], caption: str) -> Table:
@@ -182,4 +187,6 @@ def _dice_cell(level: Level) -> tuple[float | None, str] | None:
         return None
     nulls = level.null_predictions + level.failed_cases
     text = number(round(level.dice, 2) if level.dice < 0.99 else level.dice)
-    return level.dice, _mark(level) + text + (f" ({nulls})" if nulls else "")
+    if nulls:
+        text += f" ({nulls})"
+    return level.dice, _mark(level) + text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bidsgate.experiments.robustness import plots
@@ -16,6 +16,7 @@ from bidsgate.experiments.robustness.figures import (
 )
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES
 from bidsgate.experiments.robustness.records import (
+    Break,
     RobustnessEvidence,
     RobustnessScore,
     RobustnessScores,
@@ -26,7 +27,7 @@ from bidsgate.reports.blocks import Block, Pictures, Text
 from bidsgate.reports.figure_blocks import Headline, headline_of, scan_table, worst_first
 from bidsgate.reports.numbers import counted, listed, listed_structures, number
 from bidsgate.reports.section import Section, Weakness, scalars
-from bidsgate.results.base import Picture
+from bidsgate.results.base import Picture, ScanResult
 from bidsgate.results.structures import DESCRIPTIONS, SPECK_MM3, unlike
 
 _TRUTHS = {
@@ -41,6 +42,7 @@ _SHORT = {
     "virtual": "virtual lesions",
 }
 _POOR_DICE = 0.3
+_NAMED_CORRUPTIONS = 3  # more are only counted
 _BREAKS_TITLE = "Where it breaks, worst first"
 
 
@@ -83,21 +85,8 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
     if any(each.cause == "unmoved" for each in found.values()):
         yield Weakness("Gives the same output when the head is moved, so it ignores its input.", 1)
     if total.breaks_at:
-        names = [name for name, c in total.by_corruption.items() if c.breaks_at == total.breaks_at]
-        which = (
-            listed(map(in_words, names)) if len(names) <= 3 else counted(len(names), "corruption")
-        )
-        names.sort(key=lambda name: found[name].estimated)
-        verb = "Probably breaks" if found[names[0]].estimated else "Breaks"
-        text = f"{verb} at severity {total.breaks_at} of {which}"
-        if any(
-            plots.where_broken(total, total.by_corruption[n]) != str(total.breaks_at) for n in names
-        ):
-            text += " (or at a milder one that was not run)"
-        if not total.marks_lesions:
-            under = f"under {in_words(names[0])}, " if len(names) > 1 else ""
-            text += f": {under}{plots.cause(total, found[names[0]])}"
-        yield Weakness(f"{text}.", 0.8 - 0.12 * total.breaks_at, _BREAKS_TITLE)
+        severity = 0.8 - 0.12 * total.breaks_at  # the earlier the break, the graver
+        yield Weakness(_earliest_break(total, found), severity, _BREAKS_TITLE)
     judged = (each for each in total.by_structure.values() if each.volume_mm3 >= SPECK_MM3)
     lost = [each for each in judged if each.volume_change_pct == -100]
     if lost and len(lost) < len(total.by_structure):
@@ -112,6 +101,24 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
         if count:
             text = f"{verb} on {count:,} of {counted(total.cases, 'robustness case')}."
             yield Weakness(text, count / total.cases, "By corruption")
+
+
+def _earliest_break(total: RobustnessEvidence, first_breaks: Mapping[str, Break]) -> str:
+    """In a sentence. `first_breaks` are by corruption."""
+    curves = total.by_corruption
+    names = [name for name, curve in curves.items() if curve.breaks_at == total.breaks_at]
+    which = listed(map(in_words, names))
+    if len(names) > _NAMED_CORRUPTIONS:
+        which = counted(len(names), "corruption")
+    surest = min(names, key=lambda name: first_breaks[name].estimated)
+    verb = "Probably breaks" if first_breaks[surest].estimated else "Breaks"
+    text = f"{verb} at severity {total.breaks_at} of {which}"
+    if any(plots.where_broken(total, curves[name]) != str(total.breaks_at) for name in names):
+        text += " (or at a milder one that was not run)"
+    if not total.marks_lesions:
+        under = f"under {in_words(surest)}, " if len(names) > 1 else ""
+        text += f": {under}{plots.cause(total, first_breaks[surest])}"
+    return f"{text}."
 
 
 def _methods(scores: RobustnessScores) -> str:
@@ -163,7 +170,8 @@ def _warnings(total: RobustnessEvidence, scans: Sequence[RobustnessScore]) -> It
         if total.truth != "reference":
             text += " If the tool does not mark lesions, give --tool-kind structure."
         yield text
-    if nulls := total.clean.null_predictions:
+    nulls = total.clean.null_predictions
+    if nulls:
         yield (
             f"The tool marked nothing on {counted(nulls, 'uncorrupted scan')}. There, losses and "
             "breaks are measured from a perfect score."
@@ -190,7 +198,8 @@ def _warnings(total: RobustnessEvidence, scans: Sequence[RobustnessScore]) -> It
             "They are in no mean."
         )
     levels = [level for curve in total.by_corruption.values() for level in curve.levels]
-    if unchanged := sum(level.unchanged_cases for level in levels):
+    unchanged = sum(level.unchanged_cases for level in levels)
+    if unchanged:
         yield (
             f"In {counted(unchanged, 'case')} the corruption changed nothing: the voxels are that "
             "coarse already, or the scan is a map, which has no bias field."
@@ -227,6 +236,29 @@ def _breaks(scores: RobustnessScores) -> Pictures:
     )
 
 
+def _corruptions(
+    scores: RobustnessScores, results: Sequence[ScanResult[RobustnessScore]]
+) -> Pictures:
+    """A strip of each corruption, from the first of `results` that has it."""
+    truth = _total(scores).truth
+    strips: dict[str, Picture] = {}  # under a budget, one scan may not have every corruption
+    for result in results:
+        for strip in result.score.strips:
+            strips.setdefault(strip.caption.partition(",")[0], strip.of_scan(result.scan))
+    outlined = scores.settings.get("robustness_truth")
+    if outlined is None and all(result.score.why_not_virtual for result in scores.results):
+        outlined = "consistency"
+    elif outlined is None:
+        outlined = "virtual" if truth == "consistency" else truth
+    meaning = "the truth" if outlined == truth else "what a lesion tool would be scored on"
+    return Pictures(
+        "The corruptions",
+        list(strips.values()),
+        "Judge which severities your own data could reach. Each panel has its own grey scale.",
+        [] if outlined == "consistency" else [(BLUE, meaning)],
+    )
+
+
 def _body(scores: RobustnessScores) -> Iterator[Block]:
     total = _total(scores)
     text = (
@@ -259,23 +291,10 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
     if total.has_outlines:
         yield from plots.overlap(total)
     for plot in figure_blocks.plots(FIGURES, scores):
-        yield replace(plot, title=f"{plot.title}, estimated") if total.estimated_cases else plot
-    strips: dict[str, Picture] = {}  # under a budget, one scan may not have every corruption
-    for result in results:
-        for strip in result.score.strips:
-            strips.setdefault(strip.caption.partition(",")[0], strip.of_scan(result.scan))
-    outlined = scores.settings.get("robustness_truth")
-    if outlined is None and all(each.why_not_virtual for each in scans):
-        outlined = "consistency"
-    elif outlined is None:
-        outlined = "virtual" if total.truth == "consistency" else total.truth
-    meaning = "the truth" if outlined == total.truth else "what a lesion tool would be scored on"
-    yield Pictures(
-        "The corruptions",
-        list(strips.values()),
-        "Judge which severities your own data could reach. Each panel has its own grey scale.",
-        [] if outlined == "consistency" else [(BLUE, meaning)],
-    )
+        if total.estimated_cases:
+            plot = replace(plot, title=f"{plot.title}, estimated")
+        yield plot
+    yield _corruptions(scores, results)
     caption = "The weighted figures include the estimated cases." if total.estimated_cases else ""
     yield scan_table(FIGURES, scores, caption)
 

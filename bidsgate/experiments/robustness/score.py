@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -159,17 +159,22 @@ class CaseScorer:
         undefined = {name: why for name in ("dice", "hd95_mm") if figures[name] is None}
         if figures["dice"] is not None and undefined:
             undefined["hd95_mm"] = degradation.NO_DISTANCE
+        outcome: Literal["scored", "null", "failed"] = "scored"
+        if failed:
+            outcome = "failed"
+            undefined["predicted_mm3"] = "there is no usable prediction"
+        elif not predicted_mm3:
+            outcome = "null"
         return CaseScore(
             **figures,
             condition=case.condition,
             corruption=plan.corruption if plan else None,
             severity=plan.severity if plan else 0,
-            outcome="failed" if failed else "scored" if predicted_mm3 else "null",
+            outcome=outcome,
             truth_mm3=self.reader.total_mm3(truth.volumes_mm3),
             predicted_mm3=None if failed else predicted_mm3,
             unchanged=case.condition in self.record.unchanged,
-            undefined=undefined
-            | ({"predicted_mm3": "there is no usable prediction"} if failed else {}),
+            undefined=undefined,
         ), failed
 
     def _of_mask(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
@@ -181,7 +186,7 @@ class CaseScorer:
         return {"dice": dice, "hd95_mm": distance_mm, "dice_by_structure": by_structure}
 
     def _of_labels(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
-        """Each structure by itself. A label that the reference lacks is none of its business."""
+        """Dice and HD95 of each structure by itself. Labels that a reference lacks are ignored."""
         reader, is_own = self.reader, self.truths.truth == "consistency"
         overlaps = reader.dice(marked, true.data)
         dice = {

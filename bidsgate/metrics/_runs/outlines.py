@@ -53,7 +53,7 @@ def surfels(frame: Frame, mask: Runs, spacing_mm: Array) -> tuple[Array, Array]:
     """The keys of the mixed 2×2×2 blocks, and the area in mm² of the surface within each."""
     if len(frame.shape) != 3:
         raise UsageError("surfels are defined on 3D masks; choose another convention")
-    steps = [step * (axis in frame.long_axes) for axis, step in enumerate(frame.steps)]
+    steps = [step if axis in frame.long_axes else 0 for axis, step in enumerate(frame.steps)]
     blocks = add_up(
         [
             (mask.start + offset, mask.stop + offset, 1 << bit)

@@ -180,7 +180,7 @@ def cell_jacobians(parts: Sequence[Array]) -> Array:
         slabs = [part[..., start : start + depth + 1] for part in parts]
         least[..., start : start + depth] = corner_jacobians(slabs)
 
-    thread_map(fill, range(0, least.shape[2], depth))
+    thread_map(fill, range(0, least.shape[-1], depth))
     return least
 
 
