@@ -138,7 +138,8 @@ def _card(
 def _made(records: Sequence[CaseManifest], asked: Sequence[str], layout: Layout) -> list[str]:
     """The experiments to score."""
     made = {record.experiment for record in records}
-    if unknown := sorted(made - set(experiments())) * (not asked):
+    unknown = sorted(made - set(experiments()))
+    if unknown and not asked:
         raise UsageError(
             f"{layout.top} holds cases of {unknown[0]}, which is not installed; install its "
             "package, or name the others with --experiments"
@@ -160,15 +161,15 @@ def _tools(layout: Layout, options: Options) -> dict[str, Options]:
     outputs = {each.name for each in declared if each.option.outputs}
     ran, common = launches.pipelines(layout), remembered.recall(layout, None)
     named = options.get("pipeline")
-    if options.keys() & outputs or (
-        common.keys() & outputs and named not in ran and (named or not ran)
-    ):
-        if idle := sorted(options.keys() & set(ownership.WHICH_TOOL) - {"preset", "channels"}) * (
-            not ran
-        ):
+    gives_outputs = bool(options.keys() & outputs)
+    # Outputs that the participant level was given are scored, unless a tool that ran is meant.
+    means_tool_that_ran = named in ran if named else bool(ran)
+    if gives_outputs or (common.keys() & outputs and not means_tool_that_ran):
+        idle = sorted((options.keys() & set(ownership.WHICH_TOOL)) - {"preset", "channels"})
+        if idle and not ran:
             raise UsageError(f"--{idle[0]} acts at the participant level; leave it out here")
         recalled = remembered.recall(layout, named) if named in ran else common
-        if options.keys() & outputs:
+        if gives_outputs:
             recalled = {name: value for name, value in recalled.items() if name not in outputs}
         return {Pipeline.pick({**recalled, **options}).name: recalled}
     if not ran or (named and named not in ran):

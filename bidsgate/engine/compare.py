@@ -68,7 +68,8 @@ def _challenge(
     lacking = [name for name in first.scores if name not in shared]
     every_pair = [pair for own in pairs.values() for pair in own]
     on_untouched = compare_scans(every_pair)
-    if {one.scan for one, _ in every_pair if one.untouched} - {each.scan for each in on_untouched}:
+    first_has_untouched = {one.scan for one, _ in every_pair if one.untouched}
+    if first_has_untouched - {each.scan for each in on_untouched}:
         lacking.append(UNTOUCHED)
     for each in figures:
         if _is_lacking(each, first, other):
@@ -116,13 +117,14 @@ def _notes(
 
 
 def _has(tool: Findings, compared: Compared) -> bool:
+    """Whether a tool's card has a value of the figure."""
     return compared.figure.read(tool.scores[compared.experiment].summary).value is not None
 
 
 def _is_lacking(compared: Compared, first: Findings, other: Findings) -> bool:
     """Whether the figure has no value on the later card, although its scans were scored."""
-    if compared.figure.loss and len(compared.paired):  # it has judged the scans all the same
-        return False
+    if compared.figure.loss and len(compared.paired):
+        return False  # `loss` compares the scans without a value on the card
     has_shared_values = bool(len(compared.paired) or compared.paired.vanished)
     return has_shared_values and _has(first, compared) and not _has(other, compared)
 
@@ -132,15 +134,17 @@ def _differ(pairs: Pairs) -> bool:
 
 
 def _new_failures(first: Scores[Any, Any], other: Scores[Any, Any]) -> list[Failure]:
-    """Those on a scan that the first tool was scored on, and with fewer failures.
+    """The other tool's failures on scans where it fails more often than the first.
 
-    One failed case of the first tool's must not excuse a scan that the other loses altogether.
+    A scan that only the first tool could be scored on counts too, so that one failed case of the
+    first tool's does not excuse a scan that the other loses altogether.
     """
     before = Counter(each.scan for each in first.failures)
     after = Counter(each.scan for each in other.failures)
-    had = {each.scan for each in first.results}
-    has = {each.scan for each in other.results}
-    worse = {scan for scan in had if scan not in has or after[scan] > before[scan]}
+    first_scored = {each.scan for each in first.results}
+    other_scored = {each.scan for each in other.results}
+    worse = first_scored - other_scored
+    worse |= {scan for scan in first_scored if after[scan] > before[scan]}
     return [each for each in other.failures if each.scan in worse or not before[each.scan]]
 
 

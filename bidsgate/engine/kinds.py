@@ -25,7 +25,13 @@ from bidsgate.imaging import Image
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.morphology import label
 from bidsgate.results.cases import CaseManifest
-from bidsgate.results.structures import DESCRIPTIONS, LARGE_MM3, MOST_LESION_MM3, ToolKind
+from bidsgate.results.structures import (
+    DESCRIPTIONS,
+    LARGE_MM3,
+    MOST_LESION_MM3,
+    ORGAN_MM3,
+    ToolKind,
+)
 from bidsgate.settings.common import Pipeline
 from bidsgate.settings.prediction import PredictionSettings, brats_protocol
 from bidsgate.storage.layout import Layout
@@ -35,7 +41,6 @@ from bidsgate.storage.segmentations import Segmentation, read_segmentation
 log = logging.getLogger("bidsgate")
 
 _VOTES = 3  # outputs that are looked at, since a tool may go wrong on one scan
-_ORGAN_MM3 = 300_000  # less than a brain's white matter, and more than nearly any tumour or stroke
 _SKULL_MM3 = 2_600_000  # more than any skull holds
 _LESION_MM3 = 300  # most lesions are smaller, and most labelled structures larger
 _MOST_PARTS, _MOST_PIECES = 4, 10  # the ventricles are four parts; a few specks may come with them
@@ -204,7 +209,7 @@ def _is_anatomy(found: Segmentation) -> bool:
     volumes_mm3 = np.bincount(pieces.ravel(order="K"))[1:] * voxel_mm3
     if volumes_mm3.sum() > _SKULL_MM3:
         return False  # a broken tool that marks everything must not pass for a steady one
-    if volumes_mm3.max() >= _ORGAN_MM3:
+    if volumes_mm3.max() >= ORGAN_MM3:
         return True
     parts_mm3 = volumes_mm3[volumes_mm3 >= LARGE_MM3]
     few = len(parts_mm3) <= _MOST_PARTS and count <= _MOST_PIECES

@@ -67,19 +67,15 @@ def _unpack(card: Segcard, details: Details, path: Path) -> Findings:
 def _checked(found: Findings) -> Findings:
     for name, scores in found.scores.items():
         try:
-            for group, given in zip(
-                (experiment(name).settings, experiment(name).scoring),
-                (scores.settings, scores.scoring),
-                strict=True,
-            ):
+            own = experiment(name)
+            for group, given in ((own.settings, scores.settings), (own.scoring, scores.scoring)):
                 for each in group.declared():
                     each.checked(given.get(each.name))
         except UsageError as error:
             raise DataError(f"{found.source}: its settings are damaged ({error})") from error
         scans = [result.scan for result in scores.results]
-        if len(set(scans)) < len(scans) or len(scans) != (
-            scores.summary.scans if scores.summary else 0
-        ):
+        summarised = scores.summary.scans if scores.summary else 0
+        if len(set(scans)) < len(scans) or len(scans) != summarised:
             raise DataError(
                 f"{found.source}: its {name} results do not add up to its summary; "
                 "give the file as bidsgate wrote it"
@@ -97,21 +93,21 @@ def refuse_unlike(name: str, first: Findings, second: Findings, what: str) -> No
     mismatch = experiment(name).section.mismatch
     earlier = {result.scan: result.score for result in one.results}
     for result in other.results:
-        if (
-            mismatch
-            and result.scan in earlier
-            and (why := mismatch(earlier[result.scan], result.score))
-        ):
+        if not mismatch or result.scan not in earlier:
+            continue
+        why = mismatch(earlier[result.scan], result.score)
+        if why:
             raise DataError(
                 f"the {name} results of {first.source} and {second.source} for {result.scan} "
                 f"cannot be {what}: {why}"
             )
-    own = {each.name for each in PredictionSettings.declared()}
-    own |= {"seed", *experiment(name).may_differ}
+    may_differ = {each.name for each in PredictionSettings.declared()}
+    may_differ |= {"seed", *experiment(name).may_differ}
     a, b = one.settings | one.scoring, other.settings | other.scoring
     if a.get("tool_kind") and b.get("tool_kind"):  # each kind is scored in its own way
-        own.remove("tool_kind")
-    if differing := sorted(key for key in (a.keys() & b.keys()) - own if a[key] != b[key]):
+        may_differ.remove("tool_kind")
+    differing = sorted(key for key in (a.keys() & b.keys()) - may_differ if a[key] != b[key])
+    if differing:
         key = differing[0]
         raise DataError(
             f"the {name} results of {first.source} and {second.source} differ in {flag(key)} "
@@ -123,10 +119,12 @@ def pool(segmenter: str, parts: Sequence[Findings]) -> Findings:
     """One tool's findings from several files, with each experiment summarised again."""
     scores = {}
     for name in experiments():
-        if having := [part for part in parts if name in part.scores]:
+        having = [part for part in parts if name in part.scores]
+        if having:
             scores[name] = _pooled(name, having).model_copy(update={"pipeline": segmenter})
     notes = [note for part in parts for note in part.notes]
-    if len(names := sorted({part.segmenter for part in parts} - {""})) > 1:
+    names = sorted({part.segmenter for part in parts} - {""})
+    if len(names) > 1:
         notes.append(f"These results were saved under several names: {', '.join(names)}.")
     runs = dict.fromkeys(run for part in parts for run in part.runs)
     tools = {tool.digest: tool for part in parts for tool in part.tools}
@@ -167,7 +165,8 @@ def _pooled(name: str, parts: Sequence[Findings]) -> Scores[Any, Any]:
     for part in parts:
         for result in part.scores[name].results:
             seen = sources.setdefault(result.scan, [])
-            if earlier := next((file for each, file in seen if each.same_cases(result)), None):
+            earlier = next((file for each, file in seen if each.same_cases(result)), None)
+            if earlier:
                 raise DataError(
                     f"{earlier} and {part.source} both have {name} results for the same cases of "
                     f"{result.scan}; a case counts once, so give one of them"

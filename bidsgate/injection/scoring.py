@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -53,10 +54,8 @@ def score_case(
     truth = context.truth_record(case.condition, "dseg", LesionTruth)
     prediction = context.prediction(case)
     modality, labels = labels_for(context, case, truth, prediction.modality)
-    mask, untouched = (
-        resample_like(prediction.mask, labels.grid),
-        _twin(context, case, prediction.path),
-    )
+    mask = resample_like(prediction.mask, labels.grid)
+    untouched = _twin(context, case, prediction.path)
     twin = untouched and resample_like(untouched, labels.grid)
     found = score_recovery(
         mask.data,
@@ -79,8 +78,8 @@ def score_case(
             voxels=found.voxels[i],
             height_frac=lesion.height,
             depth_mm=lesion.depth_mm,
-            bin=SIZE_BINS[(lesion.nominal_volume_mm3 >= 100) + (lesion.nominal_volume_mm3 > 500)],
-            height=HEIGHT_BINS[(lesion.height >= 1 / 3) + (lesion.height >= 2 / 3)],
+            bin=_size_bin(lesion.nominal_volume_mm3),
+            height=HEIGHT_BINS[bisect_right((1 / 3, 2 / 3), lesion.height)],
             location=lesion.location,
             region=regions[i],
             detected=bool(found.covered[i] > 0),
@@ -92,8 +91,14 @@ def score_case(
         for i, lesion in enumerate(truth.lesions)
     ]
     total, false, induced = _tally(outcomes), found.false, found.induced
-    undefined = dict.fromkeys(() if twin else TWIN_FIGURES, NO_TWIN) | total.undefined
-    undefined |= dict.fromkeys(() if outcomes else ("dice", "volume_ratio"), NO_LESIONS)
+    undefined = dict(total.undefined)
+    if not twin:
+        undefined = dict.fromkeys(TWIN_FIGURES, NO_TWIN) | undefined
+    if not outcomes:
+        undefined |= dict.fromkeys(("dice", "volume_ratio"), NO_LESIONS)
+    twin_sketch = None
+    if untouched and details:
+        twin_sketch = _sketch(untouched, context.grid(case, context.record.truth_channel))
     return LesionScore(
         **total.model_dump(exclude={"undefined", "intervals", "n"}),
         lesions=total.n,
@@ -111,10 +116,15 @@ def score_case(
         preexisting_fp_volume_mm3=false.volume_mm3 - induced.volume_mm3 if induced else None,
         **breakdowns(outcomes, lambda chosen: _tally([outcomes[i] for i in chosen])),
         per_lesion=outcomes,
-        untouched=_sketch(untouched, context.grid(case, context.record.truth_channel))
-        if untouched and details
-        else None,
+        untouched=twin_sketch,
     )
+
+
+def _size_bin(volume_mm3: float) -> str:
+    small, medium, large = SIZE_BINS
+    if volume_mm3 < 100:
+        return small
+    return medium if volume_mm3 <= 500 else large
 
 
 def labels_for(
@@ -146,17 +156,24 @@ def _sketch(mask: Image, grid: Grid) -> MaskSketch:
 
 
 def _tally(lesions: Sequence[LesionOutcome]) -> Tally:
+    if not lesions:
+        return Tally(
+            n=0,
+            detected=0,
+            recovered=0,
+            sensitivity=None,
+            recovered_fraction=None,
+            undefined=dict.fromkeys(("sensitivity", "recovered_fraction"), NO_LESIONS),
+        )
     detected = sum(lesion.detected for lesion in lesions)
     recovered = sum(lesion.recovered for lesion in lesions)
     return Tally(
         n=len(lesions),
         detected=detected,
         recovered=recovered,
-        sensitivity=detected / len(lesions) if lesions else None,
-        recovered_fraction=recovered / len(lesions) if lesions else None,
-        undefined=dict.fromkeys(
-            () if lesions else ("sensitivity", "recovered_fraction"), NO_LESIONS
-        ),
+        sensitivity=detected / len(lesions),
+        recovered_fraction=recovered / len(lesions),
+        undefined={},
     )
 
 
@@ -201,8 +218,12 @@ def _regions(context: ScoringContext, case: Case, labels: Image, count: int) -> 
     voxels = np.argwhere(occupied.data)
     lesion: Array = occupied.data[tuple(voxels.T)]
     region = regions.at(occupied.grid.to_world(voxels))
-    votes = (Counter(sorted(region[lesion == index + 1].tolist())) for index in range(count))
-    return [names.get(won := each.most_common(1)[0][0], str(won)) for each in votes]
+    found: list[str | None] = []
+    for index in range(1, count + 1):
+        votes = Counter(sorted(region[lesion == index].tolist()))  # the lowest label wins a tie
+        winner, _ = votes.most_common(1)[0]
+        found.append(names.get(winner, str(winner)))
+    return found
 
 
 def _pictures(

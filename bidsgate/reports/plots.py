@@ -16,7 +16,7 @@ from bidsgate.reports.svg import INK, LETTER, WIDTH, Drawing
 
 _LINKS_PER_PLOT = 2_500
 _EXTREMES = 3  # at each end of a crowded row, points keep their names and links
-_GOLDEN = 0.6180339887
+_GOLDEN = 0.6180339887  # its multiples scatter points evenly across a row
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Links:
     anchors: dict[str, str] = field(default_factory=dict)
     left: int = 14_000
     named: bool = True
-    """Whether all points of the present plot have."""
+    """Whether every point of the present plot has a name."""
 
     def begin_plot(self, points: int) -> None:
         self.named = points <= min(self.left, _LINKS_PER_PLOT)
@@ -53,7 +53,8 @@ class Scale:
             low, high = low / 1.15, high * 1.15
             powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
             steps = (1, 2, 5) if high / low < 200 else (1,)
-            ticks = [t for p in powers for s in steps if low <= (t := s * 10.0**p) <= high]
+            round_values = [step * 10.0**power for power in powers for step in steps]
+            ticks = [value for value in round_values if low <= value <= high]
             return cls(axis, low, high, axis.ticks or ticks[:: len(ticks) // 8 + 1], start, stop)
         if high - low <= 1e-9 * abs(high):
             low, high = min(low, 0.0), max(high, 0.0) or float(low >= 0)
@@ -78,8 +79,11 @@ class Scale:
 
     def tick(self, value: float) -> str:
         """Unrounded, so that close ticks stay apart."""
-        text = f"{Decimal(f'{value * (100 if self.axis.percent else 1):.8g}'):,f}".replace("-", "−")
-        return f"{text}\u00a0%" if self.axis.percent else text
+        unit = ""
+        if self.axis.percent:
+            value, unit = 100 * value, "\u00a0%"
+        without_exponent = f"{Decimal(f'{value:.8g}'):,f}"
+        return without_exponent.replace("-", "−") + unit
 
 
 def _finite(*values: float | None) -> bool:
@@ -108,7 +112,8 @@ def _points(
     for scan, value, x, y in points:
         tip = f"<title>{escape(scan)}: {words(value)}</title>"
         mark = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}">{tip}</circle>'
-        if anchor := links.anchors.get(scan):
+        anchor = links.anchors.get(scan)
+        if anchor:
             mark = f'<a href="#{escape(anchor)}" tabindex="-1">{mark}</a>'
         drawing.marks.append(("point", series, mark))
 
@@ -246,7 +251,8 @@ def curves(block: Curves, links: Links) -> Drawing:
     links.begin_plot(sum(len(series.points) for series in block.series))
     named: list[tuple[str, float, float]] = []
     for index, series in enumerate(block.series):
-        if band := [each for each in series.band if _finite(*each)]:
+        band = [each for each in series.band if _finite(*each)]
+        if band:
             lower = [(x(across), y(low)) for across, low, _ in band]
             upper = [(x(across), y(high)) for across, _, high in band[::-1]]
             drawing.line("band", *lower, *upper, series=index)

@@ -17,6 +17,8 @@ SPECK_MM3 = 100.0
 """A smaller structure comes and goes with a few voxels, so it is listed but decides nothing."""
 LARGE_MM3 = 1000.0
 """From this size up, a few per cent of a structure's volume are more than noise."""
+ORGAN_MM3 = 300_000
+"""Less than a brain's white matter, and more than nearly any tumour or stroke."""
 MOST_LESION_MM3 = 500_000.0
 """More than the largest stroke."""
 

@@ -252,12 +252,17 @@ class CaseWriter:
         """The source's metadata, with its links led to the case's own files or else dropped."""
         dropped = _LINKS if self.source.companions else _LINKS + _FIELD_MAP_LINKS
         metadata = {key: value for key, value in inherited.items() if key not in dropped}
-        intended = [
-            f"bids::{new.as_posix()}" if link.startswith("bids:") else "/".join(new.parts[1:])
-            for link in links(inherited, "IntendedFor") * bool(self.source.companions)
-            if (new := renamed.get(Path(link).name))
-        ]
-        metadata |= {"IntendedFor": intended} if intended else {}
+        intended = []
+        for link in links(inherited, "IntendedFor"):
+            new = renamed.get(Path(link).name)
+            if new is None:
+                continue
+            if link.startswith("bids:"):
+                intended.append(f"bids::{new.as_posix()}")
+            else:
+                intended.append("/".join(new.parts[1:]))  # relative to the subject's folder
+        if intended and self.source.companions:
+            metadata["IntendedFor"] = intended
         metadata["BidsgateNote"] = ALTERED
         target = image.with_name(f"{strip_extension(image.name)}.json")
         return self._store(target, lambda path: write_json(path, metadata))

@@ -67,7 +67,8 @@ def select(records: Sequence[CaseManifest], scoring: SeriesScoring) -> list[Case
 
 def score(context: ScoringContext, scoring: SeriesScoring) -> SeriesScore:
     truth = context.truth_record(CONDITION, "truth", SeriesTruth)
-    form, claims = read_claims(context, scoring, sites := Sites(context, truth))
+    sites = Sites(context, truth)
+    form, claims = read_claims(context, scoring, sites)
     last = len(truth.visits) - 1
     verdicts = {n: _judge(sites, n, claims.get(n, []), scoring) for n in sorted({*claims, last})}
     verdicts[last].calls = _pictured(context, truth, verdicts[last].calls)
@@ -97,16 +98,20 @@ def _judge(sites: Sites, number: int, claims: list[Claim], scoring: SeriesScorin
     truth, verdicts = sites.truth, _Verdicts()
     visit = truth.visits[number]
     years = visit.time_years - truth.visits[0].time_years
-    on: dict[int, list[tuple[float, int]]] = {}
+    # By lesion: each claim on it, as a pair that sorts the claim with most of it first.
+    claims_on: dict[int, list[tuple[float, int]]] = {}
     for place, claim in enumerate(claims):
-        for index, weight in claim.lesions.items() if claim.call != FRAGMENT else ():
-            on.setdefault(index, []).append((-weight, place))
+        if claim.call == FRAGMENT:
+            continue
+        for index, weight in claim.lesions.items():
+            claims_on.setdefault(index, []).append((-weight, place))
     real = {each.index for each in truth.lesions if each.volumes_mm3[0] or each.volumes_mm3[number]}
-    places = {index: min(on[index])[1] for index in real & set(on)}
+    places = {index: min(claims_on[index])[1] for index in real & set(claims_on)}
     used = Counter(places.values())
     for lesion in truth.lesions:
         before, after = lesion.volumes_mm3[0], lesion.volumes_mm3[number]
-        if not (fate := fate_of(before, after, years, scoring.band)):
+        fate = fate_of(before, after, years, scoring.band)
+        if not fate:
             continue
         own = claims[places[lesion.index]] if lesion.index in places else None
         # The change of several lesions together is no measurement of any one of them.
@@ -132,17 +137,19 @@ def _judge(sites: Sites, number: int, claims: list[Claim], scoring: SeriesScorin
                     **_changes(change_pct(before, after), measured),
                 )
             )
-    for claim in (claim for place, claim in enumerate(claims) if place not in used):
+    for place, claim in enumerate(claims):
+        if place in used:
+            continue
         index = max(real & set(claim.lesions), key=claim.lesions.__getitem__, default=0)
         small = claim.volume_mm3 is not None and claim.volume_mm3 < scoring.counted_from_mm3
         # A scan's own lesions do not change, so any other call on one is wrong too.
         its_own = claim.call == "stable" and sites.may_be_own(number, claim.points_mm)
         excused = index or small or its_own or claim.call == FRAGMENT
-        kind = verdicts.fragments if excused else verdicts.false
-        centre_mm = (
-            None if claim.points_mm is None else tuple(claim.points_mm.mean(axis=0).round(2))
-        )
-        kind.append(
+        centre_mm = None
+        if claim.points_mm is not None:
+            centre_mm = tuple(claim.points_mm.mean(axis=0).round(2))
+        strays = verdicts.fragments if excused else verdicts.false
+        strays.append(
             Stray(
                 visit=visit.name,
                 call=claim.call,

@@ -44,7 +44,9 @@ def fate_of(before_mm3: float, after_mm3: float, years: float, band_pct: float) 
 
 
 def change_pct(before_mm3: float | None, after_mm3: float | None) -> float | None:
-    return 100 * (after_mm3 / before_mm3 - 1) if before_mm3 and after_mm3 is not None else None
+    if not before_mm3 or after_mm3 is None:
+        return None
+    return 100 * (after_mm3 / before_mm3 - 1)
 
 
 def truth_rows(truth: SeriesTruth) -> Iterator[dict[str, Any]]:
@@ -80,7 +82,9 @@ def tracking(calls: Sequence[LesionCall], false: Sequence[str], fragments: int) 
     pairs: Counter[tuple[str, str]] = Counter((each.fate, each.call) for each in calls)
     errors = [abs(each.change_error_pct) for each in calls if each.change_error_pct is not None]
     whole = _tally(calls)
-    undefined = {} if errors else {"abs_change_error_pct_mean": NO_VOLUMES}
+    undefined = {}
+    if not errors:
+        undefined["abs_change_error_pct_mean"] = NO_VOLUMES
     if not calls:
         undefined |= dict.fromkeys(("correct_fraction", "balanced_accuracy"), NO_LESION)
     return Tracking(
@@ -99,12 +103,16 @@ def tracking(calls: Sequence[LesionCall], false: Sequence[str], fragments: int) 
 def _tally(calls: Sequence[LesionCall]) -> FateTally:
     correct = sum(each.correct for each in calls)
     errors = [each.change_error_pct for each in calls if each.change_error_pct is not None]
-    undefined = {} if calls else {"correct_fraction": NO_LESION}
+    undefined = {}
+    if not calls:
+        undefined["correct_fraction"] = NO_LESION
+    if not errors:
+        undefined["change_error_pct_mean"] = NO_VOLUMES
     return FateTally(
         lesions=len(calls),
         correct=correct,
         missed=sum(each.call == MISSED for each in calls),
         correct_fraction=correct / len(calls) if calls else None,
         change_error_pct_mean=fmean(errors) if errors else None,
-        undefined=undefined | ({} if errors else {"change_error_pct_mean": NO_VOLUMES}),
+        undefined=undefined,
     )
