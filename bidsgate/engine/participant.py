@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("bidsgate")
 
-_ANATOMY_BYTES = 250 * 2**20  # it works on coarse grids, whatever the scan's size
+_ANATOMY_BYTES = 400 * 2**20  # with the survey for lesions; both have grids of their own
 
 
 @dataclass(frozen=True)
