@@ -4,6 +4,7 @@ Run as `python -m benchmarks.accuracy.choosing WORK_FOLDER`, with scikit-learn a
 """
 
 import sys
+import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,6 +15,7 @@ import numpy as np
 
 from benchmarks.accuracy import choosing_suspects
 from benchmarks.accuracy.choosing_study import MODELS, Cohort, prepared
+from benchmarks.harness import afresh
 from bidsgate import api
 from bidsgate.engine.saved import read_findings
 from bidsgate.experiments.virtual.corrected import CORRECTED_DICE, UNLABELLED_DICE
@@ -120,10 +122,20 @@ def measure_few_labels(trials, labelled):
 
 
 def measure_suspects(trials):
-    listed = [each for trial in trials for each in trial.card.evidence["untouched"]["suspects"]]
-    print(f"  sound: {len(listed)} of {sum(len(trial.scores.results) for trial in trials)} listed")
-    for each in listed:
-        print(f"    {each['scan']}: {each['reason']}")
+    """An output is sound from an expert Dice of 0.2, and has failed under 0.05."""
+    listed = defaultdict(list)
+    for trial in trials:
+        suspects = trial.card.evidence["untouched"]["suspects"]
+        reasons = {each["scan"]: each["reason"] for each in suspects}
+        for subject, dice in zip(
+            trial.cohort.subjects, trial.expert["dice"][:, *DEFAULT], strict=True
+        ):
+            quality = ("failed", "poor", "sound")[np.searchsorted([0.05, 0.2], dice)]
+            listed[quality].append(subject in reasons)
+            if subject in reasons:
+                print(f"    {trial.tool} on {subject}, Dice {dice:.2f}: {reasons[subject]}")
+    for quality, own in listed.items():
+        print(f"  {quality}: {sum(own)} of {len(own)} listed")
     rng, faults = np.random.default_rng(0), defaultdict(Counter)
     for trial in trials:
         if trial.tool in PLANTED_IN:
@@ -133,6 +145,17 @@ def measure_suspects(trials):
                 faults[kind][fault] += 1
     for kind, own in faults.items():
         print(f"  {kind}: {own.total() - own[None]} of {own.total()} listed, as {dict(own)}")
+
+
+def measure_speed(cohort, tool):
+    """CPU seconds of the group level, with nothing kept from an earlier run."""
+    seconds = []
+    for tune in (False, True):
+        afresh(cohort.out)
+        start = time.process_time()
+        cohort.card(tool, tune=tune)
+        seconds.append(time.process_time() - start)
+    print(f"  {cohort.name} {tool}: {seconds[0]:.1f} s, and {seconds[1]:.1f} s with --tune")
 
 
 def main():
@@ -150,6 +173,9 @@ def main():
     print("Suspect scans")
     measure_suspects(trials)
     choosing_suspects.measure_other_kinds(np.random.default_rng(0))
+    print("Speed")
+    measure_speed(cohorts[0], "unet2400")
+    measure_speed(cohorts[1], "unet300")
 
 
 if __name__ == "__main__":

@@ -113,9 +113,9 @@ class Cohort:
             path.write_bytes(pickle.dumps(train(flairs, experts)))
         return pickle.loads(path.read_bytes())
 
-    def card(self, tool, pred=None, pipeline=None, **options):
-        pred = pred or self.output(tool, self.subjects[0], "clean").parent
-        given = {"pipeline": pipeline or tool, "pred": str(pred), "nprocs": 1, **options}
+    def card(self, tool, **options):
+        pred = self.output(tool, self.subjects[0], "clean").parent
+        given = {"pipeline": tool, "pred": str(pred), "nprocs": 1, **options}
         (card,) = api.group(self.bids, self.out, **given)
         return card
 
