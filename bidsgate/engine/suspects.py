@@ -6,7 +6,7 @@ docs/choosing.md gives the rules in words, and docs/validation/choosing.md how t
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -88,12 +88,17 @@ def find_suspects(
         findings.setdefault(name, []).append(finding)
 
     subjects = {result.scan: result.subject for result in results}
-    for refused in (scan for each in scores.values() for scan in each.not_covered):
+    not_covered = {scan.scan: scan for each in scores.values() for scan in each.not_covered}
+    for refused in not_covered.values():
         if refused.cause in _DISEASES:
             subjects[refused.scan] = refused.subject
             reason = f"it seems to have {_DISEASES[refused.cause]}, which this test does not cover"
-            # That would explain whatever else is odd.
-            findings[refused.scan] = [_Finding("other_disease", reason, 0)]
+            # That would explain an odd volume, but no other fault.
+            findings[refused.scan] = [_Finding("other_disease", reason, 0)] + [
+                replace(found, reason=f"{found.reason}; and {reason}")
+                for found in findings.get(refused.scan, [])
+                if found.fault not in ("volume", "flooded")
+            ]
 
     def badness(finding: _Finding) -> tuple[int, float]:
         return get_args(Fault).index(finding.fault), -finding.at_stake_mm3

@@ -93,3 +93,6 @@ def test_a_tumour_is_listed_and_a_missing_flair_is_not():
         for scan, cause in (("sub-8", "mass"), ("sub-9", "no FLAIR"))
     ]
     assert suspects_among("lesions", [[5]], refused) == {"sub-8": "other_disease"}
+    cohort = [[5]] * 8
+    assert suspects_among("lesions", [*cohort, [200]], refused) == {"sub-8": "other_disease"}
+    assert suspects_among("lesions", [*cohort, [0]], refused) == {"sub-8": "empty"}
