@@ -3,23 +3,24 @@
 Whatever is in the work folder is used again, so that the measurements share one run of each tool.
 """
 
-import pickle
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.accuracy.virtual_tools import Flair, train
+from benchmarks.accuracy.virtual_cohorts import COHORTS, lesion_network, tool_models
+from benchmarks.accuracy.virtual_tools import Flair
 from bidsgate import api
 from bidsgate.imaging import Scan
 from bidsgate.imaging.anatomy import estimate_anatomy
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.resample import resample_like
 from bidsgate.storage.images import read_image, read_values, write_values
+from bidsgate.transforms.host import survey
 from tests.outside import DATA
 
-COHORTS = ("ms-1mm", "ms-catania", "ms-tabriz")
 MODELS = {
     "trees": "trees",
     "logistic": "logistic",
@@ -81,9 +82,10 @@ class Cohort:
         return self.work / "outputs" / self.name / tool / f"{subject}x{condition}_probseg.nii.gz"
 
     def make_cases(self):
-        api.participant(
-            self.bids, self.out, experiments="virtual", skip_bids_validator=True, nprocs=1
-        )
+        """With a finder of the scans' own lesions that has not seen this cohort."""
+        options = {"experiments": "virtual", "skip_bids_validator": True, "nprocs": 1}
+        with patch.object(survey, "shipped_weights", return_value=lesion_network(self.name)):
+            api.participant(self.bids, self.out, **options)
 
     def run_tools(self, conditions=CONDITIONS):
         for subject in self.subjects:
@@ -94,24 +96,10 @@ class Cohort:
                 (flair, box), brain = self.flair(subject, condition), self.brain(subject)
                 for tool, path in paths.items():
                     chances = np.zeros(brain.grid.shape, np.float32, order="F")
-                    chances[box] = flair.chance(self.models[MODELS[tool]])
+                    chances[box] = flair.chance(tool_models(self.name)[MODELS[tool]])
                     chances[chances < _NEGLIGIBLE] = 0
                     path.parent.mkdir(parents=True, exist_ok=True)
                     write_values(path, brain.with_data(chances))
-
-    @cached_property
-    def models(self):
-        """Trained on the other cohorts."""
-        path = self.work / f"models-{self.name}.pickle"
-        if not path.exists():
-            flairs, experts = [], []
-            for other in cohorts_in(self.work):
-                for subject in other.subjects if other != self else ():
-                    flair, box = other.flair(subject, "clean")
-                    flairs.append(flair)
-                    experts.append(other.expert(subject).data[box])
-            path.write_bytes(pickle.dumps(train(flairs, experts)))
-        return pickle.loads(path.read_bytes())
 
     def card(self, tool, **options):
         pred = self.output(tool, self.subjects[0], "clean").parent
