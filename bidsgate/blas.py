@@ -20,7 +20,8 @@ def pin_kernels() -> None:
     with suppress(OSError), Path("/proc/cpuinfo").open("rb") as file:
         if {b"avx2", b"fma"} <= set(file.read(8192).split()):
             wanted["OPENBLAS_CORETYPE"] = "Haswell"
-    if ours := {name: value for name, value in wanted.items() if name not in os.environ}:
+    ours = {name: value for name, value in wanted.items() if name not in os.environ}
+    if ours:
         os.environ.update(ours | {_OURS: " ".join(ours)})
 
 

@@ -104,7 +104,8 @@ def background() -> Iterator[Callable[[Callable[[], Any]], Future[Any]]]:
     def submit(job: Callable[[], Any]) -> Future[Any]:
         while waiting:
             waiting.pop().result()
-        waiting.append(future := pool.submit(job))
+        future = pool.submit(job)
+        waiting.append(future)
         if inner_threads() == 1:
             future.result()
         return future

@@ -76,7 +76,8 @@ def prepare_dataset(
     from bidsgate.storage.datasets import refuse_writing_into
 
     settings = {name: registry.experiment(name).settings.pick(options) for name in experiments}
-    if budget := Planning.pick(options).budget:
+    budget = Planning.pick(options).budget
+    if budget:
         settings = within_budget(settings, budget, options)
         if tool and tool.given and tool.batch == 1:  # a search launches one case at a time
             settings = with_searches(settings, options)

@@ -74,7 +74,8 @@ def _demo_of(options: Options) -> Demo:
     own = [name for name in names if experiment(name).inputs not in (ANATOMICAL, ANY_IMAGES)]
     if not own:
         return SEGMENTER
-    if (found := experiment(own[0]).demo) is None:
+    found = experiment(own[0]).demo
+    if found is None:
         raise UsageError(f"{own[0]} has no demo; run it on a dataset of your own")
     if len(set(names)) > 1:
         raise UsageError(f"{own[0]} has a demo of its own; give it alone to --experiments")

@@ -64,7 +64,8 @@ def run(arguments: list[str]) -> int:
 
         print(json.dumps(descriptor("spec"), indent=2))
         return 0
-    if invocation := options.pop("invocation"):
+    invocation = options.pop("invocation")
+    if invocation:
         if len(arguments) > (2 if "--invocation" in arguments else 1):
             raise MixedInvocationError(
                 "--invocation takes no other arguments; put them in its file"
@@ -78,7 +79,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _places(parser: Parser, options: dict[str, Any]) -> list[str]:
-    positional = [value for name in _PLACES if (value := options.pop(name)) is not None]
+    given = [options.pop(name) for name in _PLACES]
+    positional = [value for value in given if value is not None]
     if positional and len(positional) < 3:
         import difflib
 

@@ -56,7 +56,8 @@ def _shared_out(settings: Mapping[str, Any], budget: int, given: Options) -> dic
             share = had / counts[-1]
             turn = (0, share) if share < _FIRST_SHARE else (1, had)
             steps.append((turn, experiment(name).order, name, ladder[count]))
-    if (least := runs_per_scan(chosen)) > budget:
+    least = runs_per_scan(chosen)
+    if least > budget:
         raise UsageError(
             f"--budget is {budget}, but {', '.join(settings)} need at least {least} runs a scan "
             "with these options; raise it, or choose fewer --experiments"

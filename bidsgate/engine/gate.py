@@ -93,11 +93,12 @@ def parse(text: str) -> Requirement:
     text = text.strip()
     plain = text.replace("≥", ">=").replace("≤", "<=").replace("−", "-")
     match = _BOUND.fullmatch(plain) if len(plain) <= _MAX_LETTERS else None
-    if not match or not math.isfinite(bound := float(match["number"])):
+    if not match or not math.isfinite(float(match["number"])):
         raise UsageError(
             f"--require {text[:_MAX_LETTERS]!r} is neither a bound nor a file; write a name, "
             f"one of {' '.join(_OPERATORS)} and a number, in quotes: 'recovered_fraction>=0.9'"
         )
+    bound = float(match["number"])
     name, _, end = match["name"].rpartition(".")
     if end not in _ENDS:
         name, end = match["name"], ""
@@ -263,17 +264,17 @@ def _for_each_group(
 
 
 def _look_up(wanted: Requirement, figures: Mapping[str, Any]) -> tuple[float | None, str]:
+    """The number to bound, and a finding with {} in its place; or None, and why there is none."""
     key = wanted.figure.partition(".")[0]
     if wanted.figure not in figures:
         column = without_group(wanted.figure)[1].partition(".")[0]
         is_split = any(name.startswith(f"{key}.{BY}.{column}.") for name in figures)
         if column and not is_split:
             return None, f"the card has no groups of {key} by {column}; give --by {column}"
-        if known := [name for name in figures if name.startswith(f"{key}.")]:
-            return (
-                None,
-                f"the card has no such figure; the nearest is {_nearest(wanted.figure, known)}",
-            )
+        known = [name for name in figures if name.startswith(f"{key}.")]
+        if known:
+            nearest = _nearest(wanted.figure, known)
+            return None, f"the card has no such figure; the nearest is {nearest}"
         return None, f"the {key} evidence is missing"
     value, interval, reason = figures[wanted.figure]
     if value is None:
@@ -295,5 +296,10 @@ def _digits(value: float, bound: float) -> str:
     >>> _digits(0.83333, 0.9), _digits(0.89996, 0.9)
     ('0.833', '0.89996')
     """
-    texts = (f"{value:.{digits}g}" for digits in range(max(3, len(f"{abs(value):.0f}")), 13))
-    return f"{Decimal(next((text for text in texts if float(text) != bound), f'{value:.12g}')):f}"
+    whole_digits = len(f"{abs(value):.0f}")
+    text = f"{value:.12g}"
+    for digits in range(max(3, whole_digits), 13):
+        text = f"{value:.{digits}g}"
+        if float(text) != bound:
+            break
+    return f"{Decimal(text):f}"  # without an exponent

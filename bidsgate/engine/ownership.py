@@ -99,7 +99,8 @@ def check_made_with(
         raise _too_late(name, "the cases were made without it")
     _check_budget(Planning.pick(options), [r for r in ready if r.experiment in chosen])
     how = names_in(ToolSettings, Writing) - names_in(Pipeline) - set(WHICH_TOOL)
-    if past := sorted(options.keys() & {*how, "omp_nthreads", "work_dir"}):
+    past = sorted(options.keys() & {*how, "omp_nthreads", "work_dir"})
+    if past:
         flags = ", ".join(map(flag, past))
         logging.getLogger("bidsgate").info("For the participant level only: %s.", flags)
 

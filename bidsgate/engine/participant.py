@@ -192,7 +192,8 @@ def _run_and_discard(launcher: Launcher, case: Case, paths: Mapping[str, Path]) 
 
 
 def _require_space(layout: Layout, forecast: Forecast) -> None:
-    if forecast.disk_bytes > (free := shutil.disk_usage(layout.cases).free):
+    free = shutil.disk_usage(layout.cases).free
+    if forecast.disk_bytes > free:
         raise StorageError(
             f"{layout.top}: the cases need about {forecast.disk_bytes / 1e9:.2f} GB, and "
             f"{free / 1e9:.2f} GB is free; free some space, ask for fewer with --budget, or pass "

@@ -22,6 +22,8 @@ def reference_mask(reference: Segmentation, protocol: str) -> tuple[Image, Image
     """The truth as one mask, and the voxels in which the protocol does not judge a prediction."""
     image = reference_labels(reference, PROTOCOLS[protocol])
     erased = PROTOCOLS[protocol].erased
-    if erased is None or not (ignored := image.data == erased).any():
-        return image.with_data(image.data != 0), None
-    return image.with_data((image.data != 0) & ~ignored), image.with_data(ignored)
+    if erased is not None:
+        ignored = image.data == erased
+        if ignored.any():
+            return image.with_data((image.data != 0) & ~ignored), image.with_data(ignored)
+    return image.with_data(image.data != 0), None

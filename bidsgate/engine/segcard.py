@@ -76,7 +76,8 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
     for name, each in scores.items():
         if each.summary and found.groups:
             evidence[evidence_key(name)][BY] = evidence_by_group(each, found.groups)
-    if on_untouched := untouched_evidence.summarise(scores):
+    on_untouched = untouched_evidence.summarise(scores)
+    if on_untouched:
         evidence[UNTOUCHED] = on_untouched.model_dump(mode="json")
     if found.runs:
         evidence[COST] = cost_of(found.runs).model_dump(mode="json")

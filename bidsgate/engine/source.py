@@ -157,7 +157,8 @@ class Source:
 
     def segmentation(self, option: str, chosen: tuple[int, ...] = ()) -> Segmentation | None:
         """The file that an option names, moved with the image that it was drawn on."""
-        if (path := self.inputs.get(option)) is None:
+        path = self.inputs.get(option)
+        if path is None:
             return None
         read, scan = read_segmentation(path, chosen, option=option), self.scan
         # Where nothing else tells, anatomy was drawn on the T1w, and lesions on the FLAIR.

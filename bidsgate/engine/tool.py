@@ -62,7 +62,8 @@ class ToolUnderTest:
 
     @property
     def name(self) -> str:
-        if named := self.preset or self.descriptor:
+        named = self.preset or self.descriptor
+        if named:
             return named.name
         if self.runner.image:
             return re.sub(r"[:@].*|\.(sif|simg|img)$", "", Path(self.runner.image).name) or "tool"

@@ -77,7 +77,8 @@ def beside_added_lesions(
     lesions = resample_like(added, grid).data > 0
     places = np.flatnonzero(marked.T)
     is_on_added = _values_at(_around(lesions, grid), places)
-    if twin := context.case(CLEAN):
+    twin = context.case(CLEAN)
+    if twin:
         read_on, mask = twin, context.prediction(twin).mask
     else:
         elsewhere = np.zeros(grid.shape, bool, order="F")

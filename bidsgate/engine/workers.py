@@ -26,13 +26,16 @@ J = TypeVar("J")
 R = TypeVar("R")
 
 _LIBRARIES_BYTES = 350 * 2**20  # the interpreter, with everything that we import
+_INTERNAL_ERROR = 70  # the exit code EX_SOFTWARE
 _COLLECT_ABOVE_BYTES = 250 * 2**20
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller: v2 and v1
 
 
 def cpus(resources: Resources) -> int:
-    return 1 if resources.nprocs == 1 else min(resources.nprocs or sys.maxsize, available_cpus())
+    if resources.nprocs == 1:
+        return 1
+    return min(resources.nprocs or sys.maxsize, available_cpus())
 
 
 def memory_bytes(resources: Resources) -> int:
@@ -44,7 +47,8 @@ def memory_bytes(resources: Resources) -> int:
         with suppress(OSError, ValueError):  # no such hierarchy, or "max"
             limits.append(int(path.read_text()))
     for name, count in (("SLURM_MEM_PER_NODE", 1), ("SLURM_MEM_PER_CPU", cpus(resources))):
-        if megabytes := int(os.environ.get(name, 0)):
+        megabytes = int(os.environ.get(name, 0))
+        if megabytes:
             limits.append(megabytes * count * 2**20)
     return min(limits) - _LIBRARIES_BYTES
 
@@ -142,7 +146,8 @@ def _progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
         count = iter(range(1, total + 1))
 
         def line(name: str) -> None:
-            left = time_left(done := next(count))
+            done = next(count)
+            left = time_left(done)
             log.info("%s: %d of %d (%s)%s", title, done, total, name, left and f"; {left}")
 
         yield line
@@ -166,10 +171,8 @@ def failure(
         reason, code = OUT_OF_MEMORY, TRY_AGAIN
     else:
         log.error("%s: unexpected error", name.base, exc_info=error)
-        reason, code = (
-            f"a fault in bidsgate ({type(error).__name__}: {error}); please report it",
-            70,
-        )
+        reason = f"a fault in bidsgate ({type(error).__name__}: {error}); please report it"
+        code = _INTERNAL_ERROR
     return Failure(
         subject=name.subject,
         scan=name.base,

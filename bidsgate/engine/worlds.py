@@ -21,10 +21,12 @@ from bidsgate.imaging.grid import SAME_PLACE_VOXELS, bounding_box
 from bidsgate.imaging.outlines import outline_faces
 
 SAME, CROPPED, RESAMPLED, CENTRED = range(4)
-_CONFORMED = (256, 256, 256)
+_CONFORMED = (256, 256, 256)  # FreeSurfer's grid
 _VISIBLE_MM = 1.0
 _ASIDE_MM = 4.0  # along each axis
 _SHARPER = 2.0
+# By how much another world's contrast must exceed the first's: as a share of it, and in SDs.
+_CLEAR_GAIN, _CLEAR_SDS = 0.15, 3
 _ALIKE_FACES = 10  # neighbours on an outline, which do not vary independently
 
 
@@ -42,7 +44,8 @@ class World:
 
     def place(self, image: Image) -> Image:
         """An image of this world in the scan's; on `aligned` itself, if it has those voxels."""
-        if same := image.on_voxels_of(self.stated):
+        same = image.on_voxels_of(self.stated)
+        if same:
             return Image(same.data, self.aligned)
         return image.moved(self.matrix)
 
@@ -58,7 +61,11 @@ def preferred(worlds: Iterable[World], path: Path, usual: str) -> list[World]:
 
 def traced(grid: Grid, worlds: Sequence[World]) -> list[World]:
     """The worlds that a grid is most plainly derived from, likeliest first; none if misplaced."""
-    found = {w: fit for w in worlds if (fit := derivation(grid, w.stated))}
+    found = {}
+    for world in worlds:
+        fit = derivation(grid, world.stated)
+        if fit:
+            found[world] = fit
     best = min((kind for kind, _ in found.values()), default=None)
     if best != SAME and any(_displaced(grid, world.stated) for world in worlds):
         return []
@@ -133,14 +140,16 @@ def by_outline(worlds: Sequence[World], seen: Iterable[tuple[Image, Sequence[Ima
     contrasts, variance = np.zeros(len(worlds)), 0.0
     for labels, scans in seen:
         here_mm, there_mm, borders = outline_faces(labels)
-        for scan, (index, world) in product(scans if borders.size else (), enumerate(worlds)):
+        if not borders.size:
+            continue
+        for scan, (index, world) in product(scans, enumerate(worlds)):
             stated = scan.moved(np.linalg.inv(world.matrix))
             steps = stated.at(here_mm) - stated.at(there_mm)
             steps = steps / (scan.data[::4, ::4, ::4].std() or 1)
             contrasts[index] += np.abs(np.bincount(borders, steps)).sum()
             variance += _ALIKE_FACES * steps.var() * steps.size / len(worlds)
     gain = contrasts.max() - contrasts[0]
-    clear = gain > 0.15 * contrasts[0] and gain > 3 * np.sqrt(variance)
+    clear = gain > _CLEAR_GAIN * contrasts[0] and gain > _CLEAR_SDS * np.sqrt(variance)
     return worlds[int(contrasts.argmax()) if clear else 0]
 
 

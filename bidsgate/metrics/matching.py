@@ -177,7 +177,8 @@ def _greedy(lesions: Lesions, rule: Rule) -> Array:
         elif rule.matching == "merge":
             had, total, best = unions[true]
             shared, total = had + shared, total + predicted_voxels[predicted]
-            if (score := rule.scores(shared, total)) <= best:
+            score = rule.scores(shared, total)
+            if score <= best:
                 continue
         else:
             continue

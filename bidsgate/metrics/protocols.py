@@ -246,7 +246,8 @@ def score_protocol(
     (0.5, 187.0)
     """
     chosen = find_protocol(protocol)
-    if classes := list(classes):
+    classes = list(classes)
+    if classes:
         chosen = chosen.by_class(classes)
     frame, (predicted, true) = read_maps(prediction, reference)
     check_labels(chosen, true.value, "the reference", prescribed=True)

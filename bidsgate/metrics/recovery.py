@@ -62,7 +62,8 @@ def score_recovery(
     [False, True]
     """
     voxel_mm3 = float(np.prod(spacing_mm))
-    if (used := bounding_box(prediction | (labels != 0)))[0].stop:
+    used = bounding_box(prediction | (labels != 0))
+    if used[0].stop:
         used = grow_box(used, margin_mm / spacing_mm, labels.shape)
         prediction, labels = (np.asfortranarray(each[used]) for each in (prediction, labels))
         twin = None if twin is None else np.asfortranarray(twin[used])

@@ -211,7 +211,8 @@ def _methods(card: Segcard, scores: AllScores) -> list[str]:
             "counts to an exact binomial (Clopper and Pearson, 1934) or Poisson (Garwood, 1936) "
             "interval where that is wider."
         )
-    if others := sorted(over - {"subjects"}):
+    others = sorted(over - {"subjects"})
+    if others:
         sentences.append(
             f"Intervals marked † are over {listed(others)}, and hold for these scans only."
         )

@@ -26,9 +26,11 @@ def launch_notes(launches: Sequence[Launch]) -> list[str]:
         f"The tool seemed unchanged: {grounds}."
         for grounds, count in reused.most_common(3)
     ]
-    if rest := reused.total() - sum(count for _, count in reused.most_common(3)):
+    rest = reused.total() - sum(count for _, count in reused.most_common(3))
+    if rest:
         notes.append(f"{rest:,} more were reused after checks of the same kind.")
-    if (largest := max((each.batch for each in launches), default=1)) > 1:
+    largest = max((each.batch for each in launches), default=1)
+    if largest > 1:
         notes.append(f"A launch had up to {largest} cases, and its time is shared among them.")
     return notes
 

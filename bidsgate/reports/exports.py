@@ -89,7 +89,8 @@ def card_markdown(card: Segcard, scores: AllScores) -> str:
     ]
     judged = requirements_table(verdict.requirements)
     failures = [f"{f.scan} ({f.experiment}): {f.reason}" for f in card.failures[:_SHOWN_FAILURES]]
-    if more := len(card.failures) - len(failures):
+    more = len(card.failures) - len(failures)
+    if more:
         failures.append(f"and {more:,} more")
     lines = [
         f"## {plain(card.segmenter)}: {verdict.status}",

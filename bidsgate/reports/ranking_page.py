@@ -60,7 +60,8 @@ def ranking_page(
     parts = []
     for place, (title, blocks) in enumerate(sections.items()):
         key = f"part{place}"
-        if own := sheet.lay_out(key, blocks, title=title):
+        own = sheet.lay_out(key, blocks, title=title)
+        if own:
             parts.append(Part(key, title, "", own))
     return render_page(
         f"{counted(len(ranking.tools), 'tool')} on the same cases",

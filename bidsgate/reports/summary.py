@@ -91,7 +91,8 @@ def next_steps(card: Segcard, scores: AllScores) -> list[Step]:
     kinds = {each.scoring.get("tool_kind") for each in scores.values()} - {None}
     datatypes = {experiment(name).inputs.datatype for name in scores}
     for name in scores:
-        if len(only := experiment(name).tool_kinds) == 1:
+        only = experiment(name).tool_kinds
+        if len(only) == 1:
             kinds = kinds or set(only)
     steps = [
         Step(each.section.title, each.section.question, each.section.command)
@@ -187,7 +188,8 @@ def weakest(scores: AllScores, groups: Groups) -> list[tuple[str, Weakness]]:
         (anchor(column, groups), Weakness(text, 1))
         for column, text in weak_groups(scored(scores), groups)
     ]
-    if failing := suspects.weakness(find_suspects(scores, by_scan(scores))):
+    failing = suspects.weakness(find_suspects(scores, by_scan(scores)))
+    if failing:
         found.insert(0, (UNTOUCHED, failing))
     found += [(key, weakness) for _, key, weakness in ranked]
     return found[:_WEAKNESSES]

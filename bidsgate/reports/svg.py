@@ -72,7 +72,8 @@ class Drawing:
 
     def fitted(self, style: str, text: str, x: float, y: float, room: float, **at: Any) -> None:
         """Text, in smaller letters if it would not fit."""
-        if (wanted := LETTER * len(text)) > room:
+        wanted = LETTER * len(text)
+        if wanted > room:
             at["font-size"] = 12 * room / wanted
         self.add("text", style, text, x=x, y=y, **at)
 

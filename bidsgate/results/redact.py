@@ -56,7 +56,8 @@ def tool_command(command: str) -> str:
         if not word.strip(";&|()<>\n"):
             leading = (leading and word != "(") or word in ("\n", ";", "&&", "||", "|", "&")
             return word
-        if named := re.fullmatch(r"(-{0,2}[A-Za-z_][\w-]*)=(.+)", word, re.S):
+        named = re.fullmatch(r"(-{0,2}[A-Za-z_][\w-]*)=(.+)", word, re.S)
+        if named:
             is_flag = named[1].startswith("-")
             leading, previous = leading and not is_flag, ""
             return f"{named[1]}={_value(named[2], named[1] if is_flag else 'secret')}"
@@ -64,7 +65,8 @@ def tool_command(command: str) -> str:
         if _FLAG.fullmatch(word) and not (after.startswith("--") and _SECRET.search(after)):
             return word
         program, leading = leading, leading and bool(_STARTS_ANOTHER.fullmatch(word))
-        if program and re.fullmatch(r"[\w.+~/ …-]+", bare := word.strip("'\"")):
+        bare = word.strip("'\"")
+        if program and re.fullmatch(r"[\w.+~/ …-]+", bare):
             return without_paths(bare)
         return word if word.startswith("--") and _FLAG.fullmatch(word) else _value(word, after)
 
@@ -97,15 +99,15 @@ def command_without_paths(command: str) -> str:
         nonlocal previous
         word, (flag, previous) = match[0], (previous, match[0])
         start = ""
-        if joined := re.match(r"""['"]?(--cmd|--env)=""", word):
+        joined = re.match(r"""['"]?(--cmd|--env)=""", word)
+        if joined:
             flag, start, word = joined[1], f"{joined[1]} ", word.replace(f"{joined[1]}=", "", 1)
         if flag == "--cmd":
             with suppress(ValueError):
                 return start + shlex.quote(tool_command(shlex.split(word)[0]))
             return f"{start}…"
-        if named := re.match(
-            r"""['"]?(\w+)=""" if flag == "--env" else r"([A-Z_][A-Z\d_]*)=", word
-        ):
+        named = re.match(r"""['"]?(\w+)=""" if flag == "--env" else r"([A-Z_][A-Z\d_]*)=", word)
+        if named:
             return f"{start}{named[1]}=…"
         return start + without_paths(_URL.sub("…", word))
 

@@ -36,12 +36,14 @@ def _singularity(descriptor: Descriptor, image: str) -> Runner:
     stem = re.sub(r"[/:]", "-", image.rpartition("://")[2])
     folders = (descriptor.path.parent, Path())
     files = [folder / each for each in (image, f"{stem}.sif", f"{stem}.simg") for folder in folders]
-    if found := next(filter(Path.is_file, files), None):
+    found = next(filter(Path.is_file, files), None)
+    if found:
         return Apptainer(found)
     if image.endswith((".sif", ".simg", ".img")):
         return Apptainer(files[0])
     if scheme == "docker":
         with suppress(MissingInputError):
-            (docker := Docker(name)).image_digest()
+            docker = Docker(name)
+            docker.image_digest()
             return docker
     return Apptainer(files[2], f"{scheme}://{name}")

@@ -53,7 +53,8 @@ class Apptainer(Container):
             else:
                 file = path.is_file()
                 self._home[within] = (path.read_bytes(), path.stat().st_mode) if file else None
-        if found := re.search(r"^OCI_ENTRYPOINT='(.*)'$", os.fsdecode(printed), re.MULTILINE):
+        found = re.search(r"^OCI_ENTRYPOINT='(.*)'$", os.fsdecode(printed), re.MULTILINE)
+        if found:
             return [word.replace('\\"', '"') for word in re.findall(_QUOTED, found[1])]
         return [_RUNSCRIPT]
 

@@ -70,7 +70,8 @@ def main() -> None:
         client = docker.from_env(version=options.pop("api_version"), timeout=600)
         container = client.containers.create(**options)
         try:
-            if (patch := Path(sys.argv[1]).with_name("patch.tar")).exists():
+            patch = Path(sys.argv[1]).with_name("patch.tar")
+            if patch.exists():
                 with patch.open("rb") as file:
                     container.put_archive("/", file)
             report = attend(container, stopped)

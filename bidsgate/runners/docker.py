@@ -78,7 +78,8 @@ class Docker(Container):
         variables = dict(each.partition("=")[::2] for each in config.get("Env") or ())
         home = variables.get("HOME") or home_of(config.get("User") or "", passwd)
         self._home = "" if home in _SHARED else home
-        self._folder = "" if (folder := config.get("WorkingDir") or "") in _SHARED else folder
+        folder = config.get("WorkingDir") or ""
+        self._folder = "" if folder in _SHARED else folder
         self._name = next((row[0] for row in passwd if row[2] == uid), USER)
         if self._uid:  # root may read and write anything
             self._patch = tempfile.TemporaryFile()  # noqa: SIM115

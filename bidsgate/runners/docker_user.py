@@ -58,7 +58,8 @@ class Patch:
         if not any(row[2] == own[2] for row in rows):
             text = "".join(":".join(row) + "\n" for row in (*rows, own))
             member = tarfile.TarInfo(f"etc/{name}")
-            member.size = len(content := text.encode(errors="surrogateescape"))
+            content = text.encode(errors="surrogateescape")
+            member.size = len(content)
             self._add(member, io.BytesIO(content))
 
     def own_folder(self, path: str) -> None:

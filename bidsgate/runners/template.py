@@ -21,6 +21,8 @@ BUILT_IN = (
     *("subject", "session", "base", "participant_label", "source_subject"),
 )
 _AWK = ("print", "next", "nextfile", "exit", "getline")
+_OPENING = ("'", '"', "`", "$(", "(")
+_OPENING_WITHIN = {"'": (), '"': ("$(", "`")}  # inside quotes, the other marks are plain text
 _NAME = r"[A-Za-z_]\w*(?:-\w+)*"
 _TOKEN = re.compile(
     rf"\{{(?P<literal>\{{{_NAME}\}})\}}"
@@ -77,7 +79,8 @@ class Template:
     def parse(cls, text: str, files: Sequence[str]) -> Template:
         template = cls(text, tuple(_parts(text, (*files, *BUILT_IN))), tuple(files))
         kinds = ((*files, "in_dir"), *_OF_MODE.values())
-        used = [sorted(found) for names in kinds if (found := template.names & set(names))]
+        used = [sorted(template.names & set(names)) for names in kinds]
+        used = [names for names in used if names]
         if len(used) > 1:
             raise UsageError(
                 f"--cmd has both {{{used[0][0]}}} and {{{used[1][0]}}}; a tool gets one scan, "
@@ -121,7 +124,8 @@ def _parts(text: str, known: Sequence[str]) -> Iterator[str | Slot]:
             continue
         if match["name"]:
             _check_unknown(match["name"], known, in_code=quoted and not alone)
-        elif match["unpaired"] and not quoted and (name := token.strip("{ ")) in known:
+        elif match["unpaired"] and not quoted and token.strip("{ ") in known:
+            name = token.strip("{ ")
             raise UsageError(f"--cmd has {token!r} with no brace after it; write {{{name}}}")
         elif token == "\\" and inner != "'":
             token, position = text[position - 1 : position + 1], position + 1
@@ -131,16 +135,18 @@ def _parts(text: str, known: Sequence[str]) -> Iterator[str | Slot]:
         else:
             _follow(token, within)
         yield match["literal"] or token
-    if unclosed := [mark for mark in within if mark != "("]:
+    unclosed = [mark for mark in within if mark != "("]
+    if unclosed:
         raise UsageError(f"--cmd opens {unclosed[-1]} and never closes it: {text}")
 
 
 def _follow(token: str, within: list[str]) -> None:
     """Keep track of what is open, as the shell does."""
     inner = within[-1] if within else ""
-    if token == {"$(": ")", "(": ")"}.get(inner, inner):
+    closing = ")" if inner in ("$(", "(") else inner
+    if token == closing:
         within.pop()
-    elif token in {"'": (), '"': ("$(", "`")}.get(inner, ("'", '"', "`", "$(", "(")):
+    elif token in _OPENING_WITHIN.get(inner, _OPENING):
         within.append(token)
 
 

@@ -96,7 +96,8 @@ class ToolSettings(Pipeline):
         if self.boutiques is not None and self.preset is not None:
             raise UsageError("--boutiques and --preset exclude each other; give one")
         for name in ("cmd", "docker", "preset", "tool_output", "tool_version"):
-            if (text := getattr(self, name)) is not None and (not text.strip() or "\0" in text):
+            text = getattr(self, name)
+            if text is not None and (not text.strip() or "\0" in text):
                 raise UsageError(f"--{name.replace('_', '-')} is empty or not text; fill it in")
         if self.gpus is not None and not re.fullmatch(r"all|[\w-]+(,[\w-]+)*", self.gpus):
             raise UsageError(f"--gpus is {self.gpus!r}; give all, or numbers such as 0,1")

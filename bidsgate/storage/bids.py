@@ -147,7 +147,8 @@ class _Search:
                 visits.setdefault(visit_of(path), {}).setdefault(name, []).append(path)
         left_out: set[Visit] = set()
         for channel in map(self.inputs.channel, self.inputs.main):
-            if given := filter_of(channel, self.filters):
+            given = filter_of(channel, self.filters)
+            if given:
                 for path in self._unfiltered(channel):
                     visits.setdefault(visit_of(path), {}).setdefault(channel.name, [])
                 left_out |= self._deselected(given)
@@ -187,7 +188,8 @@ class _Search:
             subject, session, *_ = [*issue.location.strip("/").split("/"), ""]
             if not subject.startswith("sub-"):
                 raise _invalid(issue, self.root)
-            if self._is_selected(visit := (subject, session if session[:4] == "ses-" else None)):
+            visit = (subject, session if session.startswith("ses-") else None)
+            if self._is_selected(visit):
                 first.setdefault(visit, _invalid(issue, self.root))
                 if issue.bears_on(main_datatypes):
                     own.add(visit)

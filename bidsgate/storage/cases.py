@@ -74,7 +74,8 @@ class CaseWriter:
 
     def keep(self, condition: str, visit: str | None = None) -> Case | None:
         """Take over a case that is there already, so that it need not be rendered again."""
-        if case := self.earlier(self._name(condition, visit).base):
+        case = self.earlier(self._name(condition, visit).base)
+        if case:
             self.cases.append(case)
         return case
 

@@ -83,7 +83,8 @@ def update_ignored(layout: Layout) -> None:
     ignore = layout.root / ".bidsignore"
     with layout.locked("root"):
         lines = read_text(ignore, MAX_TABLE_BYTES).splitlines() if ignore.exists() else []
-        if absent := [line for line in _NOT_BIDS if line not in lines]:
+        absent = [line for line in _NOT_BIDS if line not in lines]
+        if absent:
             write_text(ignore, "\n".join([*lines, *absent, ""]))
 
 

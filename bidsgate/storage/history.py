@@ -22,7 +22,8 @@ def _path(layout: Layout, case: Case) -> Path:
 
 def _periods(layout: Layout, case: Case) -> list[tuple[int, str]]:
     """Since when, in nanoseconds, the case had each digest. An empty file is as old as its case."""
-    if not (path := _path(layout, case)).exists():
+    path = _path(layout, case)
+    if not path.exists():
         return []
     lines = [line.split() for line in path.read_text().splitlines()]
     return [(int(t), digest) for t, digest in lines] or [(path.stat().st_mtime_ns, case.digest)]

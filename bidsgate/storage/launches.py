@@ -212,7 +212,8 @@ def launch_output(
     folder = layout.pipeline(pipeline) / launch.base
     if launch.base != unit.base:
         return Pattern(str(folder), "pred", reading).find(unit)
-    if not (path := folder / (launch.output or "")).exists():
+    path = folder / (launch.output or "")
+    if not path.exists():
         raise MissingInputError(f"{path}: has been removed; {_AGAIN}")
     return path
 
@@ -235,7 +236,8 @@ def check_not_stale(layout: Layout, path: Path, unit: Unit) -> None:
     for folder in (real, *real.parents):
         marker = folder.parent / _LAST_TOOL
         if folder.name.startswith("sub-") and marker.is_file():
-            if (launch := LaunchFiles(folder.parent, folder.name).latest()) is None:
+            launch = LaunchFiles(folder.parent, folder.name).latest()
+            if launch is None:
                 raise DataError(f"{path}: its launch was cut short; {_AGAIN}")
             _check(launch, unit, read_record(marker, LastTool))
             return

@@ -68,6 +68,7 @@ def set_aside(paths: Collection[Path], below: Path, logs: Path) -> None:
     if paths:
         aside = Path(tempfile.mkdtemp(prefix=f".kept-{below.name}-", dir=logs))
         for path in paths:
-            (target := aside / path.relative_to(below)).parent.mkdir(parents=True, exist_ok=True)
+            target = aside / path.relative_to(below)
+            target.parent.mkdir(parents=True, exist_ok=True)
             path.rename(target)
             log.warning("%s is not as bidsgate wrote it, and has been moved to %s", path, aside)

@@ -84,7 +84,8 @@ def linked_subset(root: Path, subjects: Sequence[str]) -> Iterator[Path]:
     """
     if not root.is_dir():
         raise MissingInputError(f"{root}: no such folder; give the root of a BIDS dataset")
-    if absent := [subject for subject in subjects if not (root / subject).is_dir()]:
+    absent = [subject for subject in subjects if not (root / subject).is_dir()]
+    if absent:
         raise NothingSelectedError(f"{root} has no {', '.join(absent)}; check the labels")
     left_out = _LEFT_OUT + (_ABOUT_ALL_SUBJECTS if subjects else ())
     names = [

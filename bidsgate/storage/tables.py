@@ -108,14 +108,16 @@ class Row:
         if _MAY_BE_THOUSANDS.fullmatch(text) and foreign in text:
             raise self.error(f"{column} is {cell!r}, which is ambiguous; write it as 1234 or 1.234")
         text = text.replace(",", ".")
-        if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text)):
+        if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
             raise self.error(f"{column} is {cell!r}; write a plain number, such as 1234.5")
+        value = float(text)
         if not low <= value <= high:
             raise self.error(f"{column} is {cell}, but must lie from {low:g} to {high:g}")
         return value
 
     def integer(self, column: str) -> int:
-        if not (value := self.number(column)).is_integer():
+        value = self.number(column)
+        if not value.is_integer():
             raise self.error(f"{column} is {self.cells[column]}; write a whole number")
         return int(value)
 
@@ -180,7 +182,8 @@ def read_table(path: Path, columns: Columns) -> list[Row]:
 
 
 def _rows(path: Path, reader: Any, names: list[str]) -> list[Row]:
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    twice = [name for name in names if name and names.count(name) > 1]
+    if twice:
         raise DataError(f"{path}: the column {twice[0]} appears twice; remove one")
     width = max(i for i, name in enumerate(names) if name) + 1
     lines = []
@@ -193,22 +196,28 @@ def _rows(path: Path, reader: Any, names: list[str]) -> list[Row]:
             )
         if any(cells) and not _COMMENT.match(cells[0]):
             lines.append((reader.line_num, cells))
-    marks = {
-        match[1]
-        for _, cells in lines
-        for cell in cells
-        if (match := re.fullmatch(r"[+−-]?\d+([.,])\d+%?", cell))
-        and not _MAY_BE_THOUSANDS.fullmatch(cell)
-    }
-    comma = marks == {","} if marks else None
+    comma = _has_decimal_comma(cell for _, cells in lines for cell in cells)
     return [Row(path, n, dict(zip(names, cells, strict=False)), comma) for n, cells in lines]
+
+
+def _has_decimal_comma(cells: Iterable[str]) -> bool | None:
+    """Whether the comma is the only decimal mark; None if no number shows one beyond doubt."""
+    marks = set()
+    for cell in cells:
+        match = re.fullmatch(r"[+−-]?\d+([.,])\d+%?", cell)
+        if match and not _MAY_BE_THOUSANDS.fullmatch(cell):
+            marks.add(match[1])
+    if not marks:
+        return None
+    return marks == {","}
 
 
 def index_rows(rows: Iterable[Row], key: Any) -> dict[Any, Row]:
     """Rows by `key(row)`; two rows with one key are refused."""
     found: dict[Any, Row] = {}
     for row in rows:
-        if (first := found.setdefault(key(row), row)) is not row:
+        first = found.setdefault(key(row), row)
+        if first is not row:
             raise row.error(f"repeats line {first.line}; keep one of the two")
     return found
 

@@ -85,7 +85,8 @@ def checked_outputs(folder: Path, name: str | None) -> list[Path]:
         images = list(filter(is_image, written))
         for path in images:
             _check_whole(path)
-        if kept := images or [path for path in written if path.stat().st_size]:
+        kept = images or [path for path in written if path.stat().st_size]
+        if kept:
             return kept
         raise DataError("the tool wrote nothing; it must write to {out}, or into {out_dir}")
     matches = sorted(folder.glob("*".join(map(glob.escape, name.split("*")))))

@@ -51,7 +51,8 @@ def check_description(root: Path) -> None:
         description = read_json(root / "dataset_description.json")
     except BidsgateError as error:
         raise InvalidDatasetError(f"not a BIDS dataset: {error}") from error
-    if missing := [key for key in ("Name", "BIDSVersion") if key not in description]:
+    missing = [key for key in ("Name", "BIDSVersion") if key not in description]
+    if missing:
         raise InvalidDatasetError(
             f"{root / 'dataset_description.json'}: has no {' or '.join(missing)}; {REMEDY}"
         )
@@ -60,7 +61,8 @@ def check_description(root: Path) -> None:
 def find_issues(dataset: Path, datatypes: Collection[str]) -> list[Issue]:
     """The errors that bear on these datatypes. Those in other kinds of data are only logged."""
     issues = _full(dataset) if find_spec("bids_validator_deno") else misnamed_files(dataset)
-    if others := [issue for issue in issues if not issue.bears_on(datatypes)]:
+    others = [issue for issue in issues if not issue.bears_on(datatypes)]
+    if others:
         log.warning("%s; bidsgate does not read that file", others[0].describe(Path()))
     return [issue for issue in issues if issue.bears_on(datatypes)]
 

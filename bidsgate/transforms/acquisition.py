@@ -91,7 +91,8 @@ def apply_intensity(scan: Scan, plan: RescanPlan) -> Scan:
 
 def acquire(image: Image, plan: Acquisition, movement: Array | None = None) -> Image:
     """One image with a plan's bias, gain and noise, as float32. A zeroed background stays zero."""
-    if zero := np.float32(plan.zero):
+    zero = np.float32(plan.zero)
+    if zero:
         unshifted = plan.model_copy(update={"zero": 0.0})
         above = acquire(image.with_data(image.data - zero), unshifted, movement)
         return above.with_data(above.data + zero)

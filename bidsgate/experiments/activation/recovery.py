@@ -77,7 +77,8 @@ def fit_shape(effect: Image, frame: Frame, paths: Array, heights: Array) -> Shap
         gains.append(overlap / np.maximum((models**2).sum(axis=1), 1e-12))
         explained.append(gains[-1] * np.abs(overlap))
         total += values @ values
-    best = (sums := np.sum(explained, axis=0)).argmax()
+    sums = np.sum(explained, axis=0)
+    best = sums.argmax()
     gain = float(np.median(gains, axis=0)[best])
     return Shape(round(float(_FWHM_MM[best]), 1), gain, float(1 - sums[best] / total))
 

@@ -48,7 +48,8 @@ def brain_mask(mean: Image) -> Image:
     inner = pieces == np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1
     spacing = mean.grid.spacing_mm
     brain = tissue.data & dilate(inner, _NECK_MM + spacing.max(), spacing)
-    if (volume_ml := brain.sum() * mean.grid.voxel_mm3 / 1000) < _LEAST_BRAIN_ML:
+    volume_ml = brain.sum() * mean.grid.voxel_mm3 / 1000
+    if volume_ml < _LEAST_BRAIN_ML:
         raise DataError(
             f"shows {volume_ml:.0f} ml of brain, too little to hold the activation; give a raw "
             "magnitude run of a human head, and check the voxel size in its header"

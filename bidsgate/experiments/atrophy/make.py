@@ -83,7 +83,8 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
 
 def _tissue(source: Source, sham: Scan, brain: Image, *, checked: bool) -> Image:
     tissue = warps.find_tissue(sham.structural, brain, sham.anatomy_channel, checked)
-    if lesions := source.mask("lesion_mask"):  # those that are dark would swell like CSF
+    lesions = source.mask("lesion_mask")
+    if lesions:  # those that are dark would swell like CSF
         return tissue.with_data(
             tissue.data | (resample_like(lesions, brain.grid).data & brain.data)
         )
@@ -141,7 +142,8 @@ def _region(source: Source, settings: AtrophySettings, brain: Image) -> Image | 
     path = source.inputs["region"]
     if settings.label:
         each = [given.data == label for label in settings.label]
-        if absent := [n for n, mask in zip(settings.label, each, strict=True) if not mask.any()]:
+        absent = [n for n, mask in zip(settings.label, each, strict=True) if not mask.any()]
+        if absent:
             raise DataError(f"{path}: has no label {absent[0]}; check --label")
         given = given.with_data(np.logical_or.reduce(each))
     region = np.asfortranarray(resample_like(given, brain.grid).data)

@@ -94,8 +94,10 @@ class Maps:
     def _counted(self, before: _Map) -> list[int]:
         """The labels asked for; else those that lie mostly in the body; else its main one."""
         volumes = before.integral_mm3()
-        if asked := self.context.scoring.pred_label:
-            if not (present := [label for label in volumes if label in asked]):
+        asked = self.context.scoring.pred_label
+        if asked:
+            present = [label for label in volumes if label in asked]
+            if not present:
                 raise DataError(f"{before.path}: has no label {asked[0]}; check --pred-label")
             return present
         counted = list(volumes)

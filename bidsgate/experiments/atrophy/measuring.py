@@ -183,9 +183,8 @@ def _of_tables(
             f"{later_path if total_mm3[0] else path}: the volume is 0; the tool found nothing to "
             "measure"
         )
-    if lost := [
-        key for key in counted if not after_mm3[key] and before[key].volume_mm3 >= LARGE_MM3
-    ]:
+    lost = [key for key in counted if not after_mm3[key] and before[key].volume_mm3 >= LARGE_MM3]
+    if lost:
         # As part of the loss, it would pass a lower bound on recovery.
         raise DataError(f"{later_path}: has no volume of {before[lost[0]].name} after the change")
     structures = [

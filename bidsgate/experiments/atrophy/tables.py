@@ -64,7 +64,8 @@ class Rows:
             return cell
         if cell[0].isdecimal():
             factor = row.number(column)
-            if len(fitting := [name for name in names if self._factors[name] == factor]) == 1:
+            fitting = [name for name in names if self._factors[name] == factor]
+            if len(fitting) == 1:
                 return fitting[0]
         raise row.error(f"{column} is {row.cells[column]!r}; write one of {', '.join(names)}")
 
@@ -72,10 +73,10 @@ class Rows:
 def from_text_outputs(reader: TableReader, pair: VisitSet) -> Reading:
     """From one file for the pair, or from one with the volumes of each of its cases."""
     context = reader.context
-    if not context.has_output(pair.cases[0]) and (
-        change := volumes.read_change(context.output(pair))
-    ):
-        return change
+    if not context.has_output(pair.cases[0]):
+        change = volumes.read_change(context.output(pair))
+        if change:
+            return change
     if not any(map(context.has_output, pair.cases)):
         raise DataError(
             f"{context.output(pair)}: no header line has the columns {volumes.BEFORE} and "

@@ -56,7 +56,8 @@ def _tissues(names: Mapping[str, str]) -> list[str]:
     def matching(pattern: str, among: Mapping[str, str]) -> list[str]:
         return [key for key, name in among.items() if re.search(pattern, name)]
 
-    if totals := matching(r"^total_", parts):
+    totals = matching(r"^total_", parts)
+    if totals:
         return totals if len(totals) > 1 else [key for key in parts if key not in totals]
     # aseg.stats has no rows for cortex and white matter, which it measures between surfaces.
     added, within = [], []

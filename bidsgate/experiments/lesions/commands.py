@@ -38,7 +38,8 @@ def show_inject_lesions(prepared: Prepared, options: Options) -> int:
 
 
 def show_score_lesions(scores: LesionScores, options: Options) -> int:
-    if pooled := scores.summary:
+    pooled = scores.summary
+    if pooled:
         print(
             f"{scores.pipeline} recovered {pooled.recovered} and detected {pooled.detected} of "
             f"{pooled.injected} lesions in {pooled.scans} scans"

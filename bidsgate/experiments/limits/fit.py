@@ -144,7 +144,8 @@ def fit_limits(
     over_subjects = bool(owner.max() + 1 >= MIN_SUBJECTS)
     if over_subjects:
         fitted = _mean_probability(best, cells.x, cells.z)[cell]
-        if (effect := _design_effect(hits, fitted, owner, z)) > 1:
+        effect = _design_effect(hits, fitted, owner, z)
+        if effect > 1:
             cautious = _sample(cells, 1 / effect)
     return LimitFit(over_subjects, typical_contrast, best, cautious, np.ptp(x) / _VOLUME_BINS / 2)
 
@@ -188,9 +189,10 @@ def _sample(cells: _Cells, power: float) -> _Curves:
     while heat < power:
         step = power - heat
         # As far as leaves half of the particles' worth.
-        while (weights := np.exp(step * (fit - fit.max()))).sum() ** 2 < (
-            _PARTICLES / 2 * (weights**2).sum()
-        ):
+        while True:
+            weights = np.exp(step * (fit - fit.max()))
+            if not weights.sum() ** 2 < _PARTICLES / 2 * (weights**2).sum():
+                break
             step *= 0.8
         heat = power if step == power - heat else heat + step
         places = (rng.random() + np.arange(_PARTICLES)) / _PARTICLES * weights.sum()

@@ -24,7 +24,8 @@ class LimitsSettings(ShapeSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("limits_volumes", "limits_contrasts"):
-            if len(ends := getattr(self, name)) != 2 or ends[0] > ends[1]:
+            ends = getattr(self, name)
+            if len(ends) != 2 or ends[0] > ends[1]:
                 raise UsageError(f"{flag(name)} takes two numbers, the smaller first")
         if self.limits_volumes[1] < 2 * self.limits_volumes[0]:
             raise UsageError("--limits-volumes must span a factor of 2 at least, to fit a limit")

@@ -62,7 +62,8 @@ def longphantom(
     stored = record.truth[f"desc-{CONDITION}_truth.json"]
     truth = read_record(layout.root / stored.path, SeriesTruth)
     write_table(layout.root / "truth.tsv", COLUMNS, truth_rows(truth))
-    write_manifest_in_place(manifest := layout.root / "manifest.tsv", layout, record)
+    manifest = layout.root / "manifest.tsv"
+    write_manifest_in_place(manifest, layout, record)
     return LongPhantom(truth, manifest, record.notes)
 
 
@@ -94,7 +95,8 @@ def show_longphantom(made: LongPhantom, options: Options) -> int:
 
 
 def show_score_longphantom(scores: SeriesScores, options: Options) -> int:
-    if total := scores.summary:
+    total = scores.summary
+    if total:
         rows = [("truth \\ call", *next(iter(total.confusion.values())))]
         rows += [(fate, *map(str, calls.values())) for fate, calls in total.confusion.items()]
         for first, *cells in rows:

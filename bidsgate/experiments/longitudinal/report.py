@@ -57,10 +57,12 @@ def _headlines(scores: SeriesScores) -> Iterator[Headline]:
 def _weaknesses(scores: SeriesScores) -> Iterator[Weakness]:
     total = _total(scores)
     for fate, tally in total.by_fate.items():
-        if wrong := tally.lesions - tally.correct:
+        wrong = tally.lesions - tally.correct
+        if wrong:
             text = f"Miscalls or misses {wrong:,} of {counted(tally.lesions, f'{fate} lesion')}."
             yield Weakness(text, wrong / (tally.lesions + 1), "True fate")
-    if (false := total.false_new_per_series) >= 0.2:
+    false = total.false_new_per_series
+    if false >= 0.2:
         text = f"Calls {number(false)} new lesions per scan where there is none."
         yield Weakness(text, false / (false + 4), "False calls")
 

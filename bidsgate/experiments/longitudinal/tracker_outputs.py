@@ -131,7 +131,8 @@ def _rows_by_subject(path: Path, _stamp: str) -> dict[str, list[Row]]:
 
 
 def _call(row: Row, column: str) -> str:
-    if (word := row.text(column).lower()) not in _WORDS:
+    word = row.text(column).lower()
+    if word not in _WORDS:
         known = ", ".join((*FATES, FRAGMENT))
         raise row.error(f"{column} is {row.cells[column]!r}; write one of {known}")
     return _WORDS[word]
@@ -139,13 +140,15 @@ def _call(row: Row, column: str) -> str:
 
 def _visit(row: Row, column: str, visits: Sequence[str]) -> int:
     name = row.text(column).lower().removeprefix("ses-")
-    if (name := f"v{name.removeprefix('v')}") not in visits:
+    name = f"v{name.removeprefix('v')}"
+    if name not in visits:
         raise row.error(f"{column} is {row.cells[column]!r}; the visits are {', '.join(visits)}")
     return visits.index(name)
 
 
 def _follow_up(row: Row, column: str, visits: Sequence[str]) -> int:
-    if not (visit := _visit(row, column, visits)):
+    visit = _visit(row, column, visits)
+    if not visit:
         raise row.error(f"{column} is the first visit; name the follow-up that is compared with it")
     return visit
 
@@ -164,7 +167,8 @@ def visit_images(folder: Path, visits: Sequence[str], subject: str) -> list[Path
                 found[visit].append(path)
     if not any(found.values()):
         return None
-    if absent := [visit for visit, paths in found.items() if not paths]:
+    absent = [visit for visit, paths in found.items() if not paths]
+    if absent:
         raise MissingInputError(f"{folder}: has no image for {absent[0]}; give one for each visit")
     return [choose(paths, "pred", visit) for visit, paths in found.items()]
 
@@ -198,7 +202,8 @@ class Lesiontrack:
                 raise DataError(f"{folder / _FAILED}: lesiontrack failed on this series; see why")
             if (folder / TRACKING).is_file():
                 return cls(folder, subject)
-        if other := next(top.glob(f"*/{TRACKING}"), None):
+        other = next(top.glob(f"*/{TRACKING}"), None)
+        if other:
             raise MissingInputError(
                 f"{top}: has lesiontrack's output for {other.parent.name}, but none for {subject}; "
                 "run it on this series' manifest"
@@ -208,7 +213,8 @@ class Lesiontrack:
     def groups(self, visits: Sequence[str]) -> list[Group]:
         columns = ["follow_up", "baseline_ids", "followup_ids", "class"]
         rows = read_table(self.folder / TRACKING, ["subject", *columns])
-        if other := next((row for row in rows if row.text("subject") != self.subject), None):
+        other = next((row for row in rows if row.text("subject") != self.subject), None)
+        if other:
             raise other.error(f"is not of {self.subject}; run the tool on this series' manifest")
         return [
             Group(

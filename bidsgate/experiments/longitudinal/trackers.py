@@ -48,9 +48,11 @@ def read_claims(
     if path.name == tracker_outputs.TRACKING:
         path = path.parent
     if path.is_dir():
-        if folder := tracker_outputs.Lesiontrack.find(path, series.subject):
+        folder = tracker_outputs.Lesiontrack.find(path, series.subject)
+        if folder:
             return "lesiontrack", _from_lesiontrack(folder, visits, sites)
-        if images := tracker_outputs.visit_images(path, visits, series.subject):
+        images = tracker_outputs.visit_images(path, visits, series.subject)
+        if images:
             predictions = map(context.prediction, series.cases, images)
             return "masks", claims_from_masks(predictions, sites, scoring.band)
         path = tracker_outputs.table_in(path, series.subject)

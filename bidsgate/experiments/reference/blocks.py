@@ -61,7 +61,8 @@ def cohort_blocks(scores: Scored) -> Iterator[Block]:
         "missing": total.missing_predictions,
         "refused": total.refused_predictions,
     }
-    if counts := [f"{count:,} {kind}" for kind, count in failed.items() if count]:
+    counts = [f"{count:,} {kind}" for kind, count in failed.items() if count]
+    if counts:
         yield Text(
             f"Of {counted(total.scans, 'prediction')}: {listed(counts)}. Each counts at the worst "
             "value of a measure; for a distance, that is the protocol's penalty or else the "
@@ -79,7 +80,8 @@ def cohort_blocks(scores: Scored) -> Iterator[Block]:
     ranked = worst_first([result.score for result in results], total)
     ranked += sorted(set(range(len(results))) - set(ranked))
     worst: list[Any] = [results[index] for index in ranked]
-    if pictures := [_captioned(result, total) for result in worst if result.score.picture]:
+    pictures = [_captioned(result, total) for result in worst if result.score.picture]
+    if pictures:
         yield Pictures(
             "The worst cases",
             pictures,

@@ -44,7 +44,8 @@ def evaluate(
 
 
 def show_evaluate(result: EvaluationResult, options: Options) -> int:
-    if summary := result.summary:
+    summary = result.summary
+    if summary:
         print(
             f"{summary.protocol_title}, cases: {summary.scans}; predictions empty: "
             f"{summary.empty_predictions}, missing: {summary.missing_predictions}, "
@@ -67,7 +68,8 @@ def show_evaluate(result: EvaluationResult, options: Options) -> int:
         ]
         for first, *others in rows:
             print(f"{first:40}" + "".join(map(str.rjust, others, widths[1:])))
-    if unpaired := result.unpaired_predictions:
+    unpaired = result.unpaired_predictions
+    if unpaired:
         print(f"Predictions with no reference: {len(unpaired)}, as {unpaired[0]}", file=sys.stderr)
     print(Evaluation.pick(options).out / PAGE)
     return report(result.failures)

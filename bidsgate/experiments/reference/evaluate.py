@@ -234,7 +234,8 @@ class _Scorer:
             return first
         grid, masks = first.values.grid, []
         for each in (first, *others):
-            if (same := each.mask.on_voxels_of(grid)) is None:
+            same = each.mask.on_voxels_of(grid)
+            if same is None:
                 raise DataError(
                     f"{each.path}: its grid ({each.values.grid}) is not that of {first.path} "
                     f"({grid}); put the tissues' masks on one grid"
@@ -245,6 +246,7 @@ class _Scorer:
         return Segmentation(first.path, first.values.with_data(labels), option=side)
 
     def _path(self, name: Name, option: str) -> Path:
-        if isinstance(found := self.files[name.base][option], BidsgateError):
+        found = self.files[name.base][option]
+        if isinstance(found, BidsgateError):
             raise found
         return found

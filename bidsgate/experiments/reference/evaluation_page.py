@@ -13,7 +13,8 @@ from bidsgate.reports.pages import page
 
 def evaluation_page(result: EvaluationResult) -> str:
     lead = "No case could be scored."
-    if (total := result.summary) and total.nothing_scored:
+    total = result.summary
+    if total and total.nothing_scored:
         lead = (
             f"No prediction could be scored: of {counted(total.scans, 'case')}, "
             f"{total.missing_predictions:,} had none and {total.refused_predictions:,} had one "
@@ -27,13 +28,15 @@ def evaluation_page(result: EvaluationResult) -> str:
             f"Mean Dice {number(total.dice_mean)}{over} in {counted(total.scans, 'case')}, by the "
             f"{total.protocol_title} protocol."
         )
-        if failed := total.missing_predictions + total.refused_predictions:
+        failed = total.missing_predictions + total.refused_predictions
+        if failed:
             lead += f" That counts {counted(failed, 'case')} without a usable prediction as 0."
     return page(f"{result.pipeline} against reference masks", list(_blocks(result)), lead=lead)
 
 
 def _blocks(result: EvaluationResult) -> Iterator[Block]:
-    if unscored := len({f.scan for f in result.failures} - {case.scan for case in result.results}):
+    unscored = len({f.scan for f in result.failures} - {case.scan for case in result.results})
+    if unscored:
         text = f"The reference of {counted(unscored, 'case')} could not be used; see Failures."
         yield Text(text, warning=True)
     if result.summary and not result.summary.nothing_scored:

@@ -33,7 +33,8 @@ def rescanphantom(
     """
     settings = RescanSettings.pick(options)
     RescanScoring.pick(options)  # a wrong value is refused before the tool runs
-    if not (tool := ToolSettings.pick(options)).given:
+    tool = ToolSettings.pick(options)
+    if not tool.given:
         raise UsageError("there is no tool to run; give one, as --cmd 'tool {t1} {flair} {out}'")
     given = {"T1w": t1, "FLAIR": flair}
     paths = {modality: require_file(Path(path)) for modality, path in given.items() if path}

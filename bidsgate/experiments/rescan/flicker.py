@@ -57,7 +57,8 @@ def _distinct(
     """Volume and voxels (N×3), leaving out what is a larger one's counterpart on another copy."""
     candidates = []
     for each in marks:
-        if (flags := unsteady[each.condition]).any():
+        flags = unsteady[each.condition]
+        if flags.any():
             points = np.argwhere(flags[each.labels])
             labels = each.labels[tuple(points.T)]
             candidates += [(each.volumes_mm3[n], n, labels, points) for n in np.flatnonzero(flags)]

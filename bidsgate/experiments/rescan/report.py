@@ -170,7 +170,8 @@ def _body(scores: RescanScores) -> Iterator[Block]:
     )
     if total.repositioned and total.has_outlines:
         yield Text("The head was moved too, so even a perfect tool has a Dice below 1.")
-    if reason := why_not_steady(scores.results):
+    reason = why_not_steady(scores.results)
+    if reason:
         yield Text(f"Nothing shows how steady it is: {reason}.", warning=True)
     elif not total.abs_volume_change_mm3_mean and total.mean_dice in (None, 1):
         yield Text(

@@ -12,7 +12,8 @@ from bidsgate.storage.records import read_json, read_record
 
 def read_saved(path: Path) -> RescanScores:
     """It calls every scan sub-01, so its images name it here."""
-    if "per_pair" in (content := read_json(path)):
+    content = read_json(path)
+    if "per_pair" in content:
         return read_record(path, RescanSummary, content).as_scores()
     if content.get("experiment") != "rescan":
         raise DataError(

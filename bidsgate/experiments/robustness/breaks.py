@@ -51,7 +51,8 @@ def volume_bias(table: CaseTable, key: str) -> Responses:
     """The size of a structure's volume change, less what a downsampling does to the truth too."""
 
     def size(case: CaseScore) -> float | None:
-        if (change := case.volume_change_pct_by_structure.get(key)) is None:
+        change = case.volume_change_pct_by_structure.get(key)
+        if change is None:
             return None if case.severity else 0.0
         low, high = sorted((0.0, case.sampling_pct_by_structure.get(key, 0.0)))
         return max(low - change, change - high, 0.0)

@@ -55,7 +55,8 @@ class Responses:
         # A ratio of sums, so that a scan with a clean Dice near 0 cannot swing the curve.
         scale = -clean if self.falls else np.ones_like(clean)
         weights = np.where(known, np.abs(scale), 0).sum(axis=0)
-        if not (seen := weights > 0).any():
+        seen = weights > 0
+        if not seen.any():
             nothing = self.falls and known.any()  # every clean Dice is 0
             return np.where(self.ran, self.values, clean if nothing else np.nan)
         from scipy.optimize import isotonic_regression

@@ -24,7 +24,7 @@ class CaseTable:
     subjects: list[str]
 
     def column(self, place: int) -> list[CaseScore]:
-        return [case for row in self.cases if (case := row[place])]
+        return [case for case in (row[place] for row in self.cases) if case]
 
     def responses(self, value: Callable[[CaseScore], float | None], *, falls: bool) -> Responses:
         values = np.array([[case and value(case) for case in row] for row in self.cases], float)

@@ -114,7 +114,8 @@ class Truths:
             return move(image, plan) if plan else image
 
         if self.truth == "consistency":
-            if not (own := self.output.labels):
+            own = self.output.labels
+            if not own:
                 return CaseTruth(self.output.volumes_mm3)
             image = moved(own, move_labels) if labels else moved(_mask(own))
             return CaseTruth(self.reader.volumes_mm3(image), image)

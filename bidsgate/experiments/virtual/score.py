@@ -181,7 +181,8 @@ def _pictured(mark: FalseMark, panels: Sequence[Panel], brain: Image) -> FalseMa
 def _truth_for(context: ScoringContext, case: Case, record: VirtualTruth, modality: str) -> _Truth:
     """The truth on the grid to score on: the tool's own, unless that leaves lesions out."""
     grid, primary = context.grid(case, modality), context.record.truth_channel
-    if ending := record.grids[modality]:
+    ending = record.grids[modality]
+    if ending:
         centres_mm = [lesion.centre_mm for lesion in record.lesions[case.condition]]
         if (
             not record.lesions[case.condition + ending]

@@ -100,7 +100,8 @@ class Anatomy:
             return found
         # Lesions beside them can be as dark as fluid on a T1w, but are bright on a FLAIR.
         flair, voxels = self._scan.primary.canonical(), np.argwhere(found.data.T)[:, ::-1]
-        if (white := self._in_white_matter(flair)).size:
+        white = self._in_white_matter(flair)
+        if white.size:
             values = flair.at(self.grid.to_world(voxels))
             found.data[tuple(voxels[(values > np.median(white)) & (values != 0)].T)] = False
         return found
@@ -257,12 +258,13 @@ def estimate_anatomy(
         for option, each in given.items():
             checked = _checked(each, option, coarse, modality, fit)
         fit = checked
-    elif fault := fit.fault or _bright_air(scan.structural, modality):
-        raise DataError(
-            f"no brain was found in the {modality}: {fault}. Check the image and its orientation, "
-            "or give --mask (and --wm-mask for lesions) or --dseg"
-        )
     else:
+        fault = fit.fault or _bright_air(scan.structural, modality)
+        if fault:
+            raise DataError(
+                f"no brain was found in the {modality}: {fault}. Check the image and its "
+                "orientation, or give --mask (and --wm-mask for lesions) or --dseg"
+            )
         brain = _estimated_brain(structural, coarse, fit)
     if wm_mask is not None:
         white = stood_up(overrides.given_mask(wm_mask, own_grid, "--wm-mask"))
@@ -285,7 +287,8 @@ def coarse_brain(image: Image, modality: str) -> Image:
     """The brain alone, at 2 mm, which takes half the time."""
     standing, to_world = axis_aligned(as_magnitude(image, modality))
     fit = fit_template(coarse_head(standing, modality, 2.0), modality)
-    if fault := fit.fault or _bright_air(image, modality):
+    fault = fit.fault or _bright_air(image, modality)
+    if fault:
         raise DataError(f"no brain was found in the {modality}: {fault}")
     return Image(fit.edge.depth_mm.data > 0, fit.grid.moved(to_world))
 

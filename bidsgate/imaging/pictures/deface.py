@@ -44,8 +44,11 @@ def find_brain(image: Image, modality: str | None = None) -> Image:
     contrasts = WITH_ANATOMY
     if modality in WITH_ANATOMY:
         contrasts = (modality,)
-    elif modality and (stripped := _stripped_brain(image)):
-        return stripped  # the template knows no other contrasts, and may fit a part of the brain
+    elif modality:
+        # The template knows no other contrasts, and may fit a part of the brain.
+        stripped = _stripped_brain(image)
+        if stripped:
+            return stripped
     for contrast in contrasts:
         with suppress(DataError):
             return coarse_brain(image, contrast)

@@ -211,7 +211,8 @@ def _tiles(
         side = panel.plane or plane
         point_mm = np.asarray(at_mm if panel.at_mm is None else panel.at_mm, float)
         tiles.append([])
-        if (key := (side, *point_mm)) not in views:
+        key = (side, *point_mm)
+        if key not in views:
             if width_mm is None:
                 views[key] = view(side, point_mm, middle_mm, spans_mm)
             else:

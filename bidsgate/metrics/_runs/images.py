@@ -23,7 +23,8 @@ def arrays_of(masks: Sequence[Any]) -> tuple[list[Array], Array | None]:
             continue
         image = _image(mask)
         grid = grid or image.grid
-        if (same := image.on_voxels_of(grid)) is None:
+        same = image.on_voxels_of(grid)
+        if same is None:
             raise DataError(
                 f"the images lie on different grids ({grid}; {image.grid}); resample one onto "
                 "the other by nearest neighbour"
@@ -38,8 +39,10 @@ def _image(source: Any) -> Image:
         raise DataError(
             f"an image of shape {data.shape} is no mask; give one 3D volume with an affine"
         )
-    if data.dtype.kind == "f" and np.abs(data - (whole := np.rint(data))).max() <= 0.01:
-        data = whole  # labels that were saved as scaled integers
+    if data.dtype.kind == "f":
+        whole = np.rint(data)
+        if np.abs(data - whole).max() <= 0.01:
+            data = whole  # labels that were saved as scaled integers
     unit = source.header.get_xyzt_units()[0] if hasattr(source.header, "get_xyzt_units") else "mm"
     affine = np.diag([_MM_PER_UNIT.get(unit, 1.0)] * 3 + [1.0]) @ source.affine
     return Image(data.reshape(data.shape[:3]), Grid(data.shape[:3], affine))

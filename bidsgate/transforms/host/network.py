@@ -46,7 +46,7 @@ def lesion_chances(relative: Array, guides: list[Array], brain: Array, weights: 
         Maps of the anatomy on the same grid: see `Host.guides`.
     """
     padding = [(0, -size % 8) for size in brain.shape]
-    fine = _Level(to_cells(np.pad(np.ascontiguousarray(brain), padding)).any(axis=-1))
+    fine = _Level(_occupied_cells(np.pad(np.ascontiguousarray(brain), padding)))
     middle = fine.coarser()
     coarse = middle.coarser()
     padded = np.pad(np.ascontiguousarray(relative * brain), padding)
@@ -102,6 +102,10 @@ def _rounded(values: Array) -> Array:
     return np.rint(values * _VALUE_STEPS) / _VALUE_STEPS
 
 
+def _occupied_cells(mask: Array) -> Array:
+    return np.asarray(to_cells(mask).any(axis=-1))
+
+
 class _Level:
     """The brain's cells at one resolution. Values have a row for each, and a column per channel."""
 
@@ -115,7 +119,7 @@ class _Level:
         self._corners = np.ravel_multi_index(self._places, self._rows.shape)
 
     def coarser(self) -> _Level:
-        return _Level(to_cells(self.inside).any(axis=-1))
+        return _Level(_occupied_cells(self.inside))
 
     def parents(self, coarser: _Level) -> Array:
         """For each cell, the row of the coarser cell that holds it."""

@@ -64,7 +64,8 @@ def choose(
             for body in usable:
                 if (body.volume_mm3 >= GOOD_MM3) != good or body.index in blocked:
                     continue
-                if (fated := judge(body, design)) and not fated.flaws:
+                fated = judge(body, design)
+                if fated and not fated.flaws:
                     yield fated
                 elif fated and not fated.neighbours & taken:
                     crowded.append(fated)
@@ -72,7 +73,8 @@ def choose(
 
     for turn in range(max(counts.values())):
         for design in (design for design, count in counts.items() if turn < count):
-            if found := next(free(design), None):
+            found = next(free(design), None)
+            if found:
                 chosen.append(found)
     return chosen
 

@@ -38,7 +38,8 @@ def move(image: Image, plan: Rigid, order: Order = "linear") -> Array:
     matrix = np.array(plan.matrix)
     content, low = _content(image)
     box = image.grid.box_around(content.grid.moved(matrix).corners_mm, image.grid.spacing_mm.max())
-    if not (target := image.grid.crop(box)).size or not content.grid.size:
+    target = image.grid.crop(box)
+    if not target.size or not content.grid.size:
         return np.full_like(image.data, low)
     moved = resample(content, target, order, pull=np.linalg.inv(matrix), fill=low)
     return _padded(moved.data, box, image, low)
@@ -68,7 +69,8 @@ def deform(image: Image, plan: Elastic, order: Order = "linear") -> Array:
     field, lattice = _displacement(plan, image.grid)
     reach_mm = np.linalg.norm(field, axis=-1).max() + image.grid.spacing_mm.max()
     box = image.grid.box_around(content.grid.corners_mm, reach_mm)
-    if not (target := image.grid.crop(box)).size or not content.grid.size:
+    target = image.grid.crop(box)
+    if not target.size or not content.grid.size:
         return np.full_like(image.data, low)
     warp = sitk.WarpImageFilter()
     warp.SetNumberOfThreads(inner_threads())
