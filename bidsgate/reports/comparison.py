@@ -34,7 +34,7 @@ ACCEPT = "If that change is meant, keep the new card as the one to compare with.
 _FINDINGS: dict[Finding, str] = {
     "worse": "WORSE",
     "trade-off": "trade-off",
-    "minor loss": "minor loss",
+    "minor loss": "a loss, in a minor figure",
     "better": "better",
     "unclear": "may be chance",
     "tolerated": "too small to matter",
@@ -88,8 +88,8 @@ def reasons(other: Challenger) -> list[str]:
             found.append(f"{_moved(each)}, which is better.")
         elif each.finding == "trade-off":
             found.append(f"Trade-off: {_moved(each)}, which the main gain outweighs.")
-        elif each.finding == "minor loss":
-            found.append(f"{_moved(each)}, which is a minor loss.")
+        elif each.finding == "minor loss" and not other.regressed:
+            found.append(f"{_moved(each)}; such a loss in a minor figure passes.")
         elif each.leads and not each.undecided and each.finding in ("unclear", "tolerated"):
             found.append(_no_change(each))
     return found

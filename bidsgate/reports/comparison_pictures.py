@@ -83,12 +83,13 @@ class _Scene:
     def ml(self, mask: Array) -> str:
         return number(np.count_nonzero(mask) * self.image.grid.voxel_mm3 / 1000, "ml")
 
-    def busiest_slice(self, mask: Array) -> Array:
-        """A point on the axial slice that holds most of a mask."""
-        upright = self.image.with_data(mask).canonical()
-        level = upright.data.sum(axis=(0, 1)).argmax()
-        columns, rows, _ = upright.grid.shape
-        return upright.grid.to_world([columns / 2, rows / 2, level])
+    def where_most_differs(self, names: Sequence[str], caption: str) -> Picture:
+        """The axial slice on which the two masks differ most."""
+        differing = self.image.with_data(self.first ^ self.second).canonical()
+        level = differing.data.sum(axis=(0, 1)).argmax()
+        columns, rows, _ = differing.grid.shape
+        at_mm = differing.grid.to_world([columns / 2, rows / 2, level])
+        return strip(self.panels(names), self.brain, at_mm=at_mm, pixels=360, caption=caption)
 
     def largest_piece(self, mask: Array) -> tuple[Array, float]:
         """A point in the largest piece of a mask that is not empty, and its volume in mm³."""
@@ -210,7 +211,7 @@ def _on_virtual(
         f"{scene.ml(first & truth)} and {names[1]} {scene.ml(second & truth)}. They mark "
         f"{scene.ml(first & ~truth)} and {scene.ml(second & ~truth)} falsely."
     )
-    yield strip(panels, scene.brain, at_mm=scene.busiest_slice(first ^ second), caption=caption)
+    yield scene.where_most_differs(names, caption)
     for finder, misser, missed in (
         (names[0], names[1], truth & first & ~second),
         (names[1], names[0], truth & second & ~first),
@@ -242,5 +243,4 @@ def _on_real(
         elsewhere = ~dilate(added, _AROUND_ADDED_MM, scene.image.grid.spacing_mm)
         scene = _Scene(scene.image, scene.brain, scene.first & elsewhere, scene.second & elsewhere)
         caption += " The marks on lesions that were added are left out."
-    point_mm = scene.busiest_slice(scene.first ^ scene.second)
-    yield strip(scene.panels(names), scene.brain, at_mm=point_mm, caption=caption)
+    yield scene.where_most_differs(names, caption)
