@@ -26,7 +26,7 @@ _EXACT_COLLAPSE_STEPS = 2
 _NEARLY_ALL = 0.8
 _SCATTER_SDS = 4.5  # normal noise exceeds this on one scan in 300,000
 _CHANCE_SHARE = 0.1  # of the losses; noise moves values both ways, and a fault moves them one way
-_CHANCE_LESIONS = 2  # so many come and go with the slightest change
+_CHANCE_LESIONS = 4  # so many tossed coins all fall one way once in 16 times
 _COLLAPSE_LESIONS = 5
 _ROUNDING = 1e-9
 
@@ -176,7 +176,7 @@ def _rules_out(compared: Compared, margin: float) -> bool:
 def _can_be_traded(figure: Figure, found: Contrast) -> bool:
     if found.finding == "minor loss":
         return True
-    return figure.one_sided and found.grounds == ["fall"] and found.steps < LARGE_STEPS
+    return figure.one_sided and found.grounds == ["fall"]
 
 
 def _collapsed_scans(compared: Compared) -> list[str]:

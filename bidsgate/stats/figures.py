@@ -77,7 +77,7 @@ class Figure:
         a single scan.
     one_sided
         A main figure that a bad tool can earn, as by marking too much. A larger gain in the card's
-        leading figure outweighs a fall in it, unless that is large.
+        leading figure outweighs a fall in it.
     worse
         What a worse value means, in a sentence whose subject is the tool: "Finds fewer lesions."
         Or a function that writes it, from each scan's scores by the first tool and by the other.

@@ -16,7 +16,12 @@ from bidsgate.results.base import ScanResult
 from bidsgate.results.cases import CLEAN
 from bidsgate.results.comparison import UnexplainedChange, UntouchedScan
 from bidsgate.results.sketch import MaskSketch
-from bidsgate.results.untouched import WHOLE_MASK, SketchedStructure, UntouchedOutput
+from bidsgate.results.untouched import (
+    WHOLE_MASK,
+    MarksBesideTruth,
+    SketchedStructure,
+    UntouchedOutput,
+)
 from bidsgate.stats import sketch
 
 Outputs = tuple[UntouchedOutput, UntouchedOutput]
@@ -34,6 +39,7 @@ _LEAST_SWAPPED_MM3 = 30.0  # structures that differ by a few voxels can swap by 
 _ADDED_SLACK = 2
 _FALSE_SLACK = 1.5
 _RESCAN_SLACK = 3
+_BROKEN_SHARE = 2 / 3  # of its agreement with the truth, below which a tool has broken
 
 
 def compare_scans(pairs: Iterable[tuple[ScanResult[Any], ScanResult[Any]]]) -> list[UntouchedScan]:
@@ -157,6 +163,8 @@ class _OnTruth:
         if not cases:
             return cls()
         first, second = max(cases, key=lambda case: case[0].false is not None)
+        if _agreement(second) < _BROKEN_SHARE * _agreement(first):
+            return cls()  # to break on the known truth too explains nothing
         on_added = sketch.turnover(first.on_added, second.on_added)
         false = sketch.Turnover(0.0, 0.0)
         if first.false and second.false:
@@ -167,6 +175,15 @@ class _OnTruth:
             false_lost_mm3=false.lost_mm3,
             false_gained_mm3=false.gained_mm3,
         )
+
+
+def _agreement(marks: MarksBesideTruth) -> float:
+    """Roughly the Dice between a tool's marks and the added lesions."""
+    marked_mm3 = marks.on_added.volume_mm3
+    true_mm3 = min(marked_mm3, marks.added_mm3)
+    if marks.false:
+        marked_mm3 += marks.false.volume_mm3
+    return 2 * true_mm3 / (marked_mm3 + marks.added_mm3) if true_mm3 else 0.0
 
 
 def _changes_of_lesions(

@@ -52,6 +52,7 @@ def two_sides(left_mm3, right_mm3):
         (lesion_tool(false=70_000), lesion_tool(), True),
         (lesion_tool(false=70_000), lesion_tool(own=0), False),
         (lesion_tool(false=70_000), lesion_tool(own=0, false=70_000), False),
+        (lesion_tool(added=100, own=0, false=5000), lesion_tool(added=0, own=0), False),
         (lesion_tool(expert_dice=0.5), lesion_tool(own=4000, expert_dice=0.8), True),
         (lesion_tool(expert_dice=0), lesion_tool(own=4000, expert_dice=0), False),
         (table(4000), table(4100), True),

@@ -16,6 +16,7 @@ from bidsgate.engine.compare import compare_findings
 from bidsgate.engine.registry import experiment
 from bidsgate.engine.segcard import Findings
 from bidsgate.reports.comparison import reasons
+from bidsgate.reports.numbers import NBSP
 
 COHORTS = {2: 15, 3: 10, 6: 5, 60: 1}  # how many of each size
 PLAIN = {"lesions": Case.lesions, "labels": Case.labels, "volumes": Case.volumes}
@@ -60,7 +61,7 @@ def verdicts(release, before, after, cohort):
     for how, names in EXPERIMENTS[release.kind].items():
         cards = [Findings("tool", {name: own[name] for name in names}) for own in (first, second)]
         (other,) = compare_findings(cards).others
-        said = " ".join(reasons(other))
+        said = " ".join(reasons(other)).replace(NBSP, " ")
         if release.cause is None:
             yield how, not other.regressed, said
         else:

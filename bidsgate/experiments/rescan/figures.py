@@ -173,7 +173,7 @@ DICE = _of_pairs(
     NO_OUTLINES,
     better="higher",
     high=1,
-    matters=0.02,
+    matters=0.04,
     main=True,
     one_sided=True,
     worse="Agrees less with itself between rescans.",

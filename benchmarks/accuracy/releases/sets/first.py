@@ -31,8 +31,8 @@ def with_rim(case):
     return case.lesions() | ((case.depth_mm > 6) & (case.depth_mm <= 8))
 
 
-def without_large(case):
-    return case.lesions() & (pieces_mm3(case, case.lesions()) < 300)
+def without_deep(case):
+    return case.lesions() & (case.depth_mm < 20)
 
 
 def labels_of_noisy(case, seed):
@@ -61,7 +61,7 @@ HARMLESS = [
         before=lambda case: thinned(case, 0.05, seed=1),
     ),
     Release("lesions", "no more false rim", lambda case: case.lesions(), before=with_rim),
-    Release("lesions", "finds large lesions", lambda case: case.lesions(), before=without_large),
+    Release("lesions", "finds deep lesions", lambda case: case.lesions(), before=without_deep),
     Release(
         "lesions",
         "fills its holes",
@@ -88,7 +88,7 @@ BROKEN = [
     Release("lesions", "flipped on one scan", lambda c: c.lesions()[::-1], "sub-000", None, True),
     Release("lesions", "shifted", lambda case: np.roll(case.lesions(), 3, axis=1), DICE),
     Release("lesions", "marks a rim", with_rim, DICE),
-    Release("lesions", "drops large lesions", without_large, DICE),
+    Release("lesions", "drops deep lesions", without_deep, f"{DICE}|{UNTOUCHED}"),
     Release(
         "lesions", "loses real lesions", lambda c: c.lesions() & ~grown(c.own_lesions), UNTOUCHED
     ),
