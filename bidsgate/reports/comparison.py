@@ -138,7 +138,7 @@ def _unexplained_changes(other: Challenger) -> Iterator[str]:
         where = [f"{_before_and_after(change)} on {scan}" for scan, change in by_name[name]]
         yield f"{name[:1].upper()}{name[1:]}: {_some(where)}."
     if names[_NAMED:]:
-        yield f"So does it in {_some(names[_NAMED:])}."
+        yield f"It also changes in {_some(names[_NAMED:])}."
 
 
 def unexplained(other: Challenger) -> list[tuple[str, UnexplainedChange]]:

@@ -68,7 +68,7 @@ HARMLESS = [
         lambda case: case.lesions(),
         before=lambda case: thinned(case, 0.3, seed=1),
     ),
-    Release("labels", "thresholds up 0.5 %", lambda case: case.labels(1.005)),
+    Release("labels", "thresholds up 1 %", lambda case: case.labels(1.01)),
     Release("labels", "hippocampi 0.1 mm wider", lambda case: case.labels(hippocampus_mm=11.1)),
     Release(
         "labels",
@@ -80,7 +80,7 @@ HARMLESS = [
     Release(
         "volumes", "rounded", lambda case: {k: round(v, -1) for k, v in case.volumes().items()}
     ),
-    Release("volumes", "thresholds down 0.5 %", lambda case: case.volumes(case.labels(0.995))),
+    Release("volumes", "thresholds down 1 %", lambda case: case.volumes(case.labels(0.99))),
 ]
 
 BROKEN = [
