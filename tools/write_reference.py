@@ -85,14 +85,14 @@ def commands_page():
         "# Commands",
         "",
         "Flags take hyphens or underscores. A PATTERN [finds a file for each scan](masks.md), and",
-        "may also be a folder. `--help` after a subcommand lists all of its options. Every command",
-        "takes `--verbose` (`-v`), which adds the versions in use and where an error arose.",
+        "may also be a folder. A subcommand also takes the options of the first section that apply",
+        "to it, which its `--help` lists. Every command takes `--verbose` (`-v`), which adds the",
+        "versions in use and where an error arose.",
         "",
         "## bidsgate BIDS_DIR OUTPUT_DIR participant|group",
         "",
-        "Both levels take every option, so one set of flags serves both. An option is applied,",
-        "kept for the group level, or refused ([how](outputs.md#options-and-levels)).",
-        "`subject` and `dataset` are other names for the levels.",
+        "[Both levels take every option](outputs.md#options-and-levels). `subject` and `dataset`",
+        "are other names for them.",
         "",
     ]
     shared, heading = set(), None
@@ -104,9 +104,7 @@ def commands_page():
     for name in COMMANDS:
         parser = subcommands.build_parser(COMMANDS[name])
         own = [line for _, _, line in items(parser) if line not in shared]
-        same = [f"`{a.option_strings[0]}`" for _, a, line in items(parser) if line in shared]
         lines += ["", f"## bidsgate {name}", "", parser.description, "", *own]
-        lines += ["", f"As above: {', '.join(same)}."] if same else []
     return "\n".join(lines) + "\n"
 
 
