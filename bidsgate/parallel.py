@@ -32,7 +32,8 @@ def available_cpus() -> int:
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # no such hierarchy, or "max"
             quota, period = map(int, " ".join((CGROUP / n).read_text() for n in names).split())
-            counts += [math.ceil(quota / period)] if quota > 0 else []
+            if quota > 0:
+                counts.append(math.ceil(quota / period))
     return min(counts)
 
 

@@ -46,6 +46,9 @@ def prepare(
 
         pipeline = ToolUnderTest(tool, layout, list(planning.extra_inputs())).pipeline
         reading = overridden(recall(layout, pipeline), options)
+    scoring = {}
+    if tool:
+        scoring = {name: registry.experiment(name).scoring.pick(reading) for name in settings}
     return prepare_all(
         layout,
         scans,
@@ -54,9 +57,7 @@ def prepare(
         writing=Writing.pick(options),
         tool=tool,
         planning=planning,
-        scoring={name: registry.experiment(name).scoring.pick(reading) for name in settings}
-        if tool
-        else {},
+        scoring=scoring,
         on_made=lambda: write_subject_pages(layout, subjects),
     )
 

@@ -95,8 +95,9 @@ def check_made_with(
     files = {key.partition(":")[0] for record in ready for key in record.inputs}
     groups = [experiment(name).settings for name in chosen]
     paths = {each.name for group in groups for each in group.declared() if each.is_path}
-    for name in sorted((late.keys() & {*paths, "extra_input"}) - files) if ready else ():
-        raise _too_late(name, "the cases were made without it")
+    unused = (late.keys() & {*paths, "extra_input"}) - files
+    if ready and unused:
+        raise _too_late(min(unused), "the cases were made without it")
     _check_budget(Planning.pick(options), [r for r in ready if r.experiment in chosen])
     how = names_in(ToolSettings, Writing) - names_in(Pipeline) - set(WHICH_TOOL)
     past = sorted(options.keys() & {*how, "omp_nthreads", "work_dir"})

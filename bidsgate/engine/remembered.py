@@ -36,7 +36,9 @@ def remember(layout: Layout, pipeline: str | None, passed_on: Options, options: 
     with layout.locked("options"):
         old = _read(layout)
         merged = overridden(old.options.get(pipeline or "", {}), stored)
-        tools = old.tools | ({pipeline: _tool(options)} if pipeline else {})
+        tools = dict(old.tools)
+        if pipeline:
+            tools[pipeline] = _tool(options)
         update = {"options": old.options | {pipeline or "": merged}, "tools": tools}
         write_record(layout.options, old.model_copy(update=update))
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from bidsgate.results.base import ScanResult, Scores
 from bidsgate.results.cases import CLEAN
-from bidsgate.results.structures import MOST_LESION_MM3
+from bidsgate.results.structures import MOST_LESION_MM3, ORGAN_MM3
 from bidsgate.results.untouched import (
     Fault,
     Inspection,
@@ -39,9 +39,10 @@ _NO_FIT, _GOOD_FIT = 0.25, 0.6
 # How much the logarithm of a volume varies between people, until the cohort shows otherwise.
 _SPREAD_OF_LESIONS, _SPREAD_OF_PARTS, _SPREAD_OF_ORGANS = 1.0, 0.25, 0.1
 _SPREAD_WORTH_SCANS = 3
-_ORGAN_MM3 = 300_000
 _SPECK_MM3 = 500  # smaller labels come and go
 _SD_PER_MAD = 1.4826
+_ODD_SDS = 3.5  # the usual limit for a score that rests on the median absolute deviation
+_ODD_SDS_PER_LOG_COUNT = 0.4  # among many structures, one is odd by chance
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class _Scan:
 
     @property
     def marked_mm3(self) -> float:
-        """With those on added lesions, where a case that has some stands in for the scan."""
+        """The volume of all marks. If a case stands in for the scan, its added lesions count."""
         beside = self.output.beside_truth
         if beside and self.output.read_on != CLEAN:
             return self.output.volume_mm3 + beside.on_added.volume_mm3
@@ -70,7 +71,7 @@ class _Scan:
 
     @property
     def load_mm3(self) -> float | None:
-        """Of its own lesions."""
+        """The volume of the scan's own lesions, if it has a virtual patient."""
         return self.virtual.own_mm3 if self.virtual else None
 
 
@@ -242,7 +243,7 @@ def _unlike_cohort(scans: Mapping[str, _Scan], has_tumours: bool) -> _Findings:
 
     usual_mm3 = np.median(volumes_mm3, axis=0)
     log_ratios = np.abs(np.log(np.maximum(volumes_mm3, 1) / np.maximum(usual_mm3, 1)))
-    expected = np.where(usual_mm3 >= _ORGAN_MM3, _SPREAD_OF_ORGANS, _SPREAD_OF_PARTS)
+    expected = np.where(usual_mm3 >= ORGAN_MM3, _SPREAD_OF_ORGANS, _SPREAD_OF_PARTS)
     if of_disease:
         expected[:] = _SPREAD_OF_LESIONS
     seen = _SD_PER_MAD * np.median(log_ratios, axis=0)
@@ -251,7 +252,7 @@ def _unlike_cohort(scans: Mapping[str, _Scan], has_tumours: bool) -> _Findings:
     deviations = log_ratios / spread
     if len(titles) > 1:
         deviations[:, usual_mm3 < _SPECK_MM3] = 0
-    limit = 3.5 + 0.4 * np.log(len(titles))  # among many structures, one is odd by chance
+    limit = _ODD_SDS + _ODD_SDS_PER_LOG_COUNT * np.log(len(titles))
     for name, own, own_mm3 in zip(scans, deviations, volumes_mm3, strict=True):
         odd = int(own.argmax())
         if own[odd] > limit:

@@ -114,11 +114,10 @@ class Sheet:
 
     def _other(self, block: Block, share: int, name: str, title: str) -> Shown:
         if isinstance(block, Dots | Curves):
-            drawn = (
-                plots.dots(block, self.links)
-                if isinstance(block, Dots)
-                else plots.curves(block, self.links)
-            )
+            if isinstance(block, Dots):
+                drawn = plots.dots(block, self.links)
+            else:
+                drawn = plots.curves(block, self.links)
             file = self._file(block, drawn, name, title)
             return Shown("plot", block, False, drawn.inline(block.title), file=file)
         if isinstance(block, Heatmap):

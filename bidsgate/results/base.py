@@ -133,12 +133,12 @@ def without_pictures(value: Any) -> tuple[Any, int]:
     if not isinstance(value, Record):
         return value, 0
     fields = type(value).model_fields
-    parts = {
-        name: (None, 1)
-        if isinstance(each, Picture) and fields[name].default is None
-        else without_pictures(each)
-        for name, each in value
-    }
+    parts = {}
+    for name, each in value:
+        if isinstance(each, Picture) and fields[name].default is None:
+            parts[name] = None, 1
+        else:
+            parts[name] = without_pictures(each)
     changed = {name: each for name, (each, count) in parts.items() if count}
     return value.model_copy(update=changed) if changed else value, sum(n for _, n in parts.values())
 

@@ -30,7 +30,9 @@ def _periods(layout: Layout, case: Case) -> list[tuple[int, str]]:
 
 
 def note_made(layout: Layout, case: Case, before: Case | None, now_ns: int) -> None:
-    periods = _periods(layout, before or case) or ([(0, before.digest)] if before else [])
+    periods = _periods(layout, before or case)
+    if before and not periods:
+        periods = [(0, before.digest)]
     if periods and periods[-1][1] == case.digest:
         return
     # The first twin is the source itself, on which the tool may have been run long ago.

@@ -87,11 +87,9 @@ class Layout:
     def existing(cls, output: Path) -> Layout:
         """Whichever of the two a folder holds."""
         injected = cls.injected(output)
-        return (
-            injected
-            if injected.root.is_dir() and not cls.app(output).cases.is_dir()
-            else cls.app(output)
-        )
+        if injected.root.is_dir() and not cls.app(output).cases.is_dir():
+            return injected
+        return cls.app(output)
 
     @property
     def private(self) -> Path:

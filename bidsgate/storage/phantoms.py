@@ -54,7 +54,9 @@ def write_phantom(
     root: Path, phantom: Phantom, subject: str, session: str | None = None, *, truth: bool
 ) -> None:
     """Write one visit. The labels come without `sub-` and `ses-`."""
-    entities = [f"sub-{subject}", *([f"ses-{session}"] if session else [])]
+    entities = [f"sub-{subject}"]
+    if session:
+        entities.append(f"ses-{session}")
     stem = Path(*entities, "anat", "_".join(entities))
     for modality, image in phantom.scan.images.items():
         whole = image.with_data(image.data.astype(np.int16))

@@ -87,7 +87,9 @@ def linked_subset(root: Path, subjects: Sequence[str]) -> Iterator[Path]:
     absent = [subject for subject in subjects if not (root / subject).is_dir()]
     if absent:
         raise NothingSelectedError(f"{root} has no {', '.join(absent)}; check the labels")
-    left_out = _LEFT_OUT + (_ABOUT_ALL_SUBJECTS if subjects else ())
+    left_out = list(_LEFT_OUT)
+    if subjects:
+        left_out += _ABOUT_ALL_SUBJECTS
     names = [
         name
         for name in os.listdir(root)  # noqa: PTH208 (names are enough, and far quicker)

@@ -168,11 +168,9 @@ def _of_tables(
     after_mm3 = {key: after[key].volume_mm3 if key in after else 0.0 for key in before}
     counted = list(reader.chosen(before))
     if before and not (reader.scoring.pred_label or reader.scoring.pred_column):
-        meant = (
-            {"brain": "tissue", "region": "region"}[truth.target]
-            if measures == "target"
-            else measures
-        )
+        meant: str = measures
+        if measures == "target":
+            meant = {"brain": "tissue", "region": "region"}[truth.target]
         counted = total_of(path, before, meant, getattr(change, measures).before_mm3)
     total_mm3 = (
         sum(before[key].volume_mm3 for key in counted),

@@ -31,10 +31,12 @@ def total_of(
         return list(structures)
     names = {key: column_name(each.name) for key, each in structures.items()}
     whole = _SKULL if measures == "mask" else _BRAIN
-    choices = [[key] for key, name in names.items() if whole.fullmatch(name)]
+    choices = []
+    if measures != "region":  # no name tells which structures a user's region holds
+        choices = [[key] for key, name in names.items() if whole.fullmatch(name)]
     if measures == "tissue":
         choices.insert(0, _tissues(names))
-    for keys in choices if measures != "region" else ():
+    for keys in choices:
         share = sum(structures[key].volume_mm3 for key in keys) / true_mm3
         if any(_LIKE[0] < share * unit < _LIKE[1] for unit in (1, 1000)):  # mm³, or ml
             return keys
@@ -70,5 +72,6 @@ def _tissues(names: Mapping[str, str]) -> list[str]:
             r"^c\w+whitemattervol", names
         )
         added += white
-        within += matching("^cc_|wm_hypointens", parts) if white else []
+        if white:
+            within += matching("^cc_|wm_hypointens", parts)
     return [*added, *(key for key in parts if key not in within)]

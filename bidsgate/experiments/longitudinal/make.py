@@ -98,12 +98,13 @@ def _baseline(source: Source, settings: SeriesSettings) -> series.Baseline:
 def _notes(truth: SeriesTruth, settings: SeriesSettings) -> Iterator[str]:
     for design, lacking in truth.shortfall.items():
         asked = getattr(settings, design)
-        reason = (
-            "no more fit in the free white matter"
-            if design == "new"
-            else f"such a lesion needs {LEAST_MM3:g} to {MOST_MM3:g} mm³, {LEAST_VOXELS} voxels, "
-            "and room around it"
-        )
+        if design == "new":
+            reason = "no more fit in the free white matter"
+        else:
+            reason = (
+                f"such a lesion needs {LEAST_MM3:g} to {MOST_MM3:g} mm³, {LEAST_VOXELS} voxels, "
+                "and room around it"
+            )
         yield f"There are only {asked - lacking} of {asked} {design} lesions; {reason}."
     if not any(lesion.design == "stable" for lesion in truth.lesions):
         yield "No lesion is left as a stable control."

@@ -88,15 +88,11 @@ def _from_table(rows: list[tracker_outputs.TableCall], sites: Sites) -> Claims:
             )
         volume_mm3 = _larger(each)
         change = each.change_pct
-        claims.setdefault(each.visit, []).append(
-            Claim(
-                each.call,
-                {} if index is None else {index: volume_mm3 or 0.0},
-                points_mm,
-                volume_mm3,
-                change_pct(each.before_mm3, each.after_mm3) if change is None else change,
-            )
-        )
+        if change is None:
+            change = change_pct(each.before_mm3, each.after_mm3)
+        lesions = {} if index is None else {index: volume_mm3 or 0.0}
+        claim = Claim(each.call, lesions, points_mm, volume_mm3, change)
+        claims.setdefault(each.visit, []).append(claim)
     return claims
 
 
@@ -104,9 +100,11 @@ def _from_lesiontrack(
     folder: tracker_outputs.Lesiontrack, visits: list[str], sites: Sites
 ) -> Claims:
     groups = folder.groups(visits)
+    if not groups:
+        return {}
     numbers = sorted({0, *(group.visit for group in groups)})
     components: dict[int, dict[int, Array]] = {}
-    for number in numbers if groups else ():
+    for number in numbers:
         labels = folder.labels(visits[number] if number else None, visits[numbers[-1]])
         components[number] = {
             body.index: sites.carried(body.points_mm, 0, number) for body in bodies_of(labels)
@@ -122,7 +120,8 @@ def _from_lesiontrack(
                         f"the label map of {visits[number]} has no {name}; give one run's output"
                     )
                 touched, outlined = sites.under(number, components[number][name])
-                lesions.update(touched if outlined else {})
+                if outlined:
+                    lesions.update(touched)
                 parts.append(sites.carried(components[number][name], number, group.visit))
         claims.setdefault(group.visit, []).append(
             Claim(

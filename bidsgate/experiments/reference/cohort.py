@@ -46,10 +46,12 @@ def summarise(
     results: Sequence[Any], protocol: Protocol | None, label_names: Mapping[int, str]
 ) -> ReferenceEvidence:
     """The evidence from one or more cases. Without a protocol, they hold Dice alone."""
-    measures = {
-        m.key: MeasureInfo(title=m.title, better=m.better, note=m.note)
-        for m in ((*protocol.measures, *protocol.counts) if protocol else ())
-    } or {"dice": MeasureInfo(title="Dice", better="higher")}
+    measures = {"dice": MeasureInfo(title="Dice", better="higher")}
+    if protocol:
+        measures = {
+            each.key: MeasureInfo(title=each.title, better=each.better, note=each.note)
+            for each in (*protocol.measures, *protocol.counts)
+        }
     scores = with_false_labels([result.score for result in results])
     subjects = [result.subject for result in results]
     names = {f"class{label}": name for label, name in label_names.items()}
@@ -91,7 +93,8 @@ def _spread(
     unbounded = sum(case.counted.get(key, 0) is None for case in cases)
     figures: dict[str, float | None] = dict.fromkeys(("mean", "sd", *_STATISTICS))
     low, high = _RANGES.get(key.rpartition("_")[2], (0.0, 1.0))
-    low = 0.0 if key.startswith("abs_") else low
+    if key.startswith("abs_"):
+        low = 0.0
     mean = pooled.mean([case.counts_as(key) for case in cases], subjects, low, high)
     if unbounded:
         why = "a prediction is empty or absent, and this measure has no worst value to count for it"
@@ -103,6 +106,8 @@ def _spread(
     else:
         why = NO_CASE
     undefined = {name: why for name, value in figures.items() if value is None}
+    if not own:
+        undefined["mean_of_defined"] = "no case has a value"
     return Spread(
         cases=len(counted) + unbounded,
         penalised=sum(
@@ -112,7 +117,7 @@ def _spread(
         ),
         not_applicable=len(cases) - len(counted) - unbounded,
         mean_of_defined=fmean(own) if own else None,
-        undefined=undefined | ({} if own else {"mean_of_defined": "no case has a value"}),
+        undefined=undefined,
         intervals={"mean": mean.interval} if mean.interval and not unbounded else {},
         **figures,
     )

@@ -80,7 +80,9 @@ class Evaluated:
 
 def _lesion_blocks(case: str, pair: ReferencePair) -> Iterator[list[Array]]:
     """With centres in world millimetres. Structures have no lesions."""
-    for name, region in pair.regions.items() if pair.protocol.counts is COUNTS else ():
+    if pair.protocol.counts is not COUNTS:
+        return
+    for name, region in pair.regions.items():
         for side in region.lesions.columns():
             columns = list(side.values())
             centres_mm = pair.grid.to_world(side["centre"]).round(2) + 0.0

@@ -153,13 +153,15 @@ def _structure(
     undefined = {name: reason for name, value in figures.items() if value is None}
     if results[0].score.truth == "consistency":
         figures["clean_dice"], undefined["clean_dice"] = None, OWN_TRUTH
+    if not breaks_at:
+        undefined["breaks_at"] = HOLDS
     return StructureRobustness(
         **dict(structure),
         **figures,
         dice_case=dice_case,
         volume_change_case=change_case,
         breaks_at=breaks_at,
-        undefined=undefined | ({} if breaks_at else {"breaks_at": HOLDS}),
+        undefined=undefined,
     )
 
 

@@ -217,7 +217,8 @@ class CaseScorer:
     ) -> Figures:
         """Changes from the tool's own uncorrupted volumes, or from the true ones if it has none."""
         moves = bool(plan and plan.moves)
-        clean, found = self.truths.output.volumes_mm3, output.volumes_mm3 if output else {}
+        clean = self.truths.output.volumes_mm3
+        found = output.volumes_mm3 if output else {}
         # Without an outline, all that is known of such a movement is that it leaves some brain.
         unknown = moves and not truth.image and condition not in self.record.in_view
         if plan is None or (unknown and found):

@@ -19,12 +19,12 @@ def border_voxels(frame: Frame, mask: Runs, connectivity: int, axes: Sequence[in
     """The keys of the mask less its erosion along some axes. Beyond the array is background."""
     inner_start = mask.start + 1
     inner_stop = np.maximum(mask.stop - 1, inner_start)
-    rows = [
-        (inner_start + offset, inner_stop + offset, 1)
-        if reach
-        else (mask.start + offset, mask.stop + offset, 1)
-        for offset, reach in frame.neighbours(connectivity, axes).items()
-    ]
+    rows = []
+    for offset, reach in frame.neighbours(connectivity, axes).items():
+        if reach:
+            rows.append((inner_start + offset, inner_stop + offset, 1))
+        else:
+            rows.append((mask.start + offset, mask.stop + offset, 1))
     inside = 16  # more than any count of rows
     pieces = add_up([*rows, (mask.start, mask.stop, inside)])
     return pieces[(pieces.value >= inside) & (pieces.value < inside + len(rows))].keys()
