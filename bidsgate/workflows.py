@@ -41,7 +41,7 @@ def prepare(
     planning, subjects = Planning.pick(options), sorted({scan.name.subject for scan in scans})
     reading = options
     if tool and tool.given and layout.options.exists():
-        from bidsgate.engine.remembered import overridden, recall
+        from bidsgate.engine.remembered_options import overridden, recall
         from bidsgate.engine.tool import ToolUnderTest
 
         pipeline = ToolUnderTest(tool, layout, list(planning.extra_inputs())).pipeline
@@ -99,7 +99,7 @@ def inject(bids_dir: PathName, layout: Layout, experiment: str, options: Options
 def with_preset(layout: Layout, pipeline: str, options: Options) -> Options:
     """The options, with a preset's way of reading predictions where the user named none."""
     from bidsgate.engine.ownership import given
-    from bidsgate.engine.remembered import overridden
+    from bidsgate.engine.remembered_options import overridden
     from bidsgate.storage.launches import prediction_defaults
     from bidsgate.storage.presets import read_preset
 

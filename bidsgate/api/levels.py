@@ -9,7 +9,7 @@ from typing import Any
 
 from bidsgate import workflows
 from bidsgate.api.suggestions import suggesting, suited_command
-from bidsgate.engine import ownership, remembered
+from bidsgate.engine import ownership, remembered_options
 from bidsgate.engine.options import DEFAULT_EXPERIMENTS, Choice
 from bidsgate.engine.participant import Prepared
 from bidsgate.engine.registry import experiment, experiments
@@ -53,7 +53,7 @@ def _participant(bids_dir: PathName, output_dir: PathName, options: Options) -> 
     layout, tool = Layout.app(Path(output_dir)), ToolSettings.pick(options)
     prepared = workflows.prepare_dataset(bids_dir, layout, chosen, options, tool)
     if prepared.records and not Planning.pick(options).dry_run:
-        remembered.remember(layout, prepared.pipeline, passed_on, options)
+        remembered_options.remember(layout, prepared.pipeline, passed_on, options)
     return prepared
 
 
@@ -81,7 +81,7 @@ def group(
     records = covering(source, records, chosen, selection)
     tools = _tools(layout, options)
     for recalled in tools.values():
-        scored = ownership.with_scored(chosen, remembered.overridden(recalled, options))
+        scored = ownership.with_scored(chosen, remembered_options.overridden(recalled, options))
         ownership.refuse_unowned(options, scored)
         ownership.check_made_with(options, records, scored)
         if "require" in {**recalled, **options} and not selection.participant_label:
@@ -89,8 +89,10 @@ def group(
     update_ignored(layout)
     cards = []
     for pipeline, recalled in tools.items():
-        remembered.announce(layout, recalled, options)
-        merged = workflows.with_preset(layout, pipeline, remembered.overridden(recalled, options))
+        remembered_options.announce(layout, recalled, options)
+        merged = workflows.with_preset(
+            layout, pipeline, remembered_options.overridden(recalled, options)
+        )
         cards.append(_card(source, layout, pipeline, records, chosen, merged, command))
     workflows.write_subject_pages(layout, sorted({record.subject for record in records}))
     return cards
@@ -159,7 +161,7 @@ def _tools(layout: Layout, options: Options) -> dict[str, Options]:
     """The tools to score, each with the options that the participant level passed on for it."""
     declared = (each for own in experiments().values() for each in own.scoring.declared())
     outputs = {each.name for each in declared if each.option.outputs}
-    ran, common = launches.pipelines(layout), remembered.recall(layout, None)
+    ran, common = launches.pipelines(layout), remembered_options.recall(layout, None)
     named = options.get("pipeline")
     gives_outputs = bool(options.keys() & outputs)
     # Outputs that the participant level was given are scored, unless a tool that ran is meant.
@@ -168,7 +170,7 @@ def _tools(layout: Layout, options: Options) -> dict[str, Options]:
         idle = sorted((options.keys() & set(ownership.WHICH_TOOL)) - {"preset", "channels"})
         if idle and not ran:
             raise UsageError(f"--{idle[0]} acts at the participant level; leave it out here")
-        recalled = remembered.recall(layout, named) if named in ran else common
+        recalled = remembered_options.recall(layout, named) if named in ran else common
         if gives_outputs:
             recalled = {name: value for name, value in recalled.items() if name not in outputs}
         return {Pipeline.pick({**recalled, **options}).name: recalled}
@@ -178,8 +180,8 @@ def _tools(layout: Layout, options: Options) -> dict[str, Options]:
             f"bidsgate has not run {named or 'a tool'} in {layout.top}{others}; run it on "
             f"{layout.cases} and give --pred, or give --cmd at the participant level"
         )
-    found = remembered.run_as(layout, [named] if named else ran, options)
-    return {name: remembered.recall(layout, name) for name in found}
+    found = remembered_options.run_as(layout, [named] if named else ran, options)
+    return {name: remembered_options.recall(layout, name) for name in found}
 
 
 def _launches(layout: Layout, pipeline: str, records: Sequence[CaseManifest]) -> list[Any]:

@@ -16,7 +16,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bidsgate.engine import remembered
+from bidsgate.engine import remembered_options
 from bidsgate.engine.outputs import locate_outputs
 from bidsgate.engine.ownership import refuse_other_kind
 from bidsgate.engine.registry import experiment, experiments
@@ -87,7 +87,7 @@ class PipelineKind:
     def stored(self) -> ToolKind | None:
         if not self._is_stored:
             return None
-        return remembered.recall_kind(self._layout, self._pipeline, self._reading)
+        return remembered_options.recall_kind(self._layout, self._pipeline, self._reading)
 
     def store(self, kind: ToolKind) -> None:
         """Keep the kind for later runs, unless it only shows which file the user chose.
@@ -97,7 +97,7 @@ class PipelineKind:
         chosen_by_user = kind == "volumes" or (kind == "labels" and self._scoring.pred)
         if self._is_stored and not chosen_by_user:
             with suppress(BidsgateError):  # cases on a read-only disk can still be scored
-                remembered.remember_kind(self._layout, self._pipeline, self._reading, kind)
+                remembered_options.remember_kind(self._layout, self._pipeline, self._reading, kind)
 
     def describe(self, kind: ToolKind) -> str:
         """For the log. Call it before `store`."""

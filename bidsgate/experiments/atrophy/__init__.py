@@ -1,7 +1,7 @@
 """The `atrophy` experiment: how much of a volume change is measured?"""
 
 from bidsgate.engine.experiment import Experiment, Footprint
-from bidsgate.engine.fronts import inject_command, score_command
+from bidsgate.engine.standard_commands import inject_command, score_command
 from bidsgate.experiments.atrophy.options import AtrophyScoring, AtrophySettings
 
 

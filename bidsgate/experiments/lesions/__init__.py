@@ -1,7 +1,7 @@
 """The `lesions` experiment: which injected lesions are found?"""
 
 from bidsgate.engine.experiment import Experiment, Footprint
-from bidsgate.engine.fronts import inject_command, score_command
+from bidsgate.engine.standard_commands import inject_command, score_command
 from bidsgate.experiments.lesions.options import LesionSettings
 from bidsgate.settings.lesions import GENERATOR_VERSION, LesionScoring
 

@@ -1,7 +1,7 @@
 """The `longitudinal` experiment: is each lesion's fate called correctly?"""
 
 from bidsgate.engine.experiment import Experiment, Footprint
-from bidsgate.engine.fronts import SCORES_FOLDER
+from bidsgate.engine.standard_commands import SCORES_FOLDER
 from bidsgate.experiments.longitudinal.options import SeriesScoring, SeriesSettings
 from bidsgate.settings.command import Argument, Command
 from bidsgate.settings.common import (

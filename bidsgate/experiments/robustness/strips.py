@@ -27,7 +27,7 @@ class Strips:
 
     def __init__(self, clean: Image, modality: str, brain: Image, truth: Image | None) -> None:
         self.clean, self.modality, self.brain, self.truth = clean, modality, brain, truth
-        self.voxel = _telling(clean.canonical(), brain, truth)
+        self.voxel = _voxel_to_show(clean.canonical(), brain, truth)
         self.panels: dict[str, list[Panel]] = defaultdict(list)
         self.shown: dict[str, Array] = defaultdict(self.brain.data.copy)
         self.axes: dict[str, int] = {}
@@ -71,7 +71,7 @@ class Strips:
         return slab.with_data(slab.data.copy(order="F"))
 
 
-def _telling(image: Image, brain: Image, truth: Image | None) -> list[int]:
+def _voxel_to_show(image: Image, brain: Image, truth: Image | None) -> list[int]:
     """Slices near the lateral ventricles: those with most of the truth, if it is there at all."""
     grid = image.grid
     middle = np.rint(grid.to_voxels(ventricle_level(brain))).clip(0, np.array(grid.shape) - 1)
