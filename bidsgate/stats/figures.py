@@ -96,6 +96,9 @@ class Figure:
     cohort_values
         In place of `values`, where a scan's values or weights depend on the other scans: from the
         results, an entry for each.
+    include_estimates
+        From the results, whether `cohort_values` stand in part for cases that were not run. Their
+        scatter then understates the error, so it gives no interval.
     estimate
         From the results, the pooled value and its interval, where `pooling` cannot give them.
     group
@@ -132,6 +135,7 @@ class Figure:
     counts: tuple[str, str] | None = None
     per_lesion: bool = False
     cohort_values: Callable[[Results], Sequence[ScanValues]] | None = None
+    include_estimates: Callable[[Results], bool] = lambda results: False
     estimate: Callable[[Results], Estimate] | None = None
     group: tuple[str, ...] = ()
     short_label: str = ""
@@ -202,7 +206,8 @@ class Figure:
             values = self.cohort_values(results)
         elif self.values:
             values = [self.values(result.score) for result in results]
-        return Observations.of(self.pooling, results, values)
+        seen = Observations.of(self.pooling, results, values)
+        return replace(seen, include_estimates=self.include_estimates(results))
 
     def observe_judged(self, results: Results) -> Observations:
         """The values that `compare` judges; none, if the figure is null."""
@@ -260,6 +265,8 @@ class Figure:
         if not len(seen):
             why = self.undefined if isinstance(self.undefined, str) else self.undefined(results)
             return Estimate(None, why=why)
+        if seen.include_estimates:
+            return Estimate(seen.value)
         subjects = seen.subjects.tolist()
         if self.pooling == "proportion":
             return pooled.proportion(seen.values * seen.weights, subjects, seen.weights)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -41,6 +41,8 @@ class Observations:
     keys: NDArray[Any]
     values: NDArray[Any]
     weights: NDArray[Any]
+    include_estimates: bool = False
+    """Whether the values stand in part for cases that were not run."""
 
     @classmethod
     def of(
@@ -99,8 +101,14 @@ class Observations:
 
     def select(self, chosen: Sequence[int] | NDArray[Any]) -> Observations:
         """Those at some positions, or where an array of truth values holds."""
-        arrays = (self.scans, self.subjects, self.keys, self.values, self.weights)
-        return Observations(self.kind, *(array[chosen] for array in arrays))
+        return replace(
+            self,
+            scans=self.scans[chosen],
+            subjects=self.subjects[chosen],
+            keys=self.keys[chosen],
+            values=self.values[chosen],
+            weights=self.weights[chosen],
+        )
 
     def of_scans(self, scans: Container[str]) -> Observations:
         return self.select(np.array([scan in scans for scan in self.scans], bool))
@@ -121,6 +129,7 @@ class Observations:
             keys=np.full(len(values), None),
             values=np.array(list(values.values()), float),
             weights=self._sums(self.scans, list(values))[1],
+            include_estimates=self.include_estimates,
         )
 
     def paired_with(self, other: Observations) -> tuple[Observations, Observations]:
@@ -135,8 +144,10 @@ class Observations:
     def joined(self, other: Observations) -> Observations:
         """These, and then the others."""
         names = ("scans", "subjects", "keys", "values", "weights")
-        arrays = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
-        return Observations(self.kind, *arrays)
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names
+        }
+        return replace(self, **arrays)
 
     def _positions(self) -> dict[tuple[str, Hashable], int]:
         names = zip(self.scans, self.keys, strict=True)

@@ -100,7 +100,8 @@ def test_refused_scans_are_on_the_card_until_they_are_mended(made, bids, tmp_pat
     card = read(out / "tool_segcard.json")
     assert [each["scan"] for each in card["failures"]] == ["sub-01", "sub-02"]
     assert run(bids, out, "participant", ONLY, QUICK) == 0
-    assert tree(out).items() >= tree(made / "out").items()
+    differing = {name for name, _ in tree(made / "out").items() - tree(out).items()}
+    assert differing == {"sub-01.html", "sub-02.html"}  # which link to the card
 
 
 def test_a_subject_without_cases_fails_the_gate_unless_it_is_left_out(made, out, tmp_path):

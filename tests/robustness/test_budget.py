@@ -6,6 +6,7 @@ from bidsgate.engine.budget import runs_per_scan, within_budget
 from bidsgate.engine.registry import experiment
 from bidsgate.experiments.robustness.degradation import summarise
 from bidsgate.experiments.robustness.design import dealt, in_dealt_order
+from bidsgate.experiments.robustness.figures import DICE
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES, RobustnessSettings
 from bidsgate.experiments.robustness.plots import overlap, where_broken
 from bidsgate.experiments.robustness.search import next_trial
@@ -41,7 +42,7 @@ def test_more_runs_or_a_further_corruption_only_add_cases(count, rank, seed):
     assert some < deal(3, rank, seed=seed, corruptions=("motion", "affine", "smoothing"))
 
 
-def summary(dice, scans, count):
+def budgeted(dice, scans, count):
     """`dice(scan, severity)` is the same under every corruption."""
     results = []
     for rank in range(scans):
@@ -51,7 +52,18 @@ def summary(dice, scans, count):
             for name in CORRUPTIONS
         }
         results.append(result(f"sub-{rank}", case(dice(rank, 0)), SUITE, **rows))
-    return summarise(results)
+    return results
+
+
+def summary(dice, scans, count):
+    return summarise(budgeted(dice, scans, count))
+
+
+@pytest.mark.parametrize(("count", "has_interval"), [(11, False), (55, True)])
+def test_a_group_of_scans_gets_no_interval_from_estimates(count, has_interval):
+    results = budgeted(lambda scan, severity: 0.9 - 0.02 * scan - 0.05 * severity, 5, count)
+    group = DICE.observe(results).of_scans({result.scan for result in results[:3]})
+    assert bool(DICE.estimate_from(group, results).interval) == has_interval
 
 
 def test_scans_of_unlike_difficulty_give_the_whole_suites_figures():

@@ -32,6 +32,12 @@ def _clean_dice(results: Results) -> list[ScanValues]:
     return values
 
 
+def _under_a_budget(results: Results) -> bool:
+    """Whether any scan lacks a case of its suite."""
+    scores = (result.score for result in results)
+    return any(len(score.cases[1:]) < sum(map(len, score.suite.values())) for score in scores)
+
+
 def _empty_outputs(score: RobustnessScore) -> int:
     return sum(case.outcome == "null" and case.truth_mm3 > 0 for case in score.cases)
 
@@ -47,6 +53,7 @@ def _under_one_corruption(corruption: str, words: str) -> Iterator[Figure]:
         DICE.key,
         f"Weighted Dice under {words}",
         cohort_values=partial(scan_means, "dice", only=corruption),
+        include_estimates=_under_a_budget,
         better="higher",
         high=1,
         matters=0.05,
@@ -58,6 +65,7 @@ def _under_one_corruption(corruption: str, words: str) -> Iterator[Figure]:
         VOLUME_CHANGE.key,
         f"Volume change under {words}",
         cohort_values=partial(scan_means, "volume", only=corruption),
+        include_estimates=_under_a_budget,
         unit="%",
         better="lower",
         matters=Relative(0.25, least=2),
@@ -71,6 +79,7 @@ DICE = Figure(
     "dice_weighted_mean",
     "Weighted Dice",
     cohort_values=partial(scan_means, "dice"),
+    include_estimates=_under_a_budget,
     better="higher",
     high=1,
     matters=0.02,
@@ -81,6 +90,7 @@ VOLUME_CHANGE = Figure(
     "abs_volume_change_pct_weighted_mean",
     "Volume change under corruption",
     cohort_values=partial(scan_means, "volume"),
+    include_estimates=_under_a_budget,
     unit="%",
     better="lower",
     matters=Relative(0.5, least=0.5),
@@ -91,6 +101,7 @@ HD95 = Figure(
     "hd95_weighted_mean_mm",
     "Weighted HD95",
     cohort_values=partial(scan_means, "hd95"),
+    include_estimates=_under_a_budget,
     unit="mm",
     better="lower",
     matters=Relative(0.5, least=5),
