@@ -12,7 +12,6 @@ from bidsgate.reports.exports import markdown_list, markdown_table, plain
 from bidsgate.reports.numbers import NBSP, counted, listed, number, percent, span
 from bidsgate.results.ranking import RankedFigure, RankedTool, Ranking, Reading, ScanAgreement
 
-_FAIR_CHANCE = 0.05
 _NAMED = 4  # tools in one sentence
 _SHOWN_SCANS = 10  # in the terminal and in Markdown
 
@@ -65,15 +64,17 @@ def conclusion(ranking: Ranking) -> str:
 
 
 def _about_as_good(ranking: Ranking) -> list[RankedTool]:
-    """The tools that trail the first by too little to matter, or that may well be the best."""
+    """The tools that trail the first by too little to matter.
+
+    An unclear lead is not enough: with few subjects, even that over a broken tool is unclear.
+    """
     first, *others = ranking.tools
-    findings = {gap.behind: gap.finding for gap in ranking.gaps if gap.ahead == first.pipeline}
-    return [
-        tool
-        for tool in others
-        if findings.get(tool.pipeline) in ("identical", "clear but small")
-        or (tool.chance_best or 0) >= _FAIR_CHANCE
-    ]
+    close = {
+        gap.behind
+        for gap in ranking.gaps
+        if gap.ahead == first.pipeline and gap.lead <= ranking.smallest_change
+    }
+    return [tool for tool in others if tool.pipeline in close]
 
 
 def basis(ranking: Ranking) -> str:

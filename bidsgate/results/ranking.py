@@ -103,6 +103,8 @@ class Ranking(Document):
     """The figures' names. With several, `score` is the weighted mean shortfall from the best tool
     in each, counted in smallest changes that matter."""
     score: RankedFigure
+    smallest_change: float = 0.0
+    """The smallest difference in `score` that matters."""
     at_own_best: bool
     """Whether each tool that was tuned is ranked at its tuned setting."""
     subjects: int

@@ -74,15 +74,16 @@ def scan_result(number, dice, mask=None, lesions=2, cases="", tuned=None):
     )
 
 
-def virtual_scores(pipeline, dice, masks=None, **options):
-    """A Dice of None is a scan that the tool failed on."""
+def virtual_scores(pipeline, dice, masks=None, tuned=None, **options):
+    """A Dice of None is a scan that the tool failed on. `tuned` is one gain, or each scan's."""
+    gains = tuned if isinstance(tuned, list) else [tuned] * len(dice)
     results, failures = [], []
     for number, value in enumerate(dice):
         if value is None:
             failures.append(failure(name_of(number), experiment="virtual"))
         else:
             mask = None if masks is None else masks[number]
-            results.append(scan_result(number, float(value), mask, **options))
+            results.append(scan_result(number, float(value), mask, tuned=gains[number], **options))
     virtual = experiment("virtual")
     return VirtualScores(
         pipeline=pipeline,

@@ -70,6 +70,24 @@ def test_the_files_say_who_leads_whatever_the_order_of_the_arguments(three, tmp_
     ]
 
 
+def test_a_fast_tool_that_is_far_behind_is_not_recommended(tmp_path):
+    sound = card(tmp_path, "sound", [0.66, 0.76, 0.9], seconds=300)
+    broken = card(tmp_path, "broken", [0.0, 0.16, 0.77], seconds=1)
+    ranking = api.rank(sound, broken, out=tmp_path)
+    assert ranking.tools[1].chance_best > 0.05
+    assert "perhaps as good" not in (tmp_path / "ranking.md").read_text()
+
+
+def test_a_best_setting_that_fails_on_held_out_subjects_is_named(tmp_path):
+    # The first two subjects choose the low threshold, which costs the third 0.3. Either of them
+    # and the third keep the usual one. So the held-out Dice is the mean of 0.5, 0.5 and 0.2.
+    fickle = card(tmp_path, "fickle", [0.5] * 3, tuned=[0.25, 0.25, -0.3])
+    steady = card(tmp_path, "steady", [0.3] * 3, tuned=0.25)
+    notes = api.rank(fickle, steady, tuned=True, out=tmp_path).notes
+    (warning,) = [note for note in notes if "held out" in note]
+    assert all(part in warning for part in ("fickle", "0.57", "0.40"))
+
+
 def test_another_figure_gives_its_own_order(three, tmp_path):
     assert order(api.rank(*three, figure="virtual.lesion_f1", out=tmp_path))[0] == "poor"
     with pytest.raises(UsageError, match=r"--figure.*nearest is virtual\.dice"):

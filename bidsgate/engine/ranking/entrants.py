@@ -23,6 +23,10 @@ TUNED = {
     "virtual.lesion_f1": "virtual.tuned_for_f1.lesion_f1",
 }
 """The figures that `--tune` gives a tool's best of."""
+_HELD_OUT = {
+    "virtual.dice": "virtual.tuned.held_out_dice",
+    "virtual.lesion_f1": "virtual.tuned_for_f1.held_out_lesion_f1",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Entrant:
 
     @classmethod
     def of(cls, found: Findings, asked: str | None, weakest_points: Sequence[str]) -> Entrant:
-        wanted = {asked, *TUNED, *TUNED.values()}
+        wanted = {asked, *TUNED, *TUNED.values(), *_HELD_OUT.values()}
         figures, counted = {}, []
         for name, scores in found.scores.items():
             declared = experiment(name).section.figures_of(scores.results)
@@ -88,6 +92,11 @@ class Entrant:
         """A figure at the tool's best setting for it, if the tool was tuned."""
         found = self.figures.get(TUNED.get(name, ""))
         return found if found and found.setting else None
+
+    def held_out(self, name: str) -> float | None:
+        """A tuned figure, with each subject at the setting that the others chose."""
+        found = self.figures.get(_HELD_OUT.get(name, ""))
+        return found.on_card.value if found else None
 
 
 def _counting(declared: Sequence[Figure]) -> list[Figure]:

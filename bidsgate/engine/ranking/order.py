@@ -72,6 +72,7 @@ def rank_entrants(
         ],
         ranked_by=names,
         score=_score_figure(criteria, at_own_best),
+        smallest_change=_smallest_gap(criteria),
         at_own_best=at_own_best,
         subjects=len(subjects),
         figures=shown,
@@ -245,6 +246,21 @@ def _notes(
             yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
     untuned = [each.name for each in entrants if not each.tuned(criteria[0].name)]
     if at_own_best:
+        yield from _overfitted(entrants, criteria[0])
         yield "The weakest points are those of the settings that the cards were scored with."
     if at_own_best and untuned:
         yield f"Not tuned, and so ranked as scored: {', '.join(untuned)}."
+
+
+def _overfitted(entrants: Sequence[Entrant], criterion: Criterion) -> Iterator[str]:
+    """A note on each tool whose best does not hold on subjects that did not choose the setting."""
+    for entrant in entrants:
+        tuned, held_out = entrant.tuned(criterion.name), entrant.held_out(criterion.name)
+        if tuned is None or tuned.on_card.value is None or held_out is None:
+            continue
+        if tuned.on_card.value - held_out > criterion.smallest_change:
+            yield (
+                f"Do not rely on the rank of {entrant.name}: it scores {tuned.on_card.value:.2f} "
+                f"on the subjects that chose its setting, but {held_out:.2f} on those held out. "
+                "Tune it on more subjects."
+            )
