@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from bidsgate.experiments.virtual.error import DICE_ERROR
 from tests.app.helpers import QUICK, read, run, save, tree, voxels
 from tests.outside import DATA
 from tests.phantoms import LESION_MASK, phantom, write_dataset
@@ -191,3 +192,12 @@ def test_on_a_real_patient_only_a_good_tool_scores_well(tmp_path):
     for name, mask in (("white", white), ("zone", made.zone | expert)):
         found = made.score(name, mask)
         assert max(found["dice"], found["lesion_f1"]) < 0.1
+
+
+def test_the_card_tells_these_scans_from_further_patients(heavy):
+    half = heavy.truth & (np.arange(heavy.truth.shape[1])[:, None] % 2 == 0)
+    card = heavy.card("half", half)
+    dice, page = read(card)["evidence"]["virtual"]["dice"], card.with_suffix(".html").read_text()
+    low, high = dice - DICE_ERROR.most, dice + DICE_ERROR.most
+    assert f"experts would give {low:.2f} to {high:.2f}; too few subjects to tell" in page
+    assert f"off by {DICE_ERROR.mean} in Dice" in page

@@ -56,7 +56,7 @@ def _correction(results: Results) -> Correction:
     for result in _labelled(results):
         residual = result.score.expert_dice - result.score.dice
         residuals.setdefault(result.subject, []).append(residual)
-    return Correction.of([fmean(own) for own in residuals.values()], DICE_ERROR)
+    return Correction.of([fmean(own) for own in residuals.values()], DICE_ERROR.mean)
 
 
 def _of_unlabelled(results: Results) -> Estimate:
@@ -142,7 +142,7 @@ def methods(scores: VirtualScores) -> str:
     return (
         f"Virtual Dice was corrected by its mean difference from the Dice against reference masks "
         f"in {counted(labelled, 'scan')}, shrunk towards zero under a Student prior with a mean "
-        f"error of about {DICE_ERROR:g}."
+        f"error of about {DICE_ERROR.mean:g}."
     )
 
 

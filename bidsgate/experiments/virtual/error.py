@@ -1,4 +1,24 @@
-"""How far virtual patients are from experts, as docs/validation/virtual.md measures it."""
+"""How far virtual patients are from experts, as benchmarks/accuracy/virtual.py measures it."""
 
-DICE_ERROR = 0.05
-"""The mean absolute error of a tool's Dice over a cohort."""
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Error:
+    """The absolute error of a tool's mean over a cohort that no training had seen."""
+
+    mean: float
+    most: float
+    """Nineteen in twenty were within this."""
+
+
+DICE_ERROR = Error(mean=0.07, most=0.16)
+F1_ERROR = Error(mean=0.05, most=0.14)
+MEASURED_GENERATOR = 2  # the cases of earlier versions look otherwise
+
+CAVEAT = (
+    "These estimate the mean over your scans against expert masks, and no single scan's score. On "
+    f"scanners that were left out of all training, they were off by {DICE_ERROR.mean:g} in Dice "
+    f"and {F1_ERROR.mean:g} in lesion F1 on average, more often too high than too low; 19 tools in "
+    f"20 were within {DICE_ERROR.most:g} and {F1_ERROR.most:g}."
+)

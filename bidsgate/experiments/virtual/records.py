@@ -128,6 +128,8 @@ class VirtualScore(VirtualFigures):
 
     own_load_ml: float
     load_source: LoadSource
+    generator_version: int = 1
+    """That of the cases, on which the estimate's error depends."""
     false_lesions: float
     false_volume_mm3: float
     per_case: list[CaseScore]

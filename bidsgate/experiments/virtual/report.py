@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from bidsgate.experiments.virtual import corrected, tuned
+from bidsgate.experiments.virtual.error import (
+    CAVEAT,
+    DICE_ERROR,
+    F1_ERROR,
+    MEASURED_GENERATOR,
+    Error,
+)
 from bidsgate.experiments.virtual.figures import (
     DICE,
     FALSE_LESIONS,
@@ -27,16 +35,10 @@ from bidsgate.experiments.virtual.records import (
 from bidsgate.imaging.pictures import BLUE, GREEN, ORANGE
 from bidsgate.reports.blocks import Axis, Block, Curves, Pictures, Series, Text
 from bidsgate.reports.figure_blocks import Headline, headline_of, plots, scan_table, worst_first
-from bidsgate.reports.numbers import counted, number, percent
+from bidsgate.reports.numbers import counted, number, percent, span
 from bidsgate.reports.section import Section, Weakness, scalars
-from bidsgate.stats.figures import Results
+from bidsgate.stats.figures import Figure, Results
 
-# The errors are those of benchmarks/accuracy/virtual.py.
-_CAVEAT = (
-    "These estimate the cohort's mean score against expert masks, and no single scan's. When "
-    "bidsgate was checked with 24 tools on two patients, they were off by 0.03 in Dice and 0.04 "
-    "in lesion F1, on average."
-)
 _LOADS = {
     "estimated": "a load that was estimated from the image",
     "lesion mask": "the load of --lesion-mask",
@@ -44,7 +46,10 @@ _LOADS = {
     "stated": "that of --lesion-load",
 }
 _LEGEND = ((BLUE, "the truth"), (ORANGE, "the tool's prediction"), (GREEN, "the unjudged zone"))
+_WIDEST_USEFUL = 0.5  # of an interval of a share
 _LEAST_COVERED = 0.1
+_MUCH_FALSE = 0.2  # of the false volume and the load together, for it to be a weakness
+_FAIR_RECALL = 0.8
 _FEWEST = 5  # lesions, for a group to be named as a weakness
 
 
@@ -54,13 +59,29 @@ def _loads(scores: VirtualScores) -> str:
     return f"{low} ml" if low == high else f"{low} to {high} ml"
 
 
+def _estimate(figure: Figure, scores: VirtualScores, error: Error) -> Headline:
+    """What is known of these scans, apart from what is known of further patients like them."""
+    headline = headline_of(figure, scores)
+    if headline.value is None:
+        return headline
+    of = f"on {counted(len(scores.results), 'scan')}, at a load of {_loads(scores)}"
+    if any(result.score.generator_version < MEASURED_GENERATOR for result in scores.results):
+        of += "; an earlier release made the cases, and the error below is not known for them"
+    else:
+        low, high = max(headline.value - error.most, 0), min(headline.value + error.most, 1)
+        of += f"; experts would give {low:.2f} to {high:.2f}"
+    further = headline.interval
+    if further is None or further.high - further.low > _WIDEST_USEFUL:
+        of += "; too few subjects to tell for further patients"
+    else:
+        of += f"; sampling further patients, {span(further)}"
+    return replace(headline, of=of, interval=None)
+
+
 def _headlines(scores: VirtualScores) -> Iterator[Headline]:
-    total = scores.summary
-    assert total
-    of = f"mean of {counted(total.scans, 'scan')}, at a load of {_loads(scores)}"
-    yield headline_of(DICE, scores, of)
+    yield _estimate(DICE, scores, DICE_ERROR)
     yield from corrected.headlines(scores)
-    yield headline_of(LESION_F1, scores, of)
+    yield _estimate(LESION_F1, scores, F1_ERROR)
     yield from tuned.headlines(scores)
     yield headline_of(LESION_RECALL, scores)
     of = "includes marks on a true lesion that leave most of it unmarked"
@@ -78,7 +99,7 @@ def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
         each.false_volume_mm3 / (each.false_volume_mm3 + 1000 * each.load_ml)
         for each in (result.score for result in scores.results)
     )
-    if share > 0.2:
+    if share > _MUCH_FALSE:
         yield Weakness(
             f"Marks {number(false_ml, 'ml')} a scan falsely, "
             f"{percent(most.mm3_per_scan / 1000 / false_ml)} of it {TISSUE_WORDS[tissue]}.",
@@ -90,9 +111,11 @@ def _weaknesses(scores: VirtualScores) -> Iterator[Weakness]:
     for grouping, groups in (("size", by_size), ("location", by_location)):
         recalls = {name: each.recall for name, each in groups.items() if each.n >= _FEWEST}
         name = min(recalls, key=recalls.__getitem__, default="")
-        if name and recalls[name] < 0.8:
+        if name and recalls[name] < _FAIR_RECALL:
             text = f"Finds {groups[name].found:,} of {groups[name].n:,} {name}."
-            yield Weakness(text, 0.8 * (1 - recalls[name]), f"Virtual lesions found, by {grouping}")
+            yield Weakness(
+                text, _FAIR_RECALL * (1 - recalls[name]), f"Virtual lesions found, by {grouping}"
+            )
 
 
 def _methods(scores: VirtualScores) -> str:
@@ -106,12 +129,12 @@ def _methods(scores: VirtualScores) -> str:
     )
     zone = "given masks" if scores.settings.get("lesion_mask") else "an estimate"
     made = (
-        f"Lesion maps, chosen from {library}, were carried through the ICBM152 template onto "
+        f"Lesions, with shapes from {library}, were matched to each scan's own and painted into "
         f"{counted(total.scans, 'scan')}, which gave {counted(total.cases, 'virtual patient')} "
         f"with {_loads(scores)} of lesions (seed {scores.settings.get('seed', 0)}). Predictions "
         "were scored over the whole image, but for an unjudged zone around the scans' own lesions "
-        f"(from {zone}; {number(total.unjudged_ml, 'ml')} on average), which had been faded where "
-        "there was a FLAIR. Lesions were matched by the rule of the MSSEG challenge "
+        f"(from {zone}; {number(total.unjudged_ml, 'ml')} on average), which had been faded. "
+        "Lesions were matched by the rule of the MSSEG challenge "
         "(Commowick et al., Scientific Reports 2018)."
     )
     return " ".join(filter(None, [made, corrected.methods(scores), tuned.methods(scores)]))
@@ -244,10 +267,10 @@ SECTION = Section(
     body=_body,
     case_rows=_case_rows,
     lesion_rows=_lesion_rows,
-    caveat=_CAVEAT,
+    caveat=CAVEAT,
     terms={
-        "virtual patient": "A scan with another patient's real lesions painted into it. Those "
-        "lesions are the truth.",
+        "virtual patient": "A scan with new lesions painted into it, which look like its own. "
+        "They are the truth.",
         "unjudged zone": "Where the scan may have lesions of its own. Marks there count neither "
         "for the tool nor against it.",
         "lesion load": "The total volume of a patient's lesions.",

@@ -88,6 +88,7 @@ def score(context: ScoringContext, scoring: VirtualScoring) -> VirtualScore:
         undefined={name: why for name, why in _WHY.items() if means[name] is None},
         own_load_ml=truths[0].own_load_ml,
         load_source=truths[0].load_source,
+        generator_version=truths[0].generator_version,
         per_case=per_case,
         sweep=mean_sweep(sweeps, scoring) if sweeps else None,
     )

@@ -15,7 +15,7 @@ from bidsgate.transforms.host.contrasts import showing_in
 from bidsgate.transforms.host.painting import distinct_grids
 from bidsgate.transforms.virtual.profile import Lesions
 
-_DARKEST = -0.75
+_DARKEST = -0.75  # no lesion is darker than fluid on a T1w
 
 
 @dataclass(frozen=True, eq=False)
