@@ -337,8 +337,8 @@ def test_aseg_stats_adds_up_each_piece_of_tissue_once(cases, tmp_path):
     assert total.recovery_mean == pytest.approx(0.8)  # 1,000 ml became 960
     assert total.by_structure["4"].measured_change_pct_mean == pytest.approx(100 / 3)
     assert "sum of CerebralWhiteMatterVol," in (tmp_path / "a/scorecard_atrophy.html").read_text()
-    one = api.score_atrophy(cases, tmp_path / "b", pred=pred, pred_label=8).summary
-    assert one.recovery_mean == pytest.approx(1)
+    one = api.score_atrophy(cases, tmp_path / "b", pred=pred, pred_label=8)
+    assert "a part's true change is not known" in one.failures[0].reason
 
 
 def test_synthsegs_volumes_of_all_cases(scored):
@@ -353,8 +353,17 @@ def test_synthsegs_volumes_of_all_cases(scored):
         "no volume of left cerebral cortex"
         in scored(table.replace("490000", "nan")).failures[0].reason
     )
-    named = scored(table, pred_column="Left-Cerebral-Cortex").summary
-    assert named.measured_change_pct_mean == pytest.approx(-2)
+    tissues = ["Left-Cerebral-Cortex", "left cerebral white matter", "ctx-lh-a"]
+    named = scored(table, pred_column=tissues).summary
+    assert named.measured_change_pct_mean == pytest.approx(-100 * 50 / 1020)
+
+
+def test_one_part_is_not_scored_against_the_whole_brains_change(scored):
+    cortex = scored("subject,cortex\n01xsham,500000\n01,481500\n")
+    assert cortex.summary is None
+    assert "--region" in cortex.failures[0].reason
+    brain = scored("subject,brain\n01xsham,1000000\n01,950000\n")
+    assert brain.summary.recovery_mean == pytest.approx(1)
 
 
 def test_columns_that_are_not_the_brain_are_not_added_up(scored):

@@ -26,7 +26,7 @@ from bidsgate.experiments.atrophy.records import (
     TrueChange,
 )
 from bidsgate.experiments.atrophy.tables import Rows, Table, from_text_outputs
-from bidsgate.experiments.atrophy.totals import total_of
+from bidsgate.experiments.atrophy.totals import refuse_part, total_of
 from bidsgate.results.cases import Case, Gallery, VisitSet
 from bidsgate.results.structures import LARGE_MM3
 from bidsgate.storage.patterns import is_table
@@ -167,11 +167,14 @@ def _of_tables(
     before = {key: each for key, each in before.items() if each.volume_mm3}
     after_mm3 = {key: after[key].volume_mm3 if key in after else 0.0 for key in before}
     counted = list(reader.chosen(before))
+    meant = measures
+    if measures == "target":
+        meant = {"brain": "tissue", "region": "region"}[truth.target]
+    true_mm3 = getattr(change, measures).before_mm3
     if before and not (reader.scoring.pred_label or reader.scoring.pred_column):
-        meant: str = measures
-        if measures == "target":
-            meant = {"brain": "tissue", "region": "region"}[truth.target]
-        counted = total_of(path, before, meant, getattr(change, measures).before_mm3)
+        counted = total_of(path, before, meant, true_mm3)
+    if counted and meant != "region":
+        refuse_part(path, {key: before[key] for key in counted}, true_mm3)
     total_mm3 = (
         sum(before[key].volume_mm3 for key in counted),
         sum(map(after_mm3.__getitem__, counted)),

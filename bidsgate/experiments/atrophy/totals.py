@@ -9,6 +9,7 @@ from pathlib import Path
 from bidsgate.errors import DataError
 from bidsgate.results.structures import Structure
 from bidsgate.storage.tables import column_name
+from bidsgate.storage.volumes import VOLUME
 
 # Names as FreeSurfer, SynthSeg, SAMSEG and tissue classifiers write them.
 _TISSUE = re.compile(
@@ -21,6 +22,7 @@ _MEASURE = re.compile(r"(lh|rh|total|subcort)?(cortex|gray|c\w+whitematter)vol")
 _BRAIN = re.compile(r"brainsegvolnotvent|tbv|(total_|whole_)?brain(_vol\w*|_mm3|_ml|_cm3)?")
 _SKULL = re.compile(r".*intra_?cranial.*|e?tiv(_\w+)?|icv(_\w+)?|maskvol")
 _LIKE = (0.6, 1.4)  # a total this near to the true volume can be that of the same thing
+_NAMED = 4  # structures in a message
 
 
 def total_of(
@@ -37,14 +39,35 @@ def total_of(
     if measures == "tissue":
         choices.insert(0, _tissues(names))
     for keys in choices:
-        share = sum(structures[key].volume_mm3 for key in keys) / true_mm3
-        if any(_LIKE[0] < share * unit < _LIKE[1] for unit in (1, 1000)):  # mm³, or ml
+        if _is_like(sum(structures[key].volume_mm3 for key in keys), true_mm3):
             return keys
     what = {"region": "the region", "tissue": "the brain's tissue", "mask": "the brain mask"}
     raise DataError(
         f"{path}: which of its {len(structures)} structures add up to {what[measures]} is not "
         f"clear from their names; name them with --pred-column, as {next(iter(names.values()))}"
     )
+
+
+def refuse_part(path: Path, counted: Mapping[str, Structure], true_mm3: float) -> None:
+    """Refuse named structures that are only a part of the brain, which shrinks unevenly.
+
+    Against the whole brain's change, an exact measure of the cortex would seem to miss a quarter.
+    """
+    if list(counted) == [VOLUME]:
+        return  # it has no name, so --measures says what it is
+    if _is_like(sum(each.volume_mm3 for each in counted.values()), true_mm3):
+        return
+    names = ", ".join(each.name for each in list(counted.values())[:_NAMED])
+    raise DataError(
+        f"{path}: the volume of {names} is far from the whole brain's {true_mm3 / 1000:,.0f} ml, "
+        "and a part's true change is not known; give all grey and white matter, or the tool's "
+        "label map, or shrink that part alone with --region"
+    )
+
+
+def _is_like(volume: float, true_mm3: float) -> bool:
+    """The volume may be in mm³ or in ml."""
+    return any(_LIKE[0] < volume * unit / true_mm3 < _LIKE[1] for unit in (1, 1000))
 
 
 def _tissues(names: Mapping[str, str]) -> list[str]:
