@@ -87,11 +87,12 @@ def test_regions_are_scored_and_a_rightly_absent_one_is_no_failure(bids, cases):
 
 
 @pytest.mark.parametrize(("release", "code"), [("swapped", 1), ("ignores-t1c", 1), ("harmless", 0)])
-def test_compare(bids, cases, release, code):
+def test_compare(bids, cases, release, code, tmp_path):
     first = cases / "first_segcard.json"
     if not first.exists():
         card_of(bids, cases, "first")
-    assert run("compare", first, card_of(bids, cases, release)[1], "--fail-on-regression") == code
+    second = card_of(bids, cases, release)[1]
+    assert run("compare", first, second, "--out", tmp_path, "--fail-on-regression") == code
 
 
 def test_labels_of_another_protocol_are_refused(bids, cases, capsys):
