@@ -58,8 +58,16 @@ def test_a_subject_is_checked_at_the_setting_that_the_others_choose():
     assert Tuning(scans, "lesion_f1").best is None
 
 
-def test_a_trifling_gain_does_not_move_the_setting():
-    assert Tuning([scan("a", [0.5, 0.6, 0.601])], "dice").best == Setting(0.5, 0)
+@pytest.mark.parametrize(
+    ("dice", "threshold"),
+    [
+        ([0.3, 0.3, 0.6, 0.601, 0.602, 0.1], 4),  # the middle of a plateau, not its edge
+        ([0.6, 0.1, 0.1, 0.1, 0.59, 0.1], 1),  # never the valley between two peaks
+        ([0.5, 0.6, 0.59, 0.59, 0.59, 0.59], 2),  # never worse than the usual one
+    ],
+)
+def test_the_threshold_is_a_safe_one(dice, threshold):
+    assert Tuning([scan("a", dice, range(1, 7))], "dice").best == Setting(threshold, 0)
 
 
 def test_sweeps_over_other_thresholds_are_not_pooled():

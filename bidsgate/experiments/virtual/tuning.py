@@ -13,7 +13,8 @@ from bidsgate.stats.figures import Results
 
 Aim = Literal["dice", "lesion_f1"]
 
-_AS_GOOD = 0.005  # a setting this near the best is as good, so the less extreme one is taken
+_GOOD_WITHIN = 0.02  # of the best; the smallest change in Dice that matters
+_TRIFLE = 0.001  # a gain that is not worth the loss of small lesions
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def was_swept(results: Results) -> bool:
 
 
 class Tuning:
-    """Chooses the setting with the highest mean of one figure. Settings go by their index."""
+    """Chooses a setting by the cohort's mean of one figure. Settings go by their index."""
 
     def __init__(self, results: Results, aim: Aim) -> None:
         self.aim = aim
@@ -95,11 +96,16 @@ class Tuning:
         return found
 
     def _choose(self, means: Array) -> int:
-        """Of the settings that are as good as the best, the nearest to the usual one.
+        """The middle of the good thresholds, with the least size that does as well as any.
 
-        That is the middle threshold with no smallest size. Distance is in steps of the sweep.
+        The curve of real lesions lies a little beside that of virtual ones, so a peak at the edge
+        of a cliff is a bad choice. Nothing is chosen that does worse than the usual setting.
         """
-        good = np.flatnonzero(means >= means.max() - _AS_GOOD)
-        rows, columns = np.divmod(good, len(self.sizes_mm3))
-        steps = np.abs(rows - self.sweeps[0].usual_row) + columns
-        return int(good[np.lexsort((-means[good], steps))[0]])
+        table = means.reshape(-1, len(self.sizes_mm3))
+        usual = table[self.sweeps[0].usual_row, 0]
+        curve, rows = table.max(axis=1), np.arange(len(table))
+        middle = np.average(rows, weights=np.exp((curve - curve.max()) / _GOOD_WITHIN))
+        good = rows[curve >= max(curve.max() - _GOOD_WITHIN, usual)]
+        row = good[np.abs(good - middle).argmin()]
+        column = np.argmax(table[row] >= max(curve[row] - _TRIFLE, usual))
+        return int(row * len(self.sizes_mm3) + column)
