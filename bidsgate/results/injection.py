@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer
 
 from bidsgate.input_bounds import MAX_LESIONS
 from bidsgate.results.base import Document, Point, Record
@@ -114,7 +114,8 @@ class PackedMask(Record):
 class VirtualLook(Record):
     """How one virtual patient's lesions are painted."""
 
-    texture_seed: int = Field(ge=0)
+    texture_seed: Annotated[int, Field(ge=0), PlainSerializer(str, when_used="json")]
+    """Saved as text, since many readers of JSON would round a number so large."""
     edge_mm: float = Field(ge=0, le=5)
     """The sigma of the Gaussian that blurs their outlines."""
     strengths: list[Annotated[float, Field(gt=0, le=100)]]

@@ -103,7 +103,7 @@ def _rounded(values: Array) -> Array:
 
 
 def _occupied_cells(mask: Array) -> Array:
-    return np.asarray(to_cells(mask).any(axis=-1))
+    return np.asarray(to_cells(mask).max(axis=-1))
 
 
 class _Level:

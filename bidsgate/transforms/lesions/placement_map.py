@@ -15,7 +15,7 @@ from bidsgate.parallel import thread_map, together
 from bidsgate.results.injection import Location
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.contrasts import showing_in
-from bidsgate.transforms.host.fields import flat
+from bidsgate.transforms.host.fields import flat, voxel_means
 from bidsgate.transforms.host.locations import INFRATENTORIAL, location_of
 from bidsgate.transforms.host.painting import has_signal
 from bidsgate.transforms.lesions.render import SOFT_MM
@@ -188,9 +188,11 @@ def _deep_white_matter(host: Host) -> Array:
 
 
 def _with_margin(mask: Image, grid: Grid) -> Array:
-    # Nearest neighbours alone would lose the specks of a mask with finer voxels.
+    # Not by nearest neighbours, whose ties depend on the axis order.
+    covered = voxel_means(mask, grid) > 0.3
+    # That alone would lose the specks of a mask with finer voxels.
     specks = holding(grid, _positions_mm(mask.grid, np.flatnonzero(flat(mask.data))))
-    return dilate(resample_like(mask, grid).data | specks.data, _MASK_MARGIN_MM)
+    return dilate(covered | specks.data, _MASK_MARGIN_MM)
 
 
 def _own_lesion_zones(host: Host) -> tuple[Array, dict[int, Array]]:

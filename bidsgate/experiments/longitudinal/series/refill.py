@@ -11,6 +11,7 @@ from bidsgate.imaging import Array, Box, Image
 from bidsgate.imaging.axis_aligned import Regridder, lattice
 from bidsgate.imaging.filters import masked_mean
 from bidsgate.transforms.lesions import PlacementMap
+from bidsgate.transforms.lesions.placement_map import from_random_start
 
 # A mask leaves out the lesion's blurred edge, which would stay behind as a ring.
 _WHOLE_MM, REACH_MM = 1.5, 3.0
@@ -32,9 +33,8 @@ class Refill:
         distances = body.distances(REACH_MM + 3 * _LEVEL_SIGMA_MM)
         hole_mm = world_points(distances.with_data(distances.data < REACH_MM))
         hole_mm = hole_mm[:: 1 + len(hole_mm) // 300]
-        shifts_mm = (
-            placement_map.positions_mm(rng.choice(placement_map.free, _DONORS)) - body.centre_mm
-        )
+        donors = from_random_start(placement_map.free, _DONORS, rng)
+        shifts_mm = placement_map.positions_mm(donors) - body.centre_mm
         normal = placement_map.allowed
         shares = normal.at(hole_mm + shifts_mm[:, None]).mean(axis=1)
         # The nearest of the good ones, since noise varies over the head.
