@@ -22,6 +22,7 @@ from bidsgate.results.untouched import (
     UntouchedOutput,
 )
 from bidsgate.settings.prediction import BRATS
+from bidsgate.stats.repeatability import SD_PER_MAD
 
 _DISEASES = {"mass": "a tumour or a large stroke", "cavity": "a cavity"}
 _FEWEST_SCANS = 3  # in which a median tells the odd one from the others
@@ -40,7 +41,6 @@ _NO_FIT, _GOOD_FIT = 0.25, 0.6
 _SPREAD_OF_LESIONS, _SPREAD_OF_PARTS, _SPREAD_OF_ORGANS = 1.0, 0.25, 0.1
 _SPREAD_WORTH_SCANS = 3
 _SPECK_MM3 = 500  # smaller labels come and go
-_SD_PER_MAD = 1.4826
 _ODD_SDS = 3.5  # the usual limit for a score that rests on the median absolute deviation
 _ODD_SDS_PER_LOG_COUNT = 0.4  # among many structures, one is odd by chance
 
@@ -246,7 +246,7 @@ def _unlike_cohort(scans: Mapping[str, _Scan], has_tumours: bool) -> _Findings:
     expected = np.where(usual_mm3 >= ORGAN_MM3, _SPREAD_OF_ORGANS, _SPREAD_OF_PARTS)
     if of_disease:
         expected[:] = _SPREAD_OF_LESIONS
-    seen = _SD_PER_MAD * np.median(log_ratios, axis=0)
+    seen = SD_PER_MAD * np.median(log_ratios, axis=0)
     weights = (_SPREAD_WORTH_SCANS, len(scans) - 1)
     spread = np.sqrt(np.average([expected**2, seen**2], axis=0, weights=weights))
     deviations = log_ratios / spread

@@ -161,7 +161,7 @@ def _real_candidates(tools: tuple[AtHand, AtHand], other: Challenger) -> list[_C
         differences = {}
         for key, structure in (before | after).items():
             if structure.sketch:
-                dice = 0.0
+                dice: float | None = 0.0
                 if key in before and key in after:
                     dice = sketch.dice(before[key].sketch, after[key].sketch)
                 if dice is not None and (one.scan, key) in unexplained:

@@ -16,6 +16,7 @@ from bidsgate.errors import UsageError
 from bidsgate.results.comparison import Contrast, Finding, Ground
 from bidsgate.stats.figures import Figure, Results
 from bidsgate.stats.paired import Paired
+from bidsgate.stats.repeatability import SD_PER_MAD
 
 LARGE_STEPS = 4
 # What a scan must lose to collapse, in steps and as a share of its value.
@@ -25,7 +26,10 @@ _COLLAPSE_OF_MINOR = (10, 0.9)
 _EXACT_COLLAPSE_STEPS = 2
 _NEARLY_ALL = 0.8
 _SCATTER_SDS = 4.5  # normal noise exceeds this on one scan in 300,000
-_CHANCE_SHARE = 0.1  # of the losses; noise moves values both ways, and a fault moves them one way
+_FEWEST_FOR_SCATTER = 5  # scans
+# Noise moves values both ways, and a fault moves them one way. So a change is no chance if the
+# moves against it add up to less than this share of the moves along it.
+_CHANCE_SHARE = 0.1
 _CHANCE_LESIONS = 4  # so many tossed coins all fall one way once in 16 times
 _COLLAPSE_LESIONS = 5
 _ROUNDING = 1e-9
@@ -60,7 +64,10 @@ class Compared:
 
 
 def judge(figures: Sequence[Compared], margin: float | None = None) -> list[Contrast]:
-    """Every figure that has something to pair. The first main one leads, and `margin` is its."""
+    """A contrast for each figure that both tools have values of.
+
+    The first main figure leads, and `margin` applies to it.
+    """
     figures = [each for each in figures if len(each.paired)]
     if not figures:
         return []
@@ -174,12 +181,14 @@ def _rules_out(compared: Compared, margin: float) -> bool:
 
 
 def _can_be_traded(figure: Figure, found: Contrast) -> bool:
+    """Whether a larger gain in the leading figure would make up for this loss."""
     if found.finding == "minor loss":
         return True
     return figure.one_sided and found.grounds == ["fall"]
 
 
 def _collapsed_scans(compared: Compared) -> list[str]:
+    """The scans on which the figure falls so far that one of them is enough to fail."""
     figure, paired = compared.figure, compared.paired
     losses = {scan: paired.sign * change for scan, change in paired.change_by_scan.items()}
     results = {result.scan: result for result in compared.first}
@@ -194,7 +203,7 @@ def _collapsed_scans(compared: Compared) -> list[str]:
     before = paired.before.by_scan() | paired.vanished
     noise = _SCATTER_SDS * _robust_sd(list(losses.values()))
     is_main_score = figure.main and figure.better == "higher"
-    if is_main_score:  # to have no such score is to have none of it
+    if is_main_score:  # a scan whose score is now undefined has lost all of it
         losses |= paired.vanished
 
     steps, share = _COLLAPSE_OF_MAIN if figure.main else _COLLAPSE_OF_MINOR
@@ -218,10 +227,10 @@ def _collapsed_scans(compared: Compared) -> list[str]:
 
 def _robust_sd(values: Sequence[float]) -> float:
     """From the median absolute deviation. A few scans cannot tell noise from a collapse."""
-    if len(values) < 5:
+    if len(values) < _FEWEST_FOR_SCATTER:
         return 0.0
     middle = median(values)
-    return 1.4826 * median(abs(value - middle) for value in values)
+    return SD_PER_MAD * median(abs(value - middle) for value in values)
 
 
 def _value(figure: Figure, results: Results, shared: set[str]) -> float | None:

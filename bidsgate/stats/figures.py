@@ -26,9 +26,7 @@ _NOT_STORED = "the release that made this card did not measure it"
 
 @dataclass(frozen=True)
 class Relative:
-    """A change of `share` of the figure's own value, or of the `load` if that is larger; and of
-    at least `least`.
-    """
+    """A smallest change that grows with the figure: max(share × value, share × load, least)."""
 
     share: float
     least: float
@@ -352,6 +350,7 @@ def with_every_figure(declared: Declared, scores: Scores[Any, Any]) -> Scores[An
 
 
 def _add(figure: Figure, results: Results, fields: dict[str, Any]) -> None:
+    """Pool a figure, and put it into its group within `fields`."""
     holder = fields
     for name in figure.group:
         holder[name] = dict(holder.get(name, {}))

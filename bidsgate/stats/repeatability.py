@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 REPEATABILITY_FACTOR = 1.96
+SD_PER_MAD = 1.4826
+"""A normal distribution's standard deviation, over its median absolute deviation."""
 
 
 def repeatability_coefficient(

@@ -32,6 +32,7 @@ _LESION_SHARE = 0.2
 _STRUCTURE_SHARE = 0.05
 _LEAST_MM3 = 150.0
 _OUTLINE_MM = 0.75  # on average, as a shift of 1.5 mm gives
+_ELSEWHERE_DICE = 0.5
 _EXPERT_DICE = 0.02
 _LEAST_SWAPPED_MM3 = 30.0  # structures that differ by a few voxels can swap by chance
 
@@ -104,9 +105,10 @@ def _changes_of_structures(
 
 
 def _swaps(first: UntouchedOutput, second: UntouchedOutput) -> dict[str, str]:
-    """If two outputs have the very same volumes under other names: whose each structure now has.
+    """By each structure's key, the name of the structure whose volume it now has.
 
-    In a table, nothing else shows that left and right were swapped.
+    It is empty unless both outputs hold the very same volumes. In a table, nothing else shows
+    that left and right were swapped.
     """
     names = {each.volume_mm3: each.name for each in first.structures.values()}
     if names.keys() != {each.volume_mm3 for each in second.structures.values()}:
@@ -237,8 +239,8 @@ def _outline_differs(
     differing_mm3 = (1 - dice) * (before.volume_mm3 + after.volume_mm3)
     if differing_mm3 <= 2 * least_mm3:
         return False
-    # A thin structure is elsewhere altogether before its outline has moved far.
-    if dice < 0.5:
+    # A thin structure loses most of its overlap even if its outline moves only a little.
+    if dice < _ELSEWHERE_DICE:
         return True
     if before.surface_mm2 is None or after.surface_mm2 is None:
         return False
@@ -249,7 +251,7 @@ def _expert_agrees(key: str, outputs: Sequence[Outputs]) -> bool:
     for pair in outputs:
         before, after = _both(key, *pair)
         if before.expert_dice is not None and after.expert_dice is not None:
-            # To go on missing a structure explains no change in it.
+            # If both tools miss the expert's structure, that explains no change between them.
             return after.expert_dice > max(before.expert_dice - _EXPERT_DICE, _EXPERT_DICE)
     return False
 

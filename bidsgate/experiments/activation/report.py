@@ -31,6 +31,7 @@ from bidsgate.results.base import Picture
 from bidsgate.stats.figures import Figure
 
 _RIGHT_RECOVERY = 0.1  # the most by which it may differ from 1
+_WARNING_SEVERITY = 0.3  # a graver weakness is set as a warning
 _AMPLITUDE = Axis("amplitude, % of the signal", log=True, ticks=(0.125, 0.25, 0.5, 1, 2, 4))
 
 _RESPONSES = "The estimated response minus the twin's, worst recovery first"
@@ -188,7 +189,7 @@ def _by_amplitude(scores: ActivationScores, name: str) -> Series:
 
 def _body(scores: ActivationScores) -> Iterator[Block]:
     for weakness in _weaknesses(scores):
-        yield Text(weakness.text, warning=weakness.severity > 0.3)
+        yield Text(weakness.text, warning=weakness.severity > _WARNING_SEVERITY)
     right = " ".join(_what_is_right(scores))
     if right:
         yield Text(right)

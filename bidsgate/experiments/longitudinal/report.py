@@ -32,6 +32,7 @@ from bidsgate.reports.numbers import counted, listed, number, percent
 from bidsgate.reports.section import Section, Weakness, scalars
 
 _LISTED = 30
+_FEW_FALSE_CALLS = 0.2  # per scan; fewer are no weak point
 _FORMS = {
     "masks": "masks for each visit, which were matched through the known transforms",
     "calls": "a table of calls",
@@ -62,7 +63,7 @@ def _weaknesses(scores: SeriesScores) -> Iterator[Weakness]:
             text = f"Miscalls or misses {wrong:,} of {counted(tally.lesions, f'{fate} lesion')}."
             yield Weakness(text, wrong / (tally.lesions + 1), "True fate")
     false = total.false_new_per_series
-    if false >= 0.2:
+    if false >= _FEW_FALSE_CALLS:
         text = f"Calls {number(false)} new lesions per scan where there is none."
         yield Weakness(text, false / (false + 4), "False calls")
 

@@ -124,7 +124,8 @@ def _believable_count(key: str, label: str, least: Callable[[list[Any]], float])
     """The first whole number above `least` of the pairs in which the tool marked lesions."""
 
     def estimate(results: Results) -> Estimate:
-        if why := why_not_steady(results):
+        why = why_not_steady(results)
+        if why:
             return Estimate(None, why=why)
         pairs = [
             pair

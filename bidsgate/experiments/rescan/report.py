@@ -29,6 +29,7 @@ _BELIEVABLE = (
     "A measured change can be believed only if it is larger than the believable one. That is a "
     "lower bound: the copies share the source's noise and scanner, so real rescans differ more."
 )
+_FEW_INVENTED = 0.2  # lesions per pair; fewer are no weak point
 _STRUCTURE_COLUMNS = (
     "volume_mm3",
     "dice",
@@ -76,7 +77,7 @@ def _weaknesses(scores: RescanScores) -> Iterator[Weakness]:
     if total.marks_lesions:
         least_pct, half_way_pct = 2, 25
         invented = (total.invented_new_per_pair or 0) + (total.invented_resolved_per_pair or 0)
-        if invented >= 0.2:
+        if invented >= _FEW_INVENTED:
             text = f"Invents or loses {number(invented)} lesions between rescans of one brain."
             yield Weakness(text, invented / (invented + 4), "Lesions that flicker")
 
