@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import gammaincinv
+from scipy.special import gammaincinv, ndtr, stdtrit
 
 from bidsgate.experiments.activation import design, glm
 from bidsgate.experiments.activation.records import Z_THRESHOLD, BlobScore
@@ -46,14 +46,20 @@ def over_fake_designs(
     rng = np.random.default_rng(seed)
     times_s, nuisance = twin.model.times_s, twin.model.nuisance
     _, regressors = design.draw_many(kind, times_s - times_s[0], FAKE_DESIGNS, rng)
+    dof = glm.degrees_of_freedom(nuisance)
 
-    def among(chosen: Array) -> FalsePositives:
-        some = np.sort(rng.permutation(np.flatnonzero(chosen))[:_NULL_VOXELS])
-        t = glm.t_values(twin.at(voxels[some]), regressors, nuisance, null=True)
-        return false_positives(glm.t_to_z(t, glm.degrees_of_freedom(nuisance)), is_slow[some])
+    def t_of(chosen: Array) -> Array:
+        some = np.sort(rng.permutation(chosen)[:_NULL_VOXELS])
+        return glm.t_values(twin.at(voxels[some]), regressors, nuisance, null=True)
 
-    everywhere = among(np.ones(len(voxels), bool))
-    return replace(everywhere, z_sd=among(is_slow).z_sd) if is_slow.any() else everywhere
+    # Scaled so, t passes the threshold exactly where z would, and no slow conversion is needed.
+    scale = Z_THRESHOLD / stdtrit(dof, ndtr(Z_THRESHOLD))
+    nearly_z = scale * t_of(np.arange(len(voxels)))
+    found = false_positives(nearly_z, np.zeros(nearly_z.shape[1], bool))
+    if not is_slow.any():
+        return found
+    slow_z = glm.t_to_z(t_of(np.flatnonzero(is_slow)), dof)
+    return replace(found, z_sd=float(np.sqrt(np.mean(slow_z**2))))
 
 
 def rate_bounds(mean: float, errors: Sequence[float | None]) -> tuple[float, float]:

@@ -57,15 +57,15 @@ def _placement(run: Run, pair: SeriesPair) -> Placement:
     centres = placement.centres[run.targets.strong]
     index, _, _ = placement.claimed.joined_around(centres, blobs.CORE_MM)
     course = np.subtract(*pair.at(index, placement)).sum(axis=1)
-    # A response that is half a cycle late looks reversed too, but matches less well.
-    (clock, match), (_, reversed_match) = (
-        lag.clock_of_series(sign * course, pair.model.times_s, pair.model.nuisance, run.truth)
-        for sign in (1, -1)
-    )
-    is_far_off = abs(clock.lag_s) + abs(clock.drift_s) > _FAR_OFF_S
-    if is_far_off and match > max(_LEAST_MATCH, reversed_match):
-        return replace(_placed(run, pair, clock.true_times_s), difference=placement.difference)
-    return placement
+    times_s, nuisance = pair.model.times_s, pair.model.nuisance
+    clock, match = lag.clock_of_series(course, times_s, nuisance, run.truth)
+    if match < _LEAST_MATCH or abs(clock.lag_s) + abs(clock.drift_s) <= _FAR_OFF_S:
+        return placement
+    # A reversed response looks half a cycle late too, but matches better as what it is.
+    _, reversed_match = lag.clock_of_series(-course, times_s, nuisance, run.truth)
+    if reversed_match > match:
+        return placement
+    return replace(_placed(run, pair, clock.true_times_s), difference=placement.difference)
 
 
 def _matched_slots(run: Run, case: StoredSeries, twin: StoredSeries) -> Array:

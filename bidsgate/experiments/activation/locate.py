@@ -79,7 +79,9 @@ def sight(effect: Image, frame: Frame, targets: Targets, *, free: bool = False) 
     poses = np.concatenate([poses, poses.mean(axis=0, keepdims=True)])
     expected = motion.moved(poses, centres)
     best = np.linalg.norm(expected - centroids, axis=-1).mean(axis=1).argmin()
-    near = centroids if free else expected[best] + np.median(centroids - expected[best], axis=0)
+    near = centroids
+    if not free:
+        near = expected[best] + np.median(centroids - expected[best], axis=0)
     seen, pattern = [], []
     for (points, values), centre, size in zip(
         windows, near, targets.amplitudes_pct[targets.strong], strict=True

@@ -18,7 +18,7 @@ from bidsgate.experiments.activation.records import INJECTED, NULL, ActivationTr
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.pictures import Outline, levels
 from bidsgate.storage.case_names import entities
-from bidsgate.storage.cases import CaseWriter
+from bidsgate.storage.cases import CaseWriter, Write
 from bidsgate.storage.companions import missing_field_sources
 from bidsgate.storage.series import SeriesFile
 
@@ -59,8 +59,7 @@ def prepare(source: Source, settings: ActivationSettings, writer: CaseWriter) ->
     rows = [dict(zip(columns, (*event, TRIAL_TYPE), strict=True)) for event in truth.events]
     tables = {"events": (columns, rows)}
     writer.case_of_files(INJECTED, {key: partial(write, key) for key in files}, tables)
-    twins = {key: f.path if f.path.suffix == ".gz" else f.write_copy for key, f in files.items()}
-    writer.case_of_files(NULL, twins, tables)
+    writer.case_of_files(NULL, {key: _unchanged(file) for key, file in files.items()}, tables)
     writer.truth_image("autocorrelated", "mask", sampled.slow)
     _write_truth(writer, truth, head)
     for identifier in missing_field_sources(source.files):
@@ -68,6 +67,11 @@ def prepare(source: Source, settings: ActivationSettings, writer: CaseWriter) ->
             f"No image in anat, fmap or func has the B0FieldIdentifier {identifier!r} that the run "
             "names, so the cases lack that field map."
         )
+
+
+def _unchanged(file: SeriesFile) -> Path | Write:
+    """A compressed run is copied, and any other is compressed."""
+    return file.path if file.path.suffix == ".gz" else file.write_copy
 
 
 def _zero(file: SeriesFile) -> float:
