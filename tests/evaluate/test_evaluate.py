@@ -295,3 +295,13 @@ def test_a_label_map_is_scored_label_by_label(evaluate, tmp_path):
     assert (
         "--pred-label" in evaluate((prediction, REFERENCE), tool_kind="labels").failures[0].reason
     )
+
+
+def test_pieces_under_the_smallest_lesion_are_removed_from_the_prediction_alone(evaluate):
+    reference = np.zeros((20, 20, 20), bool)
+    reference[2:6, 2:6, 2:6] = reference[10, 10, 10] = True
+    prediction = reference.copy()
+    prediction[16, 16, 16] = True
+    two_voxels_mm3 = 2 * abs(np.linalg.det(THICK))
+    found = evaluate((prediction, reference), min_mm3=two_voxels_mm3)
+    assert values(found)["dice"] == approx(2 * 64 / (64 + 65))
