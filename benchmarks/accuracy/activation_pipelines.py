@@ -283,6 +283,42 @@ def ols(run):
     run.noise_model = "ols"
 
 
+@change("pass", "pass")
+def scaled_to_100(run):
+    """As afni_proc.py scales each voxel, with values capped at 200."""
+    mean = np.maximum(run.data.mean(axis=3, keepdims=True), 1)
+    run.data = np.minimum(100 * run.data / mean, 200)
+    run.keep_voxels(run.mask)
+
+
+@change("pass", "pass")
+def reoriented_integers(run):
+    """Stored from the other side, with an affine that says so, and rounded."""
+    turn = nib.orientations.inv_ornt_aff([[0, -1], [1, 1], [2, 1]], run.mask.shape)
+    run.data, run.mask, run.affine = np.rint(run.data[::-1]), run.mask[::-1], run.affine @ turn
+
+
+@change("fail", "fail", may=["noise_model", "denoising", "loss"])
+def smoothed_in_time(run):
+    """FEAT's low-pass filter."""
+    run.data = ndimage.gaussian_filter1d(run.data, 2.8 / run.sidecar["RepetitionTime"], axis=3)
+
+
+@change("fail", "fail", may=["noise_model", "denoising", "loss", "undetected"])
+def high_pass_mistyped(run):
+    """0.1 Hz for 0.01 Hz."""
+    series = run.data[run.mask].T
+    rate_hz = 1 / run.sidecar["RepetitionTime"]
+    passed = signal.butterworth(series - series.mean(axis=0), rate_hz, high_pass=0.1, order=2)
+    run.data[run.mask] = (passed + series.mean(axis=0)).T
+
+
+@change("fail", "fail", may=["displacement", "loss", "undetected"])
+def cropped_with_the_old_origin(run):
+    """Two empty planes are cut off, and the affine is not moved."""
+    run.data, run.mask = run.data[2:], run.mask[2:]
+
+
 @change(None, None, reference_volume=None)
 def no_motion_correction(run):
     """These runs hardly move, so it is for the benchmark's part `motion`."""
