@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from hashlib import sha256
@@ -14,6 +15,7 @@ from itertools import chain, count
 from typing import Any
 from urllib.parse import quote
 
+import bidsgate
 from bidsgate.reports import numbers, plots
 from bidsgate.reports.blocks import Block, Cell, Curves, Dots, Heatmap, Link, Pictures, Table
 from bidsgate.reports.svg import Drawing
@@ -200,12 +202,31 @@ def _is_prose(rows: Sequence[Sequence[Cell]], column: int) -> bool:
     )
 
 
+def _compiled_templates() -> Any:
+    """Jinja's cache in the user's temporary folder, if there can be one.
+
+    Compiling the templates would take a fifth of a short command's time.
+    """
+    import jinja2
+
+    class Cache(jinja2.FileSystemBytecodeCache):
+        def dump_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):  # a full or cleared folder must not cost the page
+                super().dump_bytecode(bucket)
+
+    try:
+        return Cache(pattern=f"bidsgate-{bidsgate.__version__}-%s.cache")
+    except (OSError, RuntimeError):
+        return None
+
+
 @cache
 def _environment() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bidsgate.reports"),
+        bytecode_cache=_compiled_templates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
