@@ -201,6 +201,10 @@ class LesionScores:
         voxels = np.transpose(self.lesions.frame.indices(runs.start[first_runs]))
         return dict(zip(numbers.tolist(), map(tuple, voxels.tolist()), strict=True))
 
+    def reference_outcomes(self) -> Array:
+        """Each reference lesion's `outcome`, by its number, without the cost of a `table`."""
+        return np.select([self._found, self._kept], ["tp", "fn"], "ignored")
+
     def columns(self) -> Iterator[dict[str, Array]]:
         """The same as arrays, for one side and then the other, with NaN in place of `None`."""
         reference, predicted = self.lesions.reference, self.lesions.predicted
@@ -211,7 +215,7 @@ class LesionScores:
             (predicted.tally(piece, split[true]) > 0, merged),
         )
         outcomes = (
-            np.select([self._found, self._kept], ["tp", "fn"], "ignored"),
+            self.reference_outcomes(),
             np.select([self._right, self._false], ["matched", "fp"], "ignored"),
         )
         for i, (name, side) in enumerate((("reference", reference), ("predicted", predicted))):

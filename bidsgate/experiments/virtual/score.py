@@ -117,7 +117,7 @@ def _score_case(
     region = score_lesions(mask.canonical(), truth.canonical(), zone.canonical())
     outcomes = _outcomes_by_index(region.lesions, labels.canonical())
     kept = [each for each in known.lesions if each.index in outcomes]
-    lesionwise = {name: region.values[name] for name in _WHY}
+    lesionwise = {each.key: region.value(each) for each in region.measures if each.key in _WHY}
 
     tissue = resample_like(tissues, mask.grid).data.T[false.data.T]
     by_tissue = np.bincount(tissue, minlength=len(TISSUES)) * voxel_mm3
@@ -205,9 +205,8 @@ def _truth_for(context: ScoringContext, case: Case, record: VirtualTruth, modali
 
 def _outcomes_by_index(scores: LesionScores, labels: Image) -> dict[int, str]:
     """The outcome of each lesion of the label map that is large enough for the protocol."""
-    voxels = scores.reference_voxels()
-    rows = (row for row in scores.table() if row.side == "reference")
-    return {int(labels.data[voxels[row.lesion]]): row.outcome for row in rows}
+    outcomes, voxels = scores.reference_outcomes(), scores.reference_voxels()
+    return {int(labels.data[voxel]): str(outcomes[number]) for number, voxel in voxels.items()}
 
 
 def _largest_false_marks(false: Image, tissue: Array) -> list[FalseMark]:
