@@ -20,7 +20,8 @@ from bidsgate.errors import BidsgateError
 from bidsgate.memory_limit import OUT_OF_MEMORY, is_lack_of_memory, require_room_for_libraries
 
 _VERBOSE = ("-v", "-vv", "-vvv", "--verbose")
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # The process is ours. Collecting among the libraries' objects, as they load and again at
         # exit, would take a fifth of a short command's time.
-        gc.set_threshold(200_000)
+        gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
         _keep_freed_memory()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -71,6 +72,7 @@ def _keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
         mallopt(_M_TOP_PAD, 16 * 2**20)
+        mallopt(_M_ARENA_MAX, 1)  # so that what one thread has freed, another can use
 
 
 def _dispatch(arguments: list[str]) -> int:

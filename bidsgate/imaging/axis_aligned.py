@@ -11,11 +11,11 @@ from copy import copy
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from bidsgate.errors import DataError
 from bidsgate.imaging.filters import Separable, gaussian_matrix, masked_mean
-from bidsgate.imaging.grid import Array, Grid
+from bidsgate.imaging.grid import Array, Grid, forwards
 from bidsgate.imaging.image import Image
 
 
@@ -55,7 +55,9 @@ def apply_affine(matrix: Array, points: Array) -> Array:
     """Points (3×N) under a 4×4 transform, as float32."""
     # Summed in float64, so that the result does not depend on the BLAS kernels.
     single = matrix[:3].astype(np.float32).astype(float)
-    return (single[:, :3] @ points + single[:, 3:]).astype(np.float32)
+    moved = single[:, :3] @ points.astype(float, copy=False)
+    moved += single[:, 3:]
+    return moved.astype(np.float32)
 
 
 def rotation(vector_rad: ArrayLike) -> Array:
@@ -111,9 +113,8 @@ class Regridder(Separable):
 def regrid(image: Image, grid: Grid, sigma_mm: ArrayLike = 0.0) -> Image:
     """A diagonal image, smoothed, on another diagonal grid."""
     # The large array is read in the order in which it is stored, and the result is turned instead.
-    strides = image.data.strides
-    order = tuple(np.argsort(np.abs(strides), stable=True))
-    source = image.crop(tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides))
+    source = image.crop(forwards(image.data))
+    order = tuple(np.argsort(source.data.strides, stable=True))
     values = Regridder(source.grid, grid, sigma_mm, order)(source.data.transpose(order))
     return Image(np.asfortranarray(values.transpose(np.argsort(order))), grid)
 
@@ -165,7 +166,10 @@ class Sampler:
     Points outside take the nearest edge's value; `inside` says which ones do not.
     """
 
-    def __init__(self, grid: Grid, points: Array) -> None:
+    def __init__(self, grid: Grid, points: Array, sums: DTypeLike = np.float32) -> None:
+        """`sums` is the type of the arithmetic, and of the values."""
+        self._sums = sums
+        points = np.ascontiguousarray(points)
         self._per_mm = (1 / grid.spacing_mm[:, None]).astype(np.float32)
         voxels = (points - grid.affine[:3, 3:].astype(np.float32)) * self._per_mm
         last = np.array(grid.shape, np.float32)[:, None] - 1
@@ -196,9 +200,9 @@ class Sampler:
         return values, np.array(slopes) * self._per_mm
 
     def _interpolate(self, data: Array) -> tuple[Array, Array, Array, Array]:
-        flat = data.ravel(order="F").astype(np.float32, copy=False)
+        flat = data.ravel(order="F").astype(self._sums, copy=False)
         starts = (0, self._row, self._slice, self._slice + self._row)
-        low, dx = np.empty((2, 4, len(self._first)), np.float32)
+        low, dx = np.empty((2, 4, len(self._first)), self._sums)
         for corner, start in enumerate(starts):
             flat[start:].take(self._first, out=low[corner], mode="wrap")
             flat[start + 1 :].take(self._first, out=dx[corner], mode="wrap")

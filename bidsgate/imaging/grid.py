@@ -156,11 +156,26 @@ class Grid:
 
 def transformed(matrix: Array, points: ArrayLike) -> Array:
     """Points (…×3) under a 4×4 transform."""
-    return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
+    points = np.asarray(points)
+    # Each coordinate is stored in one piece: NumPy is slow on many rows of three.
+    columns = matrix[:3, :3] @ points.reshape(-1, 3).T + matrix[:3, 3:]
+    return columns.T.reshape(points.shape)
+
+
+def forwards(data: Array) -> Box:
+    """The flips that make an array's axes run forwards in memory.
+
+    NumPy takes up to ten times as long over a view that runs backwards, as `Image.canonical` gives.
+    """
+    return tuple(slice(None, None, -1 if stride < 0 else 1) for stride in data.strides)
 
 
 def bounding_box(mask: Array, margin: int | ArrayLike = 0) -> Box:
     """The smallest box that holds the non-zero voxels, plus a margin in voxels; empty if none."""
+    flips = forwards(mask)
+    mask = mask[flips]
+    if mask.dtype != bool:
+        mask = mask != 0
     box = [slice(None)] * mask.ndim
     # The slowest axis first: each later pass then reads only the slabs that hold something.
     for axis in np.argsort(np.abs(mask.strides))[::-1]:
@@ -169,6 +184,9 @@ def bounding_box(mask: Array, margin: int | ArrayLike = 0) -> Box:
         if not present.size:
             return (slice(0, 0),) * mask.ndim
         box[axis] = slice(int(present[0]), int(present[-1]) + 1)
+    for axis, size in enumerate(mask.shape):
+        if flips[axis].step < 0:
+            box[axis] = slice(size - box[axis].stop, size - box[axis].start)
     return grow_box(tuple(box), margin, mask.shape)
 
 

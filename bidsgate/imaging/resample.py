@@ -12,6 +12,8 @@ from bidsgate.parallel import inner_threads
 
 Order = Literal["nearest", "linear", "cubic"]
 
+_INSET_MM = 0.001  # so that a header's rounding does not add a voxel to a box
+
 
 def to_itk(data: Array, grid: Grid) -> Any:
     """A SimpleITK image in our world (RAS). A fourth, last axis makes it a vector image."""
@@ -78,5 +80,20 @@ def resample(
 
 
 def resample_like(image: Image, grid: Grid, order: Order = "nearest") -> Image:
-    """The image on a grid: reordered if it has the same voxels, else interpolated."""
-    return image.on_voxels_of(grid) or resample(image, grid, order)
+    """The image on a grid: reordered, cropped or padded if that will do, else interpolated."""
+    return image.on_voxels_of(grid) or _copied(image, grid, order) or resample(image, grid, order)
+
+
+def _copied(image: Image, grid: Grid, order: Order) -> Image | None:
+    """What `resample` gives, if both grids are boxes of the same voxels; else None."""
+    turned = image.reordered_like(grid)
+    if not np.allclose(turned.grid.spacing_mm, grid.spacing_mm):
+        return None
+    box = grid.box_around(turned.grid.corners_mm, -_INSET_MM)
+    shared = grid.crop(box)
+    part = turned.crop(turned.grid.box_around(shared.corners_mm, -_INSET_MM))
+    if not (shared.size and shared.matches(part.grid)):
+        return None
+    data = np.zeros(grid.shape, image.data.dtype if order == "nearest" else np.float32, order="F")
+    data[box] = part.data
+    return Image(data, grid)

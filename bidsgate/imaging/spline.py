@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from bidsgate.imaging.filters import along_axes
-from bidsgate.imaging.grid import Array, Box, bounding_box
+from bidsgate.imaging.grid import Array, Box, bounding_box, forwards
 from bidsgate.imaging.image import Image
 
 _NEGLIGIBLE = 1e-7  # below what float32 resolves
@@ -47,6 +47,7 @@ def _pulled(source: Image, matrix: Array, pull: Array) -> Array:
 
 def shifted(data: Array, voxels: Sequence[float]) -> Array:
     """What `Spline.at` gives at every voxel's index plus a shift, many times faster."""
+    data = np.asfortranarray(data)
     matrices, occupied = [], data != 0
     for axis, (size, shift) in enumerate(zip(data.shape, voxels, strict=True)):
         positions = np.clip(np.arange(size) + shift, 0, size - 1)
@@ -76,7 +77,7 @@ class Spline:
         box = box or tuple(slice(0, size) for size in data.shape)
         self._first = np.array([[part.start] for part in box], np.float32)
         self._last = np.array([[part.stop - 1] for part in box], np.float32)
-        self._least = min(float(data.min()), 0.0)
+        self._least = min(float(data[forwards(data)].min()), 0.0)
         matrices = [
             _banded(_prefilter(size)[part.start : part.stop + 3])
             for size, part in zip(data.shape, box, strict=True)

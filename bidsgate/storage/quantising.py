@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsgate.imaging import Array, Grid, Image
+from bidsgate.imaging.grid import forwards
 
 # Steps of 1/g, 1/g² and 1/g³ of a turn, where g⁴ = g + 1 (Roberts' R3 sequence). They spread the
 # thresholds evenly over any few neighbouring voxels, and sum without overflow checks as uint16.
@@ -48,7 +49,7 @@ class Encoding:
             return 0
         low, high = self.limits
         slack = _OVERSHOOT * (high - low)
-        data = image.data
+        data = image.data[forwards(image.data)]
         if low - slack <= data.min() and data.max() <= high + slack:
             return 0
         return int(np.count_nonzero((data < low - slack) | (data > high + slack)))
@@ -63,7 +64,7 @@ class Encoding:
         in_plane = np.asfortranarray(x[:, None] + y)[:, :, None]
         step = max(1, _SLAB_VOXELS // in_plane.size)
         for first in range(0, data.shape[2], step):
-            stored = data[:, :, first : first + step]
+            stored = np.asfortranarray(data[:, :, first : first + step])
             if (self.slope, self.intercept) != (1.0, 0.0):
                 stored = (stored.astype(np.float64) - self.intercept) / self.slope
             if self.whole and stored.dtype.kind == "f":

@@ -9,7 +9,8 @@ import edt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bidsgate.imaging import Array
+from bidsgate.imaging import Array, Image
+from bidsgate.imaging.axis_aligned import Sampler, lattice
 from bidsgate.results.injection import Outline, Shape
 from bidsgate.transforms.host.fields import unpack
 
@@ -21,7 +22,7 @@ class Solid:
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self._distances = shape.outline and _signed_distances(shape.outline)
+        self._distances = _signed_distances(shape.outline) if shape.outline else None
 
     def distance_mm(self, points: Array) -> Array:
         """Signed distance to the surface, negative inside. It is accurate near the surface."""
@@ -32,14 +33,12 @@ class Solid:
             unit = inverse * points + np.float32(1e-7)  # the centre itself has no ray
             radius = _lengths(unit)
             return (radius - 1) * radius / _lengths(inverse * unit)
-        from scipy.ndimage import map_coordinates
-
         # Products are summed in float64, so that no BLAS kernel changes a case's bytes.
         voxels = single(np.transpose(outline.axes) / outline.voxel_mm @ points)
         voxels += single(outline.centroid)[:, None] + _PADDING
-        inside = np.clip(voxels, 0, single(self._distances.shape)[:, None] - 1)
-        steps = map_coordinates(self._distances, inside, order=1) + _lengths(voxels - inside)
-        return steps * outline.voxel_mm
+        inside = np.clip(voxels, 0, single(self._distances.grid.shape)[:, None] - 1)
+        steps = Sampler(self._distances.grid, inside, np.float64)(self._distances.data)
+        return (single(steps) + _lengths(voxels - inside)) * outline.voxel_mm
 
     def unevenness(self, points: Array) -> Array:
         """The factor on the contrast at each point."""
@@ -61,11 +60,13 @@ def lattice_points(shape: Sequence[int], steps: Array, first: Array) -> Array:
 
 
 @lru_cache(maxsize=128)  # a shape is evaluated when it is placed, and again when it is applied
-def _signed_distances(outline: Outline) -> Array:
+def _signed_distances(outline: Outline) -> Image:
+    """In the outline's voxels, which are the millimetres of the image's grid."""
     mask = np.pad(unpack(outline.bits, outline.shape), _PADDING)
     # The surface lies half-way between the centres of a voxel inside and one outside.
     apart = edt.edt(mask + np.uint8(1)) - 0.5  # with two labels, both sides in one pass
-    return np.negative(apart, out=apart, where=mask)
+    np.negative(apart, out=apart, where=mask)
+    return Image(np.asfortranarray(apart), lattice(apart.shape, 1.0))
 
 
 def _lengths(vectors: Array) -> Array:

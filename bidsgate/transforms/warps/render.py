@@ -63,6 +63,7 @@ class Chain:
     ) -> list[Image]:
         """`render` for images that share a grid, whose voxels are then traced back just once."""
         sources = [image.canonical() for image in images]
+        sources = [each.with_data(np.asfortranarray(each.data)) for each in sources]
         grid = sources[0].grid
         if unwarped is None:
             results = [np.zeros(grid.shape, np.float32, order="F") for _ in sources]
