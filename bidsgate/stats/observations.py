@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -59,16 +60,18 @@ class Observations:
             counts.append(len(by_key))
             keys.extend(by_key)
             given.extend(by_key.values())
-        numbers = [each.value if isinstance(each, Weighted) else each for each in given]
-        weights = [each.weight if isinstance(each, Weighted) else 1.0 for each in given]
+        weights = np.ones(len(given))
+        if Weighted in set(map(type, given)):
+            weights[:] = [each.weight if isinstance(each, Weighted) else 1.0 for each in given]
+            given = [each.value if isinstance(each, Weighted) else each for each in given]
         owners = np.repeat(np.arange(len(counts)), np.array(counts, np.intp))
         every = cls(
             kind,
             scans=np.fromiter(scans, object)[owners],
             subjects=np.fromiter(subjects, object)[owners],
             keys=np.fromiter(keys, object),
-            values=np.array(numbers, float),  # None becomes NaN
-            weights=np.array(weights, float),
+            values=np.array(given, float),  # None becomes NaN
+            weights=weights,
         )
         return every.select(np.isfinite(every.values) & (every.weights != 0))
 
@@ -170,11 +173,11 @@ class Observations:
     def _sums(self, owners: NDArray[Any], names: Sequence[str]) -> tuple[Any, Any]:
         """The sums of the terms and of the weights, for each name. Other owners are left out."""
         places = {name: place for place, name in enumerate(names)}
-        index = np.array([places.get(owner, len(names)) for owner in owners], np.intp)
+        index = np.fromiter(map(places.get, owners.tolist(), repeat(len(names))), np.intp)
         sums = np.bincount(index, self._terms, len(names) + 1)
         weights = np.bincount(index, self.weights, len(names) + 1)
         return sums[:-1], weights[:-1]
 
     def _by(self, owners: NDArray[Any]) -> dict[str, float]:
-        names = list(dict.fromkeys(owners))
+        names = list(dict.fromkeys(owners.tolist()))
         return dict(zip(names, self._pooled(*self._sums(owners, names)).tolist(), strict=True))

@@ -251,12 +251,12 @@ def _listed_names(path: Path) -> list[Row]:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}" if math.isfinite(value) else "n/a"
     if value is None:
         return "n/a"
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.10g}" if math.isfinite(value) else "n/a"
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # or a spreadsheet would run it as a formula
     return str(value)
@@ -276,10 +276,10 @@ def write_columns(path: Path, names: Sequence[str], blocks: Iterable[Sequence[Ar
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     """Write a BIDS-style TSV, with n/a for absent values, and return its SHA-256."""
-    return _write(path, columns, ([_cell(row.get(column)) for column in columns] for row in rows))
+    return _write(path, columns, (map(_cell, map(row.get, columns)) for row in rows))
 
 
-def _write(path: Path, names: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def _write(path: Path, names: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerow(map(_cell, names))

@@ -59,10 +59,8 @@ class Responses:
         if not seen.any():
             nothing = self.falls and known.any()  # every clean Dice is 0
             return np.where(self.ran, self.values, clean if nothing else np.nan)
-        from scipy.optimize import isotonic_regression
-
         sums = np.where(known, change * np.sign(scale), 0).sum(axis=0)
-        fitted = isotonic_regression(sums[seen] / weights[seen], weights=weights[seen]).x
+        fitted = _isotonic(sums[seen], weights[seen])
         tried = self.severities[seen]
         harm = np.interp(self.severities, [0, *tried], [0, *fitted])
         beyond = self.severities > tried[-1]
@@ -136,3 +134,19 @@ class Responses:
         in_severity = in_subject / np.maximum(np.count_nonzero(scans_of_subject, axis=0), 1)
         weights = in_severity * DECAY**self.severities
         return weights / weights.sum()
+
+
+def _isotonic(sums: Array, weights: Array) -> Array:
+    """The rising sequence nearest to a few weighted means, by the max-min formula.
+
+    Importing SciPy's `isotonic_regression` would take as long as the rest of a card.
+
+    >>> _isotonic(np.array([1, 12, 0, 5]), np.array([1, 3, 1, 1])).tolist()
+    [1.0, 3.0, 3.0, 5.0]
+    """
+    fitted = np.full(len(sums), -np.inf)
+    for first in range(len(sums)):
+        means = np.cumsum(sums[first:]) / np.cumsum(weights[first:])
+        least_ahead = np.minimum.accumulate(means[::-1])[::-1]
+        fitted[first:] = np.maximum(fitted[first:], least_ahead)
+    return fitted
