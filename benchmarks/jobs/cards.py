@@ -1,14 +1,14 @@
-"""`segcard` from saved results, `compare` and `rank`."""
+"""`segcard` from saved results, also by groups, `compare` and `rank`."""
 
 import shutil
 
 import numpy as np
 
-from benchmarks.harness import BIDSGATE, Job, peer, python_api
+from benchmarks.harness import BIDSGATE, Job, flags, peer, python_api
 from bidsgate.api.cards import publish
 from bidsgate.storage.records import write_record
 from tests.cards.made_up import lesion_scores
-from tests.choosing.made_up import virtual_scores
+from tests.choosing.made_up import name_of, virtual_scores
 
 
 def _segcard(size, scores):
@@ -24,6 +24,19 @@ def _segcard(size, scores):
                 *(peer("bidsgate", "bidsgate"), "segcard", "t"),
                 *("--bidsgate", scores, "--out", out / "t"),
             ]
+        },
+    )
+
+
+def _by_site(size, card):
+    """With the search for suspect scans, which every card of real scans' outputs has."""
+    options = {"bidsgate": card, "by": "site"}
+    return Job(
+        "segcard --by, with suspect scans",
+        size,
+        ours={
+            "command": lambda out: [BIDSGATE, "segcard", "t", *flags(**options, out=out)],
+            "Python": lambda out: python_api("segcard", "t", **options, out=out),
         },
     )
 
@@ -57,7 +70,8 @@ def cards_to_rank(folder, tools, subjects):
     virtual = virtual_scores("tool", rng.random(subjects), masks, lesions=50)
     injected = lesion_scores(np.ones((subjects, 12), bool))
     first = folder / "tool_segcard"
-    publish(first, "tool", {"virtual": virtual, "lesions": injected})
+    sites = {name_of(number): f"site{number % 3}" for number in range(subjects)}
+    publish(first, "tool", {"virtual": virtual, "lesions": injected}, groups={"site": sites})
     for number in range(tools):
         (folder / str(number)).mkdir()
         for path in folder.glob("tool_segcard*json*"):
@@ -76,3 +90,4 @@ def jobs(scratch):
     for tools, subjects in ((3, 10), (30, 300)):
         files = cards_to_rank(scratch / f"rank-{subjects}", tools, subjects)
         yield _rank(f"{tools} tools, {subjects} subjects", files)
+        yield _by_site(f"{subjects} subjects", files[0])

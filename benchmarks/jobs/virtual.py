@@ -44,6 +44,10 @@ def jobs(scratch):
         write_values(path := scratch / "virtual-mask.nii.gz", mask)
         return path
 
+    gate = scratch / "default"
+    name = "virtual and lesions (the default), scoring"
+    yield group_job(name, SIZE, dataset, gate, partial(predict, gate), participant_label="sub-19")
+
     options = {"experiments": "virtual", "participant_label": "sub-19"}
     yield group_job("virtual, scoring", SIZE, dataset, top, partial(predict, top), **options)
 
