@@ -44,11 +44,11 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
         region = _region(source, settings, brain)
         sham = shifting.result()
         pairs = _Pairs(source, settings, writer, sham, warps.Chain([shift]))
-        meanwhile(pairs.write_sham)
 
         # Masks keep their voxels, which is what resampling them by nearest neighbour would do.
         # Only the whole brain within a still skull depends on telling tissue from fluid.
         tissue = _tissue(source, sham, brain, checked=settings.model != "radial" and not region)
+        meanwhile(pairs.write_sham)  # planning the warp leaves a CPU free
         plan = warps.draw(brain, tissue, region, model=settings.model, falloff_mm=settings.falloff)
         masks = {"target": plan.target, "tissue": tissue, "mask": brain}
         meanwhile(partial(_write_plan, writer, plan, masks))

@@ -9,7 +9,6 @@ import numpy as np
 from bidsgate.imaging import Array, Box, Image
 from bidsgate.imaging.axis_aligned import axes_mm
 from bidsgate.imaging.filters import Separable, along_axis
-from bidsgate.parallel import thread_map
 from bidsgate.transforms.warps.nodes import SPACING_MM, Nodes
 from bidsgate.transforms.warps.warp import determinant
 
@@ -54,11 +53,12 @@ class Expansion:
             for x, y in ((slopes[0], means[1]), (means[0], slopes[1]), (means[0], means[1]))
         )
 
-        def fill(start: int) -> None:
+        # On one thread: two take half as long again, in waiting for the interpreter.
+        for start in range(0, shape[2], depth):
             slab = slice(cuts[2] * start, cuts[2] * (start + depth))
             used = np.flatnonzero(means[2][slab].any(axis=0))
             if not used.size:
-                return
+                continue
             band = slice(used[0], used[-1] + 1)
             rows = []
             for part in parts:
@@ -72,8 +72,6 @@ class Expansion:
                 for x, y, z in np.ndindex(*cuts):
                     part = values[x :: cuts[0], y :: cuts[1], z :: cuts[2]]
                     term[..., start : start + depth] += part / np.float32(cuts.prod())
-
-        thread_map(fill, range(0, shape[2], depth))
         return cls(nodes.box, terms)
 
     def polynomial(self, mask: Image) -> np.polynomial.Polynomial:

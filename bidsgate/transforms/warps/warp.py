@@ -18,7 +18,8 @@ from bidsgate.parallel import thread_map
 
 # Squeezed to less than this, tissue is as good as folded: its voxels can no longer be told apart.
 LEAST_JACOBIAN = 0.05
-CHUNK = 2**15  # points at a time, so that every temporary stays in the cache
+# Points at a time. With fewer, threads would spend their time in waiting for the interpreter.
+CHUNK = 2**17
 _SETTLED = 0.004  # of a cell; Newton's method leaves a small part of its last step as error
 _ITERATIONS = 500
 
@@ -172,7 +173,7 @@ class Warp:
 
 
 def cell_jacobians(parts: Sequence[Array]) -> Array:
-    """`corner_jacobians` for a whole grid, in slabs that stay in the processor's cache."""
+    """`corner_jacobians` for a whole grid, in slabs that threads share."""
     least = np.empty(np.subtract(parts[0].shape, 1), np.float32, order="F")
     depth = max(CHUNK // least[..., 0].size, 1)
 
