@@ -80,11 +80,26 @@ def _challenge(
         changed_lesions=changed_lesions,
         new_failures=new_failures,
         lacking=lacking,
+        objections=dict(_objections(first, other, pairs)),
         untested=[name for name in shared if name not in judged and _differ(pairs[name])],
         untouched=on_untouched,
         by=contrasts_by_group(figures, groups, margin),
         notes=list(_notes(first, other, pairs, figures)),
     )
+
+
+def _objections(
+    first: Findings, other: Findings, pairs: Mapping[str, Pairs]
+) -> Iterator[tuple[str, str]]:
+    for name, own in pairs.items():
+        section = experiment(name).section
+        doubt = section.doubt(other.scores[name]) if own else ""
+        if doubt and not section.doubt(first.scores[name]):
+            yield name, f"Its figures show nothing, since {doubt}."
+        for one, two in own:
+            objection = section.objection(one.score, two.score)
+            if objection:
+                yield f"{name} of {one.scan}", objection
 
 
 def _notes(

@@ -223,8 +223,12 @@ def _figures_in(content: Any, name: str, owner: Mapping[str, Any]) -> Iterator[t
         yield name, (content, owner.get("intervals"), owner.get("undefined"))
 
 
-def judge(requirements: Sequence[Requirement], evidence: Mapping[str, Any]) -> list[Judgement]:
-    """What cannot be shown to hold is missed."""
+def judge(
+    requirements: Sequence[Requirement],
+    evidence: Mapping[str, Any],
+    doubts: Mapping[str, str] | None = None,
+) -> list[Judgement]:
+    """What cannot be shown to hold is missed. `doubts` say why some evidence shows nothing."""
     figures = dict(item for key, each in evidence.items() for item in _figures_in(each, key, {}))
     judged = []
     for each in _for_each_group(requirements, evidence):
@@ -235,6 +239,9 @@ def judge(requirements: Sequence[Requirement], evidence: Mapping[str, Any]) -> l
             exact = each.bound if math.isclose(value, each.bound, rel_tol=1e-12) else value
             met = _OPERATORS[each.sign](exact, each.bound)
             finding = finding.format(_digits(value, each.bound))
+        doubt = (doubts or {}).get(each.figure.partition(".")[0])
+        if met and doubt:
+            value, met, finding = None, False, f"{finding}, but {doubt}"
         judged.append(
             Judgement(
                 requirement=each.text,

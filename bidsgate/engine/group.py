@@ -19,7 +19,7 @@ from bidsgate.engine.at_hand import note_outputs
 from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.experiment import Experiment, Illustrator
 from bidsgate.engine.inspection import inspect, suspect_picture
-from bidsgate.engine.kinds import with_tool_kind
+from bidsgate.engine.kinds import is_assumed, with_tool_kind
 from bidsgate.engine.manifests import read_records
 from bidsgate.engine.output_picture import output_picture
 from bidsgate.engine.outputs import Outputs, locate_outputs, with_tried_cases
@@ -81,7 +81,9 @@ def score_all(
             is_first = not any(experiment(earlier).tool_kinds for earlier in scores)
             inspected = {result.scan for result in by_scan(scores)}
             stage = _Stage(layout, pipeline, chosen, settings, is_first, inspected)
-            scores[name] = stage.run(selected, _common_settings(own), resources)
+            found = stage.run(selected, _common_settings(own), resources)
+            assumed = is_assumed(scoring[name], settings)
+            scores[name] = found.model_copy(update={"kind_is_assumed": assumed})
             stages[name] = stage, selected
 
     # Which scans are suspect depends on the whole cohort, so their pictures come last.

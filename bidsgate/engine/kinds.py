@@ -137,6 +137,13 @@ def with_tool_kind(
     return settled
 
 
+def is_assumed(given: Any, settled: Any) -> bool:
+    """Whether only its looks made a mask a structure, from the options before and after."""
+    if getattr(settled, "tool_kind", None) != "structure":
+        return False
+    return not (given.tool_kind or given.pred_label)
+
+
 def scores_only_lesions(name: str) -> bool:
     return tuple(experiment(name).tool_kinds) == ("lesions",)
 

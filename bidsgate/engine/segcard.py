@@ -18,6 +18,11 @@ from bidsgate.results.groups import BY, Groups
 from bidsgate.results.launches import Launch, Tool
 from bidsgate.results.untouched import UNTOUCHED
 
+_ASSUMED_KIND = (
+    "a broken lesion tool could give this mask too (give --tool-kind structure if it is of a "
+    "structure, or else --tool-kind lesions)"
+)
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -85,10 +90,11 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
     expected = [each for each in scores.values() if not each.covers_no_scan]
     scored = bool(expected) and all(each.summary for each in expected)
     notes = [*_not_covered_notes(scores), *found.notes]
+    judged = judge(requirements, evidence, _doubts(scores, requirements))
     return Segcard(
         segmenter=found.segmenter,
         bidsgate_version=bidsgate.__version__,
-        verdict=Verdict.of(judge(requirements, evidence), failures, scored),
+        verdict=Verdict.of(judged, failures, scored),
         evidence=evidence,
         missing=[key for key in (*map(evidence_key, experiments()), COST) if key not in evidence],
         failures=failures,
@@ -99,6 +105,21 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
         groups=found.groups,
         details=Details.of(scores, found.runs),
     )
+
+
+def _doubts(
+    scores: Mapping[str, Scores[Any, Any]], requirements: Sequence[Requirement]
+) -> dict[str, str]:
+    """By the key of some evidence, why it meets no bound."""
+    # No lesion tool has such figures, so the bound itself says what kind of tool is meant.
+    names_structure = any(".by_structure." in each.figure for each in requirements)
+    doubts = {}
+    for name, each in scores.items():
+        if each.kind_is_assumed and not names_structure:
+            doubts[evidence_key(name)] = _ASSUMED_KIND
+        elif each.summary:
+            doubts[evidence_key(name)] = experiment(name).section.doubt(each)
+    return doubts
 
 
 def _not_covered_notes(scores: Mapping[str, Scores[Any, Any]]) -> Iterator[str]:

@@ -66,6 +66,8 @@ def sentence(first: str, other: Challenger) -> str:
         if not (_with_finding(other, "worse") or other.new_failures or other.lacking):
             if other.worse_groups:
                 return f"{other.segmenter} is worse than {first} in a group of scans."
+            if other.objections:
+                return f"{other.segmenter} differs from {first} in a way that no figure shows."
             return f"{other.segmenter} differs from {first} on the untouched scans, unexplained."
     return f"{other.segmenter} {said} {first}."
 
@@ -80,6 +82,7 @@ def reasons(other: Challenger) -> list[str]:
     for column, group, each in other.worse_groups[:_LISTED_ROWS]:
         found.append(f"Where {column} is {group}, {_moved(each)}.")
     found += _unexplained_changes(other)
+    found += [f"In {where}: {text}" for where, text in other.objections.items()][:_NAMED]
     found += [_lacks(name) for name in other.lacking if "." in name]
     found += [f"Its {name} results differ, and have no figure to test." for name in other.untested]
     found += [_undecided(each) for each in other.contrasts if each.undecided]
@@ -337,6 +340,7 @@ def comparison_junit(comparison: Comparison) -> str:
             tests.append((group, f"untouched: {scan.scan}", "; ".join(changes), not changes))
         tests += [(group, f"{f.experiment}: {f.scan}", f.reason, False) for f in other.new_failures]
         tests += [(group, name, _lacks(name), False) for name in other.lacking]
+        tests += [(group, where, text, False) for where, text in other.objections.items()]
         tests += [(group, name, "it has no figure to test", False) for name in other.untested]
     return exports.junit(f"bidsgate: against {comparison.first}", tests)
 

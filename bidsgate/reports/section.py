@@ -72,10 +72,15 @@ class Section:
     """From one scan's score, its `LesionOutcome`s, if `compare` can picture those that changed."""
     mismatch: Callable[[Any, Any], str | None] | None = None
     """From two tools' scores of one scan: why they cannot be compared, and the remedy; or None."""
+    objection: Callable[[Any, Any], str] = lambda first, second: ""
+    """From the same: a change that no figure shows and that fails `compare`, in a sentence."""
     informed: Callable[[Results, Mapping[str, Scores[Any, Any]]], Results] | None = None
     """From its results and all of a card's scores: the results, with what the others add."""
     caveat: str = ""
     """A sentence that stands with the headlines: what they do not measure, or their known error."""
+    doubt: Callable[[Any], str] = lambda scores: ""
+    """From its `Scores`: why a bad tool could have these very figures, and the remedy, in a clause;
+    or nothing. It stands with the headlines, and no figure of the experiment then meets a bound."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Words for the other numbers and groups that `--require` can name, by their own part of the
     name: {"cases": "Virtual patients", "by_size": "size"}."""

@@ -69,7 +69,10 @@ def topics(card: Segcard, scores: AllScores) -> list[Topic]:
         assert total
         scope = f"{counted(total.scans, 'scan')}, {counted(total.subjects, 'subject')}"
         headlines = list(own.headlines_of(each))[:_HEADLINES]
-        found.append(Topic(experiment(name).key, own.title, scope, headlines, own.caveat))
+        caveat, doubt = own.caveat, own.doubt(each)
+        if doubt:
+            caveat = f"{caveat} These figures can meet no bound: {doubt}.".lstrip()
+        found.append(Topic(experiment(name).key, own.title, scope, headlines, caveat))
     if COST in card.evidence:
         spent = Cost.model_validate(card.evidence[COST])
         scope = counted(spent.launches, "launch", "launches")

@@ -220,6 +220,8 @@ class Scores(Document, Generic[S, E]):
     settings: dict[str, Any] = {}
     """How the cases were made."""
     scoring: dict[str, Any] = {}
+    kind_is_assumed: bool = False
+    """Whether a mask was taken for a structure only by its looks."""
     failures: list[Failure] = []
     not_covered: list[NotCovered] = []
     """Such a scan is also a failure if no other experiment could use it."""

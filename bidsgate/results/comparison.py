@@ -101,6 +101,8 @@ class Challenger(Record):
     """On scans where the first tool had none, or fewer. Each is a regression."""
     lacking: list[str] = []
     """The experiments and figures of the first card that this one lacks. Each is a regression."""
+    objections: dict[str, str] = {}
+    """By experiment or scan, a fault that no figure shows. Each is a regression."""
     untested: list[str] = []
     """The experiments whose results differ, but have no figure that could be paired."""
     untouched: list[UntouchedScan] = []
@@ -126,7 +128,7 @@ class Challenger(Record):
         unexplained = any(scan.unexplained for scan in self.untouched)
         if self.new_failures or self.lacking or unexplained or "worse" in findings:
             return "regression"
-        if self.worse_groups:
+        if self.worse_groups or self.objections:
             return "regression"
         if self.untested or any(each.undecided for each in self.contrasts):
             return "undecided"

@@ -1,15 +1,19 @@
 """Outputs under fMRIPrep's and FitLins's names, in other spaces."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from bidsgate.experiments.activation.records import ActivationScores
 from bidsgate.imaging import Grid, Image
 from bidsgate.imaging.resample import resample
+from bidsgate.reports.comparison import reasons
 from tests.activation.bench import TR, VOLUMES, fit, response, save
 from tests.app.helpers import run
+from tests.compared import challenger, worse
 
 MNI = "MNI152NLin2009cAsym"
 TEMPLATE = Grid((64, 76, 68), np.diag([3.0, 3, 3, 1]) + np.outer([-94, -130, -85, 0], [0, 0, 0, 1]))
@@ -27,12 +31,15 @@ def transforms(shift_mm):
 
 @pytest.fixture(scope="module")
 def normalised(bench, corrected, tmp_path_factory):
+    return normalise(bench, corrected, tmp_path_factory.mktemp("normalised"))
+
+
+def normalise(bench, corrected, root, off_mm=0):
     """Maps in a template's space by ITK's own resampler, each subject with its own transforms."""
-    root = tmp_path_factory.mktemp("normalised")
     regressor = response(bench.events, TR * (np.arange(VOLUMES) + 0.5))
     lps = np.diag([-1.0, -1, 1, 1])
     for (stem, data, affine), shift_mm in zip(corrected, (0, 0.6), strict=True):
-        subject, (rigid, warp) = stem.split("/")[0], transforms(shift_mm)
+        subject, (rigid, warp) = stem.split("/")[0], transforms(shift_mm + off_mm)
         for name, transform in {
             f"{stem}_from-boldref_to-T1w_mode-image_desc-coreg_xfm.txt": rigid,
             f"{subject}/anat/{subject}_from-T1w_to-{MNI}_mode-image_xfm.h5": warp,
@@ -68,6 +75,26 @@ def test_without_transforms_the_blobs_place_the_maps_and_position_is_not_claimed
     score = bench.score(normalised / "fitlins")
     assert (score.placed_by, score.position_error_mm, score.flipped) == ("fit", None, False)
     assert score.recovery == pytest.approx(0.97, abs=0.07)
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_registration_that_moves_by_more_than_a_voxel_fails_although_no_figure_does(
+    bench, corrected, normalised, tmp_path, recorded
+):
+    def scores(root):
+        options = {"transforms": root / "fmriprep"} if recorded else {}
+        card = bench.card(root / "fitlins", **options)
+        return ActivationScores(
+            **card.details.scores["activation"], summary=card.evidence["activation"]
+        )
+
+    first = scores(normalised)
+    near, far = (scores(normalise(bench, corrected, tmp_path / str(mm), mm)) for mm in (1, 8))
+    assert not challenger(first, near).regressed
+    compared = challenger(first, far)
+    assert (compared.regressed, worse(first, far)) == (True, set())
+    apart_mm = re.search(r"lie ([\d.]+) mm from where", " ".join(reasons(compared)))[1]
+    assert float(apart_mm) == pytest.approx(8 / 0.9, abs=0.7)  # the template is larger
 
 
 def test_a_flip_shows_without_transforms_too(bench, corrected, tmp_path):

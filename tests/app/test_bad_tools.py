@@ -60,7 +60,8 @@ def evidence(pipeline):
 def test_a_fixed_box_fails_where_a_perfect_mask_passes(coarse, options, bound):
     for name, code in (("sub-01", 0), ("box", 1)):
         level("participant", *options, "--pipeline", name, "--cmd", f"cp {name}.nii.gz {{out}}")
-        assert level("group", "--pipeline", name, "--require", bound) == code
+        gate = ("--tool-kind", "structure", "--require", bound)
+        assert level("group", "--pipeline", name, *gate) == code
 
 
 def test_a_fixed_change_fails_atrophy_where_one_that_follows_the_visits_passes(coarse):
@@ -77,10 +78,51 @@ def test_a_lesion_tool_that_comes_to_mark_the_whole_brain_is_no_brain_extractor(
     options = (*ONE_CASE, "--robustness-truth", "consistency")
     bound = ("--require", "robustness.dice_weighted_mean>=0.6")
     level("participant", *options, "--pipeline", "seg", "--cmd", "cp speck.nii.gz {out}")
-    for pipeline, code in (("seg", 1), ("extractor", 0)):
+    for pipeline, kind in (("seg", "lesions"), ("new", "structure")):
         level("participant", *options, "--pipeline", pipeline, "--cmd", "cp sub-01.nii.gz {out}")
-        assert level("group", "--pipeline", pipeline, *bound) == code
+        assert level("group", "--pipeline", pipeline, *bound) == 1
+        card = read(f"out/{pipeline}_segcard.json")
+        assert card["details"]["scores"]["robustness"]["scoring"]["tool_kind"] == kind
+    assert "--tool-kind structure" in card["verdict"]["requirements"][0]["finding"]
+    of_structure = ("--require", "robustness.by_structure.1.dice>=0.9")
+    assert level("group", "--pipeline", "new", *bound, *of_structure) == 0
     assert level("group", "--pipeline", "seg", "--tool-kind", "structure", *bound) == 0
+
+
+def test_a_constant_table_meets_no_bound_although_no_head_was_deformed(coarse):
+    options = (QUICK, *ONE_CASE, "--robustness-truth", "consistency")
+    for name, answer, code in (("own", "echo {base} | cut -c6", 0), ("fixed", "echo 1", 1)):
+        cmd = f"printf 'volume_mm3\\n400%s\\n' $({answer}) > {{out_dir}}/volumes.csv"
+        assert run("bids", "out", "participant", *options, "--pipeline", name, "--cmd", cmd) == 0
+        gate = ("--pipeline", name, "--require", "robustness.holds_to>=1")
+        assert run("bids", "out", "group", QUICK, *gate) == code
+    assert "as if the tool ignored its input" in Path("out/fixed_segcard.html").read_text()
+    cards = ("out/own_segcard.json", "out/fixed_segcard.json")
+    assert run("compare", *cards, "--fail-on-regression") == 1
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "doubt"),
+    [
+        ("subject,change_pct\n01,-5\n02,-5", (), "only one answer"),
+        ("subject,change_pct\n01,-5\n02,-4.9", (), ""),
+        ("subject,volume_before_mm3,volume_after_mm3\n01,1200,1140\n02,1200,1140", (), "only one"),
+        ("subject,volume_mm3\n01xsham,1200\n01xatrophy,1140", ("--participant-label", "01"), ""),
+        ("subject,volume_before_mm3,volume_after_mm3\n01,500,475\n02,400,380", (), "far from"),
+        (
+            "subject,volume_before_mm3,volume_after_mm3\n01,500,475\n02,400,380",
+            ("--measures", "target"),
+            "",
+        ),
+    ],
+)
+def test_a_table_meets_a_bound_on_atrophy_only_if_it_shows_something(coarse, table, options, doubt):
+    cases = ("--experiments", "atrophy", "--model", "radial", "--mask", "{subject}.nii.gz")
+    assert run("bids", "out", "participant", QUICK, *cases) == 0
+    Path("v.csv").write_text(table)
+    gate = ("--volumes", "v.csv", "--require", "atrophy.recovery_mean>=0.8")
+    assert run("bids", "out", "group", QUICK, *gate, *options) == bool(doubt)
+    assert doubt in read("out/tool_segcard.json")["verdict"]["requirements"][0]["finding"]
 
 
 @pytest.mark.parametrize("discard", [(), ("--discard-cases",)])
@@ -151,6 +193,8 @@ def test_false_marks_cost_dice_under_robustness_and_truths_are_never_mixed(tmp_p
     assert sound.evidence["robustness"]["dice_weighted_mean"] == 1
     assert flooding.evidence["robustness"]["dice_weighted_mean"] < 0.5
     assert [each.scan for each in sound.failures] == ["sub-02"]
-    alone = card("alone", false & False, participant_label="02")
+    alone = card("alone", false, participant_label="02", require="robustness.holds_to>=1")
+    (bound,) = alone.verdict.requirements
+    assert (bound.met, "--robustness-truth consistency" in bound.finding) == (False, True)
     assert alone.evidence["robustness"]["truth"] == "consistency"
     assert "has a tumour" in (out / "tool_segcard.html").read_text()

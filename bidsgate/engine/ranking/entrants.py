@@ -58,6 +58,8 @@ class Entrant:
     groups: Groups
     cost: Cost | None
     weakest_points: Sequence[str]
+    doubts: Mapping[str, str]
+    """By experiment, why a bad tool could have the same figures, if it could."""
 
     @classmethod
     def of(cls, found: Findings, asked: str | None, weakest_points: Sequence[str]) -> Entrant:
@@ -86,6 +88,11 @@ class Entrant:
             groups=found.groups,
             cost=cost_of(found.runs) if found.runs else None,
             weakest_points=weakest_points,
+            doubts={
+                name: experiment(name).section.doubt(each)
+                for name, each in found.scores.items()
+                if each.summary
+            },
         )
 
     def tuned(self, name: str) -> Measured | None:

@@ -244,6 +244,11 @@ def _notes(
         without = [each.name for each in entrants if name not in each.scored]
         if without:
             yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
+    ranked_on = {each.measured[0].experiment for each in criteria}
+    doubts = [doubt for e in entrants for name, doubt in e.doubts.items() if name in ranked_on]
+    for doubt in filter(None, dict.fromkeys(doubts)):
+        doubted = ", ".join(each.name for each in entrants if doubt in each.doubts.values())
+        yield f"Do not rely on the rank of {doubted}: {doubt}."
     untuned = [each.name for each in entrants if not each.tuned(criteria[0].name)]
     if at_own_best:
         yield from _overfitted(entrants, criteria[0])

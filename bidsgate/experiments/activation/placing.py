@@ -63,6 +63,12 @@ class Placement:
         found = self.claimed.points_at(self.seen.frame.voxels_at(self.seen.centroids))
         return np.linalg.norm(found - centres, axis=1)
 
+    def registered_mm(self, targets: Targets) -> Array:
+        """Where the strong blobs lie in the output's world; nowhere if that is the run's own."""
+        if self.by == "header" or self.seen is None:
+            return np.empty((0, 3))
+        return self.claimed.grid.to_world(self.claimed.voxels_at(self.centres[targets.strong]))
+
     def paired(self, twin: Image) -> Array:
         """A map of the twin's, on the case's voxels."""
         return _paired(twin, self.partners)

@@ -142,6 +142,8 @@ class ActivationScore(Figures):
     """The share of the run's volumes that a series holds, less outlying and flagged ones."""
     unwarping_mm: float | None = None
     """With a field map, the blobs' mean shift that was put down to distortion correction."""
+    registered_mm: list[Point] = []
+    """Where the strong blobs lie in the output's space, unless that is the run's own."""
     output: Literal["series", "maps"]
     file: str
     space: str

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from statistics import fmean
@@ -31,6 +32,7 @@ from bidsgate.results.base import Picture
 from bidsgate.stats.figures import Figure
 
 _RIGHT_RECOVERY = 0.1  # the most by which it may differ from 1
+_REGISTRATION_MM = 3.0  # a usual voxel; repeats of one registration differ by less
 _WARNING_SEVERITY = 0.3  # a graver weakness is set as a warning
 _AMPLITUDE = Axis("amplitude, % of the signal", log=True, ticks=(0.125, 0.25, 0.5, 1, 2, 4))
 
@@ -228,6 +230,19 @@ def _mismatch(one: ActivationScore, other: ActivationScore) -> str | None:
     )
 
 
+def _registered_otherwise(one: ActivationScore, other: ActivationScore) -> str:
+    """A poor registration that its transform records truly moves no figure."""
+    if one.space != other.space or not (one.registered_mm and other.registered_mm):
+        return ""
+    apart_mm = fmean(map(math.dist, one.registered_mm, other.registered_mm))
+    if apart_mm <= _REGISTRATION_MM:
+        return ""
+    return (
+        f"The run is registered otherwise: its blobs lie {apart_mm:.1f} mm from where they did in "
+        f"the space {one.space}. Check the registration, and to accept it commit the new card."
+    )
+
+
 SECTION = Section(
     title="Activation",
     question="How much of a known BOLD response comes back, at the right time and place?",
@@ -239,6 +254,7 @@ SECTION = Section(
     body=_body,
     case_rows=_case_rows,
     mismatch=_mismatch,
+    objection=_registered_otherwise,
     terms={
         "blob": "A sphere of grey matter, 12 mm across, to which a BOLD response was added. Its "
         "core is the middle 9 mm.",

@@ -48,6 +48,7 @@ def score(context: ScoringContext, scoring: ActivationScoring) -> ActivationScor
         flipped=placement.flipped,
         sign_reversed=placement.sign_reversed,
         unwarping_mm=placement.unwarping_mm,
+        registered_mm=placement.registered_mm(run.targets).round(1).tolist(),
         notes=[*measured.notes, *_notes(measured)],
         picture=pictures.response_picture(measured),
         coverage_picture=pictures.coverage_picture(measured),
@@ -60,6 +61,11 @@ def _notes(measured: Measurement) -> Iterator[str]:
         yield (
             "No transforms were found, so the output was placed by its blobs. Errors of position "
             "cannot show, and coverage is rough."
+        )
+    if measured.placement.by != "header":
+        yield (
+            "No figure tells how well the run was registered to this space. Check that by eye; "
+            "bidsgate compare then fails a release that registers it otherwise."
         )
     if run.truth.timing.slice_times_assumed:
         yield "The run has no SliceTiming, so all its slices were taken at a volume's onset."

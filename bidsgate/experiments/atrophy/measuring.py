@@ -26,7 +26,7 @@ from bidsgate.experiments.atrophy.records import (
     TrueChange,
 )
 from bidsgate.experiments.atrophy.tables import Rows, Table, from_text_outputs
-from bidsgate.experiments.atrophy.totals import refuse_part, total_of
+from bidsgate.experiments.atrophy.totals import is_like, refuse_part, total_of
 from bidsgate.results.cases import Case, Gallery, VisitSet
 from bidsgate.results.structures import LARGE_MM3
 from bidsgate.storage.patterns import is_table
@@ -51,6 +51,7 @@ def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
     measures: Any = scoring.measures or "target"
 
     pairs, errors = [], {}
+    reports_pairs = False
     for visits in context.record.visit_sets:
         if visits.is_control:
             continue
@@ -60,7 +61,7 @@ def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
             if rows or _wrote_text(context, visits):
                 read = rows.read(visits) if rows else from_text_outputs(reader, visits)
                 if isinstance(read, Measurement):
-                    measured = read
+                    measured, reports_pairs = read, True
                 else:
                     measured, structures = _of_tables(reader, *read, truth, change, measures)
             else:
@@ -82,18 +83,34 @@ def score(context: ScoringContext, scoring: AtrophyScoring) -> AtrophyScore:
         )
     if not pairs or (errors and all(pair.factor == 1 for pair in pairs)):
         raise next(iter(errors.values()))
+    responds = False
     try:
-        _require_response(reader, pairs)
+        responds = _check_response(reader, pairs)
     except BidsgateError as error:
         errors[str(error)] = error
-    return _of_scan(context, truth, pairs, measures, list(errors.values()))
+    scored = _of_scan(context, truth, pairs, measures, list(errors.values()))
+    facts = {
+        "is_lone_answer": reports_pairs and not responds,
+        "may_be_a_part": not scoring.measures and _may_be_a_part(scored, truth),
+    }
+    return scored.model_copy(update=facts)
 
 
-def _require_response(reader: TableReader, pairs: Sequence[PairChange]) -> None:
-    """Refuse a tool whose answer hardly follows the truth, since it may hit one by luck."""
+def _may_be_a_part(scored: AtrophyScore, truth: AtrophyTruth) -> bool:
+    """A tool's own outline has its own truth, and any part of a region shrinks about alike."""
+    if scored.measures == "own" or truth.target == "region" or scored.volume_before_mm3 is None:
+        return False
+    return not is_like(scored.volume_before_mm3, truth.changes[scored.condition].target.before_mm3)
+
+
+def _check_response(reader: TableReader, pairs: Sequence[PairChange]) -> bool:
+    """Refuse a tool whose answer hardly follows the truth, since it may hit one by luck.
+
+    Returns whether there was a second truth to tell by.
+    """
     main = max(pairs, key=lambda pair: abs(pair.factor - 1))
     if main.recovery is None:
-        return
+        return False
     others = [(pair.injected_change_pct, pair.measured_change_pct) for pair in pairs]
     for swapped in reader.context.record.visit_sets:
         if swapped.is_control and reader.context.has_output(swapped):
@@ -102,7 +119,7 @@ def _require_response(reader: TableReader, pairs: Sequence[PairChange]) -> None:
                 others.append((-main.injected_change_pct, reported.change_pct))
     true_pct, measured_pct = max(others, key=lambda each: abs(each[0] - main.injected_change_pct))
     if true_pct == main.injected_change_pct:
-        return
+        return False
     slope = (measured_pct - main.measured_change_pct) / (true_pct - main.injected_change_pct)
     if abs(slope) < _LEAST_RESPONSE * abs(main.recovery):
         raise DataError(
@@ -110,6 +127,7 @@ def _require_response(reader: TableReader, pairs: Sequence[PairChange]) -> None:
             f"{main.injected_change_pct:+.3g} %, and {measured_pct:+.3g} % where it is "
             f"{true_pct:+.3g} %; check that it reads its input, and which visit it takes first"
         )
+    return True
 
 
 def _of_scan(

@@ -110,6 +110,10 @@ class AtrophyScore(Change):
     pairs: list[PairChange]
     failures: list[Failure] = []
     """The pairs that could not be scored."""
+    is_lone_answer: bool = False
+    """Whether the tool reported on the pair as a whole, and on no other pair of this scan."""
+    may_be_a_part: bool = False
+    """Whether its volume, of which nothing says what it is, is far from the whole brain's."""
     picture: Picture | None = None
 
 

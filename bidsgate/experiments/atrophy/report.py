@@ -247,6 +247,22 @@ def _body(scores: AtrophyScores) -> Iterator[Block]:
     yield scan_table(FIGURES, scores)
 
 
+def _doubt(scores: AtrophyScores) -> str:
+    scans = [result.score for result in scores.results]
+    if any(scan.may_be_a_part for scan in scans):
+        return (
+            "the volume is far from that of the whole brain, and a part's true change is not "
+            "known (shrink that part with --region, or state the truth with --measures)"
+        )
+    answers = {(scan.volume_before_mm3, scan.measured_change_pct) for scan in scans}
+    if len(answers) == 1 and all(scan.is_lone_answer for scan in scans):
+        return (
+            "the tool gave only one answer, as would one that ignores its input (add another "
+            "subject or factor, or give each case's own volume)"
+        )
+    return ""
+
+
 def _case_rows(score: AtrophyScore) -> Iterator[Mapping[str, Any]]:
     for pair in score.pairs:
         yield {"condition": pair.condition, "measures": score.measures} | scalars(pair)
@@ -259,6 +275,7 @@ SECTION = Section(
     figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
+    doubt=_doubt,
     methods=_methods,
     body=_body,
     case_rows=_case_rows,

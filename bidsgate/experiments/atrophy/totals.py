@@ -39,7 +39,7 @@ def total_of(
     if measures == "tissue":
         choices.insert(0, _tissues(names))
     for keys in choices:
-        if _is_like(sum(structures[key].volume_mm3 for key in keys), true_mm3):
+        if is_like(sum(structures[key].volume_mm3 for key in keys), true_mm3):
             return keys
     what = {"region": "the region", "tissue": "the brain's tissue", "mask": "the brain mask"}
     raise DataError(
@@ -54,8 +54,8 @@ def refuse_part(path: Path, counted: Mapping[str, Structure], true_mm3: float) -
     Against the whole brain's change, an exact measure of the cortex would seem to miss a quarter.
     """
     if list(counted) == [VOLUME]:
-        return  # it has no name, so --measures says what it is
-    if _is_like(sum(each.volume_mm3 for each in counted.values()), true_mm3):
+        return  # it has no name, so it is scored, and the card doubts it if it is far off
+    if is_like(sum(each.volume_mm3 for each in counted.values()), true_mm3):
         return
     names = ", ".join(each.name for each in list(counted.values())[:_NAMED])
     raise DataError(
@@ -65,7 +65,7 @@ def refuse_part(path: Path, counted: Mapping[str, Structure], true_mm3: float) -
     )
 
 
-def _is_like(volume: float, true_mm3: float) -> bool:
+def is_like(volume: float, true_mm3: float) -> bool:
     """The volume may be in mm³ or in ml."""
     return any(_LIKE[0] < volume * unit / true_mm3 < _LIKE[1] for unit in (1, 1000))
 

@@ -103,6 +103,23 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
             yield Weakness(text, count / total.cases, "By corruption")
 
 
+def _doubt(scores: RobustnessScores) -> str:
+    total, scans = _total(scores), [result.score for result in scores.results]
+    if total.marks_lesions and any(scan.why_not_virtual for scan in scans):
+        return (
+            "with no virtual patient, false marks that stay put raise the Dice (make the cases "
+            "with --reference, or accept that with --robustness-truth consistency)"
+        )
+    totals_mm3 = {case.predicted_mm3 for scan in scans for case in scan.cases}
+    changes = [each.volume_change_pct for each in total.by_structure.values()]
+    if not total.has_outlines and len(totals_mm3) == 1 and not any(changes):
+        return (
+            "the table is the same in every case, as if the tool ignored its input (add another "
+            "subject or an elastic deformation to tell)"
+        )
+    return ""
+
+
 def _earliest_break(total: RobustnessEvidence, first_breaks: Mapping[str, Break]) -> str:
     """In a sentence. `first_breaks` are by corruption."""
     curves = total.by_corruption
@@ -306,6 +323,7 @@ SECTION = Section(
     figures=FIGURES,
     headlines=_headlines,
     weaknesses=_weaknesses,
+    doubt=_doubt,
     methods=_methods,
     body=_body,
     case_rows=lambda score: map(scalars, score.cases),
