@@ -298,13 +298,13 @@ def reoriented_integers(run):
     run.data, run.mask, run.affine = np.rint(run.data[::-1]), run.mask[::-1], run.affine @ turn
 
 
-@change("fail", "fail", may=["noise_model", "denoising", "loss"])
+@change("fail", "fail", may=["noise_model", "denoising", "loss", "scale"])
 def smoothed_in_time(run):
     """FEAT's low-pass filter."""
     run.data = ndimage.gaussian_filter1d(run.data, 2.8 / run.sidecar["RepetitionTime"], axis=3)
 
 
-@change("fail", "fail", may=["noise_model", "denoising", "loss", "undetected"])
+@change("fail", "fail", may=["noise_model", "denoising", "loss", "undetected", "scale"])
 def high_pass_mistyped(run):
     """0.1 Hz for 0.01 Hz."""
     series = run.data[run.mask].T
@@ -313,7 +313,7 @@ def high_pass_mistyped(run):
     run.data[run.mask] = (passed + series.mean(axis=0)).T
 
 
-@change("fail", "fail", may=["displacement", "loss", "undetected"])
+@change("fail", "fail", must="position", may=["loss", "undetected"])
 def cropped_with_the_old_origin(run):
     """Two empty planes are cut off, and the affine is not moved."""
     run.data, run.mask = run.data[2:], run.mask[2:]

@@ -3,7 +3,7 @@
 Run as `python -m benchmarks.accuracy.cards`.
 """
 
-from tests.cards.simulation import FAULTS, alarms, coverage, default_alarms
+from tests.cards.simulation import FAULTS, THINNER, alarms, coverage, default_alarms
 
 
 def print_coverage():
@@ -16,10 +16,10 @@ def print_coverage():
 
 
 def print_alarms():
-    print("subjects\tfalse alarms", *FAULTS, sep="\t")
-    for subjects, runs in {2: 300, 3: 300, 6: 300, 60: 100}.items():
+    print("subjects\tfalse alarms", *FAULTS, THINNER, sep="\t")
+    for subjects, runs in {2: 1000, 3: 1000, 6: 1000, 60: 400}.items():
         rates = [default_alarms(subjects, runs=runs)]
-        rates += [default_alarms(subjects, fault, runs=runs // 10) for fault in FAULTS]
+        rates += [default_alarms(subjects, fault, runs=runs // 10) for fault in (*FAULTS, THINNER)]
         print(subjects, *(f"{each:.3f}" for each in rates), sep="\t")
     print("loses a fifth, of 12 subjects at 0.9\tcaught")
     for nested, name in ((True, "of the lesions that the first found"), (False, "independently")):

@@ -67,7 +67,8 @@ def _challenge(
     judged = {each.experiment for each in contrasts}
     lacking = [name for name in first.scores if name not in shared]
     every_pair = [pair for own in pairs.values() for pair in own]
-    on_untouched = compare_scans(every_pair)
+    gain_steps = sum(each.gain_steps for each in contrasts if each.leads)
+    on_untouched = compare_scans(every_pair, gain_steps)
     first_has_untouched = {one.scan for one, _ in every_pair if one.untouched}
     if first_has_untouched - {each.scan for each in on_untouched}:
         lacking.append(UNTOUCHED)

@@ -43,6 +43,7 @@ _FINDINGS: dict[Finding, str] = {
 _NAMED = 4  # scans or structures in one sentence
 _MINOR_ROWS = 5
 _LISTED_ROWS = 20
+_SKETCH_SLACK = 1.2  # a sketch may overstate a difference by a fifth
 
 
 def status(comparison: Comparison) -> Status:
@@ -77,7 +78,9 @@ def reasons(other: Challenger) -> list[str]:
     found = [_lacks(name) for name in other.lacking if "." not in name]
     if other.new_failures:
         scans = _some(list(dict.fromkeys(each.scan for each in other.new_failures)))
-        found.append(f"It has {counted(len(other.new_failures), 'new failure')}, on {scans}.")
+        failures = counted(len(other.new_failures), "new failure")
+        why = other.new_failures[0].reason.rstrip(".")
+        found.append(f"It has {failures}, on {scans}. The first: {why}.")
     found += _losses(_with_finding(other, "worse"))
     for column, group, each in other.worse_groups[:_LISTED_ROWS]:
         found.append(f"Where {column} is {group}, {_moved(each)}.")
@@ -162,7 +165,7 @@ def _before_and_after(change: UnexplainedChange) -> str:
     dice_if_nested = 2 * min(change.volumes_mm3) / sum(change.volumes_mm3)
     if change.swapped_with:
         text += f" (swapped with {change.swapped_with})"
-    elif change.dice is not None and change.dice < dice_if_nested - 0.02:
+    elif change.dice is not None and 1 - change.dice > _SKETCH_SLACK * (1 - dice_if_nested) + 0.02:
         text += f" in other places (Dice {change.dice:.2f})"
     return text
 

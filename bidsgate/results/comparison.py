@@ -55,6 +55,11 @@ class Contrast(Record):
     subjects_needed: int | None = None
     """If it is undecided: about how many would decide it, four times in five."""
 
+    @property
+    def gain_steps(self) -> float:
+        """The gain, if it is one that matters and is no chance; or else 0."""
+        return -self.steps if self.finding == "better" else 0.0
+
 
 class UnexplainedChange(Record):
     """A structure on an untouched scan that changed by more than the known truth explains."""

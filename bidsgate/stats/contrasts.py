@@ -30,6 +30,7 @@ _FEWEST_FOR_SCATTER = 5  # scans
 # Noise moves values both ways, and a fault moves them one way. So a change is no chance if the
 # moves against it add up to less than this share of the moves along it.
 _CHANCE_SHARE = 0.1
+_CHANCE_ERRORS = 1.96  # as in a 95 % interval
 _CHANCE_LESIONS = 4  # so many tossed coins all fall one way once in 16 times
 _COLLAPSE_LESIONS = 5
 _ROUNDING = 1e-9
@@ -77,7 +78,6 @@ def judge(figures: Sequence[Compared], margin: float | None = None) -> list[Cont
             f"--margin is {margin:g}, but the main figure is a share; write 0.02 for 2 %"
         )
     leading = contrast(leader, margin=margin).model_copy(update={"leads": True})
-    gain_steps = -leading.steps if leading.finding == "better" else 0.0
     found = []
     for each in figures:
         if each is leader:
@@ -85,8 +85,8 @@ def judge(figures: Sequence[Compared], margin: float | None = None) -> list[Cont
             continue
         alike = leader.figure.is_share and each.figure.is_share
         own = contrast(each, allowance=margin if alike else None)
-        if _can_be_traded(each.figure, own) and own.steps < gain_steps:
-            own = own.model_copy(update={"finding": "trade-off", "grounds": []})
+        if _can_be_traded(each.figure, own, leading) and own.steps < leading.gain_steps:
+            own = own.model_copy(update={"finding": "trade-off", "grounds": [], "collapsed": []})
         found.append(own)
     return found
 
@@ -165,7 +165,8 @@ def _may_be_chance(paired: Paired) -> bool:
         # To lose all of something is no chance, however little there was.
         return {paired.before.value, paired.after.value} != {0, 1}
     against, along = sorted((losses[losses > 0].sum(), -losses[losses < 0].sum()))
-    if against < _CHANCE_SHARE * along:
+    is_within_scatter = abs(paired.loss) <= _CHANCE_ERRORS * paired.scatter_error
+    if against < _CHANCE_SHARE * along and not is_within_scatter:
         return False
     return paired.interval is None or paired.interval.low <= 0 <= paired.interval.high
 
@@ -180,11 +181,15 @@ def _rules_out(compared: Compared, margin: float) -> bool:
     return max(paired.sign * paired.interval.low, paired.sign * paired.interval.high) <= margin
 
 
-def _can_be_traded(figure: Figure, found: Contrast) -> bool:
+def _can_be_traded(figure: Figure, found: Contrast, leading: Contrast) -> bool:
     """Whether a larger gain in the leading figure would make up for this loss."""
     if found.finding == "minor loss":
         return True
-    return figure.one_sided and found.grounds == ["fall"]
+    if found.grounds == ["collapse"] and not (figure.main or figure.exact):
+        # A scan has not collapsed if it has gained in what counts most.
+        sign = 1 if leading.better == "higher" else -1
+        return all(sign * leading.by_scan.get(scan, 0) > 0 for scan in found.collapsed)
+    return figure.one_sided and found.grounds in (["fall"], ["large loss"])
 
 
 def _collapsed_scans(compared: Compared) -> list[str]:

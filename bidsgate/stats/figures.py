@@ -74,7 +74,7 @@ class Figure:
         It is measured almost without noise, so any fall that matters fails, as does twice that on
         a single scan.
     one_sided
-        A main figure that a bad tool can earn, as by marking too much. A larger gain in the card's
+        A figure that a bad tool can earn, as by marking too much. A larger gain in the card's
         leading figure outweighs a fall in it.
     worse
         What a worse value means, in a sentence whose subject is the tool: "Finds fewer lesions."
@@ -83,6 +83,11 @@ class Figure:
         What `compare` judges in place of `values`, as where a scan's value is no fair test.
     loss
         In place of that: from two tools' scores of one scan, how much worse the second is.
+    parts
+        From one scan's score, the share of each lesion that is marked, weighted by its volume. From
+        how they move both ways between two tools, `compare` tells chance even with few scans.
+    noise
+        In place of that: from one scan's score, the SD that chance gives its value.
     ideal
         What `compare` holds a tool against if the first tool has no value.
     undefined
@@ -128,6 +133,8 @@ class Figure:
     worse: str | Callable[[Sequence[tuple[Any, Any]]], str] = ""
     judged_values: Callable[[Any], ScanValues] | None = None
     loss: Callable[[Any, Any], float | None] | None = None
+    parts: Callable[[Any], ScanValues] | None = None
+    noise: Callable[[Any], float] | None = None
     ideal: float | None = None
     undefined: str | Callable[[Results], str] = NO_VALUE
     counts: tuple[str, str] | None = None

@@ -34,6 +34,8 @@ class Paired:
     """Of a change for the worse."""
     vanished: dict[str, float] = field(default_factory=dict)
     """The first tool's value on each scan where the second has none."""
+    scatter: dict[str, float] = field(default_factory=dict)
+    """The SD that chance gives each scan's change, if the figure can tell."""
 
     @classmethod
     def of(cls, figure: Figure, first: Results, second: Results) -> Paired:
@@ -54,7 +56,8 @@ class Paired:
         if not len(paired[0]):
             # Tools that mark different images number their lesions differently.
             paired = before.one_per_scan().paired_with(after.one_per_scan())
-        return cls(*paired, -1 if figure.better == "higher" else 1, vanished)
+        sign = -1 if figure.better == "higher" else 1
+        return cls(*paired, sign, vanished, _scatter(figure, first, second))
 
     @classmethod
     def _of_losses(cls, figure: Figure, first: Results, second: Results) -> Paired:
@@ -67,7 +70,8 @@ class Paired:
 
     def of_scans(self, scans: Container[str]) -> Paired:
         vanished = {scan: value for scan, value in self.vanished.items() if scan in scans}
-        return Paired(self.before.of_scans(scans), self.after.of_scans(scans), self.sign, vanished)
+        before, after = self.before.of_scans(scans), self.after.of_scans(scans)
+        return replace(self, before=before, after=after, vanished=vanished)
 
     def __len__(self) -> int:
         return len(self.before)
@@ -102,6 +106,12 @@ class Paired:
     @property
     def is_identical(self) -> bool:
         return np.allclose(self.before.values, self.after.values, rtol=1e-9, atol=1e-9)
+
+    @cached_property
+    def scatter_error(self) -> float:
+        """The standard error of the change, from each scan's scatter alone."""
+        scans = self.change_by_scan
+        return math.hypot(*(self.scatter.get(scan, 0.0) for scan in scans)) / len(scans)
 
     @cached_property
     def error(self) -> float | None:
@@ -139,6 +149,48 @@ class Paired:
         have = len(self.subjects)
         needed = subjects_needed(self.loss - margin, self.error * math.sqrt(have))
         return needed and max(needed, have + 1)
+
+
+def _scatter(figure: Figure, first: Results, second: Results) -> dict[str, float]:
+    """By scan, the SD of a change between two equal tools whose errors are as random as these."""
+    if figure.parts:
+        return _scatter_of_parts(figure, first, second)
+    if figure.noise is None:
+        return {}
+    earlier = {each.scan: figure.noise(each.score) for each in first}
+    # The steadier tool's, so that a release cannot excuse itself by being erratic.
+    return {
+        each.scan: math.sqrt(2) * min(earlier[each.scan], figure.noise(each.score))
+        for each in second
+        if each.scan in earlier
+    }
+
+
+def _scatter_of_parts(figure: Figure, first: Results, second: Results) -> dict[str, float]:
+    """Chance moves parts both ways alike, and a fault adds to one way only.
+
+    So the lesser way, taken twice, is the variance of chance.
+    """
+    before, after = _parts(figure, first).paired_with(_parts(figure, second))
+    if not len(before):
+        return {}
+    changes = after.values - before.values
+    ways = changes.clip(min=0), changes.clip(max=0)
+    # Small lesions come and go more than large ones, so they count for less.
+    variance = 2 * min(np.average(way**2, weights=np.sqrt(before.weights)) for way in ways)
+    # A mean of unequal weights is as noisy as one of fewer parts.
+    squares = replace(before, kind="total", values=before.weights).by_scan()
+    totals = replace(before, kind="total", values=np.ones(len(before))).by_scan()
+    return {scan: math.sqrt(variance * squares[scan]) / totals[scan] for scan in totals}
+
+
+def _parts(figure: Figure, results: Results) -> Observations:
+    """Scaled so that their weighted mean on each scan is its value of the figure."""
+    assert figure.parts
+    parts = Observations.of("mean", results, [figure.parts(each.score) for each in results])
+    values, means = figure.observe(results).by_scan(), parts.by_scan()
+    scales = {scan: values.get(scan, 0) / mean for scan, mean in means.items() if mean}
+    return replace(parts, values=parts.values * [scales.get(scan, 0) for scan in parts.scans])
 
 
 def subjects_needed(distance: float, spread: float) -> int | None:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from bidsgate.results.base import ScanResult
@@ -33,36 +34,94 @@ _STRUCTURE_SHARE = 0.05
 _LEAST_MM3 = 150.0
 _OUTLINE_MM = 0.75  # on average, as a shift of 1.5 mm gives
 _ELSEWHERE_DICE = 0.5
+_SAME_DICE = 0.9
 _EXPERT_DICE = 0.02
 _LEAST_SWAPPED_MM3 = 30.0  # structures that differ by a few voxels can swap by chance
 
 # How many times as large as on a known truth, or between rescans, a change may be.
-_ADDED_SLACK = 2
+_VOLUME_SLACK = 1.5
+_PLACE_SLACK = 2
 _FALSE_SLACK = 1.5
 _RESCAN_SLACK = 3
 _BROKEN_SHARE = 2 / 3  # of its agreement with the truth, below which a tool has broken
+_FAR_SHARE = 2 / 3  # a cohort's volume that shrinks to this, or grows from it, has changed far
+_CLEAR_GAIN_STEPS = 2  # in the leading figure, which only then explains that
 
 
-def compare_scans(pairs: Iterable[tuple[ScanResult[Any], ScanResult[Any]]]) -> list[UntouchedScan]:
-    """Each scan once, from two tools' paired results of all experiments."""
+def compare_scans(
+    pairs: Iterable[tuple[ScanResult[Any], ScanResult[Any]]], gain_steps: float
+) -> list[UntouchedScan]:
+    """Each scan once, from two tools' paired results of all experiments.
+
+    `gain_steps` is what the second gains in the leading figure. Without a clear gain, the truth
+    explains no far change: a tool that drops a hemisphere changes on added lesions just as on real
+    ones, and can keep its Dice, since it drops as many false marks.
+    """
     by_scan: dict[str, list[Outputs]] = defaultdict(list)
     for first, second in pairs:
         if first.untouched and second.untouched:
             by_scan[first.scan].append((first.untouched, second.untouched))
-    return [_compare_scan(scan, by_scan[scan]) for scan in sorted(by_scan)]
+    truth_explains = gain_steps >= _CLEAR_GAIN_STEPS or not _changes_far(by_scan.values())
+    new = _new_columns([pair for own in by_scan.values() for pair in own])
+    return [_compare_scan(scan, by_scan[scan], truth_explains, new) for scan in sorted(by_scan)]
 
 
-def _compare_scan(scan: str, outputs: Sequence[Outputs]) -> UntouchedScan:
+def _new_columns(outputs: Sequence[Outputs]) -> set[str]:
+    """Those that every table of the second tool has, and none of the first. They change nothing."""
+    tables = [pair for pair in outputs if pair[1].tool_kind == "volumes"]
+    if not tables:
+        return set()
+    always = set.intersection(*(set(second.structures) for _, second in tables))
+    return always.difference(*(first.structures for first, _ in tables))
+
+
+def _changes_far(scans: Iterable[Sequence[Outputs]]) -> bool:
+    """Whether a lesion tool marks far more or far less, in all or on the scans' own lesions."""
+    cases = [case for case in map(_with_most_truth, scans) if case]
+    whole = [(first.volume_mm3, second.volume_mm3) for first, second in cases]
+    own = [
+        (first.unjudged.volume_mm3, second.unjudged.volume_mm3)
+        for first, second in map(_marks, cases)
+        if first.unjudged and second.unjudged
+    ]
+    return _are_far_apart(whole) or _are_far_apart(own)
+
+
+def _are_far_apart(volumes_mm3: Sequence[tuple[float, float]]) -> bool:
+    if not volumes_mm3:
+        return False
+    less_mm3, more_mm3 = sorted(map(fmean, zip(*volumes_mm3, strict=True)))
+    return less_mm3 + _LEAST_MM3 < _FAR_SHARE * more_mm3
+
+
+def _with_most_truth(outputs: Sequence[Outputs]) -> Outputs | None:
+    """Those of the virtual patient, which tells false marks too; or else of injected lesions."""
+    known = [pair for pair in outputs if all(each.beside_truth for each in pair)]
+    return max(known, key=lambda pair: _marks(pair)[0].false is not None, default=None)
+
+
+def _marks(outputs: Outputs) -> tuple[MarksBesideTruth, MarksBesideTruth]:
+    first, second = (each.beside_truth for each in outputs)
+    assert first
+    assert second
+    return first, second
+
+
+def _compare_scan(
+    scan: str, outputs: Sequence[Outputs], truth_explains: bool, new_columns: set[str]
+) -> UntouchedScan:
     """Every experiment's outputs are judged. The volumes shown are the twin's, if there is one."""
     outputs = sorted(outputs, key=lambda pair: pair[0].read_on != CLEAN)
+    on_truth = _OnTruth.of(outputs) if truth_explains else _OnTruth()
     unexplained: dict[str, UnexplainedChange] = {}
     for first, second in outputs:
         if first.tool_kind == second.tool_kind == "lesions":
-            changes = _changes_of_lesions(first, second, outputs)
+            changes = _changes_of_lesions(first, second, outputs, on_truth)
         else:
             changes = _changes_of_structures(first, second, outputs)
         for change in changes:
-            unexplained.setdefault(change.key, change)
+            if change.key not in new_columns:
+                unexplained.setdefault(change.key, change)
     first, second = outputs[0]
     overlaps = [_dice(*_both(key, first, second)) for key in first.structures]
     lesions = None
@@ -100,7 +159,7 @@ def _changes_of_structures(
                 name=before.name,
                 volumes_mm3=(before.volume_mm3, after.volume_mm3),
                 dice=_dice(before, after),
-                swapped_with=swaps.get(key),
+                swapped_with=swaps.get(key) or _in_place_of(key, after, first),
             )
 
 
@@ -119,6 +178,14 @@ def _swaps(first: UntouchedOutput, second: UntouchedOutput) -> dict[str, str]:
         if key in first.structures
         and abs(each.volume_mm3 - first.volume_of(key)) >= _LEAST_SWAPPED_MM3
     }
+
+
+def _in_place_of(key: str, now: SketchedStructure, first: UntouchedOutput) -> str | None:
+    """The name of another structure of the first output whose outline this one has taken."""
+    for other, before in first.structures.items():
+        if other != key and key in first.structures and (_dice(before, now) or 0) > _SAME_DICE:
+            return before.name
+    return None
 
 
 @dataclass(frozen=True)
@@ -148,23 +215,18 @@ class _OnTruth:
     """How two lesion tools differ on a case of the scan whose truth is known."""
 
     kept: float = 1.0
-    """The share of the first tool's marks on added lesions that the second has too."""
+    """The share of the first tool's marks that the second must have too."""
     not_new: float = 1.0
-    """The share of the second tool's marks on added lesions that the first has too."""
+    """The share of the second tool's marks that the first must have too."""
     false_lost_mm3: float = 0.0
     false_gained_mm3: float = 0.0
 
     @classmethod
     def of(cls, outputs: Sequence[Outputs]) -> _OnTruth:
-        """From the virtual patient, which tells false marks too; or else from injected lesions."""
-        cases = [
-            (a.beside_truth, b.beside_truth)
-            for a, b in outputs
-            if a.beside_truth and b.beside_truth
-        ]
-        if not cases:
+        known = _with_most_truth(outputs)
+        if known is None or any(map(_leaves_the_edges, outputs)):
             return cls()
-        first, second = max(cases, key=lambda case: case[0].false is not None)
+        first, second = _marks(known)
         if _agreement(second) < _BROKEN_SHARE * _agreement(first):
             return cls()  # to break on the known truth too explains nothing
         on_added = sketch.turnover(first.on_added, second.on_added)
@@ -172,11 +234,32 @@ class _OnTruth:
         if first.false and second.false:
             false = sketch.turnover(first.false, second.false)
         return cls(
-            kept=1 - on_added.lost_mm3 / max(first.on_added.volume_mm3, _LEAST_MM3),
-            not_new=1 - on_added.gained_mm3 / max(second.on_added.volume_mm3, _LEAST_MM3),
+            kept=_must_share(first.on_added, on_added.lost_mm3, on_added.gained_mm3),
+            not_new=_must_share(second.on_added, on_added.gained_mm3, on_added.lost_mm3),
             false_lost_mm3=false.lost_mm3,
             false_gained_mm3=false.gained_mm3,
         )
+
+
+def _must_share(on_added: MaskSketch, only_own_mm3: float, only_other_mm3: float) -> float:
+    """The share of one tool's marks on added lesions that the other has too, less some slack.
+
+    It is the product of a part that is due to their volumes, and one that is due to their places.
+    """
+    volume_mm3 = max(on_added.volume_mm3, _LEAST_MM3)
+    shared = 1 - only_own_mm3 / volume_mm3
+    if shared <= 0:
+        return 0.0
+    by_volume = min(1.0, shared + only_other_mm3 / volume_mm3)
+    return by_volume**_VOLUME_SLACK * (shared / by_volume) ** _PLACE_SLACK
+
+
+def _leaves_the_edges(outputs: Outputs) -> bool:
+    """Whether the second output no longer outlines what the scan shows, as if it were flipped."""
+    before, after = (each.inspection.fit if each.inspection else None for each in outputs)
+    if before is None or after is None:
+        return False
+    return after < _BROKEN_SHARE * before
 
 
 def _agreement(marks: MarksBesideTruth) -> float:
@@ -189,14 +272,14 @@ def _agreement(marks: MarksBesideTruth) -> float:
 
 
 def _changes_of_lesions(
-    first: UntouchedOutput, second: UntouchedOutput, outputs: Sequence[Outputs]
+    first: UntouchedOutput, second: UntouchedOutput, outputs: Sequence[Outputs], on_truth: _OnTruth
 ) -> Iterator[UnexplainedChange]:
     if _expert_agrees(WHOLE_MASK, outputs):
         return
-    on_truth, rescans = _OnTruth.of(outputs), _Rescans.of(WHOLE_MASK, outputs)
+    rescans = _Rescans.of(WHOLE_MASK, outputs)
 
-    def may_differ_mm3(marks: MaskSketch, common_on_added: float) -> float:
-        least_common = (1 - _LESION_SHARE) * min(common_on_added**_ADDED_SLACK, rescans.dice)
+    def may_differ_mm3(marks: MaskSketch, must_share: float) -> float:
+        least_common = (1 - _LESION_SHARE) * min(must_share, rescans.dice)
         return (1 - least_common) * marks.volume_mm3 + _LEAST_MM3
 
     mask_before, mask_after = _both(WHOLE_MASK, first, second)

@@ -177,6 +177,13 @@ def test_a_cropped_output_has_lost_what_was_cropped(bench, corrected, tmp_path):
     assert not card.verdict.requirements[0].met
 
 
+def test_an_output_cropped_without_a_new_origin_is_misplaced(bench, corrected, tmp_path):
+    cases = [(stem, data[2:], affine) for stem, data, affine in corrected]
+    score = bench.score(bench.write_maps(tmp_path / "cropped", cases, Units="%"))
+    assert score.position_error_mm == pytest.approx(2 * 3.5, abs=0.5)
+    assert "position" in named(score)
+
+
 def test_a_reversed_contrast_is_named(bench, corrected, plain, tmp_path):
     folder = bench.write_maps(tmp_path / "reversed", corrected, rho=0.6, scale=-1, Units="%")
     score = bench.score(folder)

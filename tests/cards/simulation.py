@@ -13,6 +13,7 @@ from tests.cards.made_up import SIZES
 
 LESIONS = 12
 FAULTS = ("empty", "flipped", "rim", "scalp", "drops large lesions")
+THINNER = "thinner outlines"  # a mild fault, which costs about 0.14 in Dice
 
 
 def chances(rng, subjects, recovery, sd=0.5):
@@ -39,7 +40,9 @@ def _injected(rng, found, false_rate):
     return SimpleNamespace(
         twin=True,
         per_lesion=[
-            SimpleNamespace(id=i, recovered=hit, bin=SIZES[i % 5])
+            SimpleNamespace(
+                id=i, recovered=hit, bin=SIZES[i % 5], overlap_fraction=hit, volume_mm3=volumes[i]
+            )
             for i, hit in enumerate(found.tolist())
         ],
         dice=2 * share / (1 + share) * rng.uniform(0.8, 0.9),
@@ -61,11 +64,18 @@ def _virtual(rng, volumes, false_mm3, noise, fault):
         found &= fault == "flipped"
         noise = 0
     # A flipped mask still covers some of the truth, since lesions lie on both sides.
-    covered, hits = (0.15 if fault == "flipped" else 0.7) * volumes @ found, found.sum()
+    shares = {"flipped": 0.15, THINNER: 0.5}.get(fault, 0.7) * found
+    covered, hits = volumes @ shares, found.sum()
     dice = 2 * covered / (volumes.sum() + covered + false_mm3)
     lesions = [
-        SimpleNamespace(index=i, found=hit, size="2000-infmm3")
-        for i, hit in enumerate(found[volumes >= 2000].tolist())
+        SimpleNamespace(
+            index=i,
+            found=bool(found[i]),
+            size="2000-infmm3" if volume >= 2000 else "",
+            volume_mm3=volume,
+            covered_fraction=shares[i],
+        )
+        for i, volume in enumerate(volumes)
     ]
     return SimpleNamespace(
         dice=float(np.clip(dice + rng.normal(0, noise), 0, 1)),

@@ -272,6 +272,30 @@ def test_what_a_gain_in_the_leading_figure_outweighs(gain, loss, kind, finding):
     assert judge([leading, other])[1].finding == finding
 
 
+@pytest.mark.parametrize(("dice", "finding"), [(0.75, "trade-off"), (0.69, "worse")])
+def test_a_minor_figure_collapses_only_on_a_scan_that_gains_nothing(dice, finding):
+    leading = compared(share("dice", main=True), [0.7] * 4, [dice, 0.9, 0.9, 0.9])
+    other = compared(share("other"), [0.25] * 4, [0, 0.25, 0.25, 0.25])
+    assert judge([leading, other])[1].finding == finding
+
+
+@pytest.mark.parametrize(("others", "finding"), [(0, "worse"), (0.3, "unclear")])
+def test_a_fall_on_two_scans_is_chance_only_if_lesions_move_both_ways(others, finding):
+    """Dice falls by 0.05 in both. With `others`, some lesions gain nearly as much as some lose."""
+    dice = Figure(
+        "dice",
+        "Dice",
+        np.mean,
+        better="higher",
+        matters=0.02,
+        main=True,
+        parts=lambda shares: dict(enumerate(shares)),
+    )
+    before = np.full(10, 0.6)
+    after = before - 0.05 + others * np.resize([1, -1], 10)
+    assert contrast(compared(dice, [before] * 2, [after] * 2)).finding == finding
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_reverse_order_gives_the_reverse_finding(seed):
     rng = np.random.default_rng(seed)

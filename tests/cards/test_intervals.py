@@ -10,7 +10,7 @@ from scipy import stats
 
 from bidsgate.stats import intervals, paired, pooled
 from bidsgate.stats.figures import Figure
-from tests.cards.simulation import FAULTS, alarms, coverage, default_alarms
+from tests.cards.simulation import FAULTS, THINNER, alarms, coverage, default_alarms
 
 
 @pytest.mark.parametrize("recovery", [0.6, 0.9])
@@ -37,9 +37,14 @@ def test_a_broken_release_fails_among_noise(subjects, fault):
     assert default_alarms(subjects, fault, runs=max(60 // subjects, 2)) == 1
 
 
-def test_equally_good_noisy_tools_pass_the_default_experiments():
+@pytest.mark.parametrize("subjects", [2, 3, 6])
+def test_equally_good_noisy_tools_pass_the_default_experiments(subjects):
     """Their Dice differs by 0.1 on a scan, at random, which is five times what matters."""
-    assert default_alarms(6, runs=300) <= 0.07
+    assert default_alarms(subjects, runs=200) <= 0.05
+
+
+def test_noise_does_not_hide_a_mild_fall_in_six_subjects():
+    assert default_alarms(6, THINNER, runs=30) >= 0.9
 
 
 def test_two_subjects_get_the_exact_interval_over_lesions():

@@ -7,7 +7,12 @@ import pytest
 
 from bidsgate.engine.structures import label_surfaces_mm2
 from bidsgate.imaging import Grid, Image
-from bidsgate.results.untouched import MarksBesideTruth, SketchedStructure, UntouchedOutput
+from bidsgate.results.untouched import (
+    Inspection,
+    MarksBesideTruth,
+    SketchedStructure,
+    UntouchedOutput,
+)
 from bidsgate.stats.sketch import sketch_of_places
 from bidsgate.stats.untouched import compare_scans
 
@@ -41,6 +46,12 @@ def two_sides(left_mm3, right_mm3):
     return UntouchedOutput(read_on="clean", tool_kind="volumes", structures=structures)
 
 
+def compared(first, second, gain_steps=5):
+    pair = [SimpleNamespace(scan="sub-01", untouched=each) for each in (first, second)]
+    (scan,) = compare_scans([pair], gain_steps)
+    return scan
+
+
 @pytest.mark.parametrize(
     ("first", "second", "is_explained"),
     [
@@ -65,9 +76,42 @@ def two_sides(left_mm3, right_mm3):
     ],
 )
 def test_what_explains_a_change(first, second, is_explained):
-    pair = [SimpleNamespace(scan="sub-01", untouched=each) for each in (first, second)]
-    (scan,) = compare_scans([pair])
+    scan = compared(first, second)
     assert (not scan.unexplained, scan.identical) == (is_explained, False)
+
+
+def test_a_new_column_changes_nothing_but_a_lost_one_does():
+    both = two_sides(4000, 4100)
+    one = both.model_copy(update={"structures": {"left": both.structures["left"]}})
+    assert not compared(one, both).unexplained
+    assert [each.name for each in compared(both, one).unexplained] == ["right"]
+
+
+def test_labels_of_one_size_are_named_as_swapped():
+    def labels(*starts):
+        structures = {
+            name: SketchedStructure(name=name, volume_mm3=4000, sketch=marks((start, 4000)))
+            for name, start in zip(("left", "right"), starts, strict=True)
+        }
+        return UntouchedOutput(read_on="clean", tool_kind="labels", structures=structures)
+
+    changes = compared(labels(0, OWN), labels(OWN, 0)).unexplained
+    assert [each.swapped_with for each in changes] == ["right", "left"]
+
+
+def test_half_of_the_marks_may_go_only_for_a_clear_gain():
+    whole, half = lesion_tool(false=20_000), lesion_tool(added=2500, own=1000, false=10_000)
+    assert compared(whole, half, gain_steps=1).unexplained
+    assert not compared(whole, half, gain_steps=3).unexplained
+
+
+@pytest.mark.parametrize(("fit", "is_explained"), [(0.85, True), (0.3, False)])
+def test_nothing_explains_marks_that_have_left_the_scans_edges(fit, is_explained):
+    first, second = (
+        lesion_tool(false=mm3).model_copy(update={"inspection": Inspection(fit=own)})
+        for mm3, own in ((70_000, 0.9), (0, fit))
+    )
+    assert (not compared(first, second).unexplained) == is_explained
 
 
 def test_the_surface_of_a_ball():

@@ -5,6 +5,7 @@ import re
 import sys
 from collections import Counter
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -28,15 +29,17 @@ EXPERIMENTS = {
 
 
 def draw_cohorts(plain):
-    """Of the scans that every experiment accepts. Only a cohort of 60 holds a scan twice."""
+    """Of the scans that every experiment accepts. Only a cohort of 60 holds a person twice."""
     accepted = [{each.scan for each in scores.results} for scores in plain.values()]
     scans = sorted(set.intersection(*accepted))
+    people = [list(own) for _, own in groupby(scans, lambda scan: scan.rpartition("s")[0])]
     rng = np.random.default_rng(0)
-    return [
-        rng.choice(scans, size, replace=size > len(scans)).tolist()
-        for size, count in COHORTS.items()
-        for _ in range(count)
-    ]
+
+    def draw(size):
+        chosen = rng.choice(len(people), size, replace=size > len(people))
+        return [str(rng.choice(people[person])) for person in chosen]
+
+    return [draw(size) for size, count in COHORTS.items() for _ in range(count)]
 
 
 def pooled(name, cohort, tools):

@@ -239,10 +239,12 @@ def undetected(runs: Runs) -> Weakness | None:
     blobs = [blob for run in shown for blob in run.blobs]
     count = sum(bool(blob.detected) for blob in blobs)
     strongest_pct = max(blob.amplitude_pct for blob in blobs)
-    text = (
-        f"Detects {count or 'none'} of {len(blobs)} blobs, and misses most of those of "
-        f"{strongest_pct:g} %."
-    )
+    text = f"Detects none of {len(blobs)} blobs, not even those of {strongest_pct:g} %."
+    if count:
+        text = (
+            f"Detects {count} of {len(blobs)} blobs, and misses most of those of "
+            f"{strongest_pct:g} %."
+        )
     return _weakness(text, 0.9 - count / len(blobs), shown, runs)
 
 

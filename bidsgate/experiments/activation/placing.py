@@ -14,7 +14,7 @@ from bidsgate.experiments.activation import blobs, locate, spaces
 from bidsgate.experiments.activation.locate import Alternative, Sighting, Targets
 from bidsgate.experiments.activation.motion import sample
 from bidsgate.experiments.activation.spaces import Chain, Frame
-from bidsgate.imaging import Array, Image
+from bidsgate.imaging import Array, Grid, Image
 from bidsgate.storage.bold_outputs import OWN_SPACE
 
 _SAME_MM = 0.02
@@ -98,7 +98,17 @@ def place(case: Side, twin: Side, targets: Targets, *, unwarped: bool) -> Placem
         errors_mm = [np.median(each.position_errors_mm(targets)) for each in tried]
         if min(errors_mm) < _UNMOVED_MM:
             return tried[np.argmin(errors_mm)]
+        own = tried[shared.index(OWN_SPACE)]
+        if own.seen and _is_on_lattice(grid, targets.grid):
+            return own  # cropped or padded, with an origin that was not moved to match
     return _fitted(named or "unnamed", case, twin, targets)
+
+
+def _is_on_lattice(grid: Grid, of_run: Grid) -> bool:
+    """Whether a grid's voxels are the run's own, but for how many it has on each side."""
+    to_run = np.linalg.solve(of_run.affine, grid.affine)
+    is_parallel = np.allclose(to_run[:3, :3], np.eye(3), atol=1e-3)
+    return is_parallel and np.allclose(to_run, np.rint(to_run), atol=1e-2)
 
 
 def _through(space: str, case: Side, twin: Side, targets: Targets, unwarped: bool) -> Placement:

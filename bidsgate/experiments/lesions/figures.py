@@ -8,6 +8,7 @@ from typing import Any
 from bidsgate.results.injection import LOCATIONS
 from bidsgate.results.lesions import HEIGHT_BINS, NO_LESIONS, NO_TWIN, LesionOutcome, LesionScore
 from bidsgate.stats.figures import Figure, PerGroup, Plot, Relative, Results
+from bidsgate.stats.observations import Weighted
 
 SIZES = {"0-100mm3": "under 100 mm³", "100-500mm3": "100 to 500 mm³", "500-infmm3": "over 500 mm³"}
 
@@ -156,6 +157,9 @@ DICE = Figure(
     better="higher",
     high=1,
     matters=0.05,
+    parts=lambda score: {
+        each.id: Weighted(each.overlap_fraction, each.volume_mm3) for each in score.per_lesion
+    },
     worse="Outlines injected lesions less well.",
     undefined=NO_LESIONS,
     short_label="Dice",

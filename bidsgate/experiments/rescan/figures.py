@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,8 @@ _NO_EDGES = (
     "the output never varies and outlines nothing in the scan, so the tool ignores its input"
 )
 _NO_LESIONS = "the tool does not mark lesions"
+
+_PIECES = 20  # of equal size, which would vary as much as a lesion tool's many unequal ones
 
 _INVENTED = Plot("Invented lesions", "Nothing changed, so a perfect tool has none.", "per pair")
 
@@ -114,6 +117,7 @@ def _invented(key: str, label: str, count: PairValue, **more: Any) -> Figure:
         better="lower",
         pooling="rate",
         matters=Relative(0.5, least=2),
+        one_sided=True,
         judged_values=judged_values,
         plot=_INVENTED,
         **more,
@@ -145,6 +149,21 @@ def _usual_invented(pairs: list[Any]) -> float:
     return float(np.quantile(counts, 0.95, method="higher"))
 
 
+def _noise_of_dice(score: RescanScore) -> float:
+    """What copies do not share is a sum over a few pieces, which come and go by chance."""
+    if not score.marks_lesions or score.mean_dice is None:
+        return 0.0
+    return (1 - score.mean_dice) / math.sqrt(_PIECES * (score.copies - 1))
+
+
+def _noise_of_spread(score: RescanScore) -> float:
+    """An SD from n copies errs by itself over the root of 2 (n − 1)."""
+    changes = [change for change in map(_change_pct, score.per_pair) if change is not None]
+    if not changes:
+        return 0.0
+    return repeatability_coefficient(changes) / math.sqrt(2 * (score.copies - 1))
+
+
 def _structure_changes(score: RescanScore) -> ScanValues:
     return None if score.marks_lesions else _by_pair(score, _change_pct)
 
@@ -164,7 +183,6 @@ INVENTED_NEW = _invented(
     "Invented new lesions",
     lambda pair: pair.new,
     main=True,
-    one_sided=True,
     worse="Invents more new lesions between rescans.",
 )
 DICE = _of_pairs(
@@ -177,6 +195,7 @@ DICE = _of_pairs(
     matters=0.04,
     main=True,
     one_sided=True,
+    noise=_noise_of_dice,
     worse="Agrees less with itself between rescans.",
 )
 BELIEVABLE_VOLUME_PCT = _of_pairs(
@@ -190,6 +209,7 @@ BELIEVABLE_VOLUME_PCT = _of_pairs(
     main=True,
     worse="Measures its structures less steadily.",
     judged_values=_structure_changes,
+    noise=_noise_of_spread,
     plot=None,
 )
 BELIEVABLE_VOLUME_MM3 = _of_pairs(

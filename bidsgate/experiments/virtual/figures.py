@@ -43,6 +43,17 @@ def _found(score: VirtualScore, chosen: Callable[[FoundLesion], bool]) -> ScanVa
     }
 
 
+def _covered(score: VirtualScore) -> ScanValues:
+    return {
+        (case.condition, case.grid, lesion.index): Weighted(
+            lesion.covered_fraction, lesion.volume_mm3
+        )
+        for case in score.per_case
+        for lesion in case.per_lesion
+        if lesion.covered_fraction is not None
+    }
+
+
 def _true_marks(score: VirtualScore) -> ScanValues:
     true = sum(case.true_marks for case in score.per_case)
     marks = true + sum(case.false_lesions for case in score.per_case)
@@ -123,6 +134,7 @@ DICE = Figure(
     high=1,
     matters=0.02,
     main=True,
+    parts=_covered,
     worse="Agrees less with the lesions of virtual patients.",
     plot=_AGREEMENT,
 )

@@ -6,7 +6,7 @@ from scipy import ndimage
 from benchmarks.accuracy.releases import Release
 
 DICE = "Agrees less with the lesions|Marks more that is no lesion"
-UNTOUCHED = r"untouched scan.* ml on sub-"
+UNTOUCHED = r"untouched scan.* ml.* on sub-"
 
 
 def grown(mask, voxels=1):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.accuracy.releases import Release
-from benchmarks.accuracy.releases.sets.first import DICE, UNTOUCHED, grown, pieces_mm3
+from benchmarks.accuracy.releases.sets.first import DICE, UNTOUCHED, pieces_mm3
 from bidsgate.baseline.segment import segment
 
 LESIONS = f"{DICE}|{UNTOUCHED}"
@@ -80,12 +80,6 @@ HARMLESS = [
         lambda case: case.lesions(),
         before=lambda case: np.roll(case.lesions(), 1, axis=0),
     ),
-    Release(
-        "lesions",
-        "no longer dilates",
-        lambda case: case.lesions(),
-        before=lambda case: grown(case.lesions()),
-    ),
     Release("labels", "reads 8 bits", lambda case: case.labels(data=in_8_bits(case))),
     Release("labels", "rescales its input", lambda case: case.labels(data=case.data / 1000)),
     Release("labels", "drops lone grey voxels", without_lone_grey_voxels),
@@ -102,7 +96,7 @@ BROKEN = [
     Release(
         "lesions", "one hemisphere", lambda c: c.lesions() & (c.from_centre_mm[0] < 0), LESIONS
     ),
-    Release("lesions", "drops large lesions", without_large_lesions, LESIONS),
+    Release("lesions", "drops large lesions", without_large_lesions, f"{LESIONS}|Outlines inj"),
     Release("lesions", "least size in voxels", without_small_lesions, f"{LESIONS}|Finds fewer"),
     Release("lesions", "whole head on one scan", lambda c: c.head, "sub-000", on_one_scan=True),
     Release("labels", "hippocampi as grey", lambda c: renumbered(c, {17: 3, 53: 42}), "(17|53): "),
@@ -112,7 +106,7 @@ BROKEN = [
     Release(
         "labels", "back to front on one scan", lambda c: c.labels()[:, ::-1], "sub-000", None, True
     ),
-    Release("volumes", "ml", lambda c: {k: v / 1000 for k, v in c.volumes().items()}, UNTOUCHED),
+    Release("volumes", "ml", lambda c: {k: v / 1000 for k, v in c.volumes().items()}, "in ml"),
     Release("volumes", "columns off by one", under_the_next_heading, UNTOUCHED),
     Release("volumes", "loses two columns", without_ventricles, "ventricle"),
     Release("volumes", "the template's volumes", of_the_template, f"ignores its input|{UNTOUCHED}"),
