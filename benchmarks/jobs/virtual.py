@@ -17,6 +17,9 @@ from benchmarks.harness import (
 from bidsgate.storage.images import read_values, write_values
 
 SIZE = "1 mm T1w, FLAIR and T2w"
+DEFAULT = "virtual and lesions (the default)"
+# The participant level passes --tune on to the group level.
+TUNING = {"experiments": "virtual", "tune": True}
 
 
 def making(size, dataset, subject):
@@ -24,46 +27,47 @@ def making(size, dataset, subject):
     return Job("virtual, making a case", size, ours, floor=floor(images_of(dataset, subject), 1))
 
 
+def masks(own, top, manifest, case):
+    """The scan's own lesions, and three in four of the added ones."""
+    mask = read_values(own)
+    if truth := manifest["truth"].get(f"desc-{case['condition']}_dseg.nii.gz"):
+        added = read_values(top / truth["path"]).data % 4 != 0
+        mask = mask.with_data((mask.data != 0) | added)
+    write_values(path := top.with_name("virtual-mask.nii.gz"), mask)
+    return path
+
+
+def chances(own, top, manifest, case):
+    """The same, blurred: a map with a halo of low values, as networks give."""
+    mask = read_values(masks(own, top, manifest, case))
+    blurred = ndimage.gaussian_filter(np.float32(mask.data), 1.5)
+    write_values(path := top.with_name("virtual-chances.nii.gz"), mask.with_data(blurred))
+    return path
+
+
+def scoring(feature, size, dataset, subject, top, predict, **options):
+    (own,) = dataset.glob(f"derivatives/*/{subject}/anat/*_label-L_mask.nii.gz")
+    outputs = partial(predict, own, top)
+    return group_job(feature, size, dataset, top, outputs, participant_label=subject, **options)
+
+
 def jobs(scratch):
-    dataset, top = DATA / "ms-1mm", scratch / "virtual"
-    yield making(SIZE, dataset, "sub-19")
+    dataset, subject = DATA / "ms-1mm", "sub-19"
     yield Job(
-        "virtual and lesions (the default), making cases",
+        f"{DEFAULT}, making cases",
         SIZE,
-        participant_level(dataset, participant_label="sub-19"),
-        floor=floor(images_of(dataset, "sub-19"), copies=2),
+        participant_level(dataset, participant_label=subject),
+        floor=floor(images_of(dataset, subject), copies=2),
     )
-    own = dataset / "derivatives/expert/sub-19/anat/sub-19_label-L_mask.nii.gz"
-
-    def predict(top, manifest, case):
-        """The scan's own lesions, and three in four of the added ones."""
-        mask = read_values(own)
-        if truth := manifest["truth"].get(f"desc-{case['condition']}_dseg.nii.gz"):
-            added = read_values(top / truth["path"]).data % 4 != 0
-            mask = mask.with_data((mask.data != 0) | added)
-        write_values(path := scratch / "virtual-mask.nii.gz", mask)
-        return path
-
-    gate = scratch / "default"
-    name = "virtual and lesions (the default), scoring"
-    yield group_job(name, SIZE, dataset, gate, partial(predict, gate), participant_label="sub-19")
-
-    options = {"experiments": "virtual", "participant_label": "sub-19"}
-    yield group_job("virtual, scoring", SIZE, dataset, top, partial(predict, top), **options)
-
-    def chances(top, manifest, case):
-        """The same, blurred: a map with a halo of low values, as networks give."""
-        mask = read_values(predict(top, manifest, case))
-        blurred = ndimage.gaussian_filter(np.float32(mask.data), 1.5)
-        write_values(path := scratch / "virtual-chances.nii.gz", mask.with_data(blurred))
-        return path
-
-    # The participant level passes --tune on to the group level.
-    for name, tuning in (("scoring a map", {}), ("tuning", {"tune": True})):
-        folder = scratch / name
-        predict_map = partial(chances, folder)
-        yield group_job(f"virtual, {name}", SIZE, dataset, folder, predict_map, **options, **tuning)
+    scan = SIZE, dataset, subject
+    yield scoring(f"{DEFAULT}, scoring", *scan, scratch / "default", masks)
+    yield making(*scan)
+    yield scoring("virtual, scoring", *scan, scratch / "virtual", masks, experiments="virtual")
+    yield scoring("virtual, scoring a map", *scan, scratch / "map", chances, experiments="virtual")
+    yield scoring("virtual, tuning", *scan, scratch / "tuning", chances, **TUNING)
 
 
 def large_jobs(scratch):
-    yield making("0.5 mm T1w and FLAIR", large_dataset(scratch), "sub-01")
+    scan = "0.5 mm T1w and FLAIR", large_dataset(scratch), "sub-01"
+    yield making(*scan)
+    yield scoring("virtual, tuning", *scan, scratch / "tuning-large", chances, **TUNING)
