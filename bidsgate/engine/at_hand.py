@@ -7,10 +7,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from bidsgate.engine import untouched
-from bidsgate.engine.context import ScoringContext
 from bidsgate.engine.registry import experiment
 from bidsgate.errors import BidsgateError
 from bidsgate.results.base import ScanResult, Scores
@@ -19,6 +17,9 @@ from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.storage.files import file_stem, write_text
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.records import read_json, read_record
+
+if TYPE_CHECKING:
+    from bidsgate.engine.context import ScoringContext
 
 
 def note_outputs(
@@ -44,6 +45,8 @@ class AtHand:
 
     def context(self, name: str, result: ScanResult[Any]) -> ScoringContext | None:
         """What a result was scored from; None if that is gone, or is now another release's."""
+        from bidsgate.engine import untouched
+
         try:
             context = self._context(name, result)
             if context is None or result.untouched is None:
@@ -55,6 +58,9 @@ class AtHand:
         return context if now and _sketches(now) == _sketches(result.untouched) else None
 
     def _context(self, name: str, result: ScanResult[Any]) -> ScoringContext | None:
+        # Imported here, since most comparisons read no image.
+        from bidsgate.engine.context import ScoringContext
+
         scores = self.scores[name]
         paths = read_json(_notes(self.layout, scores.pipeline, name))
         for file in self.layout.records(result.subject, result.scan):

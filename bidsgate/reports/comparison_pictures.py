@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bidsgate.engine.at_hand import AtHand
-from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.readers import reader_for
 from bidsgate.errors import BidsgateError
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.morphology import dilate, label
@@ -33,6 +31,9 @@ from bidsgate.results.cases import CLEAN, Case
 from bidsgate.results.comparison import Challenger
 from bidsgate.results.sketch import MaskSketch
 from bidsgate.results.untouched import WHOLE_MASK
+
+if TYPE_CHECKING:
+    from bidsgate.engine.context import ScoringContext
 from bidsgate.stats import sketch
 
 _SCANS = 2  # of each kind; each takes some tenths of a second
@@ -176,6 +177,8 @@ def _real_candidates(tools: tuple[AtHand, AtHand], other: Challenger) -> list[_C
 
 def _scene(before: ScoringContext, after: ScoringContext, case: Case, key: str) -> _Scene:
     """A virtual patient's map of tissues saves the search for its brain."""
+    from bidsgate.engine.readers import reader_for  # most comparisons read no image
+
     outputs = [reader_for(context, case).read(case) for context in (before, after)]
     channel = outputs[0].modality
     image = before.image(case, channel)
