@@ -18,13 +18,14 @@ from bidsgate.imaging.morphology import dilate, distance_mm
 from bidsgate.imaging.resample import resample_like
 from bidsgate.storage.images import read_image, read_values
 from bidsgate.transforms.host import Host
-from bidsgate.transforms.host.fields import blurred, flat, scatter
+from bidsgate.transforms.host.fields import NOISE_SIGMA_MM, blurred, flat, scatter
 from bidsgate.transforms.host.network import features, to_cells
+from bidsgate.transforms.host.normal_brightness import odds_factors
 from bidsgate.transforms.virtual import shipped_maps
-from bidsgate.transforms.virtual.template import Carrier
 
 SHAPE = np.array([48, 48, 32])
 MAPS_PER_SCAN = 12
+VERY_THICK_MM = 5
 
 
 @dataclass
@@ -37,6 +38,8 @@ class TrainingScan:
     """The raters', or zero."""
     known: np.ndarray
     """Where the labels can be trusted: in a scan without raters, away from what is bright."""
+    odds: np.ndarray
+    """The factors that `discounted` will apply, which the network must therefore not learn."""
     lesion_excess: np.ndarray
     grey_excess: np.ndarray
     from_ventricles_mm: np.ndarray
@@ -55,20 +58,25 @@ def read_scan(flair: Path, mask: Path | None, rng: np.random.Generator) -> Train
         images["T1w"] = read_image(t1w)
     scan, _ = align(Scan(images))
     host = Host(scan, estimate_anatomy(scan))
-    smooth = blurred(host.relative, 0.8)
+    relative = host.standardised
+    smooth = blurred(relative, 0.8)
+    excess = blurred(np.maximum(relative, 0.9), NOISE_SIGMA_MM) - 1
     inner = host.likely_white + host.likely_ventricles
+    from_ventricles_mm = distance_mm(host.ventricles)
+    odds = np.ones(smooth.shape, np.float32, order="F")
     if mask:
         drawn = read_values(mask)
         labels = resample_like(
             drawn.with_data(np.float32(drawn.data > 0)), host.grid, "linear"
         ).data
         known = np.ones(labels.shape, bool)
+        flat(odds)[host.inner] = odds_factors(host, host.inner, labels.sum())
     else:
         labels = np.zeros_like(smooth)
         bright = (smooth > 1.17) & (inner > 0.5) & ~host.anatomy.cortex.data
         known = ~dilate(bright | (smooth > 1.45), 2.0)
-    lesion_excess = np.minimum(4 * blurred(labels, 1.5), 1) * np.maximum(host.excess - 0.03, 0)
-    from_ventricles_mm = distance_mm(host.ventricles)
+        known |= thin_rim((smooth > 1.25) & (host.likely_white > 0.5), from_ventricles_mm)
+    lesion_excess = np.minimum(4 * blurred(labels, 1.5), 1) * np.maximum(excess - 0.03, 0)
     grey = ~host.anatomy.white_matter.data & (lesion_excess < 0.02) & (from_ventricles_mm > 4)
     white = dilate(host.anatomy.white_matter.data, 1.0) | (inner > 0.75) | (labels > 0.5)
     white &= ~host.fluid & (host.anatomy.depth_mm.data > 3)
@@ -76,10 +84,11 @@ def read_scan(flair: Path, mask: Path | None, rng: np.random.Generator) -> Train
     centres = {"brain": np.argwhere(host.brain)[::30], "lesions": np.argwhere(labels > 0.5)}
     centres |= {index: np.argwhere(each) for index, each in enumerate(maps)}
     return TrainingScan(
-        relative=host.relative * host.brain,
+        relative=relative * host.brain,
         guides=host.guides,
         labels=labels,
         known=known,
+        odds=odds,
         lesion_excess=lesion_excess,
         grey_excess=np.clip(smooth - 1.03, 0, 0.4) * blurred(grey, 0.8),
         from_ventricles_mm=from_ventricles_mm,
@@ -91,7 +100,7 @@ def read_scan(flair: Path, mask: Path | None, rng: np.random.Generator) -> Train
 
 
 def carried_maps(host, white, rng):
-    carrier, maps = Carrier(host), []
+    carrier, maps = host.carrier, []
     for index in rng.choice(len(shipped_maps()), MAPS_PER_SCAN, replace=False):
         points_mm = shipped_maps()[index].points_mm * (rng.choice([-1, 1]), 1, 1)
         indices = np.ravel_multi_index(carrier.voxels(points_mm).T, white.shape, order="F")
@@ -119,7 +128,7 @@ def blur(data, sigma_mm):
 
 
 def draw_patch(scan: TrainingScan, rng: np.random.Generator):
-    """The network's input, the labels, where they are known, and the brain, all as cells."""
+    """The network's input, the labels, their weights in the loss, and the brain, all as cells."""
     labelled = len(scan.centres["lesions"]) > 0
     painted = rng.random() < (0.3 if labelled else 0.6)
     chosen_map = int(rng.integers(len(scan.maps)))
@@ -138,14 +147,14 @@ def draw_patch(scan: TrainingScan, rng: np.random.Generator):
     values, labels, known = scan.relative[box], scan.labels[box], scan.known[box]
     brain = values > 0
     values = values + scan.lesion_excess[box] * (log_uniform(rng, 0.55, 1.4) - 1)
-    values = values + scan.grey_excess[box] * (log_uniform(rng, 0.55, 1.6) - 1)
-    values = np.maximum(values, 0) ** log_uniform(rng, 0.7, 1.45)
+    values = values + scan.grey_excess[box] * (log_uniform(rng, 0.65, 1.4) - 1)
+    values = np.maximum(values, 0) ** log_uniform(rng, 0.8, 1.3)
     slice_mm = scan.slice_mm
     if slice_mm < 2 and rng.random() < 0.45:
         slice_mm = rng.uniform(2, 8.5)
     haze = 0.0
-    if rng.random() < (0.8 if slice_mm > 2 else 0.35):
-        haze = rng.uniform(0, 0.3)
+    if rng.random() < (0.85 if slice_mm > 2 else 0.3):
+        haze = rng.uniform(0, 0.2 if slice_mm > 2 else 0.1)
         values = with_lining(values, scan, box, guides, haze, slice_mm, rng)
     if rng.random() < 0.25:
         edge = np.clip(smooth_noise(rng, 12) - 4 * guides[2] + 0.3, 0, 1) * (guides[0] < 0.3)
@@ -153,16 +162,29 @@ def draw_patch(scan: TrainingScan, rng: np.random.Generator):
     if painted:
         values, new = with_lesions(values, scan, box, chosen_map, haze, rng)
         labels, known = np.maximum(labels, new), known | new
+    if slice_mm > 2 and scan.slice_mm < VERY_THICK_MM:  # there, raters leave a thin rim out
+        labels = labels * ~thin_rim(labels, scan.from_ventricles_mm[box])
     values, labels = as_scanned(values, labels, scan.slice_mm, slice_mm, rng)
 
-    arrays = [values * brain, labels, known & brain, brain, *guides]
+    odds = scan.odds[box]
+    if haze and scan.slice_mm < VERY_THICK_MM:  # what was added is known to be normal
+        odds = np.maximum(odds, 1)
+    # Weighing the voxels that are no lesion by a factor divides the learned odds by it.
+    weights = (known & brain) * (labels + (1 - labels) * odds)
+    arrays = [values * brain, labels, weights, brain, *guides]
     if rng.random() < 0.5:
         arrays = [each[::-1] for each in arrays]
     if rng.random() < 0.2:
         arrays = [each[:, ::-1] for each in arrays]
-    values, labels, known, brain, *guides = arrays
+    values, labels, weights, brain, *guides = arrays
     inside = to_cells(brain).any(axis=-1, keepdims=True)
-    return features(values, guides), to_cells(labels), to_cells(known), inside
+    return features(values, guides, slice_mm), to_cells(labels), to_cells(weights), inside
+
+
+def thin_rim(bright, from_ventricles_mm):
+    """The ventricles' lining, but for where something bright reaches further than it does."""
+    beyond = np.float32(bright) * (from_ventricles_mm > 3.5)
+    return (from_ventricles_mm <= 3.5) & (blur(beyond, 2) < 0.04)
 
 
 def with_lining(values, scan, box, guides, haze, slice_mm, rng):
@@ -173,7 +195,7 @@ def with_lining(values, scan, box, guides, haze, slice_mm, rng):
     beyond_mm = np.maximum(away_mm - 1, 0)
     lining = np.exp(-((beyond_mm / rng.uniform(0.8, 2.2)) ** 2) + 0.3 * smooth_noise(rng, 12))
     added += lining * (rng.uniform(0, 0.75 if slice_mm > 2 else 0.35) + haze)
-    if scan.slice_mm > 5:  # it has its own
+    if scan.slice_mm > VERY_THICK_MM:  # it has its own
         added *= 0.25
     tissue = np.clip(2.5 * (values - 0.4), 0, 1)
     added = tissue * np.maximum(added - np.maximum(values - 1.15, 0), 0)

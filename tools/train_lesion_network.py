@@ -19,14 +19,14 @@ COHORTS = {"ms-1mm": 3, "ms-catania": 3, "ms-tabriz": 3, "ms-clinical": 1.5}  # 
 STEPS, BATCH, RATE = 6000, 4, 4e-3
 # Each layer's channels in and out, and its kernel's width.
 LAYERS = {
-    "down2": (12, 16, 3),
+    "down2": (13, 16, 3),
     "down4": (16, 32, 3),
     "down8": (32, 32, 3),
     "across8": (32, 32, 3),
     "up4": (32, 32, 3),
     "narrow4": (32, 16, 1),
     "up2": (16, 16, 3),
-    "mix": (28, 32, 1),
+    "mix": (29, 32, 1),
     "out": (32, 8, 1),
 }
 
@@ -89,20 +89,22 @@ def train(scans, shares):
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     network = Network().to(memory_format=torch.channels_last_3d)
-    optimiser = torch.optim.AdamW(network.parameters(), RATE, (0.9, 0.98), weight_decay=0.02)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), RATE, (0.9, 0.98), weight_decay=0.02, fused=True
+    )
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, RATE, STEPS, pct_start=0.08, cycle_momentum=False
     )
     for _ in range(STEPS):
         patches = [draw_patch(scans[i], rng) for i in rng.choice(len(scans), BATCH, p=shares)]
-        inputs, labels, known, inside = (
+        inputs, labels, weights, inside = (
             torch.from_numpy(np.array(each, np.float32)).permute(0, 4, 1, 2, 3)
             for each in zip(*patches, strict=True)
         )
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(inputs, inside).float()
         # Not Dice's loss, since the chances must add up to the load.
-        loss = functional.binary_cross_entropy_with_logits(logits, labels, known)
+        loss = functional.binary_cross_entropy_with_logits(logits, labels, weights)
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 0.3)

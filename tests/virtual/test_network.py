@@ -23,7 +23,8 @@ def test_a_bright_ball_is_a_lesion_and_noisy_white_matter_is_none():
     noise = np.random.default_rng(0).normal(0, 0.04, shape)
     relative = np.float32(1 + 0.5 * ndimage.gaussian_filter(1.0 * ball, 0.6) + noise)
     ones, zeros = np.ones(shape, np.float32), np.zeros(shape, np.float32)
-    guides = [ones, zeros, 1.5 * ones, zeros]
-    chances = network.lesion_chances(relative, guides, ones > 0, network.shipped_weights())
-    assert chances[ball].mean() > 0.7
+    depth_mm = ndimage.distance_transform_edt(np.pad(ones, 1))[1:-1, 1:-1, 1:-1]
+    guides = [np.clip(depth_mm / 4 - 1, 0, 1), zeros, depth_mm / 20, zeros]
+    chances = network.lesion_chances(relative, guides, 1.0, ones > 0, network.shipped_weights())
+    assert chances[ndimage.binary_erosion(ball)].mean() > 0.8
     assert np.percentile(chances[~ndimage.binary_dilation(ball, iterations=3)], 99.9) < 0.1

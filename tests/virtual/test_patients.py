@@ -18,8 +18,6 @@ from bidsgate.transforms import virtual
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.fields import voxel_means
 from bidsgate.transforms.host.voxels import Voxels
-from bidsgate.transforms.virtual.appearance import edge_sigma_mm
-from bidsgate.transforms.virtual.template import Carrier
 from tests.phantoms import phantom
 
 HEAD = phantom(1, flair_slice_mm=4.0)
@@ -55,7 +53,7 @@ def test_the_library_leaves_out_the_patients_of_the_validation():
 def test_a_point_carried_from_mni_space_lands_where_the_fit_puts_it():
     indices = np.flatnonzero(host().anatomy.white_matter.data.T)[::997]
     voxels = np.transpose(np.unravel_index(indices, host().grid.shape, order="F"))
-    carried = Carrier(host()).voxels(host().anatomy.to_mni(indices).T)
+    carried = host().carrier.voxels(host().anatomy.to_mni(indices).T)
     assert np.percentile(np.linalg.norm(carried - voxels, axis=1), 95) < 2
 
 
@@ -158,7 +156,7 @@ def test_the_blur_of_an_image_is_read_from_its_noise(sigma_mm):
     noise = np.random.default_rng(0).normal(0, 20, grid.shape)
     flair = Image(np.float32(100 + ndimage.gaussian_filter(noise, sigma_mm)), grid)
     blurred = Host(HEAD.scan.with_images({"FLAIR": flair}), host().anatomy, ball((0, 0, 0), 1))
-    assert edge_sigma_mm(blurred) == pytest.approx(sigma_mm, abs=0.15)
+    assert blurred.blur_mm == pytest.approx(sigma_mm, abs=0.15)
 
 
 def test_on_thick_slices_the_truth_takes_in_voxels_that_are_a_third_lesion():

@@ -24,6 +24,7 @@ WEIGHT_STEPS = 512  # a stored weight is a whole number of these parts of 1
 Weights = Mapping[str, Array]
 
 _VALUE_STEPS = 64
+_THIN_TO_THICK_MM = (1, 6)
 _CELLS_AT_ONCE = 1024  # so that their neighbours' values stay in the processor's cache
 
 
@@ -35,22 +36,26 @@ def shipped_weights() -> Weights:
         return dict(stored)
 
 
-def lesion_chances(relative: Array, guides: list[Array], brain: Array, weights: Weights) -> Array:
+def lesion_chances(
+    relative: Array, guides: list[Array], slice_mm: float, brain: Array, weights: Weights
+) -> Array:
     """Each voxel's chance of being one that a rater would outline; zero outside the brain.
 
     Parameters
     ----------
     relative
-        A FLAIR at 1 mm, with its axes nearest to RAS, divided by white matter's level.
+        A FLAIR at 1 mm, with its axes nearest to RAS, as `Host.standardised` gives it.
     guides
         Maps of the anatomy on the same grid: see `Host.guides`.
+    slice_mm
+        The thickness of the FLAIR's own slices.
     """
     padding = [(0, -size % 8) for size in brain.shape]
     fine = _Level(_occupied_cells(np.pad(np.ascontiguousarray(brain), padding)))
     middle = fine.coarser()
     coarse = middle.coarser()
     padded = np.pad(np.ascontiguousarray(relative * brain), padding)
-    inputs = _rounded(features(padded, guides)[fine.inside])
+    inputs = _rounded(features(padded, guides, slice_mm)[fine.inside])
 
     def layer(name: str, level: _Level, values: Array) -> Array:
         return _rounded(np.maximum(level.convolved(values, weights, name), 0))
@@ -71,15 +76,16 @@ def lesion_chances(relative: Array, guides: list[Array], brain: Array, weights: 
     return np.asfortranarray(_from_cells(cells)[:x, :y, :z]) * brain
 
 
-def features(relative: Array, guides: list[Array]) -> Array:
+def features(relative: Array, guides: list[Array], slice_mm: float) -> Array:
     """The network's input channels for each cell, along the last axis.
 
     The guides are read at each cell's first voxel, and are zero where they end before `relative`.
     """
     excess = to_cells(np.clip(3 * (relative - 1), -3, 4))
-    channels = np.zeros((*excess.shape[:3], 8 + len(guides)), np.float32)
+    channels = np.zeros((*excess.shape[:3], 9 + len(guides)), np.float32)
     channels[..., :8] = excess
-    for channel, guide in enumerate(guides, 8):
+    channels[..., 8] = np.interp(slice_mm, _THIN_TO_THICK_MM, (0, 1))
+    for channel, guide in enumerate(guides, 9):
         corners = guide[::2, ::2, ::2]
         x, y, z = corners.shape
         channels[:x, :y, :z, channel] = corners

@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bidsgate.imaging import Array, Grid, Image
 from bidsgate.imaging.anatomy.lazy import lazy
 from bidsgate.imaging.morphology import dilate
-from bidsgate.transforms.host.contrasts import BULK_SIGMA_MM
-from bidsgate.transforms.host.fields import blurred, flat, voxel_means
+from bidsgate.transforms.host.fields import (
+    blurred,
+    flat,
+    has_thick_slices,
+    highest_nearby,
+    voxel_means,
+)
+
+if TYPE_CHECKING:
+    from bidsgate.transforms.host.survey import Host
 
 MASK_MARGIN_MM = 1.5
+_IN_MASK = 0.35  # of a voxel of the host's grid
 
 # From these chances, by the network and as a speck, a voxel is left unjudged, with a margin.
 _POSSIBLE, _POSSIBLE_SPECK = 0.13, 0.23
 _POSSIBLE_MARGIN_MM = 1.0
 # From these it is part of a lesion's shape.
-_LIKELY, _LIKELY_SPECK = 0.35, 0.3
+_LIKELY, _LIKELY_SPECK = 0.5, 0.3
 _SPECK_SHARE = 0.5  # of an island that is a lesion, raters outline about this much
-# Raters take in faint tissue beside a lesion, in places that no image foretells. Its chance
-# rises with the share of lesion nearby.
-_FAINT_RIM = (0.04, 0.15), (0.0, 0.2)
+# The network says where a lesion is, and the image where it ends: at about half of its peak.
+_IS_LESION = (0.35, 0.95)  # the network's highest chance within 1 mm, from surely not to surely
+_OF_PEAK = (0.4, 0.6)
+_PEAK_WITHIN_MM, _LEAST_PEAK = 3, 0.1
+# Raters draw a little outside that edge, unless the tissue there is dark. In a blurred image the
+# edge lies outside the lesion already, so the rim's share falls with the blur (mm).
+_RIM_SHARE = (0.7, 1.1), (1.6, 0.2)
+_RIM_SIGMA_MM = 0.8
+_DARK = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,31 +53,50 @@ class OwnLesions:
     """The voxels of the host's grid that are likely to be lesion."""
     zone: Image
     """All that may be a lesion, with a margin."""
+    load_mm3: float
+    """The volume of a user's mask, or the sum of the chances without the rim."""
 
     @classmethod
     def given(cls, mask: Image, grid: Grid) -> OwnLesions:
         """Those of a user's mask. `grid` is the host's."""
         zone = mask.with_data(dilate(mask.data, MASK_MARGIN_MM, mask.grid.spacing_mm))
         chances = voxel_means(mask, grid)
-        return cls(chances, mask, chances > _LIKELY, zone)
+        load_mm3 = np.count_nonzero(mask.data) * mask.grid.voxel_mm3
+        return cls(chances, mask, chances > _IN_MASK, zone, load_mm3)
 
     @classmethod
-    def found(cls, network: Array, specks: Array, relative: Image) -> OwnLesions:
-        """From the network's chances and those of the specks, on the FLAIR over its level."""
+    def found(cls, host: Host, network: Array, specks: Array) -> OwnLesions:
+        """From the network's chances and the specks'."""
         zone = dilate((network > _POSSIBLE) | (specks > _POSSIBLE_SPECK), _POSSIBLE_MARGIN_MM)
-        likely_speck = specks > _LIKELY_SPECK
-        chances = np.maximum(network * (network > _POSSIBLE), _SPECK_SHARE * specks * likely_speck)
-        rim = zone & (relative.data > 1)
-        nearby = blurred(network, BULK_SIGMA_MM)[rim]
-        chances[rim] = np.maximum(chances[rim], np.interp(nearby, *_FAINT_RIM))
-        mask = (network > _LIKELY) | likely_speck
-        return cls(chances, relative.with_data(chances), mask, relative.with_data(zone))
+        within_edge = _within_edge(host.excess, network, zone)
+        is_lesion = np.interp(highest_nearby(network, 1)[zone], _IS_LESION, (0, 1))
+        is_speck = specks[zone] > _LIKELY_SPECK
 
-    @lazy
-    def load_mm3(self) -> float:
-        return float(self.outlined.data.sum(dtype=float)) * self.outlined.grid.voxel_mm3
+        chances = np.zeros_like(network)
+        chances[zone] = np.maximum(is_lesion * within_edge, _SPECK_SHARE * specks[zone] * is_speck)
+        mask = chances > _LIKELY
+        mask[zone] |= is_speck | (np.minimum(network[zone], within_edge) > _LIKELY)
+        load_mm3 = float(chances.sum(dtype=float))
+        # The rim makes the lesions' look fainter, and leaves their load.
+        _add_rim(host, chances, zone)
+        return cls(chances, Image(chances, host.grid), mask, Image(zone, host.grid), load_mm3)
 
     @lazy
     def indices(self) -> Array:
         """Those of `mask`."""
         return np.flatnonzero(flat(self.mask))
+
+
+def _within_edge(excess: Array, network: Array, zone: Array) -> Array:
+    """For each voxel of the zone: 1 if it is nearly as bright as the lesion at hand, 0 if not."""
+    peak = highest_nearby(excess * (network > _POSSIBLE), _PEAK_WITHIN_MM)[zone]
+    return np.interp(excess[zone] / np.maximum(peak, _LEAST_PEAK), _OF_PEAK, (0, 1))
+
+
+def _add_rim(host: Host, chances: Array, zone: Array) -> None:
+    blur_mm, grid = host.blur_mm, host.scan.primary.grid
+    if has_thick_slices(grid):  # which blur more than anything else does
+        blur_mm = float(grid.spacing_mm.max())
+    rim = zone & (host.relative > _DARK)
+    beside = np.interp(blur_mm, *_RIM_SHARE) * blurred(chances, _RIM_SIGMA_MM)[rim]
+    chances[rim] += (1 - chances[rim]) * np.minimum(beside, 1)

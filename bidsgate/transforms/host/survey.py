@@ -14,6 +14,7 @@ from bidsgate.imaging.intensity import as_magnitude, find_background
 from bidsgate.imaging.morphology import dilate, erode
 from bidsgate.imaging.resample import resample_like
 from bidsgate.results.injection import Intensities
+from bidsgate.transforms.host.blur import blur_sigma_mm
 from bidsgate.transforms.host.fields import (
     NOISE_SIGMA_MM,
     blurred,
@@ -24,9 +25,12 @@ from bidsgate.transforms.host.fields import (
 from bidsgate.transforms.host.levels import Level, white_levels
 from bidsgate.transforms.host.locations import location_map
 from bidsgate.transforms.host.network import Weights, lesion_chances, shipped_weights
+from bidsgate.transforms.host.normal_brightness import discounted
 from bidsgate.transforms.host.own_lesions import OwnLesions
 from bidsgate.transforms.host.painting import distinct_grids
 from bidsgate.transforms.host.specks import speck_chances
+from bidsgate.transforms.host.template import Carrier
+from bidsgate.transforms.host.usual_contrast import with_usual_contrast
 
 if TYPE_CHECKING:
     from bidsgate.imaging.anatomy import Anatomy
@@ -116,6 +120,11 @@ class Host:
         """`relative`, with most of its noise smoothed away."""
         return blurred(self.relative, NOISE_SIGMA_MM)
 
+    @lazy
+    def blur_mm(self) -> float:
+        """That of the image that carries the truth, which a lesion's edge shares."""
+        return blur_sigma_mm(self.scan.primary, self.anatomy.white_matter)
+
     @property
     def fluid_level(self) -> float:
         """The value of `smoothed` below which a voxel is as dark as fluid."""
@@ -151,6 +160,11 @@ class Host:
         return [self.likely_white, self.likely_ventricles, depth, below]
 
     @lazy
+    def standardised(self) -> Array:
+        """`relative`, with the contrast between cortex and white matter that is usual on FLAIR."""
+        return with_usual_contrast(self)
+
+    @lazy
     def own(self) -> OwnLesions:
         """The scan's own lesions. Only a FLAIR shows them well enough to be searched."""
         if self.lesion_mask is not None:
@@ -159,11 +173,12 @@ class Host:
             none = np.zeros(self.grid.shape, bool, order="F")
             return OwnLesions.given(Image(none, self.grid), self.grid)
         weights = self.network or shipped_weights()
-        chances = lesion_chances(self.relative, self.guides, self.brain, weights)
+        slice_mm = float(self.scan.primary.grid.spacing_mm.max())
+        chances = lesion_chances(self.standardised, self.guides, slice_mm, self.brain, weights)
         white = self.likely_white + self.likely_ventricles
         thick = has_thick_slices(self.scan.primary.grid)
         specks = speck_chances(self.excess, white, chances, thick)
-        return OwnLesions.found(chances, specks, Image(self.relative, self.grid))
+        return OwnLesions.found(self, discounted(self, chances), specks)
 
     @lazy
     def unjudged(self) -> dict[str, Array]:
@@ -200,6 +215,11 @@ class Host:
         """0 outside the brain, 1 in fluid, 2 in grey matter and 3 in white matter."""
         white = self.allowed & ~self.cortex
         return np.where(self.fluid, np.uint8(1), 2 + white.view(np.uint8)) * self.brain
+
+    @lazy
+    def carrier(self) -> Carrier:
+        """The way from MNI space to `grid`. The template must fit."""
+        return Carrier(self.anatomy, self.brain)
 
     @lazy
     def inner(self) -> Array:

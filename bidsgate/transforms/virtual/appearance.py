@@ -10,7 +10,7 @@ from bidsgate.imaging import Array
 from bidsgate.imaging.resample import resample_like
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.contrasts import BULK_SIGMA_MM
-from bidsgate.transforms.host.fields import blurred, flat, voxels_of
+from bidsgate.transforms.host.fields import blurred
 from bidsgate.transforms.host.voxels import Voxels
 
 QUANTILES = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])
@@ -19,7 +19,6 @@ BESIDE_LEVELS = np.array([0.45, 0.6, 0.8, 1.0])  # of the median contrast
 _HALF_TRUSTED_MM3 = 100  # own lesions of this volume count as much as the usual appearance
 _BESIDE_BULK = 0.03  # a voxel with less lesion around it is not beside one
 _BESIDE_CHANCE = 0.5
-_EDGE_MM = (0.4, 1.5)
 
 
 @dataclass(frozen=True)
@@ -82,27 +81,3 @@ def slope_by_bulk(values: Array, bulk: Array, weights: Array | None = None) -> f
     deviations = bulk - np.average(bulk, weights=weights)
     variance = np.average(deviations**2, weights=weights)
     return float(np.average(values * deviations, weights=weights) / max(variance, 1e-6))
-
-
-def edge_sigma_mm(host: Host) -> float:
-    """The image's own blur, which a lesion's edge shares.
-
-    Noise that a Gaussian has blurred differs more between voxels that are two apart than between
-    neighbours, by a ratio that gives its sigma.
-    """
-    image = host.scan.primary.canonical()
-    axis = int(image.grid.spacing_mm.round(2).argmin())
-    white = np.flatnonzero(flat(host.anatomy.white_matter.data & ~host.own.mask))[::17]
-    points_mm = host.grid.to_world(voxels_of(host.grid.shape, white).T)
-    first, second, third = (image.at(points_mm + n * image.grid.affine[:3, axis]) for n in range(3))
-    near, far = (_typical_square(other.astype(float) - first) for other in (second, third))
-    sigmas = np.linspace(0.3, 2, 50)  # in voxels
-    ratios = (1 - np.exp(-1 / sigmas**2)) / (1 - np.exp(-0.25 / sigmas**2))
-    sigma_mm = np.interp(far / max(near, 1e-12), ratios, sigmas) * image.grid.spacing_mm[axis]
-    return round(float(np.clip(sigma_mm, *_EDGE_MM)), 2)
-
-
-def _typical_square(differences: Array) -> float:
-    """The mean square, less the largest tenth, which are edges and not noise."""
-    squares = np.sort(differences**2)
-    return float(squares[: 1 + int(0.9 * len(squares))].mean())

@@ -13,8 +13,6 @@ from bidsgate.imaging.grid import Array, Grid, bounding_box
 from bidsgate.imaging.image import Image
 from bidsgate.transforms.host.fields import pieces, scatter, voxels_of
 
-MIRROR = np.array([-1.0, 1.0, 1.0])  # times a point in MNI space, gives that on the other side
-
 
 @dataclass(frozen=True, eq=False)
 class RealLesion:

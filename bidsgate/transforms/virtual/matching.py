@@ -21,7 +21,7 @@ from bidsgate.transforms.virtual.profile import Lesions, Profile
 
 _DOMES = (-1.2, -0.8, -0.4, 0.0, 0.4, 0.8, 1.2)
 _DOME_COST = 0.02  # in the slope's error, so that a dome which hardly helps is not taken
-_HALOS = (-0.8, -0.4, 0.0, 0.4, 0.8)
+_HALOS = (-0.8, -0.4, 0.0, 0.5, 1.0, 1.6)
 _USUAL_HALO = 0.4
 _CURVE_ROUNDS, _CURVE_STEP = 5, 0.8
 _FITTED_VOXELS = 8000  # about so many of the truth's are enough

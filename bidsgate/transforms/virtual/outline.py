@@ -16,6 +16,7 @@ _LEAST_ROOM = 0.3  # of the shape, and of the volume
 _SHAPE_SIGMA_MM = 0.7
 _GUIDE_WEIGHTS = {0.7: 3.0, 3.0: 0.3}  # against the shape's 1, by the Gaussian's sigma (mm)
 _SWELLING_WEIGHT = 0.05
+_WALL_WEIGHT, _WALL_SIGMA_MM = 8.0, 1.5
 _CRUMB_MM3 = 300
 
 
@@ -62,6 +63,8 @@ def grown_outline(
         drawn = _marked(room.shape, guide - start)
         for sigma_mm, weight in _GUIDE_WEIGHTS.items():
             score += weight * blurred(drawn, sigma_mm)
+        # Or the fluid, in which nothing is drawn, would keep the lesion off the ventricles' walls.
+        score *= 1 + _WALL_WEIGHT * blurred(host.ventricles[box], _WALL_SIGMA_MM)
     candidates = room & (score > 1e-4)
     order = np.argsort(-score[candidates].round(5), kind="stable")
     voxels = np.argwhere(candidates)[order[: int(3 * volume_mm3) + 60]]

@@ -15,7 +15,8 @@ import numpy as np
 from bidsgate.imaging import Array
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.fields import flat, pieces, voxels_of
-from bidsgate.transforms.virtual.library import MIRROR, LesionMap
+from bidsgate.transforms.host.template import MIRROR
+from bidsgate.transforms.virtual.library import LesionMap
 
 _NEAR_LOAD = 1.6  # within this factor of its own load, a scan shows what its patient is like
 _LEAST_MM3 = 4  # lesion F1 counts none that is smaller

@@ -14,10 +14,10 @@ from bidsgate.imaging.morphology import dilate
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.fields import flat
 from bidsgate.transforms.host.locations import PERIVENTRICULAR
-from bidsgate.transforms.virtual.library import MIRROR, LesionMap
+from bidsgate.transforms.host.template import MIRROR
+from bidsgate.transforms.virtual.library import LesionMap
 from bidsgate.transforms.virtual.outline import grown_outline
 from bidsgate.transforms.virtual.pattern import WantedLesion
-from bidsgate.transforms.virtual.template import Carrier
 
 # A real lesion's cost, as a shape for a wanted one.
 _COST_PER_LOG_VOLUME = 1.5
@@ -48,7 +48,7 @@ def place(
     host: Host, wanted: list[WantedLesion], library: Sequence[LesionMap], rng: np.random.Generator
 ) -> Placed:
     """The volume that a lesion finds no room for is shared among those after it."""
-    shapes, carrier = _Shapes(library), Carrier(host)
+    shapes, carrier = _Shapes(library), host.carrier
     free = np.array(host.allowed, order="F")
     contrasts = np.zeros(free.shape, np.float32, order="F")
     maps = []

@@ -12,7 +12,6 @@ from bidsgate.imaging.grid import bounding_box
 from bidsgate.results.injection import PackedMask, VirtualPlan
 from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.fields import pack, unpack, voxel_means
-from bidsgate.transforms.virtual.appearance import edge_sigma_mm
 from bidsgate.transforms.virtual.fading import fade
 from bidsgate.transforms.virtual.library import LesionMap
 from bidsgate.transforms.virtual.matching import match_look
@@ -31,12 +30,12 @@ def draw(
 ) -> Plan:
     """A patient with about this load. Successive values of `turn` take other patients' maps."""
     wanted = wanted_lesions(host, library, load_mm3, rng, turn)
-    fading, edge_mm = fade(host), edge_sigma_mm(host)
+    fading = fade(host)
     wanted_mm3 = sum(lesion.volume_mm3 for lesion in wanted)
     # The load is that of the truth, and how thick slices cut a lesion is known only roughly.
     for _ in range(_TRIES):
         placed = place(host, wanted, library, rng)
-        lesions = Lesions(host, fading, placed.contrasts > 0, edge_mm)
+        lesions = Lesions(host, fading, placed.contrasts > 0, host.blur_mm)
         truth_mm3 = _truth_mm3(lesions)
         if not truth_mm3:
             raise DataError(

@@ -24,7 +24,7 @@ from bidsgate.transforms.virtual.fading import Fading
 from bidsgate.transforms.virtual.outline import outlined_share
 
 _REACH_MM = 5.0  # no voxel whose middle lies further from the lesions is changed
-_TEXTURE = {10.0: 0.11, 3.0: 0.07}  # the SD of the height's logarithm, by the distance (mm)
+_TEXTURE = {10.0: 0.09, 3.0: 0.045}  # the SD of the height's logarithm, by the distance (mm)
 _UNEVEN = 0.05  # white matter varies by this much; tissue beyond it is partly like a lesion
 
 

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from bidsgate.imaging import Array
-from bidsgate.transforms.host import Host
 from bidsgate.transforms.host.fields import flat, voxels_of
+
+if TYPE_CHECKING:
+    from bidsgate.imaging.anatomy import Anatomy
+
+MIRROR = np.array([-1.0, 1.0, 1.0])  # times a point in MNI space, gives that on the other side
 
 _EVERY = 11  # of the brain's voxels, which leaves several in each cell
 _CELL_MM = 5.0
@@ -20,11 +26,11 @@ class Carrier:
     It is an affine transform, and for each cell of MNI space the mean of what that leaves over.
     """
 
-    def __init__(self, host: Host) -> None:
-        self._shape = np.array(host.grid.shape)
-        indices = np.flatnonzero(flat(host.brain))[::_EVERY]
-        points_mm = host.anatomy.to_mni(indices).T.astype(float)
-        voxels = voxels_of(host.grid.shape, indices).T
+    def __init__(self, anatomy: Anatomy, brain: Array) -> None:
+        self._shape = np.array(brain.shape)
+        indices = np.flatnonzero(flat(brain))[::_EVERY]
+        points_mm = anatomy.to_mni(indices).T.astype(float)
+        voxels = voxels_of(brain.shape, indices).T
         terms = np.column_stack([points_mm, np.ones(len(points_mm))])
         self._affine = np.linalg.solve(terms.T @ terms, terms.T @ voxels).round(4)
         cells, size = _cells(points_mm), int(np.prod(_CELLS))
