@@ -40,19 +40,25 @@ def is_accepted(flair, t1w):
     return True
 
 
+def pairs_of(dataset):
+    for t1w in sorted(DATA.glob(f"{dataset}/sub-*/**/*_T1w.nii.gz")):
+        yield read_image(next(t1w.parent.glob("*_FLAIR.nii.gz"))), read_image(t1w)
+
+
+def mirrored(image):
+    image = image.canonical()
+    return image.with_data(image.data[::-1])
+
+
 def trust():
+    accepted = [is_accepted(flair, mirrored(t1w)) for flair, t1w in pairs_of("ms-clinical")]
+    print(f"ms-clinical, mirrored T1w: {sum(accepted)} of {len(accepted)} accepted")
     for dataset in ("glioma", "ms-catania", "ms-1mm"):
-        pairs = [
-            [
-                read_image(next(folder.glob(f"*_{n}.nii.gz"))).crop(EVERY_OTHER)
-                for n in ("FLAIR", "T1w")
-            ]
-            for folder in sorted(DATA.glob(f"{dataset}/sub-*/anat"))
-        ]
+        pairs = [[each.crop(EVERY_OTHER) for each in pair] for pair in pairs_of(dataset)]
         trials = {
             "thick slices": [(blurred(f, (1, 1, 5)), blurred(t, (5, 1, 1))) for f, t in pairs],
             "blurred FLAIR": [(blurred(f, (3, 3, 3), stripped=False), t) for f, t in pairs],
-            "mirrored T1w": [(f, t.with_data(t.data[::-1])) for f, t in pairs],
+            "mirrored T1w": [(f, mirrored(t)) for f, t in pairs],
             "two people": [(one[0], other[1]) for one, other in permutations(pairs, 2)],
         }
         for name, own in trials.items():

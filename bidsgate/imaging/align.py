@@ -42,6 +42,9 @@ LEAST_PEAK = 1.6
 # Blurred images of one head agree by over 0.3, with a peak of 1.15, usually within 1 mm of where
 # they lie. Two people in the space of one template agree by up to 0.3, from 1.4 mm off.
 _FAINT_AGREEMENT, _FAINT_PEAK, _STRAYED_MM = 0.3, 1.1, 1.5
+# A brain is so nearly symmetric that its mirror image agrees by up to 0.38, and can pass for it.
+# So below this agreement the mirror image is tried too, and must not do better by the factor.
+_SURELY_UNMIRRORED, _MIRROR_GAIN = 0.45, 1.1
 _DISTORTION_MM = 5.0  # of a diffusion image, which no rigid transform undoes
 # Of the outlines of two stripped images: over 0.95 is the same under one mask, under 0.5 otherwise.
 _SAME_OUTLINE = 0.7
@@ -160,6 +163,13 @@ def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
         best, head_mm = np.linalg.inv(backward), apply_affine(backward, other.head_mm)
     else:
         (best, agreement), head_mm = _register(primary, other, by_headers), primary.head_mm
+    if agreement < _SURELY_UNMIRRORED and _is_mirrored(primary, other, best):
+        raise AlignmentError(
+            f"the {other.modality} matches the {primary.modality} better with left and right "
+            "exchanged; correct the header of the one that is mirrored, or leave it out with "
+            "--bids-filter-file",
+            other.modality,
+        )
     are_masked_alike = _share_a_brain_mask(primary.image, other.image)
     if agreement < LEAST_AGREEMENT:
         # Folds that are too faint or blurred to match do not show that the headers are wrong.
@@ -216,19 +226,43 @@ def _share_a_brain_mask(first: Image, second: Image) -> bool:
 
 def _headers_hold(primary: _Pyramid, other: _Pyramid, by_headers: Array) -> bool:
     """Whether the images agree best where their headers put them, however faintly."""
-    matrix = by_headers
-    for level in (1, 2):
-        spacing_mm, count, steps = _LEVELS[level]
-        patches = _patches(primary.levels[level], primary.cranium_mm, spacing_mm, count)
-        matrix = _climb(*patches, other.levels[level], matrix, steps)
+    matrix = _refined(primary, other, by_headers, coarsest=1)
     strayed_mm = _rms_mm(np.linalg.inv(matrix) @ by_headers, primary.head_mm)
-    folds = _patches(primary.levels[-1], primary.interior_mm, 2.5, 600)
+    folds = _folds(primary)
     there = _agreement(*folds, other.levels[-1], matrix)
     if there <= _FAINT_PEAK * _agreement_aside(*folds, other.levels[-1], matrix):
         return False
     if primary.is_diffusion != other.is_diffusion:
         return strayed_mm < _DISTORTION_MM
     return strayed_mm < _STRAYED_MM and there > _FAINT_AGREEMENT
+
+
+def _is_mirrored(primary: _Pyramid, other: _Pyramid, matrix: Array) -> bool:
+    """Whether the folds agree clearly better once left and right are exchanged."""
+    if min(primary.extent_mm, other.extent_mm) < _SLAB_MM:
+        return False  # a slab's centre does not tell where the midline is
+    mirror = np.diag([-1.0, 1, 1, 1])
+    mirror[0, 3] = 2 * other.centre_mm[0]
+    folds = _folds(primary)
+    as_it_is, mirrored = (
+        _agreement(*folds, other.levels[-1], _refined(primary, other, start, coarsest))
+        for start, coarsest in ((matrix, 1), (mirror @ matrix, 0))
+    )
+    return mirrored > max(_MIRROR_GAIN * as_it_is, _FAINT_AGREEMENT)
+
+
+def _refined(fixed: _Pyramid, moving: _Pyramid, matrix: Array, coarsest: int) -> Array:
+    """The best transform near a given one, from one level down to the finest."""
+    for level in range(coarsest, len(_LEVELS)):
+        spacing_mm, count, steps = _LEVELS[level]
+        patches = _patches(fixed.levels[level], fixed.cranium_mm, spacing_mm, count)
+        matrix = _climb(*patches, moving.levels[level], matrix, steps)
+    return matrix
+
+
+def _folds(pyramid: _Pyramid) -> tuple[Array, Array]:
+    """The patches on which a match is judged. They lie deep, since any two skulls can agree."""
+    return _patches(pyramid.levels[-1], pyramid.interior_mm, 2.5, 600)
 
 
 def _register(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> tuple[Array, float]:
@@ -240,8 +274,7 @@ def _register(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> tuple[Arr
             fixed.levels, regions, _LEVELS, strict=True
         )
     ]
-    # Any two skulls can be made to agree, so the verdict is on the folds inside.
-    folds = _patches(fixed.levels[-1], fixed.interior_mm, 2.5, 600)
+    folds = _folds(fixed)
     best, agreement = by_headers, 0.0
     for matrix, coarsest in _starts(fixed, moving, by_headers):
         for level in range(coarsest, len(_LEVELS)):

@@ -100,6 +100,14 @@ def test_two_people_are_refused(one, other):
         offset_of(real.image_of(one, "FLAIR"), real.image_of(other, "T1w"))
 
 
+@pytest.mark.data
+@pytest.mark.parametrize("visit", [real.STRIPPED[0], real.CLINICAL[0]])
+def test_a_mirrored_t1w_is_refused(visit):
+    t1w = real.image_of(visit, "T1w").canonical()
+    with pytest.raises(DataError, match="left and right"):
+        offset_of(real.image_of(visit, "FLAIR"), t1w.with_data(t1w.data[::-1]))
+
+
 @pytest.mark.parametrize(("axis", "slices"), [(1, 20), (1, 10), (2, 6)])
 def test_a_narrow_slab_is_aligned(axis, slices):
     scan = phantom(modalities=("T1w", "FLAIR", "T2w")).scan
