@@ -95,7 +95,7 @@ def _score_plots(ranking: Ranking, entrants: Mapping[str, Entrant]) -> Iterator[
             entrant = entrants[tool.pipeline]
             measured = entrant.figures[figure.name]
             if ranking.at_own_best:
-                measured = entrant.tuned(figure.name) or measured
+                measured = entrant.at_own_best(figure.name)
             points = list(measured.seen.by_scan().items())
             rows.append(
                 Row(tool.pipeline, points, measured.on_card.value, measured.on_card.interval)

@@ -78,13 +78,15 @@ def test_a_fast_tool_that_is_far_behind_is_not_recommended(tmp_path):
     assert "perhaps as good" not in (tmp_path / "ranking.md").read_text()
 
 
-def test_a_best_setting_that_fails_on_held_out_subjects_is_named(tmp_path):
+def test_a_best_setting_that_fails_on_held_out_subjects_does_not_lead(tmp_path):
     # The first two subjects choose the low threshold, which costs the third 0.3. Either of them
     # and the third keep the usual one. So the held-out Dice is the mean of 0.5, 0.5 and 0.2.
     fickle = card(tmp_path, "fickle", [0.5] * 3, tuned=[0.25, 0.25, -0.3])
     steady = card(tmp_path, "steady", [0.3] * 3, tuned=0.25)
-    notes = api.rank(fickle, steady, tuned=True, out=tmp_path).notes
-    (warning,) = [note for note in notes if "held out" in note]
+    ranking = api.rank(fickle, steady, tuned=True, out=tmp_path)
+    assert order(ranking) == ["steady", "fickle"]
+    assert [tool.score for tool in ranking.tools] == pytest.approx([0.55, 0.4])
+    (warning,) = [note for note in ranking.notes if "held out" in note]
     assert all(part in warning for part in ("fickle", "0.57", "0.40"))
 
 

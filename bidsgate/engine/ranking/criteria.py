@@ -37,7 +37,7 @@ class Criterion:
         first = entrants[0].figures[name]
         measured = [each.figures[name] for each in entrants]
         if at_own_best:
-            measured = [each.tuned(name) or each.figures[name] for each in entrants]
+            measured = [each.at_own_best(name) for each in entrants]
         seen = [distances_from_target(first.figure, each.seen) for each in measured]
         unscored = [e.failed[first.experiment] - e.scored[first.experiment] for e in entrants]
         changes = [each.smallest_change for each in measured if each.smallest_change]

@@ -15,6 +15,7 @@ from bidsgate.results.groups import Groups
 from bidsgate.results.ranking import TunedSetting
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.stats.figures import Figure
+from bidsgate.stats.intervals import MIN_SUBJECTS
 from bidsgate.stats.observations import Observations
 from bidsgate.stats.pooled import Estimate
 
@@ -100,10 +101,20 @@ class Entrant:
         found = self.figures.get(TUNED.get(name, ""))
         return found if found and found.setting else None
 
-    def held_out(self, name: str) -> float | None:
+    def held_out(self, name: str) -> Measured | None:
         """A tuned figure, with each subject at the setting that the others chose."""
         found = self.figures.get(_HELD_OUT.get(name, ""))
-        return found.on_card.value if found else None
+        return found if found and len(found.seen) else None
+
+    def at_own_best(self, name: str) -> Measured:
+        """What `--tuned` ranks by: held out, since a best flatters the subjects that chose it.
+
+        With two subjects each would get the other's setting, which says little of the common one.
+        """
+        held_out = self.held_out(name)
+        if held_out and len(set(held_out.seen.subjects)) >= MIN_SUBJECTS:
+            return held_out
+        return self.tuned(name) or self.figures[name]
 
 
 def _counting(declared: Sequence[Figure]) -> list[Figure]:

@@ -250,6 +250,8 @@ def _notes(
         doubted = ", ".join(each.name for each in entrants if doubt in each.doubts.values())
         yield f"Do not rely on the rank of {doubted}: {doubt}."
     untuned = [each.name for each in entrants if not each.tuned(criteria[0].name)]
+    if at_own_best and can_test:
+        yield "Each subject counts at the setting that the other subjects chose."
     if at_own_best:
         yield from _overfitted(entrants, criteria[0])
         yield "The weakest points are those of the settings that the cards were scored with."
@@ -261,11 +263,12 @@ def _overfitted(entrants: Sequence[Entrant], criterion: Criterion) -> Iterator[s
     """A note on each tool whose best does not hold on subjects that did not choose the setting."""
     for entrant in entrants:
         tuned, held_out = entrant.tuned(criterion.name), entrant.held_out(criterion.name)
-        if tuned is None or tuned.on_card.value is None or held_out is None:
+        if tuned is None or held_out is None:
             continue
-        if tuned.on_card.value - held_out > criterion.smallest_change:
+        best, expected = tuned.on_card.value or 0.0, held_out.on_card.value or 0.0
+        if best - expected > criterion.smallest_change:
             yield (
-                f"Do not rely on the rank of {entrant.name}: it scores {tuned.on_card.value:.2f} "
-                f"on the subjects that chose its setting, but {held_out:.2f} on those held out. "
+                f"Do not rely on the setting of {entrant.name}: it scores {best:.2f} on the "
+                f"subjects that chose it, but {expected:.2f} on those held out. "
                 "Tune it on more subjects."
             )
