@@ -16,6 +16,7 @@ from bidsgate.injection import library, replay
 from bidsgate.injection.truth import Row, grid_ending, write_labels
 from bidsgate.parallel import together
 from bidsgate.results.base import Picture
+from bidsgate.results.cases import Case
 from bidsgate.results.injection import LOCATIONS, InjectedLesion, LesionPlan, LesionTruth
 from bidsgate.settings.lesions import GENERATOR_VERSION, ShapeSettings
 from bidsgate.storage.cases import CaseWriter
@@ -25,6 +26,7 @@ from bidsgate.transforms.lesions import Injected, PlacementMap
 
 CONDITION = "lesions"
 
+_MOST_SATURATED = 0.05  # of the lesions' volume
 _PICTURED = 12  # lesions of one case, at most
 
 
@@ -64,6 +66,17 @@ def require_room(plan: LesionPlan) -> None:
         raise DataError(
             "no lesion fits in the free white matter that its T1w and FLAIR show; check --mask, "
             "--wm-mask, --lesion-mask and --place-in, or give --wm-mask or --dseg"
+        )
+
+
+def require_stated_contrasts(source: Source, case: Case, plan: LesionPlan, option: str) -> None:
+    """Refuse a scan whose data type makes the lesions fainter than `option` states."""
+    name = source.scan.truth_channel
+    saturated_mm3 = case.saturated_voxels.get(name, 0) * source.scan.primary.grid.voxel_mm3
+    if saturated_mm3 > _MOST_SATURATED * sum(each.nominal_volume_mm3 for each in plan.lesions):
+        raise DataError(
+            f"{source.files.paths[name]}: its data type has no room for the brightest lesions; "
+            f"lower {option}, or save the scan in a wider type"
         )
 
 

@@ -28,6 +28,7 @@ def prepare(source: Source, settings: LesionSettings, writer: CaseWriter) -> Non
 
     plan, _ = together(draw, lambda: cases.write_twin(source, writer, placement_map))
     cases.write_case(source, writer, CONDITION, plan)
+    cases.require_stated_contrasts(source, writer.cases[-1], plan, "--flair-contrast")
 
 
 MAKER = Maker(prepare=prepare, other_inputs=cases.other_inputs)

@@ -7,17 +7,13 @@ from pathlib import Path
 
 from bidsgate.engine.experiment import Maker
 from bidsgate.engine.source import Source
-from bidsgate.errors import DataError
 from bidsgate.experiments.limits.options import LimitsSettings
 from bidsgate.injection import cases, library, replay
 from bidsgate.parallel import prefetch
-from bidsgate.results.cases import Case
 from bidsgate.results.injection import LesionPlan
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.layout import ScanFiles
 from bidsgate.transforms import lesions
-
-_MOST_SATURATED = 0.05  # of the lesions' volume
 
 
 def prepare(source: Source, settings: LimitsSettings, writer: CaseWriter) -> None:
@@ -36,18 +32,7 @@ def prepare(source: Source, settings: LimitsSettings, writer: CaseWriter) -> Non
     cases.write_twin(source, writer, placement_map)
     for number, plan in enumerate(plans, 1):
         cases.write_case(source, writer, f"limits{number}", plan)
-        _require_stated_contrasts(source, writer.cases[-1], plan)
-
-
-def _require_stated_contrasts(source: Source, case: Case, plan: LesionPlan) -> None:
-    """The limits are fitted to the stated contrasts, which the scan's data type must hold."""
-    name = source.scan.truth_channel
-    saturated_mm3 = case.saturated_voxels.get(name, 0) * source.scan.primary.grid.voxel_mm3
-    if saturated_mm3 > _MOST_SATURATED * sum(each.nominal_volume_mm3 for each in plan.lesions):
-        raise DataError(
-            f"{source.files.paths[name]}: its data type has no room for the brightest lesions; "
-            "lower --limits-contrasts, or save the scan in a wider type"
-        )
+        cases.require_stated_contrasts(source, writer.cases[-1], plan, "--limits-contrasts")
 
 
 def other_inputs(settings: LimitsSettings, files: ScanFiles) -> Mapping[str, Path]:
