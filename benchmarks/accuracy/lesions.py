@@ -134,6 +134,20 @@ def avoidance(seeds: int = 20) -> None:
             print(subject, kind, "{} placed, {} overlap, {} overlap or adjoin".format(*counts))
 
 
+def lone_t1w(seeds: int = 8) -> None:
+    """The same with only the T1w given. A lesion that is a tenth an expert's is not recoverable."""
+    for folder in sorted([*DATA.glob("ms-1mm/sub-*"), *DATA.glob("ms-catania/sub-*")]):
+        source = Source(ScanFiles.loose({"T1w": next(folder.glob("anat/*_T1w.nii.gz"))}))
+        masks = folder.parent / "derivatives/expert" / folder.name
+        expert = read_values(next(masks.glob("anat/*.nii.gz"))).data > 0
+        shares = [
+            expert[where].mean()
+            for injected in injections(build_placement_map(source), "ellipsoid", seeds, first=200)
+            for where in voxels_of(injected.label_map.data)
+        ]
+        print(folder.name, f"{len(shares)} placed, {np.sum(np.greater(shares, 0.1))} over a tenth")
+
+
 def balance(seeds: int = 10) -> None:
     """Where each size goes in sub-19, whose ventricles are large and white matter is bright."""
     placement_map = build_placement_map(source_in(DATA / "ms-1mm/sub-19"))
@@ -253,7 +267,7 @@ def coverage() -> None:
         print(f"{subjects} subjects: {held} of {runs} intervals hold the true limit")
 
 
-_PARTS = (placement, balance, safety, avoidance, bias, realism, limits, coverage)
+_PARTS = (placement, balance, safety, avoidance, lone_t1w, bias, realism, limits, coverage)
 PARTS = {part.__name__: part for part in _PARTS}
 
 if __name__ == "__main__":

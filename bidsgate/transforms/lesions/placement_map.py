@@ -30,6 +30,11 @@ WIDER = 2  # the factor from a BY to its NEAR
 # These zones hold what is brighter than white matter on FLAIR (without one, darker on T1w) by a
 # share, with a wide margin (3 mm) or a narrow one (1 mm).
 _DOUBTS = {128: (0.11, True), 256: (0.14, True), 512: (0.11, False), 1024: (0.135, False)}
+# A lesion shows about half as strongly on a T1w, and a large one is not taken for white matter. So
+# with a T1w alone each zone also holds what is darker by a share, with a margin in mm, wherever the
+# template expects white matter.
+_T1W_DOUBTS = {128: (0.06, 2), 256: (0.08, 2), 512: (0.08, 1), 1024: (0.11, 1)}
+_TEMPLATE_WHITE = 0.8  # the least chance
 _TOO_BRIGHT = 0.16  # the share beyond which tissue is never used
 _USUAL_NOISE = 0.07  # the shares suit this much noise or less, and grow with more
 _SURE_MARGIN_MM = 2  # from those that were found and are likelier than not; 1 mm from the others
@@ -199,7 +204,8 @@ def _own_lesion_zones(host: Host) -> tuple[Array, dict[int, Array]]:
     """What is never used for fear of the scan's own lesions, and the zones of `_DOUBTS`."""
     own = host.own
     sure = dilate(own.chances > 0.5, _SURE_MARGIN_MM)
-    brightness = _white_matter_brightness(host)
+    excess = _excess_over_noise(host)
+    brightness = excess * _amid_white_matter(host)
 
     def doubted(share: float, wide: bool) -> Array:
         bright = brightness > share
@@ -207,13 +213,18 @@ def _own_lesion_zones(host: Host) -> tuple[Array, dict[int, Array]]:
             return dilate(dilate(bright, 1) | sure, 2)
         return dilate(bright | sure, 1)
 
-    doubts = thread_map(lambda doubt: doubted(*doubt), _DOUBTS.values())
+    zones = thread_map(lambda doubt: doubted(*doubt), _DOUBTS.values())
+    doubts = dict(zip(_DOUBTS, zones, strict=True))
+    if host.scan.truth_channel != "FLAIR":
+        darkness = excess * (host.likely_white + host.likely_ventricles > _TEMPLATE_WHITE)
+        for bit, (share, margin_mm) in _T1W_DOUBTS.items():
+            doubts[bit] |= dilate(darkness > share, margin_mm)
     never = sure | dilate(own.mask | (brightness > _TOO_BRIGHT), 1)
-    return never, dict(zip(_DOUBTS, doubts, strict=True))
+    return never, doubts
 
 
-def _white_matter_brightness(host: Host) -> Array:
-    """The host's excess amid white matter, scaled down where that is noisy or uneven."""
+def _excess_over_noise(host: Host) -> Array:
+    """The host's excess, scaled down where white matter is noisy or uneven."""
     anatomy = host.anatomy
     white = anatomy.white_matter.data & (host.relative > 0)
     # Noise is judged from the side that lesions do not reach.
@@ -222,13 +233,18 @@ def _white_matter_brightness(host: Host) -> Array:
     noise = np.subtract(*np.percentile(sample, [50, 16])) if sample.size else 0.0
     brightness = host.excess / np.float32(max(noise / _USUAL_NOISE, 1))
     if anatomy.has_locations:
-        white |= host.ventricles
         # Healthy white matter is twice as uneven here: the pons is brighter than the cerebellum's.
         np.divide(brightness, 2, out=brightness, where=anatomy.infratentorial.data)
-    # Cortex looks like a faint lesion, so it must be left out. On a T1w, its edge must be too.
-    edge_mm = 0 if sign > 0 else 2
-    brightness *= erode(dilate(white, 2), 2 + edge_mm)
     return brightness
+
+
+def _amid_white_matter(host: Host) -> Array:
+    """Cortex looks like a faint lesion, so it must be left out. On a T1w, its edge must be too."""
+    white = host.anatomy.white_matter.data & (host.relative > 0)
+    if host.anatomy.has_locations:
+        white |= host.ventricles
+    edge_mm = 0 if host.scan.truth_channel == "FLAIR" else 2
+    return erode(dilate(white, 2), 2 + edge_mm)
 
 
 def _coverage(host: Host, free: Array) -> tuple[dict[str, float], list[Array]]:
