@@ -214,3 +214,16 @@ def test_a_flood_of_false_lesions_is_a_regression(made, tmp_path):
     tools = {"exact": lambda labels, _: labels > 0, "speckled": speckled}
     cards = [gate(made, tmp_path / n, tool)[1].with_suffix(".json") for n, tool in tools.items()]
     assert run("compare", *cards, "--fail-on-regression", "--out", tmp_path / "both.html") == 1
+
+
+@pytest.mark.parametrize("experiment", ["lesions", "limits"])
+def test_a_data_type_without_room_for_the_lesions_is_refused(tmp_path, capsys, experiment):
+    bids = write_dataset(tmp_path / "bids")
+    path = bids / "sub-01/anat/sub-01_FLAIR.nii.gz"
+    flair = nib.load(path)
+    values = flair.get_fdata()
+    white_matter = np.median(values[values > values.mean()])
+    nearly_full = np.uint8(np.clip(values * 215 / white_matter, 0, 255))
+    nib.Nifti1Image(nearly_full, flair.affine).to_filename(path)
+    assert run(bids, tmp_path / "out", "participant", "--experiments", experiment, QUICK) != 0
+    assert "sub-01_FLAIR.nii.gz: its data type has no room" in capsys.readouterr().err

@@ -32,7 +32,7 @@ def discounted(host: Host, chances: Array) -> Array:
     """The network's chances, which are those for a middling load, for this scan's load."""
     indices = np.flatnonzero(flat(chances) > _LEAST_CHANCE)
     before = flat(chances)[indices]
-    factors = odds_factors(host, indices, np.count_nonzero(before > 0.5))
+    factors = odds_factors(host, indices, float(np.count_nonzero(before > 0.5)))
     after = chances.copy(order="F")
     flat(after)[indices] = before * factors / (before * factors + 1 - before)
     return after
