@@ -27,7 +27,11 @@ FILES = {
 _SPEC_VERSION = "0.0.1"  # the execution specification is a draft, with no number of its own
 _LABELS = ("participant_label", "session_label")
 _EARLIER = "participant_level_analysis_dir"
-_SPEC_IDS = {"participant_label": "SubjectLabel", "seed": "RandomSeed"}
+_SPEC_IDS = {
+    "participant_label": "SubjectLabel",
+    "seed": "RandomSeed",
+    "tool_version": "TestedVersion",  # the specification keeps ToolVersion for --version
+}
 
 
 def descriptor(form: str, image_prefix: str = "") -> Json:
