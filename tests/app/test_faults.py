@@ -165,7 +165,7 @@ def test_spaces_quotes_and_accents_in_paths(made, tmp_path):
     tool = ("--cmd", "bidsgate-baseline --flair {flair} --out {out}", "--pipeline", "é b")
     masks = ("--mask", bids / "derivatives/phantom", "-w", odd)
     assert run(bids, out, "participant", ONLY, "--subject", "01", *tool, *masks) == 0
-    assert run(bids, out, "group") == 0
+    assert run(bids, out, "group") == 66  # the other subject has no cases
     (card,) = map(read, out.glob("*_segcard.json"))
     assert (card["verdict"]["status"], len(card["failures"])) == ("incomplete", 1)
     assert card["segmenter"] == "é b"

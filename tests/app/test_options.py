@@ -32,7 +32,8 @@ def levels(tmp_path):
 
 def test_scoring_options_and_bounds_reach_the_group_level(levels, capsys):
     participant, group, evidence, _ = levels
-    assert participant("--threshold", 0.7, "--require", "rescan.mean_dice>=0.9") == 0
+    bound = ("--tool-kind", "structure", "--require", "rescan.mean_dice>=0.9")
+    assert participant("--threshold", 0.7, *bound) == 0
     assert (group(), evidence()["empty_copies"]) == (1, 2)
     assert "Using --threshold 0.7" in capsys.readouterr().err
     assert (group("--threshold", 0.5), evidence()["mean_dice"]) == (0, 1)

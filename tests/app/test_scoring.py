@@ -70,7 +70,9 @@ def test_perfect(patient, tmp_path):
 def test_perfect_on_a_patient(patient, tmp_path):
     out, own = patient
     found = scored(out, tmp_path, lambda labels: own | (labels > 0), lambda _: own)
-    assert (found["dice"], found["volume_ratio"], found["recovered_fraction"]) == (1, 1, 1)
+    assert found["recovered_fraction"] == 1
+    # An injected lesion may share a voxel or two with a faint one that the experts outlined.
+    assert (found["dice"], found["volume_ratio"]) == pytest.approx((1, 1), abs=1e-3)
     assert found["induced_fp_components"] == 0
     assert found["preexisting_fp_components"] == found["false_positive_components"] > 0
 

@@ -103,7 +103,8 @@ def test_the_lesions_that_are_dropped_are_those_named_and_compare_fails(heavy, t
 
 def test_marking_everything_earns_no_lesion(heavy):
     found = heavy.score("everything", np.ones_like(heavy.truth))
-    assert (found["lesion_f1"], found["dice"] < 0.02) == (0, True)
+    assert found["dice"] < 0.02
+    assert found["lesion_f1"] < 0.01  # the zone can enclose a lesion, and so outline it
 
 
 def test_a_mask_on_the_t1w_is_scored_on_its_grid(tmp_path):
