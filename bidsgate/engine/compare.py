@@ -37,7 +37,7 @@ def compare_findings(
     return Comparison(
         bidsgate_version=bidsgate.__version__,
         first=first.segmenter,
-        others=[_challenge(first, other, margin, groups) for other in others],
+        others=[_compare_with_first(first, other, margin, groups) for other in others],
     )
 
 
@@ -51,7 +51,7 @@ def compared_figures(first: Scores[Any, Any], second: Scores[Any, Any]) -> list[
     ]
 
 
-def _challenge(
+def _compare_with_first(
     first: Findings, other: Findings, margin: float | None, groups: Groups
 ) -> Challenger:
     shared = [name for name in experiments() if name in first.scores and name in other.scores]
@@ -65,10 +65,11 @@ def _challenge(
         changed_lesions += _changed_lesions(name, pairs[name])
     contrasts = judge(figures, margin)
     judged = {each.experiment for each in contrasts}
-    lacking = [name for name in first.scores if name not in shared]
     every_pair = [pair for own in pairs.values() for pair in own]
     gain_steps = sum(each.gain_steps for each in contrasts if each.leads)
     on_untouched = compare_scans(every_pair, gain_steps)
+
+    lacking = [name for name in first.scores if name not in shared]
     first_has_untouched = {one.scan for one, _ in every_pair if one.untouched}
     if first_has_untouched - {each.scan for each in on_untouched}:
         lacking.append(UNTOUCHED)
@@ -82,7 +83,7 @@ def _challenge(
         new_failures=new_failures,
         lacking=lacking,
         objections=dict(_objections(first, other, pairs)),
-        untested=[name for name in shared if name not in judged and _differ(pairs[name])],
+        untested=[name for name in shared if name not in judged and _scores_differ(pairs[name])],
         untouched=on_untouched,
         by=contrasts_by_group(figures, groups, margin),
         notes=list(_notes(first, other, pairs, figures)),
@@ -92,6 +93,7 @@ def _challenge(
 def _objections(
     first: Findings, other: Findings, pairs: Mapping[str, Pairs]
 ) -> Iterator[tuple[str, str]]:
+    """What speaks against the other tool whatever its figures are, each with where it applies."""
     for name, own in pairs.items():
         section = experiment(name).section
         doubt = section.doubt(other.scores[name]) if own else ""
@@ -121,7 +123,7 @@ def _notes(
             scans += ", …"
         yield f"{first.segmenter} has failures on {scans}; what it lacks is not compared."
     for each in figures:
-        if not len(each.paired) and _has(other, each) and not _has(first, each):
+        if not len(each.paired) and _has_value(other, each) and not _has_value(first, each):
             yield f"{each.figure.label}: only {other.segmenter} has a value, so it is not compared."
     results = [pair for own in pairs.values() for pair in own]
     reads_scans = any(experiment(name).tool_kinds for name in pairs)
@@ -132,7 +134,7 @@ def _notes(
         )
 
 
-def _has(tool: Findings, compared: Compared) -> bool:
+def _has_value(tool: Findings, compared: Compared) -> bool:
     """Whether a tool's card has a value of the figure."""
     return compared.figure.read(tool.scores[compared.experiment].summary).value is not None
 
@@ -142,11 +144,16 @@ def _is_lacking(compared: Compared, first: Findings, other: Findings) -> bool:
     if compared.figure.loss and len(compared.paired):
         return False  # `loss` compares the scans without a value on the card
     has_shared_values = bool(len(compared.paired) or compared.paired.vanished)
-    return has_shared_values and _has(first, compared) and not _has(other, compared)
+    return has_shared_values and _has_value(first, compared) and not _has_value(other, compared)
 
 
-def _differ(pairs: Pairs) -> bool:
-    return any(without_pictures(a.score)[0] != without_pictures(b.score)[0] for a, b in pairs)
+def _scores_differ(pairs: Pairs) -> bool:
+    for one, two in pairs:
+        before, _ = without_pictures(one.score)
+        after, _ = without_pictures(two.score)
+        if before != after:
+            return True
+    return False
 
 
 def _new_failures(first: Scores[Any, Any], other: Scores[Any, Any]) -> list[Failure]:
@@ -198,7 +205,7 @@ def _changed_lesions(name: str, pairs: Pairs) -> Iterator[ChangedLesion]:
     for one, other in pairs:
         recovered = {lesion.id: lesion.recovered for lesion in outcomes(other.score)}
         for lesion in outcomes(one.score):
-            if recovered.get(lesion.id, lesion.recovered) != lesion.recovered:
+            if lesion.id in recovered and recovered[lesion.id] != lesion.recovered:
                 yield ChangedLesion(
                     experiment=name,
                     scan=one.scan,

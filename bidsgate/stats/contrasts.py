@@ -83,8 +83,8 @@ def judge(figures: Sequence[Compared], margin: float | None = None) -> list[Cont
         if each is leader:
             found.append(leading)
             continue
-        alike = leader.figure.is_share and each.figure.is_share
-        own = contrast(each, allowance=margin if alike else None)
+        both_are_shares = leader.figure.is_share and each.figure.is_share
+        own = contrast(each, allowance=margin if both_are_shares else None)
         if _can_be_traded(each.figure, own, leading) and own.steps < leading.gain_steps:
             own = own.model_copy(update={"finding": "trade-off", "grounds": [], "collapsed": []})
         found.append(own)
@@ -109,10 +109,9 @@ def contrast(
         grounds.append("fall" if figure.main else "large loss")
     if grounds:
         finding = "worse"
-    needed = None
-    unproven = margin is not None and finding != "worse" and not _rules_out(compared, margin)
-    if unproven:
-        needed = paired.subjects_needed(margin or 0.0)
+    undecided, needed = False, None
+    if margin is not None and finding != "worse" and not _rules_out(compared, margin):
+        undecided, needed = True, paired.subjects_needed(margin)
     is_loss = finding in ("worse", "minor loss")
     return Contrast(
         experiment=compared.experiment,
@@ -136,7 +135,7 @@ def contrast(
         collapsed=collapsed,
         fault=_fault(compared) if is_loss else "",
         margin=margin,
-        undecided=unproven,
+        undecided=undecided,
         subjects_needed=needed,
         by_scan=paired.change_by_scan,
     )
@@ -148,13 +147,15 @@ def _finding(compared: Compared, tolerated: float) -> Finding:
     if paired.is_identical:
         return "identical"
     is_loss = paired.loss > 0
-    if abs(paired.loss) <= (tolerated if is_loss else compared.step) + _ROUNDING:
+    negligible = tolerated if is_loss else compared.step
+    if abs(paired.loss) <= negligible + _ROUNDING:
         return "tolerated"
     if not figure.exact and _may_be_chance(paired):
         return "unclear"
     if not is_loss:
         return "better"
-    if figure.main or figure.exact or paired.loss + _ROUNDING >= LARGE_STEPS * compared.step:
+    is_large = paired.loss + _ROUNDING >= LARGE_STEPS * compared.step
+    if figure.main or figure.exact or is_large:
         return "worse"
     return "minor loss"
 
@@ -164,7 +165,8 @@ def _may_be_chance(paired: Paired) -> bool:
     if paired.before.kind == "proportion" and abs(losses.sum()) <= _CHANCE_LESIONS + _ROUNDING:
         # To lose all of something is no chance, however little there was.
         return {paired.before.value, paired.after.value} != {0, 1}
-    against, along = sorted((losses[losses > 0].sum(), -losses[losses < 0].sum()))
+    lost, gained = losses[losses > 0].sum(), -losses[losses < 0].sum()
+    against, along = sorted((lost, gained))
     is_within_scatter = abs(paired.loss) <= _CHANCE_ERRORS * paired.scatter_error
     if against < _CHANCE_SHARE * along and not is_within_scatter:
         return False
@@ -250,4 +252,5 @@ def _fault(compared: Compared) -> str:
     if isinstance(worse, str):
         return worse
     earlier = {each.scan: each.score for each in compared.first}
-    return worse([(earlier[r.scan], r.score) for r in compared.second if r.scan in earlier])
+    shared = [each for each in compared.second if each.scan in earlier]
+    return worse([(earlier[each.scan], each.score) for each in shared])

@@ -31,7 +31,7 @@ class Paired:
     after: Observations
     """The same scans and keys as `before`, in the same order."""
     sign: int
-    """Of a change for the worse."""
+    """The sign of a change for the worse."""
     vanished: dict[str, float] = field(default_factory=dict)
     """The first tool's value on each scan where the second has none."""
     scatter: dict[str, float] = field(default_factory=dict)
@@ -52,12 +52,12 @@ class Paired:
             after = replace(after, values=abs(after.values - figure.target))
         kept = set(after.scans)
         vanished = {scan: value for scan, value in before.by_scan().items() if scan not in kept}
-        paired = before.paired_with(after)
-        if not len(paired[0]):
+        paired_before, paired_after = before.paired_with(after)
+        if not len(paired_before):
             # Tools that mark different images number their lesions differently.
-            paired = before.one_per_scan().paired_with(after.one_per_scan())
+            paired_before, paired_after = before.one_per_scan().paired_with(after.one_per_scan())
         sign = -1 if figure.better == "higher" else 1
-        return cls(*paired, sign, vanished, _scatter(figure, first, second))
+        return cls(paired_before, paired_after, sign, vanished, _scatter(figure, first, second))
 
     @classmethod
     def _of_losses(cls, figure: Figure, first: Results, second: Results) -> Paired:
@@ -66,7 +66,8 @@ class Paired:
         shared = [each for each in second if each.scan in earlier]
         losses = [figure.loss(earlier[each.scan], each.score) for each in shared]
         after = Observations.of("mean", shared, losses)
-        return cls(replace(after, values=np.zeros(len(after))), after, 1)
+        before = replace(after, values=np.zeros(len(after)))
+        return cls(before, after, sign=1)
 
     def of_scans(self, scans: Container[str]) -> Paired:
         vanished = {scan: value for scan, value in self.vanished.items() if scan in scans}
@@ -127,7 +128,8 @@ class Paired:
             errors.append(jackknife_error(self.change, after - before))
         if self.before.kind == "proportion":
             lesions = self.before.weights.sum() + 2
-            changed, net = abs(self.losses).sum() + 2, self.losses.sum()
+            changed = abs(self.losses).sum() + 2
+            net = self.losses.sum()
             errors.append(math.sqrt(max(changed - net**2 / lesions, 0)) / lesions)
         return max(errors, default=None)
 
@@ -148,7 +150,9 @@ class Paired:
             return MIN_SUBJECTS
         have = len(self.subjects)
         needed = subjects_needed(self.loss - margin, self.error * math.sqrt(have))
-        return needed and max(needed, have + 1)
+        if needed is None:
+            return None
+        return max(needed, have + 1)
 
 
 def _scatter(figure: Figure, first: Results, second: Results) -> dict[str, float]:
@@ -167,21 +171,27 @@ def _scatter(figure: Figure, first: Results, second: Results) -> dict[str, float
 
 
 def _scatter_of_parts(figure: Figure, first: Results, second: Results) -> dict[str, float]:
-    """Chance moves parts both ways alike, and a fault adds to one way only.
+    """The scatter of a figure that is a mean of parts, such as lesions.
 
-    So the lesser way, taken twice, is the variance of chance.
+    Chance moves parts up and down alike, whereas a fault moves them in one direction. So the
+    variance due to chance is twice the mean square of the direction with the smaller moves.
     """
     before, after = _parts(figure, first).paired_with(_parts(figure, second))
     if not len(before):
         return {}
     changes = after.values - before.values
-    ways = changes.clip(min=0), changes.clip(max=0)
     # Small lesions come and go more than large ones, so they count for less.
-    variance = 2 * min(np.average(way**2, weights=np.sqrt(before.weights)) for way in ways)
+    weights = np.sqrt(before.weights)
+    rises = np.average(changes.clip(min=0) ** 2, weights=weights)
+    falls = np.average(changes.clip(max=0) ** 2, weights=weights)
+    variance = 2 * min(rises, falls)
     # A mean of unequal weights is as noisy as one of fewer parts.
-    squares = replace(before, kind="total", values=before.weights).by_scan()
-    totals = replace(before, kind="total", values=np.ones(len(before))).by_scan()
-    return {scan: math.sqrt(variance * squares[scan]) / totals[scan] for scan in totals}
+    squared_weights = replace(before, kind="total", values=before.weights).by_scan()
+    total_weights = replace(before, kind="total", values=np.ones(len(before))).by_scan()
+    return {
+        scan: math.sqrt(variance * squared_weights[scan]) / total
+        for scan, total in total_weights.items()
+    }
 
 
 def _parts(figure: Figure, results: Results) -> Observations:
@@ -194,8 +204,9 @@ def _parts(figure: Figure, results: Results) -> Observations:
 
 
 def subjects_needed(distance: float, spread: float) -> int | None:
-    """How many would, four times in five, give an interval that ends within `distance` of its
-    figure. `spread` is the standard error of one subject. None if that is over 10,000.
+    """How many subjects would show a difference of `distance`, four times in five.
+
+    `spread` is the standard error of one subject. The answer is None if it is over 10,000.
 
     >>> subjects_needed(0.5, 1)
     34
@@ -205,7 +216,8 @@ def subjects_needed(distance: float, spread: float) -> int | None:
     counts = np.arange(MIN_SUBJECTS, _MOST_SUBJECTS + 1)
     # The normal distribution gives a lower bound, and Student's answer lies just above it.
     least = ((_Z_95 + _NORMAL.inv_cdf(_POWER)) * spread) ** 2
-    for count in counts[counts * distance**2 >= least][:50].tolist():
+    candidates = counts[counts * distance**2 >= least]
+    for count in candidates[:50].tolist():
         reach = (student(count) + stdtrit(count - 1, _POWER)) * spread
         if reach <= abs(distance) * math.sqrt(count):
             return count

@@ -43,9 +43,13 @@ _VOLUME_SLACK = 1.5
 _PLACE_SLACK = 2
 _FALSE_SLACK = 1.5
 _RESCAN_SLACK = 3
-_BROKEN_SHARE = 2 / 3  # of its agreement with the truth, below which a tool has broken
-_FAR_SHARE = 2 / 3  # a cohort's volume that shrinks to this, or grows from it, has changed far
-_CLEAR_GAIN_STEPS = 2  # in the leading figure, which only then explains that
+
+# A tool has broken if it keeps less than this share of its agreement with the truth.
+_BROKEN_SHARE = 2 / 3
+# A cohort's volume has changed far if the smaller is under this share of the larger. The truth
+# explains so far a change only if the leading figure gains at least these steps.
+_FAR_SHARE = 2 / 3
+_CLEAR_GAIN_STEPS = 2
 
 
 def compare_scans(
@@ -62,12 +66,17 @@ def compare_scans(
         if first.untouched and second.untouched:
             by_scan[first.scan].append((first.untouched, second.untouched))
     truth_explains = gain_steps >= _CLEAR_GAIN_STEPS or not _changes_far(by_scan.values())
-    new = _new_columns([pair for own in by_scan.values() for pair in own])
-    return [_compare_scan(scan, by_scan[scan], truth_explains, new) for scan in sorted(by_scan)]
+    new_columns = _new_columns([pair for own in by_scan.values() for pair in own])
+    return [
+        _compare_scan(scan, by_scan[scan], truth_explains, new_columns) for scan in sorted(by_scan)
+    ]
 
 
 def _new_columns(outputs: Sequence[Outputs]) -> set[str]:
-    """Those that every table of the second tool has, and none of the first. They change nothing."""
+    """The columns that are in every table of the second tool and in no table of the first.
+
+    To add such a column does not count as a change.
+    """
     tables = [pair for pair in outputs if pair[1].tool_kind == "volumes"]
     if not tables:
         return set()
@@ -90,14 +99,22 @@ def _changes_far(scans: Iterable[Sequence[Outputs]]) -> bool:
 def _are_far_apart(volumes_mm3: Sequence[tuple[float, float]]) -> bool:
     if not volumes_mm3:
         return False
-    less_mm3, more_mm3 = sorted(map(fmean, zip(*volumes_mm3, strict=True)))
+    first_mm3 = fmean(first for first, _ in volumes_mm3)
+    second_mm3 = fmean(second for _, second in volumes_mm3)
+    less_mm3, more_mm3 = sorted((first_mm3, second_mm3))
     return less_mm3 + _LEAST_MM3 < _FAR_SHARE * more_mm3
 
 
 def _with_most_truth(outputs: Sequence[Outputs]) -> Outputs | None:
-    """Those of the virtual patient, which tells false marks too; or else of injected lesions."""
-    known = [pair for pair in outputs if all(each.beside_truth for each in pair)]
-    return max(known, key=lambda pair: _marks(pair)[0].false is not None, default=None)
+    """The outputs on the virtual patient, which shows false marks, or else on added lesions."""
+    known = [
+        (first, second) for first, second in outputs if first.beside_truth and second.beside_truth
+    ]
+    for pair in known:
+        first_marks, _ = _marks(pair)
+        if first_marks.false is not None:
+            return pair
+    return known[0] if known else None
 
 
 def _marks(outputs: Outputs) -> tuple[MarksBesideTruth, MarksBesideTruth]:
@@ -112,7 +129,7 @@ def _compare_scan(
 ) -> UntouchedScan:
     """Every experiment's outputs are judged. The volumes shown are the twin's, if there is one."""
     outputs = sorted(outputs, key=lambda pair: pair[0].read_on != CLEAN)
-    on_truth = _OnTruth.of(outputs) if truth_explains else _OnTruth()
+    on_truth = _ChangeOnTruth.of(outputs) if truth_explains else _ChangeOnTruth()
     unexplained: dict[str, UnexplainedChange] = {}
     for first, second in outputs:
         if first.tool_kind == second.tool_kind == "lesions":
@@ -123,7 +140,7 @@ def _compare_scan(
             if change.key not in new_columns:
                 unexplained.setdefault(change.key, change)
     first, second = outputs[0]
-    overlaps = [_dice(*_both(key, first, second)) for key in first.structures]
+    overlaps = [_dice(*_structure_in_both(key, first, second)) for key in first.structures]
     lesions = None
     if first.lesions is not None and second.lesions is not None:
         lesions = (first.lesions, second.lesions)
@@ -146,8 +163,8 @@ def _changes_of_structures(
     least_mm3 = min(_LEAST_MM3, largest_mm3 / 10)
     swaps = _swaps(first, second)
     for key in structures:
-        before, after = _both(key, first, second)
-        rescans = _Rescans.of(key, outputs)
+        before, after = _structure_in_both(key, first, second)
+        rescans = _RescanVariation.of(key, outputs)
         has_changed = (
             key in swaps
             or _volume_differs(before, after, rescans, least_mm3)
@@ -172,46 +189,49 @@ def _swaps(first: UntouchedOutput, second: UntouchedOutput) -> dict[str, str]:
     names = {each.volume_mm3: each.name for each in first.structures.values()}
     if names.keys() != {each.volume_mm3 for each in second.structures.values()}:
         return {}
-    return {
-        key: names[each.volume_mm3]
-        for key, each in second.structures.items()
-        if key in first.structures
-        and abs(each.volume_mm3 - first.volume_of(key)) >= _LEAST_SWAPPED_MM3
-    }
+    swaps = {}
+    for key, after in second.structures.items():
+        if key not in first.structures:
+            continue
+        if abs(after.volume_mm3 - first.volume_of(key)) >= _LEAST_SWAPPED_MM3:
+            swaps[key] = names[after.volume_mm3]
+    return swaps
 
 
 def _in_place_of(key: str, now: SketchedStructure, first: UntouchedOutput) -> str | None:
     """The name of another structure of the first output whose outline this one has taken."""
+    if key not in first.structures:
+        return None
     for other, before in first.structures.items():
-        if other != key and key in first.structures and (_dice(before, now) or 0) > _SAME_DICE:
+        if other != key and (_dice(before, now) or 0) > _SAME_DICE:
             return before.name
     return None
 
 
 @dataclass(frozen=True)
-class _Rescans:
-    """How a structure differs between rescans, for the steadier tool.
+class _RescanVariation:
+    """How a structure differs between rescans.
 
-    So a release cannot excuse itself by being erratic.
+    The steadier tool is taken so that a release cannot excuse itself by being erratic.
     """
 
     dice: float = 1.0
     change_mm3: float = 0.0
 
     @classmethod
-    def of(cls, key: str, outputs: Sequence[Outputs]) -> _Rescans:
+    def of(cls, key: str, outputs: Sequence[Outputs]) -> _RescanVariation:
         for pair in outputs:
-            before, after = _both(key, *pair)
+            before, after = _structure_in_both(key, *pair)
             if before.rescan_change_mm3 is not None and after.rescan_change_mm3 is not None:
                 return cls(
-                    max(before.rescan_dice or 1.0, after.rescan_dice or 1.0),
-                    min(before.rescan_change_mm3, after.rescan_change_mm3),
+                    dice=max(before.rescan_dice or 1.0, after.rescan_dice or 1.0),
+                    change_mm3=min(before.rescan_change_mm3, after.rescan_change_mm3),
                 )
         return cls()
 
 
 @dataclass(frozen=True)
-class _OnTruth:
+class _ChangeOnTruth:
     """How two lesion tools differ on a case of the scan whose truth is known."""
 
     kept: float = 1.0
@@ -222,7 +242,7 @@ class _OnTruth:
     false_gained_mm3: float = 0.0
 
     @classmethod
-    def of(cls, outputs: Sequence[Outputs]) -> _OnTruth:
+    def of(cls, outputs: Sequence[Outputs]) -> _ChangeOnTruth:
         known = _with_most_truth(outputs)
         if known is None or any(map(_leaves_the_edges, outputs)):
             return cls()
@@ -234,14 +254,14 @@ class _OnTruth:
         if first.false and second.false:
             false = sketch.turnover(first.false, second.false)
         return cls(
-            kept=_must_share(first.on_added, on_added.lost_mm3, on_added.gained_mm3),
-            not_new=_must_share(second.on_added, on_added.gained_mm3, on_added.lost_mm3),
+            kept=_required_overlap(first.on_added, on_added.lost_mm3, on_added.gained_mm3),
+            not_new=_required_overlap(second.on_added, on_added.gained_mm3, on_added.lost_mm3),
             false_lost_mm3=false.lost_mm3,
             false_gained_mm3=false.gained_mm3,
         )
 
 
-def _must_share(on_added: MaskSketch, only_own_mm3: float, only_other_mm3: float) -> float:
+def _required_overlap(on_added: MaskSketch, only_own_mm3: float, only_other_mm3: float) -> float:
     """The share of one tool's marks on added lesions that the other has too, less some slack.
 
     It is the product of a part that is due to their volumes, and one that is due to their places.
@@ -268,21 +288,26 @@ def _agreement(marks: MarksBesideTruth) -> float:
     true_mm3 = min(marked_mm3, marks.added_mm3)
     if marks.false:
         marked_mm3 += marks.false.volume_mm3
-    return 2 * true_mm3 / (marked_mm3 + marks.added_mm3) if true_mm3 else 0.0
+    if not true_mm3:
+        return 0.0
+    return 2 * true_mm3 / (marked_mm3 + marks.added_mm3)
 
 
 def _changes_of_lesions(
-    first: UntouchedOutput, second: UntouchedOutput, outputs: Sequence[Outputs], on_truth: _OnTruth
+    first: UntouchedOutput,
+    second: UntouchedOutput,
+    outputs: Sequence[Outputs],
+    on_truth: _ChangeOnTruth,
 ) -> Iterator[UnexplainedChange]:
     if _expert_agrees(WHOLE_MASK, outputs):
         return
-    rescans = _Rescans.of(WHOLE_MASK, outputs)
+    rescans = _RescanVariation.of(WHOLE_MASK, outputs)
 
-    def may_differ_mm3(marks: MaskSketch, must_share: float) -> float:
-        least_common = (1 - _LESION_SHARE) * min(must_share, rescans.dice)
+    def may_differ_mm3(marks: MaskSketch, required_overlap: float) -> float:
+        least_common = (1 - _LESION_SHARE) * min(required_overlap, rescans.dice)
         return (1 - least_common) * marks.volume_mm3 + _LEAST_MM3
 
-    mask_before, mask_after = _both(WHOLE_MASK, first, second)
+    mask_before, mask_after = _structure_in_both(WHOLE_MASK, first, second)
     parts = [(mask_before.name, mask_before.sketch, mask_after.sketch, _FALSE_SLACK)]
     if first.beside_truth and second.beside_truth:
         # Many false marks would hide the loss of a few real lesions, so those are judged apart too.
@@ -306,7 +331,7 @@ def _changes_of_lesions(
 
 
 def _volume_differs(
-    before: SketchedStructure, after: SketchedStructure, rescans: _Rescans, least_mm3: float
+    before: SketchedStructure, after: SketchedStructure, rescans: _RescanVariation, least_mm3: float
 ) -> bool:
     larger_mm3 = max(before.volume_mm3, after.volume_mm3)
     allowed_mm3 = _STRUCTURE_SHARE * larger_mm3 + least_mm3 + _RESCAN_SLACK * rescans.change_mm3
@@ -314,7 +339,7 @@ def _volume_differs(
 
 
 def _outline_differs(
-    before: SketchedStructure, after: SketchedStructure, rescans: _Rescans, least_mm3: float
+    before: SketchedStructure, after: SketchedStructure, rescans: _RescanVariation, least_mm3: float
 ) -> bool:
     dice = _dice(before, after)
     if dice is None or dice >= rescans.dice**_RESCAN_SLACK:
@@ -332,14 +357,14 @@ def _outline_differs(
 
 def _expert_agrees(key: str, outputs: Sequence[Outputs]) -> bool:
     for pair in outputs:
-        before, after = _both(key, *pair)
+        before, after = _structure_in_both(key, *pair)
         if before.expert_dice is not None and after.expert_dice is not None:
             # If both tools miss the expert's structure, that explains no change between them.
             return after.expert_dice > max(before.expert_dice - _EXPERT_DICE, _EXPERT_DICE)
     return False
 
 
-def _both(
+def _structure_in_both(
     key: str, first: UntouchedOutput, second: UntouchedOutput
 ) -> tuple[SketchedStructure, SketchedStructure]:
     """A structure in two outputs. Where it is absent, it has no volume."""
@@ -359,7 +384,7 @@ def _dice(before: SketchedStructure, after: SketchedStructure) -> float | None:
 
 def _is_same(first: UntouchedOutput, second: UntouchedOutput) -> bool:
     for key in first.structures | second.structures:
-        before, after = _both(key, first, second)
+        before, after = _structure_in_both(key, first, second)
         if before.volume_mm3 != after.volume_mm3 or _dice(before, after) not in (None, 1):
             return False
     return True
