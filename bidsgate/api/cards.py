@@ -18,7 +18,7 @@ from bidsgate.engine.gate import read_requirements
 from bidsgate.engine.groups import chosen
 from bidsgate.engine.registry import experiments
 from bidsgate.engine.saved import pool, read_findings, read_saved
-from bidsgate.engine.segcard import Findings, build_segcard, informed, runs_of
+from bidsgate.engine.segcard import Findings, build_segcard, informed_by_other_experiments, runs_of
 from bidsgate.errors import CannotCreateError, UsageError
 from bidsgate.reports import exports, suspects
 from bidsgate.reports.card import Beside, segcard_page
@@ -152,7 +152,10 @@ def _publish(where: Layout | Path, found: Findings, gate: GateSettings, command:
     paths = _paths(where, found.segmenter)
     found = Findings(
         without_paths(found.segmenter),
-        {name: shareable(each) for name, each in informed(found.scores).items()},
+        {
+            name: shareable(each)
+            for name, each in informed_by_other_experiments(found.scores).items()
+        },
         found.runs,
         [shareable(t.model_copy(update={"command": tool_command(t.command)})) for t in found.tools],
         [without_paths(note) for note in found.notes],

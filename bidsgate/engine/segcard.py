@@ -55,7 +55,9 @@ def runs_of(launches: Sequence[Launch]) -> list[Run]:
     ]
 
 
-def informed(scores: Mapping[str, Scores[Any, Any]]) -> dict[str, Scores[Any, Any]]:
+def informed_by_other_experiments(
+    scores: Mapping[str, Scores[Any, Any]],
+) -> dict[str, Scores[Any, Any]]:
     """The scores, pooled again where an experiment learns from the others on the card."""
     found = dict(scores)
     for name, own in scores.items():
@@ -71,32 +73,19 @@ def informed(scores: Mapping[str, Scores[Any, Any]]) -> dict[str, Scores[Any, An
 
 def build_segcard(found: Findings, requirements: Sequence[Requirement], command: str) -> Segcard:
     scores = {name: found.scores[name] for name in experiments() if name in found.scores}
-    evidence = {
-        evidence_key(name): each.summary.model_dump(
-            mode="json", exclude=picture_fields(type(each.summary))
-        )
-        for name, each in scores.items()
-        if each.summary
-    }
-    for name, each in scores.items():
-        if each.summary and found.groups:
-            evidence[evidence_key(name)][BY] = evidence_by_group(each, found.groups)
-    on_untouched = untouched_evidence.summarise(scores)
-    if on_untouched:
-        evidence[UNTOUCHED] = on_untouched.model_dump(mode="json")
-    if found.runs:
-        evidence[COST] = cost_of(found.runs).model_dump(mode="json")
+    evidence = _evidence(scores, found.groups, found.runs)
     failures = [failure for each in scores.values() for failure in each.failures]
     expected = [each for each in scores.values() if not each.covers_no_scan]
     scored = bool(expected) and all(each.summary for each in expected)
     notes = [*_not_covered_notes(scores), *found.notes]
     judged = judge(requirements, evidence, _doubts(scores, requirements))
+    possible_keys = [evidence_key(name) for name in experiments()] + [COST]
     return Segcard(
         segmenter=found.segmenter,
         bidsgate_version=bidsgate.__version__,
         verdict=Verdict.of(judged, failures, scored),
         evidence=evidence,
-        missing=[key for key in (*map(evidence_key, experiments()), COST) if key not in evidence],
+        missing=[key for key in possible_keys if key not in evidence],
         failures=failures,
         notes=list(dict.fromkeys(notes)),
         not_covered=[scan for each in scores.values() for scan in each.not_covered],
@@ -107,11 +96,31 @@ def build_segcard(found: Findings, requirements: Sequence[Requirement], command:
     )
 
 
+def _evidence(
+    scores: Mapping[str, Scores[Any, Any]], groups: Groups, runs: Sequence[Run]
+) -> dict[str, dict[str, Any]]:
+    """The card's figures as JSON: each experiment's, then the untouched scans', then the cost."""
+    evidence = {}
+    for name, each in scores.items():
+        if not each.summary:
+            continue
+        figures = each.summary.model_dump(mode="json", exclude=picture_fields(type(each.summary)))
+        if groups:
+            figures[BY] = evidence_by_group(each, groups)
+        evidence[evidence_key(name)] = figures
+    on_untouched = untouched_evidence.summarise(scores)
+    if on_untouched:
+        evidence[UNTOUCHED] = on_untouched.model_dump(mode="json")
+    if runs:
+        evidence[COST] = cost_of(runs).model_dump(mode="json")
+    return evidence
+
+
 def _doubts(
     scores: Mapping[str, Scores[Any, Any]], requirements: Sequence[Requirement]
 ) -> dict[str, str]:
-    """By the key of some evidence, why it meets no bound."""
-    # No lesion tool has such figures, so the bound itself says what kind of tool is meant.
+    """For each experiment's evidence, why it cannot meet a requirement; empty if it can."""
+    # A lesion tool has no figures by structure, so a requirement on one settles the kind of tool.
     names_structure = any(".by_structure." in each.figure for each in requirements)
     doubts = {}
     for name, each in scores.items():
