@@ -58,6 +58,9 @@ class RankedTool(Record):
     peak_memory_mb_max: float | None
 
 
+GapFinding = Literal["clear", "clear but small", "unclear", "identical", "untested"]
+
+
 class Gap(Record):
     """How far one tool is ahead of a later one, in the score's unit."""
 
@@ -68,7 +71,7 @@ class Gap(Record):
     """For this pair alone."""
     p: float | None
     """Two-sided, and adjusted for the number of pairs."""
-    finding: Literal["clear", "clear but small", "unclear", "identical", "untested"]
+    finding: GapFinding
     """`clear but small` is under the smallest change that matters."""
 
     @property

@@ -35,11 +35,14 @@ class Criterion:
     @classmethod
     def of(cls, name: str, entrants: Sequence[Entrant], at_own_best: bool) -> Criterion:
         first = entrants[0].figures[name]
-        measured = [each.figures[name] for each in entrants]
         if at_own_best:
             measured = [each.at_own_best(name) for each in entrants]
+        else:
+            measured = [each.figures[name] for each in entrants]
         seen = [distances_from_target(first.figure, each.seen) for each in measured]
-        unscored = [e.failed[first.experiment] - e.scored[first.experiment] for e in entrants]
+        unscored = [
+            each.failed[first.experiment] - each.scored[first.experiment] for each in entrants
+        ]
         changes = [each.smallest_change for each in measured if each.smallest_change]
         smallest_change = min(changes, default=0.0)
         seen = with_failures_at_worst(first.figure, seen, unscored, smallest_change)
@@ -48,7 +51,8 @@ class Criterion:
     @property
     def counts_failures(self) -> bool:
         """Whether a failed scan makes some tool's value differ from that on its card."""
-        return any(len(a) > len(b.seen) for a, b in zip(self.seen, self.measured, strict=True))
+        pairs = zip(self.seen, self.measured, strict=True)
+        return any(len(with_failures) > len(own.seen) for with_failures, own in pairs)
 
     @property
     def weight(self) -> float:
@@ -78,26 +82,29 @@ def choose_figures(entrants: Sequence[Entrant], asked: str | None) -> list[str]:
         if asked not in shared or shared[asked].figure.better is None:
             raise UsageError(
                 f"--figure: the cards cannot be ranked by {asked}, which needs a better direction "
-                f"and a value on each scan of every card; give another, such as {_main(shared)[0]}"
+                "and a value on each scan of every card; give another, such as "
+                f"{_main_figures(shared)[0]}"
             )
         return [asked]
-    main = _main(shared)
+    main = _main_figures(shared)
 
-    def scans(name: str) -> int:
-        return len(set().union(*(each.scored[shared[name].experiment] for each in entrants)))
+    def scans_scored(name: str) -> int:
+        experiment = shared[name].experiment
+        return len({scan for each in entrants for scan in each.scored[experiment]})
 
-    of_accuracy = [name for own in _OF_ACCURACY for name in main if shared[name].experiment == own]
+    def every_tool_has(name: str) -> bool:
+        return name in shared and all(len(each.figures[name].seen) for each in entrants)
+
+    of_accuracy = []
+    for experiment in _OF_ACCURACY:
+        of_accuracy += [name for name in main if shared[name].experiment == experiment]
     if of_accuracy:
-        return [max(of_accuracy, key=scans)]
+        return [max(of_accuracy, key=scans_scored)]
     # A minor figure may be undefined for a good tool, so it counts only if every tool has it.
-    return [
-        name
-        for name in entrants[0].counted
-        if name in main or (name in shared and all(len(e.figures[name].seen) for e in entrants))
-    ]
+    return [name for name in entrants[0].counted if name in main or every_tool_has(name)]
 
 
-def _main(shared: dict[str, Measured]) -> list[str]:
+def _main_figures(shared: dict[str, Measured]) -> list[str]:
     names = [name for name, each in shared.items() if each.figure.main and not each.figure.group]
     if not names:
         raise DataError(

@@ -27,7 +27,8 @@ def scan_agreements(outputs: Mapping[str, Mapping[str, UntouchedOutput]]) -> lis
     scans = [scan for scan in every_scan if sum(scan in outputs[tool] for tool in tools) > 1]
     if not scans:
         return []
-    pairs = np.ma.stack([_pairs([outputs[tool].get(scan) for tool in tools]) for scan in scans])
+    by_scan = [_pairwise_agreement([outputs[tool].get(scan) for tool in tools]) for scan in scans]
+    pairs = np.ma.stack(by_scan)  # scans × tools × tools
     usual = np.ma.median(pairs, axis=0)
     usual = np.ma.masked_less(usual, _LEAST_USUAL_AGREEMENT)
     # The median over the other tools, so that one tool's failure is not charged to the rest.
@@ -71,17 +72,19 @@ def _odd_one_out(tools: Sequence[str], falls: NDArray[Any]) -> str | None:
     return None
 
 
-def _pairs(outputs: Sequence[UntouchedOutput | None]) -> Any:
+def _pairwise_agreement(outputs: Sequence[UntouchedOutput | None]) -> Any:
     """The agreement of each tool with each other on one scan, masked where one has no output."""
     present = [output for output in outputs if output]
     differing_mm3, total_mm3 = np.zeros((2, len(present), len(present)))
-    for key in {key: None for output in present for key in output.structures}:
+    keys = dict.fromkeys(key for output in present for key in output.structures)
+    for key in keys:
         structures = [output.structures.get(key) for output in present]
         volumes_mm3 = np.array([each.volume_mm3 if each else 0.0 for each in structures])
         both_mm3 = volumes_mm3[:, None] + volumes_mm3
         shares = differing_shares([each.sketch if each else None for each in structures])
         # Without outlines to compare, only the difference in volume is known.
-        differing_mm3 += np.fmax(shares * both_mm3, np.abs(volumes_mm3[:, None] - volumes_mm3))
+        volume_gaps_mm3 = np.abs(volumes_mm3[:, None] - volumes_mm3)
+        differing_mm3 += np.fmax(shares * both_mm3, volume_gaps_mm3)
         total_mm3 += both_mm3
     places = [place for place, output in enumerate(outputs) if output]
     agreement = np.full((len(outputs), len(outputs)), np.nan)

@@ -66,50 +66,59 @@ class Entrant:
     def of(cls, found: Findings, asked: str | None, weakest_points: Sequence[str]) -> Entrant:
         wanted = {asked, *TUNED, *TUNED.values(), *_HELD_OUT.values()}
         figures, counted = {}, []
+        scored, failed, doubts = {}, {}, {}
         for name, scores in found.scores.items():
-            declared = experiment(name).section.figures_of(scores.results)
-            counting = {figure.name for figure in _counting(declared)}
+            section = experiment(name).section
+            scored[name] = {result.scan for result in scores.results}
+            failed[name] = {failure.scan for failure in scores.failures}
+            if scores.summary:
+                doubts[name] = section.doubt(scores)
+            declared = section.figures_of(scores.results)
+            counting = {figure.name for figure in _counted_figures(declared)}
             for figure in declared:
                 full_name = f"{evidence_key(name)}.{figure.name}"
-                if full_name in wanted or figure.name in counting:
-                    as_judged = not figure.main and full_name not in wanted
-                    figures[full_name] = _measured(name, figure, scores, as_judged)
-                    if figure.name in counting:
-                        counted.append(full_name)
+                if figure.name in counting:
+                    counted.append(full_name)
+                elif full_name not in wanted:
+                    continue
+                as_judged = not figure.main and full_name not in wanted
+                figures[full_name] = _measured(name, figure, scores, as_judged)
         on_untouched = untouched_evidence.by_scan(found.scores)
         return cls(
             name=found.segmenter,
             figures=figures,
             counted=counted,
-            scored={name: {r.scan for r in each.results} for name, each in found.scores.items()},
-            failed={name: {f.scan for f in each.failures} for name, each in found.scores.items()},
+            scored=scored,
+            failed=failed,
             untouched={
                 result.scan: result.untouched for result in on_untouched if result.untouched
             },
             groups=found.groups,
             cost=cost_of(found.runs) if found.runs else None,
             weakest_points=weakest_points,
-            doubts={
-                name: experiment(name).section.doubt(each)
-                for name, each in found.scores.items()
-                if each.summary
-            },
+            doubts=doubts,
         )
 
     def tuned(self, name: str) -> Measured | None:
         """A figure at the tool's best setting for it, if the tool was tuned."""
-        found = self.figures.get(TUNED.get(name, ""))
+        if name not in TUNED:
+            return None
+        found = self.figures.get(TUNED[name])
         return found if found and found.setting else None
 
     def held_out(self, name: str) -> Measured | None:
         """A tuned figure, with each subject at the setting that the others chose."""
-        found = self.figures.get(_HELD_OUT.get(name, ""))
+        if name not in _HELD_OUT:
+            return None
+        found = self.figures.get(_HELD_OUT[name])
         return found if found and len(found.seen) else None
 
     def at_own_best(self, name: str) -> Measured:
-        """What `--tuned` ranks by: held out, since a best flatters the subjects that chose it.
+        """The figure that `--tuned` ranks by.
 
-        With two subjects each would get the other's setting, which says little of the common one.
+        It is the held-out one, since a tuned figure is too high on the subjects it was tuned on.
+        With only two subjects it is the tuned one: each would get the other's setting, which says
+        little about the setting that both choose.
         """
         held_out = self.held_out(name)
         if held_out and len(set(held_out.seen.subjects)) >= MIN_SUBJECTS:
@@ -117,10 +126,11 @@ class Entrant:
         return self.tuned(name) or self.figures[name]
 
 
-def _counting(declared: Sequence[Figure]) -> list[Figure]:
-    """An experiment's main figures; and its minor ones, where a bad tool could lead in the main.
+def _counted_figures(declared: Sequence[Figure]) -> list[Figure]:
+    """An experiment's main figures, with its minor ones if a bad tool could lead in the main ones.
 
-    Marking too much earns a one-sided figure, and an exact one sees only its own kind of fault.
+    A tool does well in a one-sided figure by marking too much, and an exact figure sees only one
+    kind of fault.
     """
     judged = [figure for figure in declared if figure.is_judged and not figure.group]
     main = [figure for figure in judged if figure.main]

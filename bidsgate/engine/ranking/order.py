@@ -16,14 +16,14 @@ from bidsgate.engine.ranking.entrants import Entrant, Measured
 from bidsgate.errors import UsageError
 from bidsgate.results.base import Interval
 from bidsgate.results.groups import Groups
-from bidsgate.results.ranking import Gap, RankedFigure, RankedTool, Ranking, Reading
+from bidsgate.results.ranking import Gap, GapFinding, RankedFigure, RankedTool, Ranking, Reading
 from bidsgate.stats import ranking as tests
 from bidsgate.stats.figures import Figure
 from bidsgate.stats.groups import scans_by_group
 from bidsgate.stats.intervals import MIN_SUBJECTS
 from bidsgate.stats.ranking import Jackknife
 
-_DIGITS = 9  # scores that differ only beyond them differ by rounding
+_DIGITS = 9  # scores are compared to this many decimals, since the rest is rounding error
 
 _SHORTFALL = RankedFigure(
     name="shortfall", label="Mean shortfall", unit="", percent=False, better="lower"
@@ -52,7 +52,7 @@ def rank_entrants(
     criteria = [Criterion.of(name, entrants, at_own_best) for name in names]
     subjects = sorted({name for each in criteria for seen in each.seen for name in seen.subjects})
     scored = [
-        _Scored(entrant, merit(criteria, place, subjects), _lacks(criteria, place))
+        _Scored(entrant, merit(criteria, place, subjects), _lacking_figures(criteria, place))
         for place, entrant in enumerate(entrants)
     ]
     scored.sort(key=lambda each: each.standing)
@@ -62,13 +62,15 @@ def rank_entrants(
     chance_by_tool = {}
     if can_test and merits:
         chances = tests.chances_of_best(list(merits.values()))
-        chance_by_tool = dict(zip(merits, chances or [], strict=False))
+        if chances is not None:
+            chance_by_tool = dict(zip(merits, chances, strict=True))
     shown = _shown_figures(entrants, names)
     agreements = scan_agreements({each.entrant.name: each.entrant.untouched for each in scored})
     return Ranking(
         bidsgate_version=bidsgate.__version__,
         tools=[
-            _tool(each, scored, gaps, chance_by_tool, criteria, shown, groups) for each in scored
+            _ranked_tool(each, scored, gaps, chance_by_tool, criteria, shown, groups)
+            for each in scored
         ],
         ranked_by=names,
         score=_score_figure(criteria, at_own_best),
@@ -102,41 +104,47 @@ def _smallest_gap(criteria: Sequence[Criterion]) -> float:
     return 1 / sum(each.weight for each in criteria)
 
 
-def _lacks(criteria: Sequence[Criterion], tool: int) -> dict[str, str]:
+def _lacking_figures(criteria: Sequence[Criterion], tool: int) -> dict[str, str]:
     lacking = [each for each in criteria if not len(each.seen[tool])]
     return {each.name: each.measured[tool].on_card.why for each in lacking}
 
 
 def _gaps(merits: dict[str, Jackknife], matters: float, can_test: bool) -> list[Gap]:
-    """For each pair of these tools, which are in order."""
+    """The gap between each pair of tools. `merits` has the best tool first."""
     pairs = list(combinations(merits, 2))
-    differing = [(a, b) for a, b in pairs if not _is_identical(merits[a], merits[b])]
-    found = {}
-    if can_test:
-        found = {(a, b): tests.paired_test(merits[a], merits[b], matters) for a, b in differing}
-    tested = {pair: test for pair, test in found.items() if test}
-    adjusted = dict(zip(tested, tests.holm([test.p for test in tested.values()]), strict=True))
-    gaps = []
+    identical = {(a, b) for a, b in pairs if _is_identical(merits[a], merits[b])}
+    tested = {}
     for ahead, behind in pairs:
-        first, second = merits[ahead], merits[behind]
-        lead, p = max(first.value - second.value, 0.0), adjusted.get((ahead, behind))
+        if can_test and (ahead, behind) not in identical:
+            test = tests.paired_test(merits[ahead], merits[behind], matters)
+            if test:
+                tested[ahead, behind] = test
+    p_values = tests.holm([test.p for test in tested.values()])
+    adjusted = dict(zip(tested, p_values, strict=True))
+
+    gaps = []
+    for pair in pairs:
+        ahead, behind = pair
+        lead = max(merits[ahead].value - merits[behind].value, 0.0)
+        p = adjusted.get(pair)
         interval = None
-        test = tested.get((ahead, behind))
-        if test:
-            interval = Interval(low=test.low, high=test.high, over="subjects")
-        if _is_identical(first, second):
-            finding = "identical"
-        elif p is None:
-            finding = "untested"
-        elif p >= tests.ALPHA:
-            finding = "unclear"
-        elif lead < matters:
-            finding = "clear but small"
-        else:
-            finding = "clear"
-        fields = {"lead": lead, "interval": interval, "p": p, "finding": finding}
-        gaps.append(Gap.model_validate({"ahead": ahead, "behind": behind, **fields}))
+        if pair in tested:
+            interval = Interval(low=tested[pair].low, high=tested[pair].high, over="subjects")
+        finding = "identical" if pair in identical else _gap_finding(lead, p, matters)
+        gaps.append(
+            Gap(ahead=ahead, behind=behind, lead=lead, interval=interval, p=p, finding=finding)
+        )
     return gaps
+
+
+def _gap_finding(lead: float, p: float | None, matters: float) -> GapFinding:
+    if p is None:
+        return "untested"
+    if p >= tests.ALPHA:
+        return "unclear"
+    if lead < matters:
+        return "clear but small"
+    return "clear"
 
 
 def _is_identical(first: Jackknife, second: Jackknife) -> bool:
@@ -144,7 +152,7 @@ def _is_identical(first: Jackknife, second: Jackknife) -> bool:
     return np.allclose(own, other, rtol=0, atol=10**-_DIGITS, equal_nan=True)
 
 
-def _tool(
+def _ranked_tool(
     own: _Scored,
     everyone: Sequence[_Scored],
     gaps: Sequence[Gap],
@@ -163,7 +171,10 @@ def _tool(
         sign = leading.sign if len(criteria) == 1 else -1
         score = sign * own.merit.value + 0.0  # adding 0.0 turns −0.0 into 0.0
     tuned = entrant.tuned(leading.name)
-    on_card = {each.name: entrant.figures[each.name].on_card for each in shown}
+    readings = {}
+    for figure in shown:
+        on_card = entrant.figures[figure.name].on_card
+        readings[figure.name] = Reading(value=on_card.value, interval=on_card.interval)
     return RankedTool(
         pipeline=entrant.name,
         rank=1 + sum(other.standing < own.standing for other in everyone),
@@ -172,9 +183,7 @@ def _tool(
         chance_best=chances.get(entrant.name, 0.0) if chances else None,
         score=score,
         lacks=own.lacks,
-        figures={
-            n: Reading(value=each.value, interval=each.interval) for n, each in on_card.items()
-        },
+        figures=readings,
         tuned=tuned.setting if tuned else None,
         by=_by_group(entrant.figures[leading.name], groups),
         weakest_point=next(iter(entrant.weakest_points), None),
@@ -195,7 +204,7 @@ def _by_group(measured: Measured, groups: Groups) -> dict[str, dict[str, Reading
 
 
 def _shown_figures(entrants: Sequence[Entrant], ranked_by: Sequence[str]) -> list[RankedFigure]:
-    """Those that the order is by, and then the other main ones."""
+    """The figures that the order is by, and then the others that the cards share."""
     shared = shared_figures(entrants)
     others = [name for name, each in shared.items() if not each.figure.group]
     return [_described(name, shared[name].figure) for name in dict.fromkeys([*ranked_by, *others])]
@@ -245,17 +254,30 @@ def _notes(
         if without:
             yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
     ranked_on = {each.measured[0].experiment for each in criteria}
-    doubts = [doubt for e in entrants for name, doubt in e.doubts.items() if name in ranked_on]
-    for doubt in filter(None, dict.fromkeys(doubts)):
+    yield from _doubt_notes(entrants, ranked_on)
+    if at_own_best:
+        yield from _tuning_notes(entrants, criteria[0], can_test)
+
+
+def _doubt_notes(entrants: Sequence[Entrant], experiments: set[str]) -> Iterator[str]:
+    """A note for each doubt about these experiments, which names the tools that it concerns."""
+    doubts: list[str] = []
+    for entrant in entrants:
+        doubts += [doubt for name, doubt in entrant.doubts.items() if doubt and name in experiments]
+    for doubt in dict.fromkeys(doubts):
         doubted = ", ".join(each.name for each in entrants if doubt in each.doubts.values())
         yield f"Do not rely on the rank of {doubted}: {doubt}."
-    untuned = [each.name for each in entrants if not each.tuned(criteria[0].name)]
-    if at_own_best and can_test:
+
+
+def _tuning_notes(
+    entrants: Sequence[Entrant], criterion: Criterion, can_test: bool
+) -> Iterator[str]:
+    if can_test:
         yield "Each subject counts at the setting that the other subjects chose."
-    if at_own_best:
-        yield from _overfitted(entrants, criteria[0])
-        yield "The weakest points are those of the settings that the cards were scored with."
-    if at_own_best and untuned:
+    yield from _overfitted(entrants, criterion)
+    yield "The weakest points are those of the settings that the cards were scored with."
+    untuned = [each.name for each in entrants if not each.tuned(criterion.name)]
+    if untuned:
         yield f"Not tuned, and so ranked as scored: {', '.join(untuned)}."
 
 
