@@ -24,19 +24,23 @@ if TYPE_CHECKING:
 MASK_MARGIN_MM = 1.5
 _IN_MASK = 0.35  # of a voxel of the host's grid
 
-# From these chances, by the network and as a speck, a voxel is left unjudged, with a margin.
+# A voxel has two chances of being lesion: one from the network, and one as part of a bright speck.
+# Above either of these it may be lesion, and it is left unjudged with a margin.
 _POSSIBLE, _POSSIBLE_SPECK = 0.13, 0.23
 _POSSIBLE_MARGIN_MM = 1.0
-# From these it is part of a lesion's shape.
+# Above either of these it is part of a lesion's shape.
 _LIKELY, _LIKELY_SPECK = 0.5, 0.3
 _SPECK_SHARE = 0.5  # of an island that is a lesion, raters outline about this much
 # The network says where a lesion is, and the image where it ends: at about half of its peak.
-_IS_LESION = (0.35, 0.95)  # the network's highest chance within 1 mm, from surely not to surely
-_OF_PEAK = (0.4, 0.6)
-_PEAK_WITHIN_MM, _LEAST_PEAK = 3, 0.1
+# Each ramp runs from the value that means "surely not" to the one that means "surely".
+_NETWORK_RAMP = (0.35, 0.95)  # the network's highest chance within 1 mm
+_EDGE_RAMP = (0.4, 0.6)  # a voxel's excess brightness, as a share of the peak's
+_PEAK_WITHIN_MM = 3
+_LEAST_PEAK = 0.1
 # Raters draw a little outside that edge, unless the tissue there is dark. In a blurred image the
-# edge lies outside the lesion already, so the rim's share falls with the blur (mm).
-_RIM_SHARE = (0.7, 1.1), (1.6, 0.2)
+# edge lies outside the lesion already, so the rim's share falls as the blur grows.
+_RIM_BLURS_MM = (0.7, 1.1)
+_RIM_SHARES = (1.6, 0.2)
 _RIM_SIGMA_MM = 0.8
 _DARK = 0.95
 
@@ -67,36 +71,39 @@ class OwnLesions:
     @classmethod
     def found(cls, host: Host, network: Array, specks: Array) -> OwnLesions:
         """From the network's chances and the specks'."""
-        zone = dilate((network > _POSSIBLE) | (specks > _POSSIBLE_SPECK), _POSSIBLE_MARGIN_MM)
+        possible = (network > _POSSIBLE) | (specks > _POSSIBLE_SPECK)
+        zone = dilate(possible, _POSSIBLE_MARGIN_MM)
         within_edge = _within_edge(host.excess, network, zone)
-        is_lesion = np.interp(highest_nearby(network, 1)[zone], _IS_LESION, (0, 1))
+        is_lesion = np.interp(highest_nearby(network, 1)[zone], _NETWORK_RAMP, (0, 1))
         is_speck = specks[zone] > _LIKELY_SPECK
 
         chances = np.zeros_like(network)
-        chances[zone] = np.maximum(is_lesion * within_edge, _SPECK_SHARE * specks[zone] * is_speck)
+        speck_chances = np.where(is_speck, _SPECK_SHARE * specks[zone], 0)
+        chances[zone] = np.maximum(is_lesion * within_edge, speck_chances)
         mask = chances > _LIKELY
         mask[zone] |= is_speck | (np.minimum(network[zone], within_edge) > _LIKELY)
         load_mm3 = float(chances.sum(dtype=float))
-        # The rim makes the lesions' look fainter, and leaves their load.
+        # The rim is added after the load is taken: it only makes the lesions look fainter.
         _add_rim(host, chances, zone)
         return cls(chances, Image(chances, host.grid), mask, Image(zone, host.grid), load_mm3)
 
     @lazy
     def indices(self) -> Array:
-        """Those of `mask`."""
+        """The flat indices of the voxels in `mask`."""
         return np.flatnonzero(flat(self.mask))
 
 
 def _within_edge(excess: Array, network: Array, zone: Array) -> Array:
     """For each voxel of the zone: 1 if it is nearly as bright as the lesion at hand, 0 if not."""
     peak = highest_nearby(excess * (network > _POSSIBLE), _PEAK_WITHIN_MM)[zone]
-    return np.interp(excess[zone] / np.maximum(peak, _LEAST_PEAK), _OF_PEAK, (0, 1))
+    return np.interp(excess[zone] / np.maximum(peak, _LEAST_PEAK), _EDGE_RAMP, (0, 1))
 
 
 def _add_rim(host: Host, chances: Array, zone: Array) -> None:
+    """Raise `chances`, in place, just outside the lesions' edges."""
     blur_mm, grid = host.blur_mm, host.scan.primary.grid
     if has_thick_slices(grid):  # which blur more than anything else does
         blur_mm = float(grid.spacing_mm.max())
     rim = zone & (host.relative > _DARK)
-    beside = np.interp(blur_mm, *_RIM_SHARE) * blurred(chances, _RIM_SIGMA_MM)[rim]
+    beside = np.interp(blur_mm, _RIM_BLURS_MM, _RIM_SHARES) * blurred(chances, _RIM_SIGMA_MM)[rim]
     chances[rim] += (1 - chances[rim]) * np.minimum(beside, 1)
