@@ -15,15 +15,11 @@ from bidsgate.imaging.morphology import dilate
 from bidsgate.results.injection import Location, Shape
 from bidsgate.transforms.host.fields import flat
 from bidsgate.transforms.lesions import placement_map as zone
-from bidsgate.transforms.lesions.placement_map import (
-    PlacementMap,
-    from_random_start,
-    scattered,
-    strides,
-)
+from bidsgate.transforms.lesions.placement_map import PlacementMap
 from bidsgate.transforms.lesions.render import distances_in_box, render
 from bidsgate.transforms.lesions.shapes import OpenShape, boxed, principal_axes, random_axes
 from bidsgate.transforms.lesions.solids import Solid
+from bidsgate.transforms.lesions.voxel_indices import from_random_start, scattered, strides
 
 Region = Location | Literal["supratentorial", "anywhere"]
 

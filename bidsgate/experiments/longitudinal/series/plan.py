@@ -24,7 +24,7 @@ from bidsgate.imaging.morphology import dilate
 from bidsgate.results.acquisition import RescanPlan
 from bidsgate.results.injection import LesionPlan
 from bidsgate.transforms import acquisition, lesions, warps
-from bidsgate.transforms.lesions.placement_map import holding
+from bidsgate.transforms.lesions.voxel_indices import mask_of_points
 
 _NEW_MM3 = (100.0, 50.0, 300.0)
 _HELD_MM = 2.1
@@ -79,7 +79,7 @@ def draw(baseline: Baseline, settings: SeriesSettings, rng: np.random.Generator)
     fated = choose(baseline, _counts(settings), last, for_fates)
 
     taken = [body.points_mm for body in baseline.bodies] + [world_points(f.zone) for f in fated]
-    existing = holding(baseline.anatomy.grid, np.concatenate([np.empty((0, 3)), *taken]))
+    existing = mask_of_points(baseline.anatomy.grid, np.concatenate([np.empty((0, 3)), *taken]))
     placement_map = lesions.build_placement_map(baseline.host, baseline.place_in, existing)
     if not len(placement_map.free):
         raise DataError(
@@ -137,7 +137,7 @@ def _atrophy(baseline: Baseline, courses: list[Course]) -> warps.Atrophy:
     # A lesion that is dark on the T1w would swell like CSF.
     same = brain.canonical().grid.matches(courses[0].body.grid)
     parts_mm = [c.body.points_mm if same else c.body.fine_mm for c in courses]
-    own = holding(brain.grid, np.concatenate(parts_mm))
+    own = mask_of_points(brain.grid, np.concatenate(parts_mm))
     tissue = tissue.with_data(tissue.data | (own.data & brain.data))
     # So would one that shares a cell of the coarse warp with CSF, unless that is held with it.
     padded = tissue.data | (dilate(own.data, _HELD_MM, brain.grid.spacing_mm.round(4)) & brain.data)

@@ -11,7 +11,7 @@ from bidsgate.imaging import Array, Box, Image
 from bidsgate.imaging.axis_aligned import Regridder, lattice
 from bidsgate.imaging.filters import masked_mean
 from bidsgate.transforms.lesions import PlacementMap
-from bidsgate.transforms.lesions.placement_map import from_random_start
+from bidsgate.transforms.lesions.voxel_indices import from_random_start
 
 # A mask leaves out the lesion's blurred edge, which would stay behind as a ring.
 _WHOLE_MM, REACH_MM = 1.5, 3.0
