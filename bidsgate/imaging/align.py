@@ -1,15 +1,13 @@
 """Checking that a scan's images agree on where the head is, by rigid registration.
 
-Within a patch of a few voxels, one contrast is close to a linear function of another, rising or
-falling. So the measure is the squared correlation within small patches, which needs no model of
-the two contrasts or of the bias field, and Gauss-Newton steps can raise it.
+`patch_matching` has the measure of agreement, and the steps that raise it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,11 +26,17 @@ from bidsgate.imaging.axis_aligned import (
     respaced,
     rotation,
     scalped,
-    solve,
 )
 from bidsgate.imaging.grid import Array, bounding_box, transformed
 from bidsgate.imaging.image import Image, Scan
 from bidsgate.imaging.intensity import as_magnitude
+from bidsgate.imaging.patch_matching import (
+    SLAB_MM,
+    edge_patches,
+    fit_rigid,
+    patch_agreement,
+    patch_agreement_aside,
+)
 from bidsgate.parallel import thread_map
 from bidsgate.settings.channels import Channel
 
@@ -51,12 +55,19 @@ _SAME_OUTLINE = 0.7
 _MOST_BRAIN_MM3 = 2_500_000
 _REGISTERED_MM = 3.0  # images that were co-registered are moved only if they lie farther apart
 _LEAST_HEAD_MM3 = 50_000
-_SLAB_MM = 80.0  # an image no thicker than this is a slab
+_CRANIUM_MM = 125  # from the top of the head down
 _SURE = 0.4  # an agreement at which no further starts are tried
 ACCURACY_MM = 0.5  # root mean square over the head; a twentieth of the thickest slice is added
-# Spacing of a patch's points in mm, number of patches, and most steps.
-_LEVELS = ((7.0, 400, 20), (4.0, 600, 20), (2.0, 1500, 30))
-_PATCH = np.array(list(product((-1, 0, 1), repeat=3)), np.float32).T
+
+
+class _Level(NamedTuple):
+    spacing_mm: float
+    """Between the points of a patch."""
+    patches: int
+    most_steps: int
+
+
+_LEVELS = (_Level(7.0, 400, 20), _Level(4.0, 600, 20), _Level(2.0, 1500, 30))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +113,9 @@ def align(scan: Scan) -> tuple[Scan, dict[str, Offset]]:
     pyramids = dict(zip(names, made, strict=True))
     primary = pyramids[scan.truth_channel]
     # A map lies with the image that it was computed from, and must be moved just as that is.
-    follows_trace = {"trace", "ADC"} <= set(others) and scan.images["ADC"].grid.matches(
-        scan.images["trace"].grid
-    )
+    follows_trace = False
+    if "trace" in others and "ADC" in others:
+        follows_trace = scan.images["ADC"].grid.matches(scan.images["trace"].grid)
     measured = [name for name in others if name != "ADC" or not follows_trace]
     found = thread_map(lambda name: _offset(primary, pyramids[name]), measured)
     offsets = dict(zip(measured, found, strict=True))
@@ -140,9 +151,9 @@ class _Pyramid:
         self.head_mm = points_mm(bulk.grid, solid)
         self.centre_mm = self.head_mm.mean(axis=1, dtype=float)
         # The neck and jaw move against the skull, so they serve only to get near.
-        self.cranium_mm = self.head_mm[
-            :, self.head_mm[2] > np.percentile(self.head_mm[2], 99) - 125
-        ]
+        heights_mm = self.head_mm[2]
+        top_mm = np.percentile(heights_mm, 99)
+        self.cranium_mm = self.head_mm[:, heights_mm > top_mm - _CRANIUM_MM]
         enclosed = regrid(bulk.with_data(solid), bulk.grid, 10.0)
         depth = Sampler(bulk.grid, self.cranium_mm)(enclosed.data)
         self.interior_mm = self.cranium_mm[:, depth >= np.percentile(depth, 65)]
@@ -152,17 +163,21 @@ def _unpadded(image: Image) -> Image:
     """A slab without the zeros that it was padded with; any other image as it is."""
     sparse = image.crop((slice(None, None, 4),) * 3)
     spans_mm = sparse.grid.spacing_mm * sparse.data[bounding_box(sparse.data)].shape
-    return image.crop(bounding_box(image.data)) if 16 < spans_mm.min() < _SLAB_MM else image
+    if 16 < spans_mm.min() < SLAB_MM:
+        return image.crop(bounding_box(image.data))
+    return image
 
 
 def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
     by_headers = np.linalg.inv(other.to_world) @ primary.to_world
     # The patches come from a slab, since few of the whole head's would fall within it.
-    if other.extent_mm < min(_SLAB_MM, primary.extent_mm):
+    if other.extent_mm < min(SLAB_MM, primary.extent_mm):
         backward, agreement = _register(other, primary, np.linalg.inv(by_headers))
-        best, head_mm = np.linalg.inv(backward), apply_affine(backward, other.head_mm)
+        best = np.linalg.inv(backward)
+        head_mm = apply_affine(backward, other.head_mm)
     else:
-        (best, agreement), head_mm = _register(primary, other, by_headers), primary.head_mm
+        best, agreement = _register(primary, other, by_headers)
+        head_mm = primary.head_mm
     if agreement < _SURELY_UNMIRRORED and _is_mirrored(primary, other, best):
         raise AlignmentError(
             f"the {other.modality} matches the {primary.modality} better with left and right "
@@ -187,12 +202,13 @@ def _offset(primary: _Pyramid, other: _Pyramid) -> Offset:
         accuracy_mm = max(accuracy_mm, _REGISTERED_MM)
     negligible = _rms_mm(error, head_mm) < accuracy_mm
     in_world = primary.to_world @ error @ np.linalg.inv(primary.to_world)
-    # Rounded, because the last digits differ between BLAS kernels.
+    shift_mm = float(np.linalg.norm(transformed(error, primary.centre_mm) - primary.centre_mm))
+    # Rounded, because the last digits differ between BLAS kernels. Adding 0.0 turns −0.0 into 0.0.
     return Offset(
-        np.eye(4) if negligible else in_world.round(7) + 0.0,
-        round(float(np.linalg.norm(transformed(error, primary.centre_mm) - primary.centre_mm)), 3),
-        round(angle_deg(error[:3, :3]), 3),
-        round(agreement, 3),
+        matrix=np.eye(4) if negligible else in_world.round(7) + 0.0,
+        shift_mm=round(shift_mm, 3),
+        rotation_deg=round(angle_deg(error[:3, :3]), 3),
+        agreement=round(agreement, 3),
     )
 
 
@@ -229,8 +245,8 @@ def _headers_hold(primary: _Pyramid, other: _Pyramid, by_headers: Array) -> bool
     matrix = _refined(primary, other, by_headers, coarsest=1)
     strayed_mm = _rms_mm(np.linalg.inv(matrix) @ by_headers, primary.head_mm)
     folds = _folds(primary)
-    there = _agreement(*folds, other.levels[-1], matrix)
-    if there <= _FAINT_PEAK * _agreement_aside(*folds, other.levels[-1], matrix):
+    there = patch_agreement(*folds, other.levels[-1], matrix)
+    if there <= _FAINT_PEAK * patch_agreement_aside(*folds, other.levels[-1], matrix):
         return False
     if primary.is_diffusion != other.is_diffusion:
         return strayed_mm < _DISTORTION_MM
@@ -239,14 +255,15 @@ def _headers_hold(primary: _Pyramid, other: _Pyramid, by_headers: Array) -> bool
 
 def _is_mirrored(primary: _Pyramid, other: _Pyramid, matrix: Array) -> bool:
     """Whether the folds agree clearly better once left and right are exchanged."""
-    if min(primary.extent_mm, other.extent_mm) < _SLAB_MM:
+    if min(primary.extent_mm, other.extent_mm) < SLAB_MM:
         return False  # a slab's centre does not tell where the midline is
     mirror = np.diag([-1.0, 1, 1, 1])
     mirror[0, 3] = 2 * other.centre_mm[0]
     folds = _folds(primary)
-    as_it_is, mirrored = (
-        _agreement(*folds, other.levels[-1], _refined(primary, other, start, coarsest))
-        for start, coarsest in ((matrix, 1), (mirror @ matrix, 0))
+    finest = other.levels[-1]
+    as_it_is = patch_agreement(*folds, finest, _refined(primary, other, matrix, coarsest=1))
+    mirrored = patch_agreement(
+        *folds, finest, _refined(primary, other, mirror @ matrix, coarsest=0)
     )
     return mirrored > max(_MIRROR_GAIN * as_it_is, _FAINT_AGREEMENT)
 
@@ -255,36 +272,34 @@ def _refined(fixed: _Pyramid, moving: _Pyramid, matrix: Array, coarsest: int) ->
     """The best transform near a given one, from one level down to the finest."""
     for level in range(coarsest, len(_LEVELS)):
         spacing_mm, count, steps = _LEVELS[level]
-        patches = _patches(fixed.levels[level], fixed.cranium_mm, spacing_mm, count)
-        matrix = _climb(*patches, moving.levels[level], matrix, steps)
+        patches = edge_patches(fixed.levels[level], fixed.cranium_mm, spacing_mm, count)
+        matrix = fit_rigid(*patches, moving.levels[level], matrix, steps)
     return matrix
 
 
 def _folds(pyramid: _Pyramid) -> tuple[Array, Array]:
     """The patches on which a match is judged. They lie deep, since any two skulls can agree."""
-    return _patches(pyramid.levels[-1], pyramid.interior_mm, 2.5, 600)
+    return edge_patches(pyramid.levels[-1], pyramid.interior_mm, 2.5, 600)
 
 
 def _register(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> tuple[Array, float]:
     """The transform from one axis-aligned frame to the other, and the agreement; 0 for no peak."""
     regions = (fixed.head_mm, fixed.cranium_mm, fixed.cranium_mm)
-    patches = [
-        _patches(image, region, spacing_mm, count)
-        for image, region, (spacing_mm, count, _) in zip(
-            fixed.levels, regions, _LEVELS, strict=True
-        )
-    ]
+    patches = []
+    for image, region, settings in zip(fixed.levels, regions, _LEVELS, strict=True):
+        patches.append(edge_patches(image, region, settings.spacing_mm, settings.patches))
     folds = _folds(fixed)
     best, agreement = by_headers, 0.0
     for matrix, coarsest in _starts(fixed, moving, by_headers):
         for level in range(coarsest, len(_LEVELS)):
-            matrix = _climb(*patches[level], moving.levels[level], matrix, _LEVELS[level][2])
-        reached = _agreement(*folds, moving.levels[-1], matrix)
-        if reached > max(
-            agreement, LEAST_PEAK * _agreement_aside(*folds, moving.levels[-1], matrix)
-        ):
+            matrix = fit_rigid(
+                *patches[level], moving.levels[level], matrix, _LEVELS[level].most_steps
+            )
+        reached = patch_agreement(*folds, moving.levels[-1], matrix)
+        aside = patch_agreement_aside(*folds, moving.levels[-1], matrix)
+        if reached > max(agreement, LEAST_PEAK * aside):
             best, agreement = matrix, reached
-        if agreement >= _SURE and fixed.extent_mm >= _SLAB_MM:
+        if agreement >= _SURE and fixed.extent_mm >= SLAB_MM:
             break
     return best, agreement
 
@@ -292,7 +307,7 @@ def _register(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> tuple[Arr
 def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[tuple[Array, int]]:
     """Transforms, each with its first level: the headers' word, then searches at a few turns."""
     yield by_headers, 1
-    if fixed.extent_mm < _SLAB_MM:
+    if fixed.extent_mm < SLAB_MM:
         # A slab's outline says little about where it lies across itself, and can lead astray.
         across = np.argmin(fixed.levels[-1].grid.shape)
         for shift_mm in (0, -4, 4, -8, 8):
@@ -300,98 +315,26 @@ def _starts(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> Iterator[tu
             matrix[:, 3] += shift_mm * by_headers[:, across]
             yield matrix, 2
     yield by_headers, 0
+    for matrix in _best_searched(fixed, moving, by_headers):
+        yield matrix, 0
+
+
+def _best_searched(fixed: _Pyramid, moving: _Pyramid, by_headers: Array) -> list[Array]:
+    """Search for the best shift at each of seven turns, and give the four best transforms."""
     target = coarsened(moving.levels[0], 8.0)
     matcher = Matcher(target.with_data(np.minimum(target.data, 0.7)), margin_mm=96)
     around = lattice([25] * 3, 8.0, -96.0)
     offsets = points_mm(around, np.ones(around.shape, bool))
+    centre_mm = fixed.centre_mm[:, None].astype(np.float32)
     found = []
     for turn in (np.zeros(3), *np.eye(3), *-np.eye(3)):
         matrix = np.eye(4)
         matrix[:3, :3] = rotation(np.radians(15) * turn) @ by_headers[:3, :3]
-        sources = apply_affine(np.linalg.inv(matrix), offsets) + fixed.centre_mm[:, None].astype(
-            "f"
-        )
+        sources = apply_affine(np.linalg.inv(matrix), offsets) + centre_mm
         sampler = Sampler(fixed.levels[0].grid, sources)
         values = np.minimum(sampler(fixed.levels[0].data), 0.7)[sampler.inside]
         score, place_mm = matcher.best(offsets[:, sampler.inside], values)
         matrix[:3, 3] = place_mm - matrix[:3, :3] @ fixed.centre_mm
         found.append((score, matrix))
-    yield from ((matrix, 0) for _, matrix in sorted(found, key=lambda pair: -pair[0])[:4])
-
-
-def _patches(image: Image, region_mm: Array, spacing_mm: float, count: int) -> tuple[Array, Array]:
-    """Points (3×27×N) of patches that hold an edge, and their values at mean 0 and length 1."""
-    # Off the voxel centres, or interpolation would smooth least, and score worst, at no offset.
-    rng = np.random.default_rng(0)
-    centres = region_mm[:, rng.integers(region_mm.shape[1], size=2 * count)]
-    centres = centres + rng.uniform(-2, 2, centres.shape).astype(np.float32)
-    # In a thin slab, the patches are flatter and keep to its middle.
-    extent_mm = (image.grid.spacing_mm * np.subtract(image.grid.shape, 1)).astype(np.float32)[
-        :, None
-    ]
-    steps_mm = np.minimum(np.float32(spacing_mm), extent_mm / 3)
-    centres = np.where(extent_mm < _SLAB_MM, centres.clip(steps_mm, extent_mm - steps_mm), centres)
-    points = centres[:, None] + (steps_mm * _PATCH)[:, :, None]
-    sampler = Sampler(image.grid, points.reshape(3, -1))
-    values = sampler(image.data).reshape(27, -1)
-    values -= values.mean(axis=0)
-    lengths = np.linalg.norm(values, axis=0) * sampler.inside.reshape(27, -1).all(axis=0)
-    kept = np.flatnonzero(lengths > max(np.median(lengths), 1e-3))
-    return np.ascontiguousarray(points[:, :, kept]), values[:, kept] / lengths[kept]
-
-
-def _normalised(seen: Array, sampler: Sampler) -> tuple[Array, Array, Array]:
-    """Samples by patch at mean 0 and length 1; their lengths before; and which are usable."""
-    seen = seen.reshape(27, -1)
-    seen -= seen.mean(axis=0)
-    lengths = np.linalg.norm(seen, axis=0)
-    # Blank patches are where one image was stripped or defaced and the other was not.
-    usable = sampler.inside.reshape(27, -1).all(axis=0) & (lengths > 1e-3)
-    if usable.sum() < max(0.1 * len(usable), 20):
-        usable[:] = False
-    lengths += np.float32(0.01)
-    return seen / lengths, lengths, usable
-
-
-def _agreement(points: Array, values: Array, image: Image, matrix: Array) -> float:
-    sampler = Sampler(image.grid, apply_affine(matrix, points.reshape(3, -1)))
-    seen, _, usable = _normalised(sampler(image.data), sampler)
-    return float(((seen * values).sum(axis=0)[usable] ** 2).sum() / max(usable.sum(), 1))
-
-
-def _agreement_aside(points: Array, values: Array, image: Image, matrix: Array) -> float:
-    """The mean agreement 5 mm off along each axis: what likeness in general accounts for."""
-    shifts = np.float32(5) * np.vstack([np.eye(3), -np.eye(3)], dtype=np.float32)
-    aside = (_agreement(points + shift[:, None, None], values, image, matrix) for shift in shifts)
-    return sum(aside) / len(shifts)
-
-
-def _climb(points: Array, values: Array, image: Image, matrix: Array, steps: int) -> Array:
-    """The rigid transform, near a given one, that best lays the patches on the image."""
-    for _ in range(steps):
-        moved = apply_affine(matrix, points.reshape(3, -1))
-        sampler = Sampler(image.grid, moved)
-        seen, slopes = sampler.with_gradient(image.data)
-        seen, lengths, usable = _normalised(seen, sampler)
-        if not usable.any():
-            break
-        match = (seen * values).sum(axis=0) * usable
-        centre = moved.mean(axis=1, keepdims=True)
-        (x, y, z), (dx, dy, dz) = moved - centre, slopes
-        columns = np.array([dx, dy, dz, y * dz - z * dy, z * dx - x * dz, x * dy - y * dx])
-        columns = columns.reshape(6, 27, -1)
-        columns -= columns.mean(axis=1, keepdims=True)
-        columns -= seen * (columns * seen).sum(axis=1, keepdims=True)
-        # Patches that already match well are the ones to believe.
-        weights = 1 / np.sqrt(np.float32(1.15) - match**2)
-        columns = (columns * (match * weights / lengths)).reshape(6, -1).astype(float)
-        residual = ((values - match * seen) * weights).ravel()
-        change = 1.5 * solve(columns @ columns.T + 1e-6 * np.eye(6), columns @ residual)
-        step = np.eye(4)
-        step[:3, :3] = rotation(change[3:])
-        step[:3, 3] = change[:3] + centre[:, 0] - step[:3, :3] @ centre[:, 0]
-        matrix = step @ matrix
-        moved_mm = np.linalg.norm(change[:3]) + 70 * np.linalg.norm(change[3:])
-        if moved_mm < 0.01 * image.grid.spacing_mm[0]:
-            break
-    return matrix
+    found.sort(key=lambda pair: -pair[0])
+    return [matrix for _, matrix in found[:4]]
