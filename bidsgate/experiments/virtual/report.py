@@ -70,6 +70,8 @@ def _estimate(figure: Figure, scores: VirtualScores, error: Error) -> Headline:
     else:
         low, high = max(headline.value - error.most, 0), min(headline.value + error.most, 1)
         of += f"; experts would give {low:.2f} to {high:.2f}"
+        if any(result.score.load_source in ("floor", "stated") for result in scores.results):
+            of += " on patients with that load, which these scans need not have"
     further = headline.interval
     if further is None or further.high - further.low > _WIDEST_USEFUL:
         of += "; too few subjects to tell for further patients"
