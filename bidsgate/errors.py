@@ -58,6 +58,10 @@ class OtherKindError(UsageError):
     """An experiment that was chosen cannot score this kind of tool."""
 
 
+class UnreadLesionsError(OtherKindError):
+    """An experiment paints lesions, and the tool reads no image in which their look is known."""
+
+
 class DataError(BidsgateError, ValueError):
     """A file or an array cannot be used as it is."""
 

@@ -85,6 +85,8 @@ def prepare_dataset(
     refuse_writing_into(Path(bids_dir), layout)
     tool_settings = tool or ToolSettings()
     read = ToolCommand(tool_settings, list(Planning.pick(options).extra_inputs())).images_read
+    painting = [name for name in settings if registry.experiment(name).paints_lesions(options)]
+    channel_sets.require_structural(read, painting)
     declared = [registry.experiment(name).inputs for name in settings]
     kinds = channel_sets.resolve(declared, read, Path(bids_dir))
     scans = find_scans(Path(bids_dir), Selection.pick(options), kinds)

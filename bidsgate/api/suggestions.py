@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bidsgate.engine.options import app_settings
+from bidsgate.engine.options import Choice, app_settings
 from bidsgate.engine.registry import experiments
-from bidsgate.errors import NothingSelectedError, OtherKindError
+from bidsgate.errors import NothingSelectedError, OtherKindError, UnreadLesionsError
 from bidsgate.settings.base import Options, flag
 from bidsgate.settings.channels import CHANNELS, DIFFUSION, WITH_ANATOMY
 from bidsgate.settings.command import PathName
@@ -23,22 +23,27 @@ _BUDGET = 20
 
 @contextmanager
 def suggesting(bids_dir: PathName, output_dir: PathName, options: Options) -> Iterator[None]:
-    """Add the command that suits to the errors that come from the default experiments."""
-    if options.get("experiments"):
-        yield
-        return
-    if _marks_no_lesions(options):
+    """Add the command that suits to the errors that come from unsuited experiments."""
+    by_default = not options.get("experiments")
+    if by_default and _marks_no_lesions(options):
         raise OtherKindError(suited_command(bids_dir, output_dir, options))
     try:
         yield
     except (OtherKindError, NothingSelectedError) as error:
-        is_diffusion = has_images(Path(bids_dir), [CHANNELS[name] for name in DIFFUSION])
-        is_structural = has_images(Path(bids_dir), [CHANNELS[name] for name in WITH_ANATOMY])
-        if isinstance(error, OtherKindError) or (is_diffusion and not is_structural):
+        if isinstance(error, NothingSelectedError):
+            others_suit = by_default and _has_only_diffusion(Path(bids_dir))
+        else:
+            others_suit = by_default or isinstance(error, UnreadLesionsError)
+        if others_suit:
             raise type(error)(
                 f"{error}. {suited_command(bids_dir, output_dir, options)}"
             ) from error
         raise
+
+
+def _has_only_diffusion(dataset: Path) -> bool:
+    is_diffusion = has_images(dataset, [CHANNELS[name] for name in DIFFUSION])
+    return is_diffusion and not has_images(dataset, [CHANNELS[name] for name in WITH_ANATOMY])
 
 
 def _marks_no_lesions(options: Options) -> bool:
@@ -62,7 +67,7 @@ def _for_any_images() -> list[str]:
 def suited_command(bids_dir: PathName, output_dir: PathName, options: Options) -> str:
     """A sentence with the user's command, changed to the experiments that suit any scan."""
     suited = _for_any_images()
-    dropped = {each.name for each in GateSettings.declared()}
+    dropped = {each.name for group in (Choice, GateSettings) for each in group.declared()}
     kept: set[str] = set()
     for name, each in experiments().items():
         own = {
@@ -73,6 +78,8 @@ def suited_command(bids_dir: PathName, output_dir: PathName, options: Options) -
     declared = {each.name: each for group in app_settings() for each in group.declared()}
     for name, value in {"budget": _BUDGET, **options}.items():
         if name not in declared or name in dropped - kept:
+            continue
+        if any(experiments()[each].paints_lesions({name: value}) for each in suited):
             continue
         values = [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
         if value is True:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from bidsgate.errors import UnreadLesionsError
 from bidsgate.settings.channels import CHANNELS, DIFFUSION, STRUCTURAL, WITH_ANATOMY, Channel
 from bidsgate.settings.inputs import ANATOMICAL, Inputs
 from bidsgate.storage.selection import has_images
@@ -25,6 +26,18 @@ class ImagesRead:
     """Whether it also reads the image that carries the truth, whichever that is."""
     complete: bool = False
     """Whether it reads no others. A BIDS App, or a tool that the user runs, may read any."""
+
+
+def require_structural(read: ImagesRead, painting: Sequence[str]) -> None:
+    """Refuse the experiments that paint lesions, for a tool that would see only guesses of them."""
+    are_all_named = read.complete and read.channels and not read.any_image
+    if painting and are_all_named and not any(each.is_structural for each in read.channels):
+        names = " and the ".join(each.name for each in read.channels)
+        raise UnreadLesionsError(
+            f"the tool reads only the {names}, where the contrast of a painted lesion is a guess, "
+            f"so {' and '.join(painting)} cannot score it; if it reads a FLAIR, T1w, T2w or PDw "
+            "too, name that in --cmd or --channels"
+        )
 
 
 def resolve(declared: Iterable[Inputs], read: ImagesRead, dataset: Path) -> list[Inputs]:

@@ -137,6 +137,8 @@ class Experiment:
     inputs: Inputs = ANATOMICAL
     tool_kinds: Sequence[str] = TOOL_KINDS
     """The kinds of output that it can score. With none, it reads outputs in a way of its own."""
+    paints_lesions: Callable[[Mapping[str, Any]], bool] = lambda options: False
+    """(the options that were given): whether painted lesions are asked for as its truth."""
     order: int = 100
     """Its place on cards."""
     has_twin: bool = True

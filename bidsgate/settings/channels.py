@@ -37,6 +37,11 @@ class Channel:
         )
 
     @property
+    def is_structural(self) -> bool:
+        """Whether its contrast is one of those on which white-matter lesions are outlined."""
+        return (self.like or self.name) in STRUCTURAL
+
+    @property
     def file_names(self) -> str:
         """For messages, as `anat/*_ce-*_T1w`."""
         entities = "".join(f"_{key}-{label}" for key, label in self.entities.items())

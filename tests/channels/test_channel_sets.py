@@ -10,7 +10,10 @@ import pytest
 from bidsgate.engine.channel_sets import resolve
 from bidsgate.engine.coverage import covering
 from bidsgate.engine.manifests import read_records
+from bidsgate.engine.source import Source
 from bidsgate.engine.tool_command import ToolCommand
+from bidsgate.experiments.robustness.options import RobustnessSettings
+from bidsgate.experiments.robustness.start import start_of
 from bidsgate.results.cases import CaseManifest
 from bidsgate.settings.common import Selection
 from bidsgate.settings.inputs import ANATOMICAL, ANY_IMAGES, Inputs
@@ -193,3 +196,36 @@ def test_a_preset_declares_a_channel(tmp_path):
     )
     assert seen.sum() == pytest.approx(source.sum(), rel=0.002)
     assert not np.array_equal(seen, source)
+
+
+@pytest.mark.parametrize(
+    ("reads", "chosen"),
+    [
+        ("{t2star}", ""),
+        ("{trace} {adc}", "--experiments virtual"),
+        ("{swi}", "--experiments lesions"),
+        ("{swi}", "--experiments limits --limits-cases 1"),
+        ("{swi}", "--experiments longitudinal"),
+        ("{swi}", "--experiments robustness --robustness-truth lesions"),
+        ("{swi}", "--experiments rescan robustness --robustness-truth virtual"),
+    ],
+)
+def test_guessed_contrasts_are_no_truth(everything, tmp_path, capsys, reads, chosen):
+    tool = ("--cmd", f"true {reads} {{out}}", "--dry-run", QUICK)
+    assert run(everything, tmp_path / "out", "participant", *chosen.split(), *tool) == 64
+    cause, _, command = capsys.readouterr().err.partition("run: ")
+    assert "the contrast of a painted lesion is a guess" in cause
+    assert run(*shlex.split(command)[1:]) == 0
+
+
+@pytest.mark.parametrize("reads", ["{t1c}", "{t2} {swi}", "{image} {adc}", "{bids_dir} {swi}"])
+def test_one_structural_image_is_enough_for_painted_lesions(everything, tmp_path, reads):
+    tool = ("--cmd", f"true {reads} {{out}}", "--dry-run", QUICK)
+    assert run(everything, tmp_path / "out", "participant", *tool) == 0
+
+
+def test_robustness_paints_no_guess_where_another_experiment_brings_a_flair(everything):
+    (scan,) = scans_for(everything, "t {t2star} {out}", [ANY_IMAGES, ANATOMICAL])
+    start = start_of(Source(scan), RobustnessSettings())
+    assert start.truth == "consistency"
+    assert "no test of a tool for the T2starw" in start.why_not_virtual

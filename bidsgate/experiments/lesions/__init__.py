@@ -13,6 +13,7 @@ EXPERIMENT = Experiment(
     settings=LesionSettings,
     scoring=LesionScoring,
     tool_kinds=["lesions"],
+    paints_lesions=lambda options: True,
     order=20,
     footprint=Footprint(local=True),
     may_differ=["n"],

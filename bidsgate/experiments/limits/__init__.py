@@ -12,6 +12,7 @@ EXPERIMENT = Experiment(
     settings=LimitsSettings,
     scoring=LimitsScoring,
     tool_kinds=["lesions"],
+    paints_lesions=lambda options: True,
     order=30,
     footprint=Footprint(local=True),
     cheaper=lambda settings: [{"limits_cases": n} for n in range(1, settings.limits_cases)],

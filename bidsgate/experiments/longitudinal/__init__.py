@@ -57,6 +57,7 @@ EXPERIMENT = Experiment(
     settings=SeriesSettings,
     scoring=SeriesScoring,
     tool_kinds=["lesions"],
+    paints_lesions=lambda options: True,
     order=70,
     has_twin=False,
     footprint=Footprint(memory_factor=15.0),

@@ -2,6 +2,7 @@
 
 from bidsgate.engine.experiment import Experiment, Footprint
 from bidsgate.experiments.robustness.options import (
+    INJECTED,
     RobustnessScoring,
     RobustnessSettings,
     cheaper,
@@ -17,6 +18,7 @@ EXPERIMENT = Experiment(
     settings=RobustnessSettings,
     scoring=RobustnessScoring,
     inputs=ANY_IMAGES,
+    paints_lesions=lambda options: options.get("robustness_truth") in INJECTED,
     order=50,
     footprint=Footprint(memory_factor=13.0, discardable=True),
     cheaper=cheaper,

@@ -16,7 +16,6 @@ from bidsgate.experiments.robustness.records import Truth
 from bidsgate.imaging import Image, Scan
 from bidsgate.imaging.resample import resample, resample_like
 from bidsgate.results.redact import without_paths
-from bidsgate.settings.channels import DIFFUSION
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.images import highest_storable
 from bidsgate.transforms.signal import zero_of
@@ -53,9 +52,11 @@ def start_of(source: Source, settings: RobustnessSettings) -> Start:
 
     from bidsgate.injection.virtual import virtual_patient
 
+    inputs = source.files.inputs
+    guessed = [name for name in inputs.main if not inputs.channel(name).is_structural]
     try:
-        if not settings.robustness_truth and set(source.files.inputs.main) & set(DIFFUSION):
-            raise UnsuitableScanError("its lesions are no test of a tool that looks for strokes")
+        if guessed and not settings.robustness_truth:
+            raise UnsuitableScanError(f"its lesions are no test of a tool for the {guessed[0]}")
         patient = virtual_patient(source, settings)
     except UnsuitableScanError as error:
         if settings.robustness_truth:

@@ -11,6 +11,7 @@ EXPERIMENT = Experiment(
     settings=VirtualSettings,
     scoring=VirtualScoring,
     tool_kinds=["lesions"],
+    paints_lesions=lambda options: True,
     order=10,
     footprint=Footprint(memory_factor=6.0, local=True),
     cheaper=lambda settings: ({"virtual_cases": n} for n in range(1, settings.virtual_cases)),
