@@ -275,7 +275,6 @@ class Making:
             else:
                 is_usable = store.is_intact(files_of([case]))
             return case if is_usable else None
-            return case if case and store.is_intact(files_of([case])) else None
 
         source.seed, source.hashes, source.offsets = record.seed, record.inputs, {}
         source.files = replace(source.files, rank=record.rank)

@@ -44,6 +44,7 @@ def replay_cases(source: Source, writer: CaseWriter) -> None:
         saved = replay.read_truth(source, path, LesionTruth, GENERATOR_VERSION)
         try:
             write_case(source, writer, condition, saved.plan, saved)
+            require_stated_contrasts(source, writer.cases[-1], saved.plan, "the plan's contrasts")
         except DataError as error:
             raise DataError(f"{path}: {error}") from error
     writer.notes.append(replay.NOTE)

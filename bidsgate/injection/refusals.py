@@ -1,4 +1,4 @@
-"""Refusing the scans on which virtual patients would give a plausible wrong Dice."""
+"""Refusing the scans whose own disease would make a figure plausible and wrong."""
 
 from __future__ import annotations
 
@@ -6,23 +6,30 @@ import numpy as np
 
 from bidsgate.engine.source import Source
 from bidsgate.errors import DataError, NotCoveredError
-from bidsgate.settings.virtual import VirtualTruthSettings
+from bidsgate.settings.lesions import HealthSettings
 from bidsgate.transforms.host.large_lesions import find_large_lesion
 
 _LOOKS_LIKE = {"mass": "a tumour or a large stroke", "cavity": "a cavity or an old stroke"}
 
 
-def check_host(source: Source, settings: VirtualTruthSettings) -> None:
-    """Raise a `DataError` unless the scan and its `--lesion-mask` suit a virtual patient."""
-    if "lesion_mask" in source.inputs:
-        _check_lesion_mask(source)
-    elif "T1w" in source.files.paths and "FLAIR" not in source.files.paths and not settings.healthy:
+def require_known_lesions(source: Source, settings: HealthSettings) -> None:
+    """Refuse a scan whose own lesions are not given, and cannot be looked for."""
+    paths = source.files.paths
+    is_lone_t1w = "T1w" in paths and "FLAIR" not in paths
+    if is_lone_t1w and "lesion_mask" not in source.inputs and not settings.healthy:
         raise NotCoveredError(
-            f"{source.files.paths['T1w'].name}: has no FLAIR beside it, and a T1w hides most "
+            f"{paths['T1w'].name}: has no FLAIR beside it, and a T1w hides most "
             "lesions, so that right marks on them would count as false; give --lesion-mask, or "
             "--healthy if the scans have none, or rely on --experiments lesions",
             "no FLAIR",
         )
+
+
+def check_host(source: Source, settings: HealthSettings) -> None:
+    """Raise a `DataError` unless the scan and its `--lesion-mask` suit a virtual patient."""
+    require_known_lesions(source, settings)
+    if "lesion_mask" in source.inputs:
+        _check_lesion_mask(source)
     found = find_large_lesion(source.host)
     if found is not None:
         path = source.files.paths[source.scan.truth_channel]

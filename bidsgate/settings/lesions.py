@@ -23,6 +23,15 @@ class OwnLesions(AnatomySettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class HealthSettings(OwnLesions):
+    """Anatomy"""
+
+    healthy: bool = option(
+        False, "the scans have no lesions of their own, which a T1w alone would hide"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class PlacementSettings(OwnLesions):
     """Placing lesions"""
 

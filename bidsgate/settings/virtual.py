@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from bidsgate.settings.base import option
-from bidsgate.settings.lesions import LibrarySettings
+from bidsgate.settings.lesions import HealthSettings, LibrarySettings
 
 LEAST_LOAD_ML = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class VirtualTruthSettings(LibrarySettings):
+class VirtualTruthSettings(LibrarySettings, HealthSettings):
     """Virtual patients"""
 
     lesion_load: float | None = option(
@@ -19,7 +19,4 @@ class VirtualTruthSettings(LibrarySettings):
         metavar="ML",
         low=0.1,
         high=150,
-    )
-    healthy: bool = option(
-        False, "the scans have no lesions of their own, so that a T1w alone can host virtual ones"
     )

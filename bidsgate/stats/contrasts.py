@@ -30,6 +30,7 @@ _FEWEST_FOR_SCATTER = 5  # scans
 # Noise moves values both ways, and a fault moves them one way. So a change is no chance if the
 # moves against it add up to less than this share of the moves along it.
 _CHANCE_SHARE = 0.1
+_CHANCE_SHARE_OF_LARGE = 0.25  # or one small gain would excuse any fall of a main figure
 _CHANCE_ERRORS = 1.96  # as in a 95 % interval
 _CHANCE_LESIONS = 4  # so many tossed coins all fall one way once in 16 times
 _COLLAPSE_LESIONS = 5
@@ -150,17 +151,18 @@ def _finding(compared: Compared, tolerated: float) -> Finding:
     negligible = tolerated if is_loss else compared.step
     if abs(paired.loss) <= negligible + _ROUNDING:
         return "tolerated"
-    if not figure.exact and _may_be_chance(paired):
+    is_large = abs(paired.loss) + _ROUNDING >= LARGE_STEPS * compared.step
+    share = _CHANCE_SHARE_OF_LARGE if is_large and figure.main else _CHANCE_SHARE
+    if not figure.exact and _may_be_chance(paired, share):
         return "unclear"
     if not is_loss:
         return "better"
-    is_large = paired.loss + _ROUNDING >= LARGE_STEPS * compared.step
     if figure.main or figure.exact or is_large:
         return "worse"
     return "minor loss"
 
 
-def _may_be_chance(paired: Paired) -> bool:
+def _may_be_chance(paired: Paired, share: float) -> bool:
     losses = paired.losses
     if paired.before.kind == "proportion" and abs(losses.sum()) <= _CHANCE_LESIONS + _ROUNDING:
         # To lose all of something is no chance, however little there was.
@@ -168,7 +170,7 @@ def _may_be_chance(paired: Paired) -> bool:
     lost, gained = losses[losses > 0].sum(), -losses[losses < 0].sum()
     against, along = sorted((lost, gained))
     is_within_scatter = abs(paired.loss) <= _CHANCE_ERRORS * paired.scatter_error
-    if against < _CHANCE_SHARE * along and not is_within_scatter:
+    if against < share * along and not is_within_scatter:
         return False
     return paired.interval is None or paired.interval.low <= 0 <= paired.interval.high
 

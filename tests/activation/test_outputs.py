@@ -120,6 +120,27 @@ def test_distortion_correction_costs_nothing_as_far_as_a_field_can_explain_it(
     assert score.coverage > 0.97
 
 
+def test_a_distortion_correction_that_turns_round_fails_although_each_is_plausible(
+    bench, corrected, tmp_path
+):
+    def scores(name, voxels):
+        cases = [(stem, np.roll(data, voxels, axis=1), affine) for stem, data, affine in corrected]
+        folder = bench.write_maps(tmp_path / name, cases, Units="%")
+        field_map = "sub-01xactivation/fmap/sub-01xactivation_desc-preproc_fieldmap.nii"
+        save(folder / field_map, np.ones((2, 2, 2)), np.eye(4))
+        card = bench.card(folder)
+        return ActivationScores(
+            **card.details.scores["activation"], summary=card.evidence["activation"]
+        )
+
+    first = scores("first", 1)
+    assert not challenger(first, scores("same", 1)).regressed
+    compared = challenger(first, scores("reversed", -1))
+    assert compared.regressed
+    apart_mm = re.search(r"lie ([\d.]+) mm from where", " ".join(reasons(compared)))[1]
+    assert float(apart_mm) == pytest.approx(2 * 3.5, abs=0.7)
+
+
 def test_a_feat_folder_is_scored_in_per_cent(bench, corrected, tmp_path):
     regressor = response(bench.events, TR * (np.arange(VOLUMES) + 0.5))
     for stem, data, affine in corrected:

@@ -13,7 +13,7 @@ from bidsgate.imaging import Grid, Image, Scan
 from bidsgate.imaging.morphology import dilate
 from bidsgate.imaging.spline import move_rigidly
 from bidsgate.storage.images import read_image
-from bidsgate.transforms.warps import Chain, choose_shift, draw, find_tissue
+from bidsgate.transforms.warps import Chain, bright_on_flair, choose_shift, draw, find_tissue
 from tests.outside import DATA
 from tests.phantoms import phantom
 
@@ -57,6 +57,17 @@ def test_tissue_is_the_brain_less_its_fluid_whatever_the_bias():
     for data in (image.data, image.data * ramp):
         found = find_tissue(image.with_data(data), head.brain).data
         assert 2 * np.sum(found & truth) / (found.sum() + truth.sum()) > 0.93
+
+
+@pytest.mark.parametrize("offset", [0, -300])
+def test_a_lesion_that_is_dark_on_t1w_is_told_from_fluid_by_the_flair(offset):
+    brain, tissue, radii = ball()
+    lesion = ball(centre_mm=(14, 0, 0))[2] < 4
+    noise = np.random.default_rng(0).normal(0, 5, radii.shape)
+    flair = np.select([lesion, tissue.data], [150, 100], 20) + noise + offset
+    bright = bright_on_flair(brain.with_data(flair), tissue.with_data(tissue.data & ~lesion))
+    assert bright[lesion].all()
+    assert not bright[~tissue.data].any()
 
 
 @pytest.mark.parametrize("model", ["jacobian", "radial"])

@@ -164,3 +164,10 @@ def test_one_set_of_calls_is_not_scored_for_several_series(series, tmp_path):
     for given in ({"calls": table}, {"pred": str(table)}, {"calls": tmp_path}):
         with pytest.raises(UsageError, match="all 2 series"):
             select(records, SeriesScoring(**given))
+
+
+def test_a_t1w_alone_needs_the_word_that_it_is_healthy(tmp_path):
+    bids = write_dataset(tmp_path / "bids", modalities=("T1w",))
+    (failure,) = api.participant(bids, tmp_path / "refused", **OPTIONS).failures
+    assert "--healthy" in failure.reason
+    assert not api.participant(bids, tmp_path / "made", healthy=True, **OPTIONS).failures

@@ -64,9 +64,11 @@ class Placement:
         return np.linalg.norm(found - centres, axis=1)
 
     def registered_mm(self, targets: Targets) -> Array:
-        """Where the strong blobs lie in the output's world; nowhere if that is the run's own."""
-        if self.by == "header" or self.seen is None:
+        """Where the strong blobs lie in the output's world, after any distortion correction."""
+        if self.seen is None:
             return np.empty((0, 3))
+        if self.by == "header":  # less the head's motion, since any volume may be the reference
+            return self.centres[targets.strong]
         return self.claimed.grid.to_world(self.claimed.voxels_at(self.centres[targets.strong]))
 
     def paired(self, twin: Image) -> Array:

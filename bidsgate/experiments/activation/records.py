@@ -143,7 +143,7 @@ class ActivationScore(Figures):
     unwarping_mm: float | None = None
     """With a field map, the blobs' mean shift that was put down to distortion correction."""
     registered_mm: list[Point] = []
-    """Where the strong blobs lie in the output's space, unless that is the run's own."""
+    """Where the strong blobs lie in the output's space."""
     output: Literal["series", "maps"]
     file: str
     space: str

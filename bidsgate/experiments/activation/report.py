@@ -231,7 +231,7 @@ def _mismatch(one: ActivationScore, other: ActivationScore) -> str | None:
 
 
 def _registered_otherwise(one: ActivationScore, other: ActivationScore) -> str:
-    """A poor registration that its transform records truly moves no figure."""
+    """No figure shows a poor registration that is recorded truly, or a plausible unwarping."""
     if one.space != other.space or not (one.registered_mm and other.registered_mm):
         return ""
     apart_mm = fmean(map(math.dist, one.registered_mm, other.registered_mm))
@@ -239,7 +239,8 @@ def _registered_otherwise(one: ActivationScore, other: ActivationScore) -> str:
         return ""
     return (
         f"The run is registered otherwise: its blobs lie {apart_mm:.1f} mm from where they did in "
-        f"the space {one.space}. Check the registration, and to accept it commit the new card."
+        f"the space {one.space}. Check the registration and any distortion correction, and to "
+        "accept them commit the new card."
     )
 
 

@@ -83,12 +83,15 @@ def prepare(source: Source, settings: AtrophySettings, writer: CaseWriter) -> No
 
 def _tissue(source: Source, sham: Scan, brain: Image, *, checked: bool) -> Image:
     tissue = warps.find_tissue(sham.structural, brain, sham.anatomy_channel, checked)
-    lesions = source.mask("lesion_mask")
-    if lesions:  # those that are dark would swell like CSF
-        return tissue.with_data(
-            tissue.data | (resample_like(lesions, brain.grid).data & brain.data)
-        )
-    return tissue
+    # Lesions that are dark on T1w would swell like CSF.
+    mask = source.mask("lesion_mask")
+    if mask:
+        lesions = resample_like(mask, brain.grid).data
+    elif "FLAIR" in sham.images and sham.anatomy_channel != "FLAIR":
+        lesions = warps.bright_on_flair(sham.images["FLAIR"], tissue)
+    else:
+        return tissue
+    return tissue.with_data(np.asfortranarray(tissue.data | (lesions & brain.data)))
 
 
 def _rendered(chain: warps.Chain, scan: Scan, sham: Scan) -> Scan:

@@ -148,8 +148,7 @@ def _body(scores: LimitsScores) -> Iterator[Block]:
     if total.scans_without_flair:
         yield Text(
             f"{total.scans_without_flair:,} of {counted(total.scans, 'scan')} had no FLAIR. Their "
-            "lesions are counted at the FLAIR contrast that goes with their T1w contrast, which "
-            "is −0.33 to −0.7 times as large.",
+            "lesions are counted at the FLAIR contrast that goes with their T1w contrast.",
             warning=True,
         )
     if total.injected < total.requested:

@@ -29,7 +29,7 @@ _MAKE = Command(
         Argument("--out", "DIR", "for the visits and the truth"),
     ],
     options=[SeriesSettings, Writing, Resources],
-    leave_out=("mask", "lesion_mask", *ONLY_WITH_A_TOOL),
+    leave_out=("mask", "lesion_mask", "healthy", *ONLY_WITH_A_TOOL),
 )
 _SCORE = Command(
     name="longphantom score",

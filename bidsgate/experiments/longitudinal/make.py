@@ -23,6 +23,7 @@ from bidsgate.experiments.longitudinal.records import (
 )
 from bidsgate.experiments.longitudinal.series.fates import LEAST_MM3, LEAST_VOXELS, MOST_MM3
 from bidsgate.experiments.longitudinal.tally import COLUMNS, truth_rows
+from bidsgate.injection.refusals import require_known_lesions
 from bidsgate.parallel import prefetch
 from bidsgate.storage.cases import CaseWriter
 from bidsgate.storage.manifests import MASKS
@@ -30,6 +31,7 @@ from bidsgate.transforms.signal import zero_of
 
 
 def prepare(source: Source, settings: SeriesSettings, writer: CaseWriter) -> None:
+    require_known_lesions(source, settings)
     for name in source.scan.images:
         zero_of(source.scan, name)
     plan = series.draw(_baseline(source, settings), settings, source.rng(CONDITION))

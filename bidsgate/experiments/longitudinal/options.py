@@ -8,7 +8,7 @@ from pathlib import Path
 from bidsgate.errors import UsageError
 from bidsgate.input_bounds import MAX_LESIONS, MAX_VISITS
 from bidsgate.settings.base import flag, option
-from bidsgate.settings.lesions import LesionCounting, PlacementSettings
+from bidsgate.settings.lesions import HealthSettings, LesionCounting, PlacementSettings
 
 # Over the whole series. Beyond these, a warp folds or tears the image.
 _TOTAL_FACTORS = {"growth": (1.0, 8.0), "shrinkage": (0.125, 1.0), "atrophy": (0.8, 1.2)}
@@ -16,7 +16,7 @@ _SHORTEST_YEARS = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
-class SeriesSettings(PlacementSettings):
+class SeriesSettings(PlacementSettings, HealthSettings):
     """Longitudinal"""
 
     times: tuple[float, ...] = option(

@@ -10,12 +10,14 @@ from bidsgate.imaging.axis_aligned import axis_aligned, local_mean, regrid
 from bidsgate.imaging.grid import bounding_box
 from bidsgate.imaging.intensity import as_magnitude
 from bidsgate.imaging.morphology import distance_mm
+from bidsgate.imaging.resample import resample_like
 
 _NOISE_SIGMA_MM = 0.5
 _BIAS_SIGMA_MM = 20.0
 _BINS = 128
 _PURE_FLUID = 0.28  # of white matter, at most, on a T1w or a FLAIR of usual contrast
 _BRIGHTEST_FLUID = 0.74  # of the middle class: under 0.65 in real brains, over 0.8 for cortex
+_BRIGHT_TISSUE_PERCENTILE = 80
 _SHELL_MM, _SHELLS = 2.01, 7
 _DIP = 0.2  # in a real brain, each shell holds more tissue than those outside it
 
@@ -44,6 +46,16 @@ def find_tissue(image: Image, brain: Image, modality: str = "T1w", checked: bool
         _refuse_scalp(found[step], sample.with_data(counted))
     tissue.canonical().data[box] = found
     return tissue
+
+
+def bright_on_flair(flair: Image, tissue: Image) -> Array:
+    """What cannot be CSF, however dark it is on T1w: it is brighter on FLAIR than most tissue."""
+    values = resample_like(flair, tissue.grid).data
+    shown = values != 0  # a slab does not reach everywhere
+    sample = values[tissue.data & shown]
+    if not sample.size:
+        return np.zeros_like(tissue.data)
+    return shown & (values > np.percentile(sample, _BRIGHT_TISSUE_PERCENTILE))
 
 
 def _fluid_limit(values: Array, checked: bool) -> float:
