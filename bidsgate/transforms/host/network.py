@@ -19,6 +19,7 @@ import numpy as np
 
 from bidsgate.imaging import Array
 from bidsgate.parallel import thread_map
+from bidsgate.transforms.host.fields import flat, scatter, voxels_of
 
 WEIGHT_STEPS = 512  # a stored weight is a whole number of these parts of 1
 Weights = Mapping[str, Array]
@@ -51,14 +52,16 @@ def lesion_chances(
         The thickness of the FLAIR's own slices.
     """
     padding = [(0, -size % 8) for size in brain.shape]
-    fine = _Level(_occupied_cells(np.pad(np.ascontiguousarray(brain), padding)))
+    padded = np.pad(np.asfortranarray(relative * brain), padding)
+    fine = _Level(_occupied_cells(np.pad(brain, padding)))
     middle = fine.coarser()
     coarse = middle.coarser()
-    padded = np.pad(np.ascontiguousarray(relative * brain), padding)
-    inputs = _rounded(features(padded, guides, slice_mm)[fine.inside])
+    voxels = _voxels_in(fine.inside)
+    inputs = _rounded(_features(padded, guides, slice_mm, voxels))
 
     def layer(name: str, level: _Level, values: Array) -> Array:
-        return _rounded(np.maximum(level.convolved(values, weights, name), 0))
+        sums = level.convolved(values, weights, name)
+        return _rounded(np.maximum(sums, 0, out=sums))
 
     at_2mm = layer("down2", fine, inputs)
     at_4mm = layer("down4", middle, fine.pooled(at_2mm, middle))
@@ -70,26 +73,38 @@ def lesion_chances(
     mixed = layer("mix", fine, np.hstack([at_2mm, inputs]))
     logits = fine.convolved(mixed, weights, "out")
 
-    cells = np.zeros((*fine.inside.shape, 8), np.float32)
-    cells[fine.inside] = 1 / (1 + np.exp(-logits.clip(-20, 20)))
+    chances = scatter(padded.shape, voxels, 1 / (1 + np.exp(-logits.clip(-20, 20))))
     x, y, z = brain.shape
-    return np.asfortranarray(_from_cells(cells)[:x, :y, :z]) * brain
+    return np.multiply(chances[:x, :y, :z], brain, order="F")
 
 
 def features(relative: Array, guides: list[Array], slice_mm: float) -> Array:
-    """The network's input channels for each cell, along the last axis.
+    """The network's input channels for every cell of an array, along the last axis."""
+    cells = np.ones(np.array(relative.shape) // 2, bool)
+    return _features(relative, guides, slice_mm, _voxels_in(cells)).reshape(*cells.shape, -1)
+
+
+def _features(relative: Array, guides: list[Array], slice_mm: float, voxels: Array) -> Array:
+    """A row for each cell in `voxels`.
 
     The guides are read at each cell's first voxel, and are zero where they end before `relative`.
     """
-    excess = to_cells(np.clip(3 * (relative - 1), -3, 4))
-    channels = np.zeros((*excess.shape[:3], 9 + len(guides)), np.float32)
-    channels[..., :8] = excess
-    channels[..., 8] = np.interp(slice_mm, _THIN_TO_THICK_MM, (0, 1))
+    channels = np.zeros((len(voxels), 9 + len(guides)), np.float32)
+    channels[:, :8] = np.clip(3 * (flat(relative)[voxels] - 1), -3, 4)
+    channels[:, 8] = np.interp(slice_mm, _THIN_TO_THICK_MM, (0, 1))
+    corners = voxels_of(relative.shape, voxels[:, 0])
     for channel, guide in enumerate(guides, 9):
-        corners = guide[::2, ::2, ::2]
-        x, y, z = corners.shape
-        channels[:x, :y, :z, channel] = corners
+        within = (corners < np.array(guide.shape)[:, None]).all(axis=0)
+        channels[within, channel] = guide[tuple(corners[:, within])]
     return channels
+
+
+def _voxels_in(cells: Array) -> Array:
+    """For each cell of a mask, a row of the flat indices of its eight voxels."""
+    shape = tuple(2 * size for size in cells.shape)
+    corners = np.ravel_multi_index(tuple(2 * np.array(np.nonzero(cells))), shape, order="F")
+    steps = np.ravel_multi_index(tuple(np.indices((2, 2, 2)).reshape(3, -1)), shape, order="F")
+    return corners[:, None] + steps
 
 
 def to_cells(data: Array) -> Array:
@@ -98,18 +113,18 @@ def to_cells(data: Array) -> Array:
     return data.reshape(x, 2, y, 2, z, 2).transpose(0, 2, 4, 1, 3, 5).reshape(x, y, z, 8)
 
 
-def _from_cells(cells: Array) -> Array:
-    x, y, z, _ = cells.shape
-    voxels = cells.reshape(x, y, z, 2, 2, 2).transpose(0, 3, 1, 4, 2, 5)
-    return voxels.reshape(2 * x, 2 * y, 2 * z)
-
-
 def _rounded(values: Array) -> Array:
-    return np.rint(values * _VALUE_STEPS) / _VALUE_STEPS
+    """In place."""
+    values *= _VALUE_STEPS
+    np.rint(values, out=values)
+    values /= _VALUE_STEPS
+    return values
 
 
 def _occupied_cells(mask: Array) -> Array:
-    return np.asarray(to_cells(mask).max(axis=-1))
+    along_x = mask[::2] | mask[1::2]
+    along_y = along_x[:, ::2] | along_x[:, 1::2]
+    return along_y[:, :, ::2] | along_y[:, :, 1::2]
 
 
 class _Level:
@@ -153,7 +168,8 @@ class _Level:
             sums[some] = padded.take(rows, axis=0).reshape(len(rows), -1) @ kernel
 
         thread_map(fill, range(0, len(values), _CELLS_AT_ONCE))
-        return sums + bias
+        sums += bias
+        return sums
 
 
 def _with_zero_row(values: Array) -> Array:
