@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from statistics import fmean
 from typing import Any, Literal
 
@@ -46,7 +47,8 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
     curves = {name: each.curve for name, each in tried.items()}
     untried = [name for name in tables if name not in tried]
     clean = next(iter(tried.values())).level(0)
-    found = breaks.by_structure(results, structures, (b for c in tried.values() for b in c.breaks))
+    all_breaks = chain.from_iterable(each.breaks for each in tried.values())
+    found = breaks.by_structure(results, structures, all_breaks)
     changes = [found[key].volume_change_pct for key in structures.at_least(LARGE_MM3)]
     largest_pct = max((each for each in changes if each is not None), key=abs, default=None)
     figures = _overall(list(tried.values()), clean)
@@ -54,10 +56,8 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
         figures["undefined"]["volume_change_pct"] = why_null("volume", first)
     if untried:
         figures["holds_to"] = 0
-    if first.truth == "consistency":  # any output would meet a bound on these
-        reasons = dict.fromkeys(("dice", "hd95_mm", "hd95_without_nulls_mm"), breaks.OWN_TRUTH)
-        notes = {"undefined": clean.undefined | reasons, "intervals": {}}
-        clean = clean.model_copy(update=dict.fromkeys(reasons) | notes)
+    if first.truth == "consistency":
+        clean = _without_overlap(clean)
     return RobustnessEvidence(
         **figures,
         scans=len(results),
@@ -72,6 +72,15 @@ def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
         by_corruption=curves,
         volume_change_pct=largest_pct,
         by_structure=found,
+    )
+
+
+def _without_overlap(clean: Level) -> Level:
+    """Withhold the Dice and HD95 of an output against itself, which would meet any bound."""
+    names = ("dice", "hd95_mm", "hd95_without_nulls_mm")
+    undefined = clean.undefined | dict.fromkeys(names, breaks.OWN_TRUTH)
+    return clean.model_copy(
+        update={**dict.fromkeys(names), "undefined": undefined, "intervals": {}}
     )
 
 
@@ -93,7 +102,7 @@ def scan_means(
         if measure == "volume":
             responses, first = corruption.worst_volume_bias, 1
         else:
-            responses, first = getattr(corruption.table, measure), corruption.first
+            responses, first = getattr(corruption.table, measure), corruption.first_severity
         own = responses.weights(first)
         sums += (own * np.nan_to_num(responses.filled)).sum(axis=1)
         weights += own.sum(axis=1)
@@ -104,7 +113,7 @@ def scan_means(
 
 
 def _judged(corruptions: Sequence[_Corruption]) -> Sequence[_Corruption]:
-    """What leaves no truth at any severity says nothing of the tool, unless there is no other."""
+    """The corruptions that leave some truth to judge the tool by, or all if none does."""
     return [each for each in corruptions if each.is_judged] or corruptions
 
 
@@ -131,12 +140,14 @@ class _Corruption:
     table: CaseTable
     structures: breaks.Structures
     example: RobustnessScore
-    _parts: dict[tuple[int, ...], dict[str, float | None]] = field(default_factory=dict)
+    _main_by_scans: dict[tuple[int, ...], dict[str, float | None]] = field(default_factory=dict)
 
     @property
-    def first(self) -> int:
+    def first_severity(self) -> int:
         """The mildest severity in a weighted mean: an output always agrees with itself."""
-        return int(self.example.truth == "consistency")
+        if self.example.truth == "consistency":
+            return 1
+        return 0
 
     @cached_property
     def breaks(self) -> list[Break]:
@@ -204,45 +215,47 @@ class _Corruption:
         )
 
     def fields(self, figures: dict[str, Estimate]) -> dict[str, Any]:
-        return pooled.fields(
-            **{
-                n: Estimate(f.value, f.interval, why_null(n, self.example))
-                for n, f in figures.items()
-            }
-        )
+        """The figures as a record's fields, with a reason for each that is undefined."""
+        explained = {
+            name: Estimate(figure.value, figure.interval, why_null(name, self.example))
+            for name, figure in figures.items()
+        }
+        return pooled.fields(**explained)
 
-    def main(self, scans: Scans) -> dict[str, float | None]:
+    def main_figures(self, scans: Scans) -> dict[str, float | None]:
         """The figures that have intervals, on some of the scans."""
         key = tuple(scans)
-        if key not in self._parts:
+        if key not in self._main_by_scans:
             dice, hd95 = self.table.dice.of(scans), self.table.hd95.of(scans)
-            self._parts[key] = {
-                **self.of_dice(dice, dice.means, breaks.clean_nulls(self.table)[list(scans)]),
-                "hd95_weighted_mean_mm": hd95.weighted(hd95.means, self.first),
+            self._main_by_scans[key] = {
+                **self.dice_figures(dice, dice.means, breaks.clean_nulls(self.table)[list(scans)]),
+                "hd95_weighted_mean_mm": hd95.weighted(hd95.means, self.first_severity),
             }
-        return self._parts[key]
+        return self._main_by_scans[key]
 
-    def of_dice(self, dice: Responses, means: Array, nulls: Array) -> dict[str, float | None]:
+    def dice_figures(self, dice: Responses, means: Array, nulls: Array) -> dict[str, float | None]:
         corrupted = dice.weighted(means, 1)
         loss = None
         if corrupted is not None:
             loss = breaks.start_dice(dice, nulls) - corrupted
-        return {"dice_weighted_mean": dice.weighted(means, self.first), "dice_degradation": loss}
+        return {
+            "dice_weighted_mean": dice.weighted(means, self.first_severity),
+            "dice_degradation": loss,
+        }
 
     def limits(self, name: str, *, each_scan: bool) -> list[float | None]:
         """A figure of Dice, if the cases that were not run are as bad, or as good, as can be."""
         dice = self.table.dice
         nulls = breaks.clean_nulls(self.table)
         return [
-            self.of_dice(dice, means, nulls)[name] for means in dice.limits(each_scan=each_scan)
+            self.dice_figures(dice, means, nulls)[name]
+            for means in dice.limits(each_scan=each_scan)
         ]
 
-    @cached_property
-    def curve(self) -> Curve:
+    def _weighted_figures(self, nulls: Array) -> dict[str, Estimate]:
+        """Each measure's weighted mean, and its degradation. `nulls` marks null clean outputs."""
         table, weighted = self.table, self.table.dice.weighted
-        levels = [self.level(place) for place in range(1, len(table.severities))]
-        figures = _main_figures([self])
-        nulls = breaks.clean_nulls(table)
+        figures = _pooled_figures([self])
         # As for Dice, a null clean prediction counts as a perfect one where losses are measured.
         start_mm = table.hd95.mean(np.where(nulls, 0.0, table.hd95.values[:, 0])[:, None])[0]
         for stem, unit, means, start in (
@@ -251,14 +264,23 @@ class _Corruption:
             ("dice_sd", "", self.spread(table.dice), None),
             ("hd95_sd", "_mm", self.spread(table.hd95), None),
         ):
-            corrupted = weighted(means, 1)
             if start is None:
                 start = means[0]
-            rise = None if corrupted is None else corrupted - start
-            mean = None if corrupted is None and "_sd" in stem else weighted(means, self.first)
+            corrupted = weighted(means, 1)
+            mean = rise = None
+            if corrupted is not None:
+                rise = corrupted - start
+            if corrupted is not None or "_sd" not in stem:
+                mean = weighted(means, self.first_severity)
             figures.setdefault(f"{stem}_weighted_mean{unit}", _figure(mean))
             figures[f"{stem}_degradation{unit}"] = _figure(rise)
         figures["abs_volume_change_pct_weighted_mean"] = _figure(weighted(self.volume, 1))
+        return figures
+
+    def _weighted_fields(self, levels: Sequence[Level]) -> dict[str, Any]:
+        """The weighted figures as a record's fields, without those that would mislead."""
+        nulls = breaks.clean_nulls(self.table)
+        figures = self._weighted_figures(nulls)
         found = self.fields(figures)
         # Nulls are all alike, so they can narrow a spread.
         any_null = nulls.any() or any(each.null_predictions or each.failed_cases for each in levels)
@@ -267,18 +289,30 @@ class _Corruption:
                 found[name] = None
                 found["undefined"][name] = "null predictions distort the spread"
 
-        if breaks.start_dice(table.dice, nulls) < breaks.LEAST_DICE:
+        if breaks.start_dice(self.table.dice, nulls) < breaks.LEAST_DICE:
             for name in figures:
                 if "degradation" in name:
                     _withhold_loss(found, name)
+        return found
 
+    @cached_property
+    def curve(self) -> Curve:
+        table = self.table
+        levels = [self.level(place) for place in range(1, len(table.severities))]
+        found = self._weighted_fields(levels)
         broken = self.breaks[0] if self.breaks else None
-        judged = [e.severity for e in levels if (e.dice, e.abs_volume_change_pct) != (None, None)]
+        judged = [
+            level.severity
+            for level in levels
+            if level.dice is not None or level.abs_volume_change_pct is not None
+        ]
         held = [severity for severity in judged if severity in table.run]
         if broken:
             held = [severity for severity in held if severity < broken.severity]
+        elif judged:
+            found["undefined"]["breaks_at"] = breaks.HOLDS
         else:
-            found["undefined"]["breaks_at"] = breaks.HOLDS if judged else self.why_unjudged
+            found["undefined"]["breaks_at"] = self.why_unjudged
         found |= {name: sum(getattr(each, name) for each in levels) for name in _COUNTS}
         return Curve(
             **found,
@@ -293,7 +327,7 @@ class _Corruption:
         return why_null("dice" if self.example.has_outlines else "volume", self.example)
 
 
-def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Estimate]:
+def _pooled_figures(corruptions: Sequence[_Corruption]) -> dict[str, Estimate]:
     """Means over corruptions, with intervals over subjects that allow for the cases not run."""
     subjects = corruptions[0].table.subjects
     figures = {}
@@ -304,7 +338,7 @@ def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Estimate]:
     ):
 
         def mean(scans: Scans, name: str = name) -> float | None:
-            return _mean([each.main(scans)[name] for each in corruptions])
+            return _mean([each.main_figures(scans)[name] for each in corruptions])
 
         figure = pooled.statistic(mean, range(len(subjects)), subjects, low, high)
         if not all(each.table.dice.ran.all() for each in corruptions):
@@ -319,7 +353,10 @@ def _main_figures(corruptions: Sequence[_Corruption]) -> dict[str, Estimate]:
 def _widened(
     figure: Estimate, name: str, corruptions: Sequence[_Corruption], low: float
 ) -> Estimate:
-    """Without an interval over subjects, it holds for these scans only."""
+    """The figure, with its interval widened to allow for the cases that were not run.
+
+    If it had no interval over subjects, the new one holds for these scans only.
+    """
     value = figure.value
     if value is None:
         return figure
@@ -338,24 +375,28 @@ def _widened(
 
 def _overall(corruptions: Sequence[_Corruption], clean: Level) -> dict[str, Any]:
     """The fields of `Aggregates`, with every corruption weighing the same."""
-    counts = {n: getattr(clean, n) + sum(getattr(c.curve, n) for c in corruptions) for n in _COUNTS}
+    counts = {}
+    for name in _COUNTS:
+        counts[name] = getattr(clean, name) + sum(getattr(each.curve, name) for each in corruptions)
     judged = _judged(corruptions)
     curves = [each.curve for each in judged]
-    found = judged[0].fields(_main_figures(judged)) | counts
+    found = judged[0].fields(_pooled_figures(judged)) | counts
     if curves[0].undefined.get("dice_degradation") == _NOTHING_TO_LOSE:
         _withhold_loss(found, "dice_degradation")
-    held = [each.holds_to for each in curves if each.breaks_at]
+    broken = [each for each in curves if each.breaks_at]
     found["breaks_at"] = min((each.breaks_at for each in curves if each.breaks_at), default=None)
-    found["holds_to"] = min(
-        min(held) if held else max(each.holds_to for each in curves),
-        *(each.table.harshest for each in judged),
-    )
-    if not held:
+    if broken:
+        holds_to = min(each.holds_to for each in broken)
+    else:
+        holds_to = max(each.holds_to for each in curves)
         found["undefined"]["breaks_at"] = curves[0].undefined["breaks_at"]
+    found["holds_to"] = min(holds_to, *(each.table.harshest for each in judged))
     for name in Aggregates.model_fields.keys() - found.keys():
         reasons = [each.undefined[name] for each in curves if name in each.undefined]
-        values = [getattr(each, name) for each in curves]
-        found[name] = None if reasons and "volume" not in name else _mean(values)
+        if reasons and "volume" not in name:
+            found[name] = None
+        else:
+            found[name] = _mean([getattr(each, name) for each in curves])
         if found[name] is None:
             found["undefined"][name] = reasons[0]
     return found | {"undefined": dict(sorted(found["undefined"].items()))}
@@ -374,4 +415,6 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def _figure(value: float | None) -> Estimate:
-    return Estimate(None if value is None or np.isnan(value) else float(value))
+    if value is None or np.isnan(value):
+        return Estimate(None)
+    return Estimate(float(value))

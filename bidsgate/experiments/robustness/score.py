@@ -48,7 +48,8 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
     run = [cases[name] for name in (record.uncorrupted, *record.plans) if name in cases]
     voxels = truths.clean.image.grid.size if truths.clean.image else 0
     done = list(prefetch(scorer.score, run, voxels))
-    scored, failures = [case for case, _ in done], [each for _, each in done if each]
+    scored = [case for case, _ in done]
+    failures = [failed for _, failed in done if failed]
     try:
         _require_input_read(truths, scored)
     except DataError as error:
@@ -58,7 +59,7 @@ def score(context: ScoringContext, scoring: RobustnessScoring) -> RobustnessScor
 
 
 def _require_input_read(truths: Truths, scored: Sequence[CaseScore]) -> None:
-    """Nothing is steadier than a constant, so it would meet every bound on a change."""
+    """Refuse an output that is the same in every case: it would meet every bound on a change."""
     if len({case.predicted_mm3 for case in scored}) > 1:
         return
     if any(case.unmoved for case in scored):
@@ -74,12 +75,15 @@ def _require_input_read(truths: Truths, scored: Sequence[CaseScore]) -> None:
 
 
 def _select(records: Sequence[CaseManifest], scoring: RobustnessScoring) -> list[CaseManifest]:
-    """Dice on virtual lesions and Dice with the tool's own output make no one mean.
+    """For a lesion tool, refuse the scans without a virtual patient if other scans have one.
 
-    So if only some scans could host a virtual patient, a lesion tool is refused the others.
+    Dice on virtual lesions cannot be averaged with Dice against the tool's own output.
     """
     own = [record for record in records if record.experiment == "robustness"]
-    hosts = {record.base for record in own if UNCORRUPTED in (c.condition for c in record.cases)}
+    hosts = set()
+    for record in own:
+        if any(case.condition == UNCORRUPTED for case in record.cases):
+            hosts.add(record.base)
     if scoring.tool_kind != "lesions" or not hosts:
         return own
     selected = []
@@ -114,7 +118,9 @@ class CaseScorer:
         if self.reader.protocol:
             tolerance_pct *= WIDER_TOLERANCE  # a tumour's edges are gradual
         settings = context.record.settings
-        dealt = settings["corruptions"] if settings.get("corrupted_cases") else ()
+        suite = {}
+        if settings.get("corrupted_cases"):
+            suite = {name: list(settings["severities"]) for name in settings["corruptions"]}
         return RobustnessScore(
             truth=self.truths.truth,
             grid=self.truths.modality,
@@ -125,47 +131,27 @@ class CaseScorer:
             structures=dict(sorted(self.invented.items())) | self.truths.structures,
             invented=sorted(self.invented),
             volume_tolerance_pct=tolerance_pct,
-            suite={name: list(settings["severities"]) for name in dealt},
+            suite=suite,
             why_not_virtual=self.record.why_not_virtual,
         )
 
     def score(self, case: Case) -> tuple[CaseScore, Failure | None]:
-        plan, context = self.record.plans.get(case.condition), self.reader.context
-        truth, output, failed = self.truths.of_case(case.condition), None, None
-        try:
-            output = self.reader.read(case) if plan else self.uncorrupted_output
-        except BidsgateError as error:
-            ran = context.scoring.pred or self.reader.scoring.volumes or context.has_output(case)
-            failed = failure(context.record, "robustness", "score" if ran else "run", error)
-            failed = failed.model_copy(update={"reason": f"{case.condition}: {failed.reason}"})
-
-        marked = None
-        if truth.image is None:
-            predicted_mm3 = sum(output.volumes_mm3.values()) if output else 0.0
-            figures: Figures = {"dice": None, "hd95_mm": None}
-        else:
-            marked = np.zeros_like(truth.image.data)
-            if output and output.labels:
-                marked = resample_like(output.labels, truth.image.grid).data
-            counted = marked if truth.unjudged is None else marked * ~truth.unjudged
-            predicted_mm3 = np.count_nonzero(counted) * truth.image.grid.voxel_mm3
-            overlap = self._of_labels if self.reader.several_labels else self._of_mask
-            figures = overlap(counted, truth.image, truth)
+        plan = self.record.plans.get(case.condition)
+        truth = self.truths.of_case(case.condition)
+        output, failed = self._read_output(case, plan)
+        predicted_mm3, figures = self._overlap(output, truth)
         if self.reader.of_anatomy:
             figures |= self._volumes(output, truth, plan, case.condition)
             figures["unmoved"] = bool(predicted_mm3) and self._unmoved(output, truth, plan)
 
-        why = degradation.NO_TRUTH if marked is not None else "a table has no outlines"
-        undefined = {name: why for name in ("dice", "hd95_mm") if figures[name] is None}
-        if figures["dice"] is not None and undefined:
-            undefined["hd95_mm"] = degradation.NO_DISTANCE
+        undefined = _why_undefined(figures, truth)
         outcome: Literal["scored", "null", "failed"] = "scored"
         if failed:
             outcome = "failed"
             undefined["predicted_mm3"] = "there is no usable prediction"
         elif not predicted_mm3:
             outcome = "null"
-        return CaseScore(
+        case_score = CaseScore(
             **figures,
             condition=case.condition,
             corruption=plan.corruption if plan else None,
@@ -175,9 +161,39 @@ class CaseScorer:
             predicted_mm3=None if failed else predicted_mm3,
             unchanged=case.condition in self.record.unchanged,
             undefined=undefined,
-        ), failed
+        )
+        return case_score, failed
 
-    def _of_mask(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
+    def _read_output(
+        self, case: Case, plan: CorruptionPlan | None
+    ) -> tuple[Output | None, Failure | None]:
+        """The tool's output on a case, or the failure that says why there is none."""
+        if plan is None:
+            return self.uncorrupted_output, None
+        context = self.reader.context
+        try:
+            return self.reader.read(case), None
+        except BidsgateError as error:
+            ran = context.scoring.pred or self.reader.scoring.volumes or context.has_output(case)
+            failed = failure(context.record, "robustness", "score" if ran else "run", error)
+            return None, failed.model_copy(update={"reason": f"{case.condition}: {failed.reason}"})
+
+    def _overlap(self, output: Output | None, truth: CaseTruth) -> tuple[float, Figures]:
+        """The predicted volume in mm³, and the figures of Dice and HD95."""
+        if truth.image is None:
+            predicted_mm3 = sum(output.volumes_mm3.values()) if output else 0.0
+            return predicted_mm3, {"dice": None, "hd95_mm": None}
+        marked = np.zeros_like(truth.image.data)
+        if output and output.labels:
+            marked = resample_like(output.labels, truth.image.grid).data
+        if truth.unjudged is not None:
+            marked = marked * ~truth.unjudged
+        predicted_mm3 = np.count_nonzero(marked) * truth.image.grid.voxel_mm3
+        if self.reader.several_labels:
+            return predicted_mm3, self._overlap_of_labels(marked, truth.image, truth)
+        return predicted_mm3, self._overlap_of_mask(marked, truth.image, truth)
+
+    def _overlap_of_mask(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
         if not truth.volumes_mm3:
             return {"dice": None, "hd95_mm": None}
         dice = confusion(marked, true.data).dice
@@ -185,27 +201,31 @@ class CaseScorer:
         distance_mm = _distance_mm(marked, true)
         return {"dice": dice, "hd95_mm": distance_mm, "dice_by_structure": by_structure}
 
-    def _of_labels(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
+    def _overlap_of_labels(self, marked: Array, true: Image, truth: CaseTruth) -> Figures:
         """Dice and HD95 of each structure by itself. Labels that a reference lacks are ignored."""
-        reader, is_own = self.reader, self.truths.truth == "consistency"
+        reader = self.reader
+        against_itself = self.truths.truth == "consistency"
         overlaps = reader.dice(marked, true.data)
-        dice = {
-            key: round(value, 6)
-            for key, value in overlaps.items()
-            if key in truth.volumes_mm3 or (is_own and key not in self.truths.structures)
-        }
-        judged = outlined = [key for key in self._at_least(SPECK_MM3) if key in truth.volumes_mm3]
-        if reader.protocol and not is_own and truth.volumes_mm3:
+        dice = {}
+        for key, value in overlaps.items():
+            is_invented = against_itself and key not in self.truths.structures
+            if key in truth.volumes_mm3 or is_invented:
+                dice[key] = round(value, 6)
+        outlined = [key for key in self._at_least(SPECK_MM3) if key in truth.volumes_mm3]
+        judged = outlined
+        if reader.protocol and not against_itself and truth.volumes_mm3:
             # As in BraTS, a region that the reference lacks scores 1 if the tool lacks it too, and
-            # otherwise 0. To mark nothing at all earns nothing.
-            absent = float(bool(marked.any()))
-            dice = {key: round(overlaps.get(key, absent), 6) for key in self.truths.structures}
+            # otherwise 0. An empty output scores 0 in every region.
+            if_both_lack = 1.0 if marked.any() else 0.0
+            dice = {
+                key: round(overlaps.get(key, if_both_lack), 6) for key in self.truths.structures
+            }
             judged = list(dice)
-        distances_mm = [
-            _distance_mm(reader.mask(marked, key), true.with_data(reader.mask(true.data, key)))
-            for key in outlined
-            if not is_own
-        ]
+        distances_mm = []
+        if not against_itself:
+            for key in outlined:
+                true_mask = true.with_data(reader.mask(true.data, key))
+                distances_mm.append(_distance_mm(reader.mask(marked, key), true_mask))
         return {
             "dice": fmean(dice[key] for key in judged) if judged else None,
             "hd95_mm": fmean(distances_mm) if distances_mm else None,
@@ -219,7 +239,7 @@ class CaseScorer:
         moves = bool(plan and plan.moves)
         clean = self.truths.output.volumes_mm3
         found = output.volumes_mm3 if output else {}
-        # Without an outline, all that is known of such a movement is that it leaves some brain.
+        # Without an outline, the true volumes after a movement are known only for cases in view.
         unknown = moves and not truth.image and condition not in self.record.in_view
         if plan is None or (unknown and found):
             return {}
@@ -227,7 +247,10 @@ class CaseScorer:
         for key, true_mm3 in truth.volumes_mm3.items():
             before_mm3 = self.truths.clean.volumes_mm3[key]
             factor = true_mm3 / before_mm3
-            expected_mm3 = clean.get(key, before_mm3) * (factor if moves else 1)
+            expected_mm3 = clean.get(key, before_mm3)
+            if moves:
+                expected_mm3 *= factor
+            # Adding 0.0 turns −0.0 into 0.0.
             changes[key] = round(change_pct(expected_mm3, found.get(key, 0.0)), 4) + 0.0
             if factor != 1 and not moves:
                 sampling[key] = round(100 * (factor - 1), 4)
@@ -261,9 +284,23 @@ class CaseScorer:
         return at_least(self.truths.clean.volumes_mm3, least_mm3)
 
 
+def _why_undefined(figures: Figures, truth: CaseTruth) -> dict[str, str]:
+    """The reason for each of Dice and HD95 that a case lacks."""
+    missing = [name for name in ("dice", "hd95_mm") if figures[name] is None]
+    if truth.image is None:
+        return dict.fromkeys(missing, "a table has no outlines")
+    if figures["dice"] is None:
+        return dict.fromkeys(missing, degradation.NO_TRUTH)
+    return dict.fromkeys(missing, degradation.NO_DISTANCE)
+
+
 def _distance_mm(marked: Array, truth: Image) -> float:
-    distance_mm = hd95(marked, truth.data, truth.grid.spacing_mm) if marked.any() else None
-    return truth.grid.diagonal_mm if distance_mm is None else distance_mm
+    """HD95, or the image's diagonal where that is undefined."""
+    if marked.any():
+        distance_mm = hd95(marked, truth.data, truth.grid.spacing_mm)
+        if distance_mm is not None:
+            return distance_mm
+    return truth.grid.diagonal_mm
 
 
 def summarise(results: Results, _: Any = None) -> RobustnessEvidence:
