@@ -28,7 +28,9 @@ _ESTIMATED = " ≈ marks an estimate: some or all scans were not run at that sev
 
 def cause(total: RobustnessEvidence, found: Break) -> str:
     """What went wrong, in a few words."""
-    name = total.by_structure[found.structure].name if found.structure else ""
+    name = ""
+    if found.structure:
+        name = total.by_structure[found.structure].name
     about = "an estimated " if found.estimated else ""
     if found.cause == "unmoved":
         return "the output does not follow the head"
@@ -50,12 +52,15 @@ def where_broken(total: RobustnessEvidence, found: Aggregates) -> str:
 
 
 def structures(total: RobustnessEvidence) -> Table:
-    unbroken = "none tried" if total.estimated_cases else "never"
+    if total.estimated_cases:
+        break_heading, unbroken = "Breaks by", "none tried"
+    else:
+        break_heading, unbroken = "Breaks at", "never"
     rows: list[dict[str, Cell]] = [
         {
             "Structure": each.name,
             "Volume, ml": each.volume_mm3 / 1000,
-            "Breaks by" if total.estimated_cases else "Breaks at": each.breaks_at or unbroken,
+            break_heading: each.breaks_at or unbroken,
             "Largest volume change, %": number(each.volume_change_pct, signed=True),
             "Case of that change": each.volume_change_case,
             "Dice before corruption": each.clean_dice,
@@ -77,7 +82,10 @@ def volume_map(total: RobustnessEvidence, tolerance_pct: float) -> Heatmap:
         size = level.abs_volume_change_pct
         if size is None:
             return None
-        return size / (tolerance_pct + size or 1), _mark(level) + number(round(size, 2))
+        shade = 0.0
+        if size:
+            shade = size / (tolerance_pct + size)  # one half at the tolerance
+        return shade, _estimate_sign(level) + number(round(size, 2))
 
     return Heatmap(
         "Volume change in %, by severity",
@@ -85,7 +93,7 @@ def volume_map(total: RobustnessEvidence, tolerance_pct: float) -> Heatmap:
         list(map(str, total.severities)),
         [list(map(cell, curve.levels)) for curve in total.by_corruption.values()],
         caption="The mean size of the change, in the structure of 1 ml or more where that is "
-        f"greatest. Over {number(tolerance_pct, '%')} is a break." + _estimated(total),
+        f"greatest. Over {number(tolerance_pct, '%')} is a break." + _estimate_note(total),
         darker="a larger change",
     )
 
@@ -94,7 +102,7 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
     names = [CORRUPTIONS[name] for name in total.by_corruption]
     severities = list(map(str, total.severities))
     curves = list(total.by_corruption.values())
-    caption = f"In brackets: cases with an empty or no output.{_estimated(total)}"
+    caption = f"In brackets: cases with an empty or no output.{_estimate_note(total)}"
     clean = total.clean.dice
     if total.truth == "consistency":
         clean = 1.0  # an output agrees with itself
@@ -108,9 +116,21 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
         caption=caption,
         darker="a higher Dice",
     )
+    yield from _dice_curves(total, clean)
+
+
+def _family(corruption: str) -> str:
+    for family, members in _FAMILIES.items():
+        if corruption in members:
+            return family
+    return _OTHERS
+
+
+def _dice_curves(total: RobustnessEvidence, clean: float | None) -> Iterator[Curves]:
+    """A plot for each family of corruptions. Every curve starts at the `clean` Dice."""
     families: dict[str, list[Series]] = {}
     for name, curve in total.by_corruption.items():
-        family = next((key for key, members in _FAMILIES.items() if name in members), _OTHERS)
+        family = _family(name)
         line = [(0, clean), *((each.severity, each.dice) for each in curve.levels)]
         estimated = [each.severity for each in curve.levels if each.estimated_cases]
         families.setdefault(family, []).append(Series(CORRUPTIONS[name], line, estimated=estimated))
@@ -122,21 +142,23 @@ def overlap(total: RobustnessEvidence) -> Iterator[Block]:
         reference_label="breaks below",
     )
     for family, series in families.items():
-        yield Curves(f"Dice: {family.lower()}", series, _severity(total), y)
+        yield Curves(f"Dice: {family.lower()}", series, _severity_axis(total), y)
 
 
 def by_corruption(total: RobustnessEvidence) -> Table:
-    def row(label: str, each: Aggregates, how: str) -> dict[str, Cell]:
+    def row(label: str, each: Aggregates, how: str | None) -> dict[str, Cell]:
         levels = each.levels if isinstance(each, Curve) else [total]
         estimated = any(level.estimated_cases for level in levels)
 
         def marked(value: float | None) -> Cell:
-            return f"≈ {number(value)}" if estimated and value is not None else value
+            if estimated and value is not None:
+                return f"≈ {number(value)}"
+            return value
 
         return {
             "Corruption": label,
             "Breaks at": where_broken(total, each) or _why_unbroken(total, each),
-            "How": how if how or total.breaks_at else None,
+            "How": how,
             heading(DICE): marked(each.dice_weighted_mean),
             heading(DICE_LOST): marked(each.dice_degradation),
             "Its interval": span(each.intervals.get("dice_degradation")) or None,
@@ -145,11 +167,14 @@ def by_corruption(total: RobustnessEvidence) -> Table:
             heading(FAILED): each.failed_cases,
         }
 
+    no_cause = "" if total.breaks_at else None  # a column of None is left out
     rows = []
     for name, curve in total.by_corruption.items():
-        how = cause(total, curve.first_break) if curve.first_break else ""
+        how = no_cause
+        if curve.first_break:
+            how = cause(total, curve.first_break)
         rows.append(row(CORRUPTIONS[name], curve, how))
-    rows.append(row("All", total, ""))
+    rows.append(row("All", total, no_cause))
     caption = "Each severity weighs two thirds of the one before it."
     if total.estimated_cases:
         caption += " ≈ marks an estimate, and a range a break among severities that were not run."
@@ -170,15 +195,15 @@ def _table(title: str, rows: list[dict[str, Cell]], caption: str) -> Table:
     return Table(title, columns, [[row[name] for name in columns] for row in rows], caption)
 
 
-def _severity(total: RobustnessEvidence) -> Axis:
+def _severity_axis(total: RobustnessEvidence) -> Axis:
     return Axis("severity", ticks=[0, *total.severities])
 
 
-def _mark(level: Level) -> str:
+def _estimate_sign(level: Level) -> str:
     return "≈ " if level.estimated_cases else ""
 
 
-def _estimated(total: RobustnessEvidence) -> str:
+def _estimate_note(total: RobustnessEvidence) -> str:
     return _ESTIMATED if total.estimated_cases else ""
 
 
@@ -186,7 +211,10 @@ def _dice_cell(level: Level) -> tuple[float | None, str] | None:
     if level.dice is None:
         return None
     nulls = level.null_predictions + level.failed_cases
-    text = number(round(level.dice, 2) if level.dice < 0.99 else level.dice)
+    shown = level.dice
+    if shown < 0.99:  # a higher Dice keeps its digits, so that it does not read as 1
+        shown = round(shown, 2)
+    text = number(shown)
     if nulls:
         text += f" ({nulls})"
-    return level.dice, _mark(level) + text
+    return level.dice, _estimate_sign(level) + text

@@ -36,7 +36,7 @@ _TRUTHS = {
     "virtual": "a virtual patient's lesions, leaving out marks where the scan may have its own",
     "consistency": "the tool's own output on the uncorrupted scan",
 }
-_SHORT = {
+_SHORT_TRUTHS = {
     "reference": "reference masks",
     "lesions": "injected lesions",
     "virtual": "virtual lesions",
@@ -56,15 +56,18 @@ def _headlines(scores: RobustnessScores) -> Iterator[Headline]:
     against_itself = total.truth == "consistency"
     estimated = "estimated; " if total.estimated_cases else ""
     if total.has_outlines:
-        of = "under corruption, with its own uncorrupted output"
-        if not against_itself:
-            of = f"on {_SHORT[total.truth]}, before and under corruption"
+        if against_itself:
+            of = "under corruption, with its own uncorrupted output"
+        else:
+            of = f"on {_SHORT_TRUTHS[total.truth]}, before and under corruption"
         yield headline_of(DICE, scores, estimated + of)
     if not total.marks_lesions:
         yield headline_of(LARGEST_VOLUME_CHANGE, scores, _where_largest(total))
     broken = sum(curve.breaks_at is not None for curve in total.by_corruption.values())
-    first = f", first at severity {plots.where_broken(total, total)}" if broken else ""
-    yield Headline("Corruptions that break it", broken, f"of {len(total.by_corruption)}{first}")
+    of = f"of {len(total.by_corruption)}"
+    if broken:
+        of += f", first at severity {plots.where_broken(total, total)}"
+    yield Headline("Corruptions that break it", broken, of)
     if total.marks_lesions and not against_itself:
         of = f"{estimated}under corruption alone; {number(total.clean.dice)} before it"
         yield headline_of(DICE_LOST, scores, of)
@@ -90,10 +93,10 @@ def _weaknesses(scores: RobustnessScores) -> Iterator[Weakness]:
     judged = (each for each in total.by_structure.values() if each.volume_mm3 >= SPECK_MM3)
     lost = [each for each in judged if each.volume_change_pct == -100]
     if lost and len(lost) < len(total.by_structure):
-        others = f", and {counted(len(lost) - 1, 'other structure')}" if len(lost) > 1 else ""
-        yield Weakness(
-            f"Loses {lost[0].name} in {lost[0].volume_change_case}{others}.", 0.6, "By structure"
-        )
+        text = f"Loses {lost[0].name} in {lost[0].volume_change_case}"
+        if len(lost) > 1:
+            text += f", and {counted(len(lost) - 1, 'other structure')}"
+        yield Weakness(f"{text}.", 0.6, "By structure")
     for count, verb in (
         (total.null_predictions, "Marks nothing"),
         (total.failed_cases, "Gives no usable output"),
@@ -133,8 +136,10 @@ def _earliest_break(total: RobustnessEvidence, first_breaks: Mapping[str, Break]
     if any(plots.where_broken(total, curves[name]) != str(total.breaks_at) for name in names):
         text += " (or at a milder one that was not run)"
     if not total.marks_lesions:
-        under = f"under {in_words(surest)}, " if len(names) > 1 else ""
-        text += f": {under}{plots.cause(total, first_breaks[surest])}"
+        cause = plots.cause(total, first_breaks[surest])
+        if len(names) > 1:
+            cause = f"under {in_words(surest)}, {cause}"
+        text += f": {cause}"
     return f"{text}."
 
 
@@ -223,7 +228,7 @@ def _warnings(total: RobustnessEvidence, scans: Sequence[RobustnessScore]) -> It
         )
 
 
-def _breaks(scores: RobustnessScores) -> Pictures:
+def _break_pictures(scores: RobustnessScores) -> Pictures:
     """The earliest breaks first, and of those, the ones that cost most."""
     total = _total(scores)
     ranked = []
@@ -239,45 +244,61 @@ def _breaks(scores: RobustnessScores) -> Pictures:
                 f"{CORRUPTIONS[case.corruption]} at severity {case.severity}, where "
                 f"{plots.cause(total, curve.first_break)}"
             )
-            harm = (curve.dice_degradation or 0, curve.abs_volume_change_pct_weighted_mean or 0)
-            rank = (case.severity, -harm[0], -harm[1])
+            dice_lost = curve.dice_degradation or 0
+            volume_change_pct = curve.abs_volume_change_pct_weighted_mean or 0
+            rank = (case.severity, -dice_lost, -volume_change_pct)
             ranked.append((rank, case.picture.of_scan(result.scan, words)))
     ranked.sort(key=lambda item: item[0])
     truth = "its output before corruption" if total.truth == "consistency" else "the truth"
+    legend = []
+    if total.has_outlines:
+        legend = [(BLUE, truth), (ORANGE, "the tool's output")]
     return Pictures(
         _BREAKS_TITLE,
         [picture for _, picture in ranked],
         "Each shows the worst scan, on the slice that suffers most; the figure is the mean of "
         "all scans. Marks that are not judged are left out.",
-        [(BLUE, truth), (ORANGE, "the tool's output")] if total.has_outlines else [],
+        legend,
     )
 
 
-def _corruptions(
+def _corruption_strips(
     scores: RobustnessScores, results: Sequence[ScanResult[RobustnessScore]]
 ) -> Pictures:
     """A strip of each corruption, from the first of `results` that has it."""
-    truth = _total(scores).truth
     strips: dict[str, Picture] = {}  # under a budget, one scan may not have every corruption
     for result in results:
         for strip in result.score.strips:
             strips.setdefault(strip.caption.partition(",")[0], strip.of_scan(result.scan))
-    outlined = scores.settings.get("robustness_truth")
-    if outlined is None and all(result.score.why_not_virtual for result in scores.results):
-        outlined = "consistency"
-    elif outlined is None:
-        outlined = "virtual" if truth == "consistency" else truth
-    meaning = "the truth" if outlined == truth else "what a lesion tool would be scored on"
+    outlined = _truth_in_strips(scores)
+    if outlined == "consistency":
+        legend = []
+    elif outlined == _total(scores).truth:
+        legend = [(BLUE, "the truth")]
+    else:
+        legend = [(BLUE, "what a lesion tool would be scored on")]
     return Pictures(
         "The corruptions",
         list(strips.values()),
         "Judge which severities your own data could reach. Each panel has its own grey scale.",
-        [] if outlined == "consistency" else [(BLUE, meaning)],
+        legend,
     )
 
 
-def _body(scores: RobustnessScores) -> Iterator[Block]:
-    total = _total(scores)
+def _truth_in_strips(scores: RobustnessScores) -> str:
+    """The truth that the cases were made with, which may not be what this tool is scored on."""
+    asked: str | None = scores.settings.get("robustness_truth")
+    if asked is not None:
+        return asked
+    if all(result.score.why_not_virtual for result in scores.results):
+        return "consistency"
+    truth = _total(scores).truth
+    if truth == "consistency":
+        return "virtual"
+    return truth
+
+
+def _introduction(total: RobustnessEvidence) -> str:
     text = (
         f"The scans were corrupted in {counted(len(total.by_corruption), 'way')}, from severity 1 "
         f"(mild) to 5. The tool's output is {DESCRIPTIONS[total.tool_kind]}, and is compared with "
@@ -295,11 +316,16 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
             f"loss of {number(lost)}. The weighted Dice, {number(total.dice_weighted_mean)}, is a "
             "mean of the two."
         )
-    yield Text(text)
+    return text
+
+
+def _body(scores: RobustnessScores) -> Iterator[Block]:
+    total = _total(scores)
+    yield Text(_introduction(total))
     scans = [result.score for result in scores.results]
     yield from (Text(text, warning=True) for text in _warnings(total, scans))
     results = worst_first(DICE if total.has_outlines else VOLUME_CHANGE, scores)
-    yield _breaks(scores)
+    yield _break_pictures(scores)
     if total.by_structure:
         yield plots.structures(total)
     yield plots.by_corruption(total)
@@ -311,7 +337,7 @@ def _body(scores: RobustnessScores) -> Iterator[Block]:
         if total.estimated_cases:
             plot = replace(plot, title=f"{plot.title}, estimated")
         yield plot
-    yield _corruptions(scores, results)
+    yield _corruption_strips(scores, results)
     caption = "The weighted figures include the estimated cases." if total.estimated_cases else ""
     yield scan_table(FIGURES, scores, caption)
 
