@@ -32,7 +32,7 @@ from bidsgate.results.card import COST, Cost, Judgement, Run, Segcard, Untouched
 from bidsgate.results.redact import shareable
 from bidsgate.results.untouched import UNTOUCHED
 
-_REQUIREMENTS = 4
+_REQUIREMENTS_IN_SUMMARY = 4  # with more, all of them get a section of their own
 
 
 @dataclass(frozen=True)
@@ -53,36 +53,12 @@ def segcard_page(
     kind: str = "segcard",
 ) -> tuple[str, dict[str, str]]:
     """The card's HTML, and by name the files that it expects in the folder `beside.plots`."""
-    sheet = Sheet(folder=beside.plots if beside else "")
-    linked = bool(beside and beside.subject_pages)
-    parts = []
-
-    def add(key: str, title: str, lead: str, blocks: Iterable[Block], left: int = 1) -> None:
-        parts.append(Part(key, title, lead, sheet.lay_out(key, blocks, left, title)))
-
+    if beside is None:
+        beside = Beside(plots="", files={}, subject_pages=False)
+    sheet = Sheet(folder=beside.plots)
     judged = sorted(card.verdict.requirements, key=lambda each: each.met)
-    if len(judged) > _REQUIREMENTS:
-        add("requirements", "Requirements", "", [requirements_table(judged)])
-    if card.failures:
-        sheet.pages = {each.scan: subject_address(each) for each in card.failures if linked}
-        add("failures", "Failed cases", "", failures.on_a_card(card.failures, linked))
+    parts = _lay_out_parts(sheet, card, scores, runs, judged, linked=beside.subject_pages)
     scored = summary.scored(scores)
-    for index, (name, each) in enumerate(scored.items()):
-        own = experiment(name).section
-        sheet.pages = {r.scan: scan_address(r, name) for r in each.results if linked}
-        add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
-    sheet.pages = {}
-    for column in card.groups if scored else ():
-        by_group = groups.body(card, scored, column)
-        add(groups.anchor(column, card.groups), groups.title(column), groups.QUESTION, by_group)
-    if UNTOUCHED in card.evidence:
-        marked = UntouchedEvidence.model_validate(card.evidence[UNTOUCHED])
-        blocks = [*output_pictures(scored), *untouched.body(marked, by_scan(scored))]
-        add(UNTOUCHED, untouched.TITLE, untouched.QUESTION, blocks)
-    if runs:
-        spent = Cost.model_validate(card.evidence[COST])
-        add(COST, cost.TITLE, cost.QUESTION, cost.body(spent, runs))
-    add("provenance", "Provenance", "", _provenance(card, scores))
     topics = summary.topics(card, scores)
     tiles = {f"{topic.key}.{each.name}" for topic in topics for each in topic.headlines}
     html = render(
@@ -101,24 +77,66 @@ def segcard_page(
         steps=summary.next_steps(card, scores),
         requirements=[
             (each, summary.explained(each), _anchor(each, tiles, parts))
-            for each in judged[:_REQUIREMENTS]
+            for each in judged[:_REQUIREMENTS_IN_SUMMARY]
         ],
         missed={each.figure: each for each in judged if not each.met},
         names={evidence_key(name): name for name in scored},
         parts=parts,
         methods=_methods(card, scored),
         glossary=glossary(scored),
-        files=[(quote(name), name, what) for name, what in beside.files.items()] if beside else [],
-        index=INDEX if linked else "",
+        files=[(quote(name), name, what) for name, what in beside.files.items()],
+        index=INDEX if beside.subject_pages else "",
     )
     return html, sheet.files
 
 
+def _lay_out_parts(
+    sheet: Sheet,
+    card: Segcard,
+    scores: AllScores,
+    runs: Sequence[Run],
+    judged: Sequence[Judgement],
+    linked: bool,
+) -> list[Part]:
+    """The sections below the summary. If `linked`, a scan's name leads to its subject's page."""
+    parts = []
+
+    def add(key: str, title: str, lead: str, blocks: Iterable[Block], parts_left: int = 1) -> None:
+        parts.append(Part(key, title, lead, sheet.lay_out(key, blocks, parts_left, title)))
+
+    if len(judged) > _REQUIREMENTS_IN_SUMMARY:
+        add("requirements", "Requirements", "", [requirements_table(judged)])
+    if card.failures:
+        if linked:
+            sheet.pages = {each.scan: subject_address(each) for each in card.failures}
+        add("failures", "Failed cases", "", failures.on_a_card(card.failures, linked))
+    scored = summary.scored(scores)
+    for index, (name, each) in enumerate(scored.items()):
+        own = experiment(name).section
+        if linked:
+            sheet.pages = {result.scan: scan_address(result, name) for result in each.results}
+        add(evidence_key(name), own.title, own.question, own.blocks_of(each), len(scored) - index)
+    sheet.pages = {}
+    if scored:
+        for column in card.groups:
+            anchor = groups.anchor(column, card.groups)
+            add(anchor, groups.title(column), groups.QUESTION, groups.body(card, scored, column))
+    if UNTOUCHED in card.evidence:
+        marked = UntouchedEvidence.model_validate(card.evidence[UNTOUCHED])
+        blocks = [*output_pictures(scored), *untouched.body(marked, by_scan(scored))]
+        add(UNTOUCHED, untouched.TITLE, untouched.QUESTION, blocks)
+    if runs:
+        spent = Cost.model_validate(card.evidence[COST])
+        add(COST, cost.TITLE, cost.QUESTION, cost.body(spent, runs))
+    add("provenance", "Provenance", "", _provenance(card, scores))
+    return parts
+
+
 def requirements_table(judged: Sequence[Judgement]) -> Table:
-    rows = [
-        ["met" if j.met else "MISSED", f"{j.label}: {summary.explained(j)}", j.requirement]
-        for j in judged
-    ]
+    rows = []
+    for each in judged:
+        result = "met" if each.met else "MISSED"
+        rows.append([result, f"{each.label}: {summary.explained(each)}", each.requirement])
     return Table("", ["Result", "Finding", "Requirement"], rows)
 
 
@@ -127,15 +145,19 @@ def _anchor(judged: Judgement, tiles: set[str], parts: Sequence[Part]) -> str:
     key = judged.figure.partition(".")[0]
     if judged.figure in tiles:
         return judged.figure.replace(".", "-")
-    return key if any(part.key == key for part in parts) else ""
+    if any(part.key == key for part in parts):
+        return key
+    return ""
 
 
 def _evidence_of(weakness: Weakness, key: str, parts: Sequence[Part]) -> str:
     """The block that shows a weakness, or else its section."""
-    blocks = (shown for part in parts if part.key == key for shown in part.shown if shown.anchor)
-    for shown in blocks:
-        if weakness.shown_in and shown.block.title.startswith(weakness.shown_in):
-            return shown.anchor
+    for part in parts:
+        if part.key != key or not weakness.shown_in:
+            continue
+        for shown in part.shown:
+            if shown.anchor and shown.block.title.startswith(weakness.shown_in):
+                return shown.anchor
     return key
 
 
@@ -195,15 +217,23 @@ def _reading_of_outputs(scores: AllScores) -> list[str]:
 
 
 def _methods(card: Segcard, scores: AllScores) -> list[str]:
-    """In paragraphs."""
-    sentences = [f"{card.segmenter} was tested with bidsgate {card.bidsgate_version}."]
+    """In paragraphs: what was tested, each experiment's methods, and what limits the figures."""
     own = [experiment(name).section.methods(each) for name, each in scores.items()]
+    opening = [f"{card.segmenter} was tested with bidsgate {card.bidsgate_version}."]
     seeds = {str(each.settings["seed"]) for each in scores.values() if "seed" in each.settings}
-    if seeds and not all("seed" in sentence for sentence in own):
-        sentences.append(f"The random seed was {listed(sorted(seeds))}.")
-    sentences += _reading_of_outputs(scores)
-    paragraphs, sentences = [" ".join(sentences), *own], []
-    over = {i.over for s in scores.values() if s.summary for i in s.summary.intervals.values()}
+    if seeds and not all("seed" in paragraph for paragraph in own):
+        opening.append(f"The random seed was {listed(sorted(seeds))}.")
+    opening += _reading_of_outputs(scores)
+    return [" ".join(opening), *own, " ".join(_caveats(card, scores))]
+
+
+def _caveats(card: Segcard, scores: AllScores) -> list[str]:
+    """Sentences on the intervals, the failures and the scope of the tests."""
+    over: set[str] = set()
+    for each in scores.values():
+        if each.summary:
+            over.update(interval.over for interval in each.summary.intervals.values())
+    sentences = []
     if "subjects" in over:
         sentences.append(
             "Confidence intervals (95 %) take the subject as the unit. They are Student's, with a "
@@ -219,4 +249,4 @@ def _methods(card: Segcard, scores: AllScores) -> list[str]:
     if card.failures:
         sentences.append(f"There were failures ({len(card.failures):,}), listed on the card.")
     sentences.append("These tests measure software, and say nothing about disease.")
-    return [*paragraphs, " ".join(sentences)]
+    return sentences

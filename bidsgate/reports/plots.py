@@ -15,6 +15,7 @@ from bidsgate.reports.numbers import figure, span
 from bidsgate.reports.svg import INK, LETTER, WIDTH, Drawing
 
 _LINKS_PER_PLOT = 2_500
+_CROWDED = 150  # more points are drawn smaller, and in a taller row
 _EXTREMES = 3  # at each end of a crowded row, points keep their names and links
 _GOLDEN = 0.6180339887  # its multiples scatter points evenly across a row
 
@@ -45,19 +46,19 @@ class Scale:
 
     @classmethod
     def fit(cls, axis: Axis, values: Iterable[float | None], start: float, stop: float) -> Scale:
-        whole = (0.0, 1.0) if axis.percent and axis.low is None and axis.high is None else ()
-        wanted = (*values, *whole, axis.low, axis.high, axis.reference, *axis.ticks)
-        known = [v for v in wanted if _finite(v) and v is not None and (v > 0 or not axis.log)]
+        wanted = list(values)
+        if axis.percent and axis.low is None and axis.high is None:
+            wanted += [0.0, 1.0]
+        wanted += [axis.low, axis.high, axis.reference, *axis.ticks]
+        known = [value for value in wanted if value is not None and math.isfinite(value)]
+        if axis.log:
+            known = [value for value in known if value > 0]
         low, high = min(known, default=1.0), max(known, default=1.0)
         if axis.log:
             low, high = low / 1.15, high * 1.15
-            powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-            steps = (1, 2, 5) if high / low < 200 else (1,)
-            round_values = [step * 10.0**power for power in powers for step in steps]
-            ticks = [value for value in round_values if low <= value <= high]
-            return cls(axis, low, high, axis.ticks or ticks[:: len(ticks) // 8 + 1], start, stop)
+            return cls(axis, low, high, axis.ticks or _log_ticks(low, high), start, stop)
         if high - low <= 1e-9 * abs(high):
-            low, high = min(low, 0.0), max(high, 0.0) or float(low >= 0)
+            low, high = _range_of_equal_values(low, high)
         if axis.ticks:
             return cls(axis, low, high, axis.ticks, start, stop)
         unit = 10.0 ** math.floor(math.log10((high - low) / 5))
@@ -86,16 +87,36 @@ class Scale:
         return without_exponent.replace("-", "−") + unit
 
 
+def _log_ticks(low: float, high: float) -> list[float]:
+    """At most eight round values from `low` to `high`."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    steps = (1, 2, 5) if high / low < 200 else (1,)
+    round_values = [step * 10.0**power for power in powers for step in steps]
+    ticks = [value for value in round_values if low <= value <= high]
+    return ticks[:: len(ticks) // 8 + 1]
+
+
+def _range_of_equal_values(low: float, high: float) -> tuple[float, float]:
+    """The range for values that are all alike: between them and 0, or 0 to 1 if they are 0."""
+    if low < 0:
+        return low, 0.0
+    if high > 0:
+        return 0.0, high
+    return 0.0, 1.0
+
+
 def _finite(*values: float | None) -> bool:
     return all(value is not None and math.isfinite(value) for value in values)
 
 
 def _shortened(text: str, width: float) -> str:
     letters = max(int(width / LETTER), 8)
-    return text if len(text) <= letters else f"{text[: letters - 1]}…"
+    if len(text) <= letters:
+        return text
+    return f"{text[: letters - 1]}…"
 
 
-def _points(
+def _draw_points(
     drawing: Drawing,
     series: int,
     points: Sequence[tuple[str, float, float, float]],
@@ -104,7 +125,7 @@ def _points(
 ) -> None:
     """Points as (scan, value, x, y), in the order of their values."""
     words = cache(words)  # shares of a few lesions repeat
-    radius = 2 if len(points) > 150 else 3
+    radius = 2 if len(points) > _CROWDED else 3
     if not links.named and len(points) > 2 * _EXTREMES:
         crowd = "".join(f"M{x:.0f} {y:.0f}h0" for _, _, x, y in points[_EXTREMES:-_EXTREMES])
         drawing.add("path", "crowd", series=series, d=crowd)
@@ -148,9 +169,10 @@ def dots(block: Dots, links: Links) -> Drawing:
     """Each row: its label and figures, a point for each scan, and the pooled value's diamond."""
     values = [value for row in block.rows for _, value in row.points]
     pooled = [row.value for row in block.rows]
-    ends = [
-        end for row in block.rows if row.interval for end in (row.interval.low, row.interval.high)
-    ]
+    ends = []
+    for row in block.rows:
+        if row.interval:
+            ends += [row.interval.low, row.interval.high]
     x = Scale.fit(block.axis, [*values, *pooled, *ends], 16, WIDTH - 22)
     links.begin_plot(len(values))
     drawing = Drawing(0)
@@ -166,32 +188,46 @@ def dots(block: Dots, links: Links) -> Drawing:
     if any(value is not None for value in values):
         keys.append(("point", 0, f"one {block.point}"))
     if any(value is not None for value in pooled):
-        keys.append(
-            ("interval", 0, f"{block.pooled}, with its {block.interval}" if ends else block.pooled)
-        )
+        meaning = block.pooled
+        if ends:
+            meaning += f", with its {block.interval}"
+        keys.append(("interval", 0, meaning))
     _legend(drawing, keys + _references(block.axis))
     if any(row.interval and row.interval.over != "subjects" for row in block.rows):
         drawing.paragraph("tick", "† The interval holds for these scans only.", 70)
     return drawing
 
 
+def _row_figures(row: Row, x: Scale, has_points: bool) -> str:
+    """The text at the right of a row: its note, its pooled value and its interval."""
+    parts = [row.note]
+    is_empty = not has_points and not row.note
+    if row.value is not None or is_empty:
+        parts.append(x.words(row.value))
+    figures = " · ".join(filter(None, parts))
+    if row.interval:
+        figures += f" ({span(row.interval, x.axis.percent)})"
+    return figures
+
+
 def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links) -> None:
     known = sorted(
         (value, scan) for scan, value in row.points if value is not None and _finite(value)
     )
-    parts = [row.note, "" if row.value is None and (known or row.note) else x.words(row.value)]
-    figures = " · ".join(filter(None, parts))
-    if row.interval:
-        figures += f" ({span(row.interval, x.axis.percent)})"
+    figures = _row_figures(row, x, has_points=bool(known))
     top = drawing.height + 19
     label = _shortened(row.label, WIDTH - 12 - 0.9 * LETTER * len(figures))
     drawing.add("text", "label", label, tip="" if label == row.label else row.label, x=0, y=top - 5)
     drawing.add("text", "tick end", figures, x=WIDTH, y=top - 5)
 
-    scatter = 0
-    if known:
-        scatter = 17 if len(known) <= 150 else 34
-    bottom = top + scatter + (16 if row.value is not None or not known else 6)
+    if not known:
+        scatter = 0
+    elif len(known) <= _CROWDED:
+        scatter = 17
+    else:
+        scatter = 34
+    below_points = 6 if known and row.value is None else 16  # the diamond needs room
+    bottom = top + scatter + below_points
     drawing.add(
         "rect", "lane", x=x.start - 8, y=top, width=x.stop - x.start + 16, height=bottom - top, rx=4
     )
@@ -202,7 +238,7 @@ def _draw_row(drawing: Drawing, row: Row, x: Scale, links: Links) -> None:
         (scan, value, x(value), top + 5 + (scatter - 4) * ((0.5 + rank * _GOLDEN) % 1))
         for rank, (value, scan) in enumerate(known)
     ]
-    _points(drawing, 0, points, x.words, links)
+    _draw_points(drawing, 0, points, x.words, links)
     level = bottom - 8
     if row.interval:
         drawing.line("interval", (x(row.interval.low), level), (x(row.interval.high), level))
@@ -216,13 +252,28 @@ def curves(block: Curves, links: Links) -> Drawing:
     xs: list[float | None] = []
     ys: list[float | None] = []
     for series in block.series:
-        for across, *ups in (*series.line, *series.band, *(point[1:] for point in series.points)):
+        for across, up in series.line:
             xs.append(across)
-            ys += ups
+            ys.append(up)
+        for across, low, high in series.band:
+            xs.append(across)
+            ys += [low, high]
+        for _, across, up in series.points:
+            xs.append(across)
+            ys.append(up)
     if block.diagonal:
         xs = ys = xs + ys
     x, y = Scale.fit(block.x, xs, 52, WIDTH - 20), Scale.fit(block.y, ys, 216, 26)
     drawing = Drawing(256)
+    _draw_axes(drawing, block, x, y)
+    _draw_bands_and_points(drawing, block, x, y, links)
+    _draw_lines(drawing, block, x, y)
+    _legend(drawing, _curve_keys(block))
+    return drawing
+
+
+def _draw_axes(drawing: Drawing, block: Curves, x: Scale, y: Scale) -> None:
+    """The labels, the grid and the lines of reference."""
     drawing.add("text", "tick", block.y.label, x=0, y=12)
     drawing.add("text", "tick middle", block.x.label, x=(x.start + x.stop) / 2, y=252)
     drawing.add(
@@ -248,6 +299,10 @@ def curves(block: Curves, links: Links) -> Drawing:
         ends = max(x.low, y.low), min(x.high, y.high)
         drawing.line("reference", *((x(end), y(end)) for end in ends))
 
+
+def _draw_bands_and_points(
+    drawing: Drawing, block: Curves, x: Scale, y: Scale, links: Links
+) -> None:
     links.begin_plot(sum(len(series.points) for series in block.series))
     named: list[tuple[str, float, float]] = []
     for index, series in enumerate(block.series):
@@ -260,10 +315,13 @@ def curves(block: Curves, links: Links) -> Drawing:
             (up, a, scan) for scan, a, up in series.points if up is not None and _finite(a, up)
         )
         points = [(scan, up, x(a), y(up)) for up, a, scan in known]
-        _points(drawing, index, points, y.words, links)
+        _draw_points(drawing, index, points, y.words, links)
         if series.named:
             named += [(name, across, up) for name, _, across, up in reversed(points)]
     _name_points(drawing, named)
+
+
+def _draw_lines(drawing: Drawing, block: Curves, x: Scale, y: Scale) -> None:
     for index, series in enumerate(block.series):
         line = [(x(a), y(up)) for a, up in series.line if up is not None and _finite(a, up)]
         if line:  # its first point twice, so that a line of one point shows
@@ -271,6 +329,9 @@ def curves(block: Curves, links: Links) -> Drawing:
         for across, up in series.line:
             if across in series.estimated and up is not None and _finite(across, up):
                 drawing.add("circle", "estimate", series=index, cx=x(across), cy=y(up), r=3.5)
+
+
+def _curve_keys(block: Curves) -> list[tuple[str, int, str]]:
     keys = [
         ("curve" if series.line else "point", index, series.label)
         for index, series in enumerate(block.series)
@@ -285,8 +346,7 @@ def curves(block: Curves, links: Links) -> Drawing:
     keys += _references(block.x, block.y)
     if block.diagonal:
         keys.append(("reference", 0, "equal on both axes"))
-    _legend(drawing, keys)
-    return drawing
+    return keys
 
 
 def _name_points(drawing: Drawing, points: Sequence[tuple[str, float, float]]) -> None:
@@ -306,9 +366,13 @@ def _name_points(drawing: Drawing, points: Sequence[tuple[str, float, float]]) -
 def shading(shade: float) -> tuple[str, str]:
     """The colours of a cell and its text. It skips the middle tones, on which no text is clear."""
     shade = min(max(shade, 0.0), 1.0)
-    light = 0.96 - 0.3 * shade if shade < 0.6 else 0.56 - 0.28 * shade
-    parts = hls_to_rgb(205 / 360, light, 0.55 + 0.35 * shade)
-    return f"#{bytes(round(255 * part) for part in parts).hex()}", INK if shade < 0.6 else "#fff"
+    if shade < 0.6:
+        lightness, text_colour = 0.96 - 0.3 * shade, INK
+    else:
+        lightness, text_colour = 0.56 - 0.28 * shade, "#fff"
+    rgb = hls_to_rgb(205 / 360, lightness, 0.55 + 0.35 * shade)
+    digits = bytes(round(255 * part) for part in rgb).hex()
+    return f"#{digits}", text_colour
 
 
 def heatmap(block: Heatmap) -> Drawing:
@@ -322,8 +386,12 @@ def heatmap(block: Heatmap) -> Drawing:
     for label, cells in zip(block.rows, block.cells, strict=True):
         top, drawing.height = drawing.height, drawing.height + 26
         drawing.add("text", "label", _shortened(label, left + LETTER), x=0, y=top + 16)
-        for place, (shade, text) in enumerate(cell or (None, "–") for cell in cells):
-            back, front = ("#f1f4f7", INK) if shade is None else shading(shade)
+        for place, cell in enumerate(cells):
+            shade, text = cell or (None, "–")
+            if shade is None:
+                back, front = "#f1f4f7", INK
+            else:
+                back, front = shading(shade)
             x = left + place * width
             drawing.add("rect", "cell", x=x + 1, y=top, width=width - 2, height=24, fill=back)
             drawing.fitted("cell middle", text, x + width / 2, top + 16, width, fill=front)
