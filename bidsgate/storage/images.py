@@ -27,11 +27,13 @@ from bidsgate.storage.quantising import Encoding
 
 EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
+# A written image takes from its source the header's fields whose names start with these.
+_GEOMETRY_FIELDS = ("qform", "sform", "quatern", "qoffset", "srow", "pixdim", "xyzt", "dim_info")
 _CHUNK_BYTES = 2**21
-# Labels saved as scaled integers miss by up to half a step: 1 reads 1.0039 from eight bits.
-_SAMPLE_STEP = 101
+_SAMPLE_STEP = 101  # a first, cheap look for fractions takes one voxel in so many
 _LABEL_TOLERANCE = 0.01
-_FLOAT32_STEPS = 2**17  # from zero; beyond, float32 comes too near to a scaled file's next value
+# More steps from zero than this, float32 can barely tell a scaled file's values apart.
+_FLOAT32_STEPS = 2**17
 _DRAWN_VALUES = 64  # an image with fewer was drawn, and not converted from a scanner's integers
 UNREADABLE: tuple[type[Exception], ...] = (
     EOFError,
@@ -76,12 +78,17 @@ class Header:
             grid = Grid(self.grid.shape, _in_mm(self.fields.get_qform(), self.fields))
         except UNREADABLE:
             return None
-        return grid if grid.voxel_mm3 > 0 and not self.grid.matches(grid) else None
+        if grid.voxel_mm3 > 0 and not self.grid.matches(grid):
+            return grid
+        return None
 
 
 def strip_extension(name: str) -> str | None:
     """A file name less its image extension; `None` if it is not an image's."""
-    return next((name[: -len(e)] for e in EXTENSIONS if name.lower().endswith(e)), None)
+    for extension in EXTENSIONS:
+        if name.lower().endswith(extension):
+            return name[: -len(extension)]
+    return None
 
 
 def header_of(path: Path) -> Header:
@@ -128,19 +135,29 @@ def read_values(path: Path) -> Image:
     if not header.scaled and data.dtype.kind == "f" and _has_fractions(flat[::_SAMPLE_STEP]):
         data = data.astype(np.float32, copy=False)
     elif header.scaled or data.dtype.kind == "f":
-        where = np.flatnonzero(flat != 0) if not header.intercept else slice(None)
+        # Without an intercept zeros stay zeros, so only the other voxels need converting.
+        where = slice(None) if header.intercept else np.flatnonzero(flat != 0)
         values = flat[where] * np.float64(header.slope) + header.intercept
-        whole = np.rint(values)
-        quantised = header.scaled and data.dtype.kind != "f"
-        tolerance = np.clip(quantised * abs(header.slope) * 0.51, _LABEL_TOLERANCE, 0.25)
-        low, high = whole.min(initial=0), whole.max(initial=0)
-        if np.abs(values - whole).max(initial=0) <= tolerance and max(-low, high) < 2**31:
-            values = whole.astype(np.uint8 if low >= 0 and high < 256 else np.int32)
-        else:
-            values = values.astype(np.float32)
+        tolerance = _LABEL_TOLERANCE
+        if header.scaled and data.dtype.kind != "f":
+            # Labels saved as scaled integers miss by up to half a step: 1 reads 1.0039 from 8 bits.
+            tolerance = np.clip(abs(header.slope) * 0.51, _LABEL_TOLERANCE, 0.25)
+        values = _as_labels_or_float32(values, tolerance)
         data = np.zeros(data.shape, values.dtype, order="F")
         data.ravel(order="F")[where] = values
     return Image(data, header.grid, header)
+
+
+def _as_labels_or_float32(values: Array, tolerance: float) -> Array:
+    """Integers if every value is within `tolerance` of one that int32 holds, and else float32."""
+    whole = np.rint(values)
+    low, high = whole.min(initial=0), whole.max(initial=0)
+    is_whole = np.abs(values - whole).max(initial=0) <= tolerance
+    if is_whole and low >= 0 and high < 256:
+        return whole.astype(np.uint8)
+    if is_whole and max(-low, high) < 2**31:
+        return whole.astype(np.int32)
+    return values.astype(np.float32)
 
 
 def _has_fractions(values: Array) -> bool:
@@ -197,36 +214,51 @@ def read_header(file: Any, path: Path, series: bool = False) -> Header:
         fields = MGHHeader(file.read(MGHHeader._hdrdtype.itemsize))
         affine, slope, intercept = fields.get_affine(), None, None
     else:
-        start = file.read(nib.Nifti2Header.sizeof_hdr)
-        second = nib.Nifti2Header.may_contain_header(start)
-        kind = nib.Nifti2Header if second else nib.Nifti1Header
-        if not kind.may_contain_header(start):
-            raise HeaderDataError("no NIfTI header")
-        fields = kind(start[: kind.sizeof_hdr])
-        # By the standard, an offset of 0 in a single file means "straight after the header".
-        fields["vox_offset"] = max(fields["vox_offset"], kind.single_vox_offset)
-        if not (fields["sform_code"] or fields["qform_code"]):
-            raise DataError(
-                f"{path}: has no orientation (its qform and sform codes are 0), so left and right "
-                "are unknown; convert it again, or copy the geometry of the image it came from"
-            )
+        fields = _read_nifti_fields(file, path)
         affine = _in_mm(fields.get_best_affine(), fields)
         slope, intercept = fields.get_slope_inter()
     shape = tuple(int(n) for n in fields.get_data_shape())
+    _check_shape(path, shape, series)
+    if fields.get_data_dtype().kind not in "iuf":
+        raise DataError(f"{path}: holds colour or complex voxels; give the magnitude image")
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
+        raise DataError(f"{path}: its affine gives the voxels no size; mend the header")
+    return Header(Grid(shape[:3], affine), fields, slope or 1.0, intercept or 0.0)
+
+
+def _read_nifti_fields(file: Any, path: Path) -> Any:
+    """nibabel's header of a NIfTI-1 or NIfTI-2 file, which must have an orientation."""
+    start = file.read(nib.Nifti2Header.sizeof_hdr)
+    fields: Any
+    if nib.Nifti2Header.may_contain_header(start):
+        fields = nib.Nifti2Header(start)
+    elif nib.Nifti1Header.may_contain_header(start):
+        fields = nib.Nifti1Header(start[: nib.Nifti1Header.sizeof_hdr])
+    else:
+        raise HeaderDataError("no NIfTI header")
+    # By the standard, an offset of 0 in a single file means "straight after the header".
+    fields["vox_offset"] = max(fields["vox_offset"], fields.single_vox_offset)
+    if not (fields["sform_code"] or fields["qform_code"]):
+        raise DataError(
+            f"{path}: has no orientation (its qform and sform codes are 0), so left and right "
+            "are unknown; convert it again, or copy the geometry of the image it came from"
+        )
+    return fields
+
+
+def _check_shape(path: Path, shape: tuple[int, ...], series: bool) -> None:
+    if series:
+        axes, wanted = 4, "a 4D series"
+    else:
+        axes, wanted = 3, "a single 3D volume"
     size = "×".join(map(str, shape))
-    if len(shape) < 3 or min(shape) < 1 or any(n != 1 for n in shape[3 + series :]):
-        wanted = "a 4D series" if series else "a single 3D volume"
+    if len(shape) < 3 or min(shape) < 1 or any(n != 1 for n in shape[axes:]):
         raise DataError(f"{path}: its shape is {size}; give {wanted}")
     if shape[0] * shape[1] * shape[2] > MAX_VOXELS:
         raise DataError(
             f"{path}: its header claims {size} voxels, above the limit of {MAX_VOXELS:,}; "
             "check the file, or crop the image"
         )
-    if fields.get_data_dtype().kind not in "iuf":
-        raise DataError(f"{path}: holds colour or complex voxels; give the magnitude image")
-    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
-        raise DataError(f"{path}: its affine gives the voxels no size; mend the header")
-    return Header(Grid(shape[:3], affine), fields, slope or 1.0, intercept or 0.0)
 
 
 def _in_mm(affine: Array, fields: Any) -> Array:
@@ -241,7 +273,7 @@ def _read(path: Path) -> tuple[Array, Header]:
         finite = np.isfinite(data)
         if not finite.all():
             data[~finite] = 0
-            if _failed(finite, data):
+            if _is_failed_output(finite, data):
                 raise DataError(
                     f"{path}: holds NaN in place of values, so what wrote it has failed; write it "
                     "again"
@@ -263,10 +295,12 @@ def _read_stored(path: Path) -> tuple[Array, Header]:
     return flat.reshape(header.grid.shape, order="F"), header
 
 
-def _failed(finite: Array, values: Array) -> bool:
+def _is_failed_output(finite: Array, values: Array) -> bool:
     """Whether NaN fills the image, or its middle alone. Around a result it is only background."""
+    if not finite.any():
+        return True
     middle = finite[tuple(slice(n // 3, n - n // 3) for n in finite.shape)]
-    return not finite.any() or (finite[0, 0, 0] and middle.mean() < 0.5 and not values.any())
+    return bool(finite[0, 0, 0] and middle.mean() < 0.5 and not values.any())
 
 
 def _slabs(data: Array) -> Iterator[Array]:
@@ -299,15 +333,15 @@ def write_gzip(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
 def _geometry(image: Image) -> Any:
     """A new header with the source's forms and units, and none of its free text."""
     source = getattr(image.header, "fields", None)
-    header = type(source)() if isinstance(source, nib.Nifti1Header) else nib.Nifti1Header()
-    header.set_data_shape(image.grid.shape)
-    if isinstance(source, nib.Nifti1Header):
+    if isinstance(source, nib.Nifti1Header):  # a NIfTI-2 header is one too
+        header = type(source)()
+        header.set_data_shape(image.grid.shape)
         for name in source:
-            if name.startswith(
-                ("qform", "sform", "quatern", "qoffset", "srow", "pixdim", "xyzt", "dim_info")
-            ):
+            if name.startswith(_GEOMETRY_FIELDS):
                 header[name] = source[name]
     else:
+        header = nib.Nifti1Header()
+        header.set_data_shape(image.grid.shape)
         affine = (image.header or image).grid.affine
         header.set_qform(affine, code="scanner")
         header.set_sform(affine, code="scanner")
