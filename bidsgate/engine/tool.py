@@ -25,12 +25,13 @@ from bidsgate.storage.files import sha256, stamp
 from bidsgate.storage.layout import Layout
 from bidsgate.storage.patterns import Pattern
 
-_MASK = "{base}_mask.nii.gz"
-_OUT = {"pair": "{base}_change.txt", "series": "{base}_lesions.tsv"}
+# What {out} stands for if no option or preset names it.
+_DEFAULT_OUTPUT = "{base}_mask.nii.gz"
+_DEFAULT_OUTPUT_BY_MODE = {"pair": "{base}_change.txt", "series": "{base}_lesions.tsv"}
 
 
 class ToolUnderTest:
-    """Raises at once for options that make no sense. What is only missing is its `problem`."""
+    """Options that make no sense raise at once. A missing input is kept in `problem` instead."""
 
     def __init__(self, settings: ToolSettings, layout: Layout, extras: Sequence[str] = ()) -> None:
         if not settings.given:
@@ -42,11 +43,7 @@ class ToolUnderTest:
         self.runner = runner_for(settings, self.descriptor)
         self.variables = settings.variables()
         self.mounts = [Mount.parse(each) for each in settings.mount]
-        self.output = settings.tool_output or (self.preset.output if self.preset else None)
-        if "out" in self.template.names:
-            self.output = self.output or _OUT.get(self.template.mode, _MASK)
-            if "*" in self.output:
-                raise UsageError(f"{{out}} cannot stand for {self.output}; name one file")
+        self.output = self._output_pattern()
         self._check_mounts(layout)
         self._check_batch()
         self.pipeline: str = settings.pipeline or self.name
@@ -59,6 +56,19 @@ class ToolUnderTest:
             self._image_digest = self.runner.image_digest()
         except MissingInputError as error:
             self.problem = error
+
+    def _output_pattern(self) -> str | None:
+        """The name of its output: the user's, or else the preset's, or else a default for {out}."""
+        output = self.settings.tool_output
+        if not output:
+            output = self.preset.output if self.preset else None
+        if "out" not in self.template.names:
+            return output
+        if not output:
+            return _DEFAULT_OUTPUT_BY_MODE.get(self.template.mode, _DEFAULT_OUTPUT)
+        if "*" in output:
+            raise UsageError(f"{{out}} cannot stand for {output}; name one file")
+        return output
 
     @property
     def name(self) -> str:
@@ -75,7 +85,7 @@ class ToolUnderTest:
         names = self.template.names
         images = [channel for name, channel in self.files.channels.items() if name in names]
         gets_more = names & {"image", "bids_dir", "in_dir", "before", "manifest"}
-        if len(images) == 1 and not gets_more:  # it can have been made on no other
+        if len(images) == 1 and not gets_more:  # so its output is in that image's space
             defaults["pred_space"] = images[0].name
         return defaults
 
@@ -90,9 +100,11 @@ class ToolUnderTest:
 
     def output_name(self, unit: Name) -> str | None:
         """The file to score within a launch's folder, if it is known beforehand."""
-        if self.output == _MASK and unit.datatype != ANATOMICAL.datatype:
+        if self.output == _DEFAULT_OUTPUT and unit.datatype != ANATOMICAL.datatype:
             return f"{unit.base}_output.nii.gz"
-        return Pattern(self.output, "tool_output").filled(unit) if self.output else None
+        if not self.output:
+            return None
+        return Pattern(self.output, "tool_output").filled(unit)
 
     @property
     def starts_in_outputs(self) -> bool:
@@ -145,20 +157,12 @@ class ToolUnderTest:
         hashes = [(path.name, file_hash) for path, file_hash in self._named_files.items()]
         if self.descriptor:
             hashes.append((self.descriptor.path.name, sha256(self.descriptor.path)))
-        # Which GPU a job was dealt says nothing about the tool.
-        variables = {k: v for k, v in self.variables.items() if k != "CUDA_VISIBLE_DEVICES"}
-        parts: list[object] = [
-            *(self.runner.name, self.template.text, self.output, self._image_digest),
-            *(hashes, sorted(variables.items()), bool(settings.gpus)),
-            [(str(mount.source), str(mount.target)) for mount in self.mounts],
-            *self.channels,
-            *self.command.folder.items(),
-        ]
-        if settings.tool_version:
-            parts.append({"version": settings.tool_version})
+        runner = self.runner.name
+        if self.descriptor:
+            runner = f"boutiques, {runner}"
         return Tool(
-            digest=digest([json.dumps(parts)]),
-            runner=f"boutiques, {self.runner.name}" if self.descriptor else self.runner.name,
+            digest=self._digest(hashes),
+            runner=runner,
             command=tool_command(self.template.text).encode(errors="replace").decode(),
             version=settings.tool_version,
             channels=[channel.name for channel in self.command.images_read.channels],
@@ -171,15 +175,40 @@ class ToolUnderTest:
             network=settings.network if contained else None,
         )
 
+    def _digest(self, file_hashes: list[tuple[str, str]]) -> str:
+        """Of all that tells this tool from another. Launches are reused only if it is the same."""
+        # Which GPU a job was dealt says nothing about the tool.
+        variables = {k: v for k, v in self.variables.items() if k != "CUDA_VISIBLE_DEVICES"}
+        parts: list[object] = [
+            self.runner.name,
+            self.template.text,
+            self.output,
+            self._image_digest,
+            file_hashes,
+            sorted(variables.items()),
+            bool(self.settings.gpus),
+            [(str(mount.source), str(mount.target)) for mount in self.mounts],
+            *self.channels,
+            *self.command.folder.items(),
+        ]
+        if self.settings.tool_version:
+            parts.append({"version": self.settings.tool_version})
+        return digest([json.dumps(parts)])
+
     def _check_batch(self) -> None:
+        if self.settings.batch <= 1:
+            return
         names = self.template.names
-        single = names & {"out", "before", "manifest", *self.files.names}
-        if self.settings.batch > 1 and (single or not names & {"bids_dir", "in_dir"}):
-            raise UsageError(
+        of_one_case = names & {"out", "before", "manifest", *self.files.names}
+        if of_one_case or not names & {"bids_dir", "in_dir"}:
+            message = (
                 "--batch is for a tool that takes a folder and writes one; give --cmd {bids_dir} "
-                "or {in_dir}, and {out_dir}" + "".join(f", and no {{{n}}}" for n in sorted(single))
+                "or {in_dir}, and {out_dir}"
             )
-        if self.settings.batch > 1 and self.output and not re.search(r"[*{]", self.output):
+            for name in sorted(of_one_case):
+                message += f", and no {{{name}}}"
+            raise UsageError(message)
+        if self.output and not re.search(r"[*{]", self.output):
             raise UsageError(
                 f"with --batch, {self.output} cannot be each case's output; put {{base}} in "
                 "--tool-output"
