@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import median
@@ -13,6 +13,7 @@ import bidsgate
 from bidsgate.engine.ranking.criteria import Criterion, choose_figures, merit, shared_figures
 from bidsgate.engine.ranking.disagreement import scan_agreements, stands_out
 from bidsgate.engine.ranking.entrants import Entrant, Measured
+from bidsgate.engine.ranking.notes import ranking_notes
 from bidsgate.errors import UsageError
 from bidsgate.results.base import Interval
 from bidsgate.results.groups import Groups
@@ -81,7 +82,7 @@ def rank_entrants(
         gaps=gaps,
         agreement=median(each.agreement for each in agreements) if agreements else None,
         disagreements=list(filter(stands_out, agreements)),
-        notes=list(_notes(entrants, criteria, at_own_best, can_test)),
+        notes=list(ranking_notes(entrants, criteria, at_own_best, can_test)),
     )
 
 
@@ -109,14 +110,14 @@ def _lacking_figures(criteria: Sequence[Criterion], tool: int) -> dict[str, str]
     return {each.name: each.measured[tool].on_card.why for each in lacking}
 
 
-def _gaps(merits: dict[str, Jackknife], matters: float, can_test: bool) -> list[Gap]:
+def _gaps(merits: dict[str, Jackknife], smallest_gap: float, can_test: bool) -> list[Gap]:
     """The gap between each pair of tools. `merits` has the best tool first."""
     pairs = list(combinations(merits, 2))
     identical = {(a, b) for a, b in pairs if _is_identical(merits[a], merits[b])}
     tested = {}
     for ahead, behind in pairs:
         if can_test and (ahead, behind) not in identical:
-            test = tests.paired_test(merits[ahead], merits[behind], matters)
+            test = tests.paired_test(merits[ahead], merits[behind], smallest_gap)
             if test:
                 tested[ahead, behind] = test
     p_values = tests.holm([test.p for test in tested.values()])
@@ -130,19 +131,21 @@ def _gaps(merits: dict[str, Jackknife], matters: float, can_test: bool) -> list[
         interval = None
         if pair in tested:
             interval = Interval(low=tested[pair].low, high=tested[pair].high, over="subjects")
-        finding = "identical" if pair in identical else _gap_finding(lead, p, matters)
+        finding: GapFinding = "identical"
+        if pair not in identical:
+            finding = _gap_finding(lead, p, smallest_gap)
         gaps.append(
             Gap(ahead=ahead, behind=behind, lead=lead, interval=interval, p=p, finding=finding)
         )
     return gaps
 
 
-def _gap_finding(lead: float, p: float | None, matters: float) -> GapFinding:
+def _gap_finding(lead: float, p: float | None, smallest_gap: float) -> GapFinding:
     if p is None:
         return "untested"
     if p >= tests.ALPHA:
         return "unclear"
-    if lead < matters:
+    if lead < smallest_gap:
         return "clear but small"
     return "clear"
 
@@ -162,10 +165,7 @@ def _ranked_tool(
     groups: Groups,
 ) -> RankedTool:
     entrant, leading = own.entrant, criteria[0]
-    better = sum(gap.is_clear and gap.behind == entrant.name for gap in gaps)
-    better += sum(len(other.lacks) < len(own.lacks) for other in everyone)
-    worse = sum(gap.is_clear and gap.ahead == entrant.name for gap in gaps)
-    worse += sum(len(other.lacks) > len(own.lacks) for other in everyone)
+    best_rank, worst_rank = _possible_ranks(own, everyone, gaps)
     score = None
     if own.merit:
         sign = leading.sign if len(criteria) == 1 else -1
@@ -178,8 +178,8 @@ def _ranked_tool(
     return RankedTool(
         pipeline=entrant.name,
         rank=1 + sum(other.standing < own.standing for other in everyone),
-        best_rank=1 + better,
-        worst_rank=len(everyone) - worse,
+        best_rank=best_rank,
+        worst_rank=worst_rank,
         chance_best=chances.get(entrant.name, 0.0) if chances else None,
         score=score,
         lacks=own.lacks,
@@ -191,6 +191,18 @@ def _ranked_tool(
         seconds_median=entrant.cost.seconds_median if entrant.cost else None,
         peak_memory_mb_max=entrant.cost.peak_memory_mb_max if entrant.cost else None,
     )
+
+
+def _possible_ranks(
+    own: _Scored, everyone: Sequence[_Scored], gaps: Sequence[Gap]
+) -> tuple[int, int]:
+    """A tool's best and worst rank, given the tools that are clearly ahead of it or behind it."""
+    name = own.entrant.name
+    better = sum(gap.is_clear and gap.behind == name for gap in gaps)
+    better += sum(len(other.lacks) < len(own.lacks) for other in everyone)
+    worse = sum(gap.is_clear and gap.ahead == name for gap in gaps)
+    worse += sum(len(other.lacks) > len(own.lacks) for other in everyone)
+    return 1 + better, len(everyone) - worse
 
 
 def _by_group(measured: Measured, groups: Groups) -> dict[str, dict[str, Reading]]:
@@ -234,63 +246,3 @@ def _score_figure(criteria: Sequence[Criterion], at_own_best: bool) -> RankedFig
     if criterion.counts_failures:
         label += " with failures"
     return _described(criterion.name, figure).model_copy(update={"label": label, "better": better})
-
-
-def _notes(
-    entrants: Sequence[Entrant], criteria: Sequence[Criterion], at_own_best: bool, can_test: bool
-) -> Iterator[str]:
-    if not can_test and len(entrants) > 1:
-        yield (
-            f"With under {MIN_SUBJECTS} subjects no difference can be tested, so this order holds "
-            "for these scans only."
-        )
-    if any(each.counts_failures for each in criteria):
-        yield (
-            "A scan that a tool could not be scored on, and another could, counts at the worst in "
-            "the order. The tool's own card leaves it out."
-        )
-    for name in dict.fromkeys(name for each in entrants for name in each.scored):
-        without = [each.name for each in entrants if name not in each.scored]
-        if without:
-            yield f"The {name} experiment is left out, since {', '.join(without)} did not take it."
-    ranked_on = {each.measured[0].experiment for each in criteria}
-    yield from _doubt_notes(entrants, ranked_on)
-    if at_own_best:
-        yield from _tuning_notes(entrants, criteria[0], can_test)
-
-
-def _doubt_notes(entrants: Sequence[Entrant], experiments: set[str]) -> Iterator[str]:
-    """A note for each doubt about these experiments, which names the tools that it concerns."""
-    doubts: list[str] = []
-    for entrant in entrants:
-        doubts += [doubt for name, doubt in entrant.doubts.items() if doubt and name in experiments]
-    for doubt in dict.fromkeys(doubts):
-        doubted = ", ".join(each.name for each in entrants if doubt in each.doubts.values())
-        yield f"Do not rely on the rank of {doubted}: {doubt}."
-
-
-def _tuning_notes(
-    entrants: Sequence[Entrant], criterion: Criterion, can_test: bool
-) -> Iterator[str]:
-    if can_test:
-        yield "Each subject counts at the setting that the other subjects chose."
-    yield from _overfitted(entrants, criterion)
-    yield "The weakest points are those of the settings that the cards were scored with."
-    untuned = [each.name for each in entrants if not each.tuned(criterion.name)]
-    if untuned:
-        yield f"Not tuned, and so ranked as scored: {', '.join(untuned)}."
-
-
-def _overfitted(entrants: Sequence[Entrant], criterion: Criterion) -> Iterator[str]:
-    """A note on each tool whose best does not hold on subjects that did not choose the setting."""
-    for entrant in entrants:
-        tuned, held_out = entrant.tuned(criterion.name), entrant.held_out(criterion.name)
-        if tuned is None or held_out is None:
-            continue
-        best, expected = tuned.on_card.value or 0.0, held_out.on_card.value or 0.0
-        if best - expected > criterion.smallest_change:
-            yield (
-                f"Do not rely on the setting of {entrant.name}: it scores {best:.2f} on the "
-                f"subjects that chose it, but {expected:.2f} on those held out. "
-                "Tune it on more subjects."
-            )
