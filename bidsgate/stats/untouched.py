@@ -46,9 +46,9 @@ _RESCAN_SLACK = 3
 
 # A tool has broken if it keeps less than this share of its agreement with the truth.
 _BROKEN_SHARE = 2 / 3
-# A cohort's volume has changed far if the smaller is under this share of the larger. The truth
-# explains so far a change only if the leading figure gains at least these steps.
+# A cohort's volume has changed far if the smaller is under this share of the larger.
 _FAR_SHARE = 2 / 3
+# The truth explains such a change only if the leading figure gains at least this many steps.
 _CLEAR_GAIN_STEPS = 2
 
 
@@ -129,7 +129,9 @@ def _compare_scan(
 ) -> UntouchedScan:
     """Every experiment's outputs are judged. The volumes shown are the twin's, if there is one."""
     outputs = sorted(outputs, key=lambda pair: pair[0].read_on != CLEAN)
-    on_truth = _ChangeOnTruth.of(outputs) if truth_explains else _ChangeOnTruth()
+    on_truth = _ChangeOnTruth()
+    if truth_explains:
+        on_truth = _ChangeOnTruth.of(outputs)
     unexplained: dict[str, UnexplainedChange] = {}
     for first, second in outputs:
         if first.tool_kind == second.tool_kind == "lesions":
@@ -248,7 +250,7 @@ class _ChangeOnTruth:
             return cls()
         first, second = _marks(known)
         if _agreement(second) < _BROKEN_SHARE * _agreement(first):
-            return cls()  # to break on the known truth too explains nothing
+            return cls()  # the second tool has broken on the known truth, which excuses nothing
         on_added = sketch.turnover(first.on_added, second.on_added)
         false = sketch.Turnover(0.0, 0.0)
         if first.false and second.false:
@@ -276,7 +278,10 @@ def _required_overlap(on_added: MaskSketch, only_own_mm3: float, only_other_mm3:
 
 def _leaves_the_edges(outputs: Outputs) -> bool:
     """Whether the second output no longer outlines what the scan shows, as if it were flipped."""
-    before, after = (each.inspection.fit if each.inspection else None for each in outputs)
+    first, second = outputs
+    if first.inspection is None or second.inspection is None:
+        return False
+    before, after = first.inspection.fit, second.inspection.fit
     if before is None or after is None:
         return False
     return after < _BROKEN_SHARE * before

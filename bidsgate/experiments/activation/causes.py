@@ -27,8 +27,9 @@ _LEAST_USABLE_VOLUMES = 0.75
 _RATE_OF_MANY_DESIGNS = 0.005
 _RATE_OF_ONE_DESIGN = 0.05  # which can reach a few per cent by chance
 
-# The cases' one design is typical of the run's noise under a plain model. Confounds make it another
-# design, in effect, whose z is wider or narrower by chance. The lag's margin shows how far they go.
+# The cases' design is chosen to be typical of the run's noise under a plain model. Confounds in
+# effect change the design, which widens or narrows z by chance. The margin of the lag shows how
+# much they change it, so the SD of z may exceed 1 by this much for each second of that margin.
 Z_SD_PER_MARGIN_S = 0.6
 
 
@@ -41,7 +42,7 @@ def _mean_size(runs: Runs, name: str) -> float:
 
 
 def _weakness(text: str, severity: float, shown: Runs, runs: Runs) -> Weakness:
-    """`shown` are those of the runs that have it."""
+    """A weakness that the `shown` runs have. The more of `runs` they are, the graver it is."""
     if len(shown) < len(runs):
         text = f"In {len(shown)} of {len(runs)} runs: {text}"
     return Weakness(text, min(severity, 1) * (0.5 + 0.5 * len(shown) / len(runs)))
@@ -58,14 +59,18 @@ def _has_wrong_tr(run: ActivationScore) -> bool:
 
 def flip(runs: Runs) -> Weakness | None:
     shown = [run for run in runs if run.flipped]
+    if not shown:
+        return None
     text = "Left and right are flipped: the activation comes back in the other hemisphere."
-    return _weakness(text, 1, shown, runs) if shown else None
+    return _weakness(text, 1, shown, runs)
 
 
 def loss(runs: Runs) -> Weakness | None:
     shown = [run for run in runs if not run.found]
+    if not shown:
+        return None
     text = "The activation is nowhere to be seen: check the events, their timing and the denoising."
-    return _weakness(text, 1, shown, runs) if shown else None
+    return _weakness(text, 1, shown, runs)
 
 
 def reversed_sign(runs: Runs) -> Weakness | None:
@@ -213,7 +218,9 @@ def scale(runs: Runs) -> Weakness | None:
     for run in runs:
         if run.integrated_recovery is None or any(cause([run]) for cause in _OF_LOST_SIGNAL):
             continue
-        expected = 1 - (run.removed_response or 0) if denoising([run]) else 1
+        expected = 1.0
+        if denoising([run]):
+            expected -= run.removed_response or 0
         if abs(run.integrated_recovery - expected) > 2 * _RECOVERY_ERROR:
             shown.append(run)
     if not shown:
@@ -239,8 +246,9 @@ def undetected(runs: Runs) -> Weakness | None:
     blobs = [blob for run in shown for blob in run.blobs]
     count = sum(bool(blob.detected) for blob in blobs)
     strongest_pct = max(blob.amplitude_pct for blob in blobs)
-    text = f"Detects none of {len(blobs)} blobs, not even those of {strongest_pct:g} %."
-    if count:
+    if count == 0:
+        text = f"Detects none of {len(blobs)} blobs, not even those of {strongest_pct:g} %."
+    else:
         text = (
             f"Detects {count} of {len(blobs)} blobs, and misses most of those of "
             f"{strongest_pct:g} %."
