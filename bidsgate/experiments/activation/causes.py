@@ -103,7 +103,11 @@ def tight_mask(runs: Runs) -> Weakness | None:
 
 
 def lost_volumes(runs: Runs) -> Weakness | None:
-    shown = [run for run in runs if (run.usable_volumes or 1) < _LEAST_USABLE_VOLUMES]
+    shown = [
+        run
+        for run in runs
+        if run.usable_volumes is not None and run.usable_volumes < _LEAST_USABLE_VOLUMES
+    ]
     if not shown:
         return None
     lost = 1 - _mean(shown, "usable_volumes")

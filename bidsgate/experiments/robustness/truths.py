@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +38,18 @@ class CaseTruth:
 
 
 @dataclass(frozen=True)
+class _Masks:
+    """What a single mask is scored with, on the uncorrupted case."""
+
+    truth: Image | None = None
+    """In place of the stored mask."""
+    unjudged_outside_truth: Image | None = None
+    """Where the scan may have lesions of its own."""
+    unjudged_everywhere: Image | None = None
+    """The part of that which the tool marks even without an added lesion."""
+
+
+@dataclass(frozen=True)
 class Truths:
     record: RobustnessTruth
     reader: Reader
@@ -48,17 +59,18 @@ class Truths:
     def of(cls, record: RobustnessTruth, reader: Reader) -> Truths:
         """Injected lesions are a truth for lesion tools only; others are held to their own."""
         asked = set(reader.scoring.pred_label)
-        own = isinstance(reader, TableReader) or (reader.of_anatomy and record.truth != "reference")
-        truths = cls(record, reader, "consistency" if own else record.truth)
+        if isinstance(reader, TableReader) or (reader.of_anatomy and record.truth != "reference"):
+            return cls(record, reader, "consistency")
+        truths = cls(record, reader, record.truth)
         if not reader.several_labels or truths.truth != "reference":
             return truths
         if isinstance(reader, RegionReader):
             labels = truths._stored_labels(UNCORRUPTED)
             reader.require_labels(Segmentation(Path("the reference"), labels))
             return truths
-        present = (
-            set(map(int, label_volumes_mm3(truths._stored("dseg")))) if record.labelled else set()
-        )
+        present: set[int] = set()
+        if record.labelled:
+            present = set(map(int, label_volumes_mm3(truths._stored("dseg"))))
         if asked and not asked <= present:  # the two are numbered differently
             return replace(truths, reader=StructureReader(reader.context, reader.first))
         if not present & set(map(int, truths.output.structures)) and truths.output.structures:
@@ -83,7 +95,9 @@ class Truths:
 
     @property
     def modality(self) -> str:
-        return (self.truth == "consistency" and self.output.modality) or self.record.grid
+        if self.truth == "consistency" and self.output.modality:
+            return self.output.modality
+        return self.record.grid
 
     @cached_property
     def structures(self) -> dict[str, Structure]:
@@ -108,50 +122,60 @@ class Truths:
         return self._truth(condition, plan) if plan and plan.spatial else self.clean
 
     def _truth(self, condition: str, plan: CorruptionPlan | None) -> CaseTruth:
-        labels, asked = self.reader.several_labels, self.reader.scoring.pred_label
-
-        def moved(image: Image, move: Callable[..., Image] = move_mask) -> Image:
-            return move(image, plan) if plan else image
-
         if self.truth == "consistency":
-            own = self.output.labels
-            if not own:
-                return CaseTruth(self.output.volumes_mm3)
-            image = moved(own, move_labels) if labels else moved(_mask(own))
-            return CaseTruth(self.reader.volumes_mm3(image), image)
-        if labels:
+            return self._own_output(plan)
+        if self.reader.several_labels:
             image = self._stored_labels(condition, plan)
+            asked = self.reader.scoring.pred_label
             if asked:
                 image = Segmentation(self.output.path, image, asked).labels
             return CaseTruth(self.reader.volumes_mm3(image), image)
-        mask, always, nearby = self._masks
-        mask = moved(mask) if mask else _mask(self._of_case("mask", condition, plan))
-        unjudged = moved(always).data if always else None
-        if nearby:  # it spares the tool a patient's own lesions, but takes nothing from ours
-            around = moved(nearby).data & ~mask.data
-            unjudged = around if unjudged is None else around | unjudged
-        return CaseTruth.of(mask, unjudged)
+        return self._known_mask(condition, plan)
+
+    def _own_output(self, plan: CorruptionPlan | None) -> CaseTruth:
+        """The output on the uncorrupted case, moved as the corruption moves the anatomy."""
+        image = self.output.labels
+        if image is None:
+            return CaseTruth(self.output.volumes_mm3)
+        if not self.reader.several_labels:
+            image = _moved(_mask(image), plan)
+        elif plan:
+            image = move_labels(image, plan)
+        return CaseTruth(self.reader.volumes_mm3(image), image)
+
+    def _known_mask(self, condition: str, plan: CorruptionPlan | None) -> CaseTruth:
+        masks = self._masks
+        if masks.truth is None:
+            truth = _mask(self._of_case("mask", condition, plan))
+        else:
+            truth = _moved(masks.truth, plan)
+        unjudged = None
+        if masks.unjudged_outside_truth is not None:
+            unjudged = _moved(masks.unjudged_outside_truth, plan).data & ~truth.data
+            if masks.unjudged_everywhere is not None:
+                unjudged |= _moved(masks.unjudged_everywhere, plan).data
+        return CaseTruth.of(truth, unjudged)
 
     @cached_property
-    def _masks(self) -> tuple[Image | None, Image | None, Image | None]:
-        """The truth, if not the stored mask; what is never judged; what is, only if true."""
+    def _masks(self) -> _Masks:
         context, scoring = self.reader.context, cast(RobustnessScoring, self.reader.context.scoring)
         if self.truth == "virtual":
-            return None, None, _mask(self._stored("mask", "unjudged"))
+            return _Masks(unjudged_outside_truth=_mask(self._stored("mask", "unjudged")))
         if self.truth == "lesions":
             twin = next(case for case in context.record.cases if case.condition == CLEAN)
             grid = context.grid(twin, self.record.grid)
-            anyway = resample_like(context.prediction(twin).mask, grid)
-            if not anyway.data.any():
-                return None, None, None
-            near = dilate(anyway.data, scoring.fp_margin, grid.spacing_mm)
-            return None, anyway, anyway.with_data(near)
+            on_twin = resample_like(context.prediction(twin).mask, grid)
+            if not on_twin.data.any():
+                return _Masks()
+            near = on_twin.with_data(dilate(on_twin.data, scoring.fp_margin, grid.spacing_mm))
+            return _Masks(unjudged_outside_truth=near, unjudged_everywhere=on_twin)
         if self.record.labelled and not context.record.settings["reference_label"]:
             path = context.truth_path(f"desc-{UNCORRUPTED}_dseg.nii.gz")
             reference = Segmentation(path, self._stored("dseg"), option="reference")
             mask, ignored = reference_mask(reference, scoring.protocol)
-            return mask if ignored else None, None, ignored
-        return None, None, None
+            if ignored is not None:
+                return _Masks(truth=mask, unjudged_outside_truth=ignored)
+        return _Masks()
 
     def _stored_labels(self, condition: str, plan: CorruptionPlan | None = None) -> Image:
         """A reference whose only label is 1 is stored as a mask."""
@@ -172,3 +196,9 @@ class Truths:
 
 def _mask(image: Image) -> Image:
     return image.with_data(np.not_equal(image.data, 0))
+
+
+def _moved(mask: Image, plan: CorruptionPlan | None) -> Image:
+    if plan is None:
+        return mask
+    return move_mask(mask, plan)
