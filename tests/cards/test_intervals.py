@@ -39,13 +39,8 @@ def test_a_broken_release_fails_among_noise(subjects, fault):
 
 @pytest.mark.parametrize("subjects", [2, 3, 6])
 def test_equally_good_noisy_tools_pass_the_default_experiments(subjects):
-    """Their Dice differs by 0.1 on a scan, at random, which is five times what matters.
-
-    So few runs give the rate only to 1.5 points. benchmarks/accuracy/cards.py measures it.
-    """
-    runs = 200
-    failed = round(runs * default_alarms(subjects, runs=runs))
-    assert failed <= stats.binom.ppf(0.9, runs, 0.05)
+    """Their Dice differs by 0.1 on a scan, at random, which is five times what matters."""
+    assert default_alarms(subjects, runs=1000) <= 0.05
 
 
 def test_noise_does_not_hide_a_mild_fall_in_six_subjects():
