@@ -95,6 +95,23 @@ def listed(items: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def first_clauses(text: str, length: int) -> str:
+    """The clauses, between semicolons, that fit in `length` characters. The first always stays.
+
+    >>> first_clauses("from 0.24 to 0.46; in 2 scans; of 3 subjects", 35)
+    'from 0.24 to 0.46; in 2 scans'
+    >>> first_clauses("from 0.24 to 0.46; in 2 scans", 16)
+    'from 0.24 to 0.46'
+    """
+    kept, *others = text.split("; ")
+    for clause in others:
+        longer = f"{kept}; {clause}"
+        if len(longer) > length:
+            break
+        kept = longer
+    return kept
+
+
 def listed_structures(kind: str, keys: Iterable[str], protocol: str | None) -> str:
     """What a label map was scored by, in brackets; nothing for another kind of output."""
     if protocol:

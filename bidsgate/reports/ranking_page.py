@@ -155,6 +155,7 @@ def _gaps(ranking: Ranking) -> Iterator[Block]:
         shown[1:],
         [[cell(gaps.get((ahead, behind))) for behind in shown[1:]] for ahead in shown[:-1]],
         caption=caption,
+        darker="a clearer lead",
     )
     behind_first = [gaps[names[0], name] for name in names[1:]]
     yield Table(

@@ -240,6 +240,7 @@ def _environment() -> Any:
         script_sha256=b64encode(sha256(script.encode()).digest()).decode(),
         span=numbers.span,
         counted=numbers.counted,
+        first_clauses=numbers.first_clauses,
         is_prose=_is_prose,
         shading=plots.shading,
     )

@@ -200,6 +200,8 @@ def test_the_card_tells_these_scans_from_further_patients(heavy):
     card = heavy.card("half", half)
     dice, page = read(card)["evidence"]["virtual"]["dice"], card.with_suffix(".html").read_text()
     low, high = dice - DICE_ERROR.most, dice + DICE_ERROR.most
-    assert f"experts would give {low:.2f} to {high:.2f} on patients with that load" in page
+    first_screen = page.partition("<nav>")[0]
+    assert f"ml, experts would give {low:.2f} to {high:.2f}<" in first_screen
+    assert "own load may be another" in page
     assert "too few subjects to tell for further patients" in page
     assert f"off by {DICE_ERROR.mean} in Dice" in page

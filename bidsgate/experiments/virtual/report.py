@@ -64,14 +64,14 @@ def _estimate(figure: Figure, scores: VirtualScores, error: Error) -> Headline:
     headline = headline_of(figure, scores)
     if headline.value is None:
         return headline
-    of = f"on {counted(len(scores.results), 'scan')}, at a load of {_loads(scores)}"
+    of = f"on {counted(len(scores.results), 'scan')} at a load of {_loads(scores)}"
     if any(result.score.generator_version < MEASURED_GENERATOR for result in scores.results):
         of += "; an earlier release made the cases, and the error below is not known for them"
     else:
         low, high = max(headline.value - error.most, 0), min(headline.value + error.most, 1)
-        of += f"; experts would give {low:.2f} to {high:.2f}"
+        of += f", experts would give {low:.2f} to {high:.2f}"
         if any(result.score.load_source in ("floor", "stated") for result in scores.results):
-            of += " on patients with that load, which these scans need not have"
+            of += "; these scans' own load may be another"
     further = headline.interval
     if further is None or further.high - further.low > _WIDEST_USEFUL:
         of += "; too few subjects to tell for further patients"
@@ -237,7 +237,8 @@ def _largest_false_marks(results: Results) -> Pictures:
     return Pictures(
         "The largest false marks",
         [picture for _, picture in ranked],
-        "Only the brain is shown, to hide the face, so marks far from it have no picture.",
+        "Each tissue's largest comes first. Only the brain is shown, to hide the face, so marks "
+        "far from it have no picture.",
         _LEGEND,
         limit=12,
     )
