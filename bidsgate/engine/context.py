@@ -65,6 +65,7 @@ class ScoringContext:
     """As `outputs`, but found by the options of `Scorer.second_reading`."""
     _chosen_worlds: dict[object, tuple[str, bytes]] = field(default_factory=dict, init=False)
     _kept_predictions: dict[tuple[str, bool], Prediction] = field(default_factory=dict, init=False)
+    _found_brains: dict[tuple[str, str], Image] = field(default_factory=dict, init=False)
 
     def case(self, condition: str) -> Case | None:
         return next((case for case in self.record.cases if case.condition == condition), None)
@@ -77,6 +78,15 @@ class ScoringContext:
         modality = modality or self.record.truth_channel
         image = read_image(self.layout.root / case.images[modality].path)
         return image.moved(self._offset(modality))
+
+    def found_brain(self, case: Case, modality: str) -> Image:
+        """The coarse brain in a case's image, sought once; an empty mask if none is found."""
+        from bidsgate.imaging.pictures import find_brain
+
+        key = case.base, modality
+        if key not in self._found_brains:
+            self._found_brains[key] = find_brain(self.image(case, modality), modality)
+        return self._found_brains[key]
 
     def truth_image(self, desc: str, suffix: str, modality: str | None = None) -> Image:
         """What `CaseWriter.truth_image` wrote. Name the modality if it lay on another's grid."""

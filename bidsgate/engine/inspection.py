@@ -9,7 +9,7 @@ from bidsgate.engine.readers import reader_for
 from bidsgate.imaging import Array, Image
 from bidsgate.imaging.morphology import dilate, fill_holes
 from bidsgate.imaging.outlines import placement
-from bidsgate.imaging.pictures import ORANGE, Outline, Panel, find_brain, levels, strip
+from bidsgate.imaging.pictures import ORANGE, Outline, Panel, levels, strip
 from bidsgate.results.base import Picture
 from bidsgate.results.cases import Case
 from bidsgate.results.untouched import Inspection
@@ -27,7 +27,7 @@ def inspect(context: ScoringContext, case: Case) -> Inspection | None:
     if labels is None or not labels.data.any():
         return None
     image = context.image(case, channel)
-    return inspection_of(labels, image, _brain(context, image, channel))
+    return inspection_of(labels, image, _brain(context, case, channel))
 
 
 def inspection_of(labels: Image, image: Image, brain: Image) -> Inspection:
@@ -53,7 +53,7 @@ def suspect_picture(context: ScoringContext, case: Case) -> Picture | None:
     if labels is None:
         return None
     image = context.image(case, channel)
-    brain, outlines = _brain(context, image, channel), [Outline(labels, ORANGE)]
+    brain, outlines = _brain(context, case, channel), [Outline(labels, ORANGE)]
     marks_mm = _some_marks_mm(labels)
     if not len(marks_mm):
         return levels(image, brain)
@@ -74,13 +74,13 @@ def _output(context: ScoringContext, case: Case) -> tuple[Image | None, str]:
     return context.prediction(case).mask, context.record.truth_channel
 
 
-def _brain(context: ScoringContext, image: Image, channel: str) -> Image:
+def _brain(context: ScoringContext, case: Case, channel: str) -> Image:
     """As the truth has it; it is sought only if the experiment kept none."""
     for desc, suffix in _STORED_BRAINS:
         if f"desc-{desc}_{suffix}.nii.gz" in context.record.truth:
             stored = context.truth_image(desc, suffix, context.record.anatomy_channel)
             return stored.with_data(stored.data > 0)
-    return find_brain(image, channel)
+    return context.found_brain(case, channel)
 
 
 def _some_marks_mm(labels: Image) -> Array:

@@ -26,7 +26,7 @@ def output_picture(
 
     A table gets none. Nor do lesions on structural images, which their experiments picture.
     """
-    from bidsgate.imaging.pictures import Panel, find_brain, strip
+    from bidsgate.imaging.pictures import Panel, strip
 
     reader = reader_for(context, case)
     if not reader.of_anatomy and case.images.keys() <= set(STRUCTURAL):
@@ -36,8 +36,7 @@ def output_picture(
         return None
     titles = {name: title_of(name, case) for name in case.images}
     read = [name for name, title in titles.items() if {name, title} & set(channels_read)]
-    anatomy = context.record.anatomy_channel
-    images = {name: context.image(case, name) for name in {*(read or titles), anatomy}}
+    images = {name: context.image(case, name) for name in read or titles}
     panels = [
         Panel(images[name], titles[name], window=name, labels=labels)
         for labels in (None, output.labels)
@@ -45,7 +44,7 @@ def output_picture(
     ]
     picture = strip(
         panels,
-        find_brain(images[anatomy], anatomy),
+        context.found_brain(case, context.record.anatomy_channel),
         at_mm=_most_labelled(output.labels),
         columns=len(panels) // 2,
         caption=", ".join(titles[name] for name in read or titles),

@@ -23,6 +23,8 @@ from bidsgate.experiments.robustness.truths import Truths
 from bidsgate.imaging import Image
 from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, find_brain, strip
 from bidsgate.imaging.resample import resample_like
+from bidsgate.parallel import prefetch
+from bidsgate.results.base import Picture
 from bidsgate.results.cases import Case
 from bidsgate.stats.figures import Results
 
@@ -75,9 +77,9 @@ def with_pictures(
     truths = Truths.of(record, by_region(reader_for(context, clean)))
     clean_image = context.image(clean, truths.modality)
     brain = find_brain(clean_image, truths.modality)
+    clean_brain = _within(clean_image, brain)
 
-    pictures = {}
-    for each in wanted:
+    def draw(each: Wanted) -> Picture | None:
         case, plan = cases[each.condition], record.plans[each.condition]
         before, after = (_outlines(truths, one, each.structure) for one in (clean, case))
         if context.has_image(case, truths.modality):
@@ -85,20 +87,23 @@ def with_pictures(
         elif after:  # with --discard-cases, the outlines are drawn on black
             image = clean_image.with_data(np.zeros_like(clean_image.data))
         else:
-            continue
+            return None
         shown, clean_shown = brain, clean_image
         if plan.moves:
             # Each image is cut to its own brain, or a large movement would show the face.
             moved = move_mask(brain, plan)
             shown = brain.with_data(brain.data | moved.data)
-            clean_shown = _within(clean_image, brain)
+            clean_shown = clean_brain
             image = _within(image, moved)
         panels = [
             Panel(clean_shown, "before", before, window="before"),
             Panel(image, f"severity {plan.severity}", after, window="after"),
         ]
         at_mm = _most_harmed([] if plan.moves else before, after, shown)
-        pictures[each.condition] = strip(panels, shown, at_mm=at_mm, pixels=_PIXELS)
+        return strip(panels, shown, at_mm=at_mm, pixels=_PIXELS)
+
+    conditions = [each.condition for each in wanted]
+    pictures = dict(zip(conditions, prefetch(draw, wanted, clean_image.grid.size), strict=True))
     drawn = [
         case.model_copy(update={"picture": pictures.get(case.condition)}) for case in score.cases
     ]
