@@ -1,24 +1,21 @@
-"""The group level: score every scan, keeping each score for the next time, and pool them."""
+"""The group level: score every scan, and pool the scores."""
 
 from __future__ import annotations
 
-import json
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
+from functools import partial
 from math import prod
-from pathlib import Path
 from typing import Any, get_args
 
 import bidsgate
 from bidsgate.engine import untouched
 from bidsgate.engine.at_hand import note_outputs
 from bidsgate.engine.context import ScoringContext
-from bidsgate.engine.experiment import Experiment, Illustrator
+from bidsgate.engine.experiment import Experiment
 from bidsgate.engine.inspection import inspect, suspect_picture
+from bidsgate.engine.kept_scores import KeptScores
 from bidsgate.engine.kinds import is_assumed, with_tool_kind
 from bidsgate.engine.manifests import read_records
 from bidsgate.engine.output_picture import output_picture
@@ -37,19 +34,16 @@ from bidsgate.results.base import (
     Evidence,
     Failure,
     OutputPicture,
-    Record,
     ScanResult,
     Scores,
     without_pictures,
 )
-from bidsgate.results.cases import Case, CaseManifest, digest, not_covered_in
+from bidsgate.results.cases import Case, CaseManifest, not_covered_in
 from bidsgate.results.untouched import UntouchedOutput
 from bidsgate.settings.common import Resources, Selection
-from bidsgate.storage.files import file_stem, sha256, stamp, write_text
 from bidsgate.storage.launches import read_launch
 from bidsgate.storage.layout import Layout
-from bidsgate.storage.patterns import Pattern, image_in, images_below
-from bidsgate.storage.records import read_record
+from bidsgate.storage.patterns import Pattern, image_in
 
 log = logging.getLogger("bidsgate")
 
@@ -260,29 +254,18 @@ class _Stage:
             result = by_name[record.base]
             try:
                 context = self._context(job, patterns)
-                score = self._kept_or_drawn(context, result.score, illustrator, wanted[record.base])
+                own = wanted[record.base]
+                draw = partial(illustrator.draw, context, result.score, own)
+                score = self._kept(context).with_pictures(type(result.score), own, draw)
             except BidsgateError as error:
                 log.warning("%s: no picture could be drawn: %s", record.base, error)
             else:
                 by_name[record.base] = result.model_copy(update={"score": score})
         return list(by_name.values())
 
-    def _kept_or_drawn(
-        self, context: ScoringContext, score: Record, illustrator: Illustrator, wanted: Any
-    ) -> Record:
-        name = digest([*self._depends_on(context), repr(wanted)])
-        kept = self._folder_of(context.record) / f"{name}.json"
-        with suppress(BidsgateError):
-            return read_record(kept, type(score))
-        drawn = illustrator.draw(context, score, wanted)
-        with suppress(BidsgateError, OSError):
-            write_text(kept, drawn.model_dump_json())
-        return drawn
-
-    def _folder_of(self, record: CaseManifest) -> Path:
-        """Where a scan's score is kept for the next time."""
-        folder = self.layout.private / "scores" / file_stem(self.pipeline) / self.experiment.name
-        return folder / file_stem(record.base)
+    def _kept(self, context: ScoringContext) -> KeptScores:
+        contents = f"{self.pictures_output} {context.record.base in self.inspected}"
+        return KeptScores(context, self.pipeline, self.experiment, contents)
 
     def _context(self, job: _Job, patterns: list[Pattern]) -> ScoringContext:
         record = job.record
@@ -323,20 +306,20 @@ class _Stage:
             error = BidsgateError(record.reason or unfinished, record.exit_code or TRY_AGAIN)
             return failure(record, name, "prepare", error)
         try:
-            return self._kept_or_new(self._context(job, patterns), result_type)
+            context = self._context(job, patterns)
+            make = partial(self._new_result, context, result_type)
+            return self._kept(context).score(result_type, make)
         except Exception as error:
             launched = not self.scoring.pred and any(error is each for each in outputs.values())
             return failure(record, name, "run" if launched else "score", error)
 
-    def _kept_or_new(self, context: ScoringContext, result_type: Any) -> ScanResult[Any]:
+    def _new_result(
+        self, context: ScoringContext, result_type: type[ScanResult[Any]]
+    ) -> ScanResult[Any]:
         record = context.record
-        folder = self._folder_of(record)
-        kept = folder / f"{digest(self._depends_on(context))}.json"
-        with suppress(BidsgateError):
-            return read_record(kept, result_type)
         score = self.experiment.scorer.score(context, self.scoring)
         marked = self._untouched(context, score)
-        result = result_type(
+        return result_type(
             subject=record.subject,
             session=record.session,
             scan=record.base,
@@ -348,11 +331,6 @@ class _Stage:
             untouched=self._inspected(context, marked),
             output=self._output_picture(context, marked),
         )
-        with suppress(BidsgateError, OSError):  # cases on a read-only disk can still be scored
-            for old in folder.glob("*"):
-                old.unlink()
-            write_text(kept, result.model_dump_json())
-        return result
 
     def _untouched(self, context: ScoringContext, score: Any) -> UntouchedOutput | None:
         if not self.experiment.tool_kinds:
@@ -387,39 +365,12 @@ class _Stage:
         except BidsgateError:
             return None  # its images were discarded
 
-    def _depends_on(self, context: ScoringContext) -> Iterable[str]:
-        """Everything whose change makes a kept score stale."""
-        yield bidsgate.__version__
-        yield f"{self.pictures_output} {context.record.base in self.inspected}"
-        yield _code_of(self.experiment.package)
-        yield context.record.model_dump_json()
-        yield json.dumps(self.scoring.recorded(), sort_keys=True)
-        for file in context.record.truth.values():
-            yield stamp(self.layout.root / file.path)
-        reads = self.experiment.scorer.reads
-        files = (context.outputs, context.second_outputs, context.inputs)
-        for key, found in (item for each in files for item in each.items()):
-            if isinstance(found, Path) and not reads:
-                yield f"{key}:{stamp(found)}"
-                yield from map(stamp, images_below(found))  # they may lie behind a linked folder
-            else:
-                yield f"{key}:{found}"
-        if reads:
-            yield from map(stamp, reads(context, self.scoring))
-
 
 def _untouched_case(context: ScoringContext, marked: UntouchedOutput | None) -> Case | None:
     """The case on which the tool's untouched output was read."""
     if marked is None:
         return None
     return context.case(marked.read_on)
-
-
-@cache
-def _code_of(package: str) -> str:
-    """A digest of an experiment's source, since a plug-in changes apart from bidsgate."""
-    (folder, *_) = import_module(package).__path__
-    return digest(map(sha256, sorted(Path(folder).rglob("*.py"))))
 
 
 def _voxels(record: CaseManifest) -> int:

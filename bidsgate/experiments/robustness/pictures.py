@@ -21,7 +21,7 @@ from bidsgate.experiments.robustness.records import (
 )
 from bidsgate.experiments.robustness.truths import Truths
 from bidsgate.imaging import Image
-from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, find_brain, strip
+from bidsgate.imaging.pictures import BLUE, ORANGE, Outline, Panel, strip
 from bidsgate.imaging.resample import resample_like
 from bidsgate.parallel import prefetch
 from bidsgate.results.base import Picture
@@ -76,8 +76,8 @@ def with_pictures(
     clean = cases[record.uncorrupted]
     truths = Truths.of(record, by_region(reader_for(context, clean)))
     clean_image = context.image(clean, truths.modality)
-    brain = find_brain(clean_image, truths.modality)
-    clean_brain = _within(clean_image, brain)
+    brain = context.found_brain(clean, truths.modality)
+    clean_stripped = _within(clean_image, brain)
 
     def draw(each: Wanted) -> Picture | None:
         case, plan = cases[each.condition], record.plans[each.condition]
@@ -93,7 +93,7 @@ def with_pictures(
             # Each image is cut to its own brain, or a large movement would show the face.
             moved = move_mask(brain, plan)
             shown = brain.with_data(brain.data | moved.data)
-            clean_shown = clean_brain
+            clean_shown = clean_stripped
             image = _within(image, moved)
         panels = [
             Panel(clean_shown, "before", before, window="before"),

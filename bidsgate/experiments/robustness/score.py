@@ -18,6 +18,7 @@ from bidsgate.experiments.robustness import degradation
 from bidsgate.experiments.robustness.breaks import WIDER_TOLERANCE
 from bidsgate.experiments.robustness.corruptions import CorruptionPlan
 from bidsgate.experiments.robustness.corruptions.spatial import Elastic
+from bidsgate.experiments.robustness.curves import NO_DISTANCE, NO_TRUTH
 from bidsgate.experiments.robustness.figures import FIGURES
 from bidsgate.experiments.robustness.options import INJECTED, RobustnessScoring
 from bidsgate.experiments.robustness.pictures import with_pictures, worst_cases
@@ -290,8 +291,8 @@ def _why_undefined(figures: Figures, truth: CaseTruth) -> dict[str, str]:
     if truth.image is None:
         return dict.fromkeys(missing, "a table has no outlines")
     if figures["dice"] is None:
-        return dict.fromkeys(missing, degradation.NO_TRUTH)
-    return dict.fromkeys(missing, degradation.NO_DISTANCE)
+        return dict.fromkeys(missing, NO_TRUTH)
+    return dict.fromkeys(missing, NO_DISTANCE)
 
 
 def _distance_mm(marked: Array, truth: Image) -> float:
