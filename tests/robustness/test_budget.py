@@ -8,7 +8,7 @@ from bidsgate.experiments.robustness.degradation import summarise
 from bidsgate.experiments.robustness.design import dealt, in_dealt_order
 from bidsgate.experiments.robustness.figures import DICE
 from bidsgate.experiments.robustness.options import CORRUPTIONS, SEVERITIES, RobustnessSettings
-from bidsgate.experiments.robustness.plots import overlap, where_broken
+from bidsgate.experiments.robustness.plots import by_corruption, overlap, where_broken
 from bidsgate.experiments.robustness.search import next_trial
 from tests.rescan.tools import make_cases
 from tests.robustness.test_degradation import case, result
@@ -102,6 +102,12 @@ def test_a_break_is_stated_only_between_severities_that_were_run():
     heatmap, curves, *_ = overlap(seen)
     assert [text.startswith("≈") for _, text in heatmap.cells[0]] == [1, 1, 0, 1, 1]
     assert list(curves.series[0].estimated) == [1, 2, 4, 5]
+
+
+def test_a_tiny_estimate_has_one_sign():
+    table = by_corruption(summary(lambda _, severity: 1 - 1e-6 * severity, 1, 11))
+    assert "≈\u00a00" in table.rows[0]
+    assert not [cell for row in table.rows for cell in row if str(cell).count("≈") > 1]
 
 
 @given(st.integers(1, 6), st.integers(0, 9), st.integers(0, 99))

@@ -16,7 +16,7 @@ from bidsgate.experiments.robustness.records import (
 )
 from bidsgate.reports.blocks import Axis, Block, Cell, Curves, Heatmap, Series, Table
 from bidsgate.reports.figure_blocks import heading
-from bidsgate.reports.numbers import number, span
+from bidsgate.reports.numbers import NBSP, number, span
 
 _FAMILIES = {
     "Intensity": ("ricianNoise", "contrastCompression", "contrastExpansion", "biasField"),
@@ -85,7 +85,7 @@ def volume_map(total: RobustnessEvidence, tolerance_pct: float) -> Heatmap:
         shade = 0.0
         if size:
             shade = size / (tolerance_pct + size)  # one half at the tolerance
-        return shade, _estimate_sign(level) + number(round(size, 2))
+        return shade, _cell_text(level, number(round(size, 2)))
 
     return Heatmap(
         "Volume change in %, by severity",
@@ -152,7 +152,7 @@ def by_corruption(total: RobustnessEvidence) -> Table:
 
         def marked(value: float | None) -> Cell:
             if estimated and value is not None:
-                return f"≈ {number(value)}"
+                return _as_estimate(number(value))
             return value
 
         return {
@@ -199,8 +199,13 @@ def _severity_axis(total: RobustnessEvidence) -> Axis:
     return Axis("severity", ticks=[0, *total.severities])
 
 
-def _estimate_sign(level: Level) -> str:
-    return "≈ " if level.estimated_cases else ""
+def _as_estimate(text: str) -> str:
+    """With one sign, though a tiny number comes with its own."""
+    return f"≈{NBSP}{text.removeprefix('≈')}"
+
+
+def _cell_text(level: Level, text: str) -> str:
+    return _as_estimate(text) if level.estimated_cases else text
 
 
 def _estimate_note(total: RobustnessEvidence) -> str:
@@ -217,4 +222,4 @@ def _dice_cell(level: Level) -> tuple[float | None, str] | None:
     text = number(shown)
     if nulls:
         text += f" ({nulls})"
-    return level.dice, _estimate_sign(level) + text
+    return level.dice, _cell_text(level, text)
