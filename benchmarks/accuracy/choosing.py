@@ -91,6 +91,16 @@ def measure_ranking(cohort, trials):
         print(f"  {cohort.name}, tuned {tuned}: {top} leads, {behind:.3f} behind the experts' best")
 
 
+def measure_scatter(trials):
+    """The pooled SD of the scans' errors within a cohort, from which the correction starts."""
+    variances, degrees = [], []
+    for trial in trials:
+        virtual = [result.score.dice for result in trial.scores.results]
+        variances.append(np.var(trial.expert["dice"][:, *DEFAULT] - virtual, ddof=1))
+        degrees.append(len(virtual) - 1)
+    print(f"  single scans scatter by {np.sqrt(np.average(variances, weights=degrees)):.3f}")
+
+
 def measure_few_labels(trials, labelled):
     """Every choice of so many labelled patients, against the expert Dice of the others."""
     errors, held, widths = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -168,6 +178,7 @@ def main():
     for cohort in cohorts:
         measure_ranking(cohort, [trial for trial in trials if trial.cohort == cohort])
     print("A few labels")
+    measure_scatter(trials)
     for labelled in (1, 2):
         measure_few_labels(trials, labelled)
     print("Suspect scans")

@@ -15,9 +15,6 @@ import numpy as np
 from bidsgate.stats.intervals import student
 
 _SD_PER_MEAN_ERROR = np.sqrt(np.pi / 2)
-# The variance between one cohort's subjects, over that between cohorts. So k subjects earn about
-# k / (k + 1.5) of their residual.
-_SCATTER = 1.5
 # Both priors have heavy tails: residuals that are large and alike are believed.
 _PRIOR_DEGREES = 4
 _BIASES = np.linspace(-1, 1, 2001)
@@ -34,19 +31,21 @@ class Correction:
     degrees_of_freedom: int
 
     @classmethod
-    def of(cls, residuals: Sequence[float], usual_error: float) -> Correction:
+    def of(cls, residuals: Sequence[float], usual_error: float, usual_scatter: float) -> Correction:
         """`residuals` are the truth less the stand-in, one for each subject.
 
-        `usual_error` is the mean size of the bias in other cohorts.
+        `usual_error` is the mean size of the bias in other cohorts, and `usual_scatter` the SD of
+        their subjects' residuals around it.
 
-        >>> few, many = Correction.of([0.1], 0.05), Correction.of([0.05, 0.15] * 50, 0.05)
+        >>> few = Correction.of([0.1], 0.05, 0.08)
+        >>> many = Correction.of([0.05, 0.15] * 50, 0.05, 0.08)
         >>> round(few.bias, 2), round(many.bias, 2)
         (0.04, 0.1)
         """
         prior_variance = (_SD_PER_MEAN_ERROR * usual_error) ** 2
         degrees = _PRIOR_DEGREES + len(residuals)
         squares = np.square(np.subtract.outer(_BIASES, residuals)).sum(axis=1)
-        squares += _PRIOR_DEGREES * _SCATTER * prior_variance
+        squares += _PRIOR_DEGREES * usual_scatter**2
         # Student's prior on the bias, and a normal likelihood whose variance is integrated out.
         log_prior = -(_PRIOR_DEGREES + 1) / 2 * np.log(_PRIOR_DEGREES * prior_variance + _BIASES**2)
         log_posterior = log_prior - degrees / 2 * np.log(squares)

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from bidsgate.experiments.virtual.error import DICE_ERROR, DICE_SCATTER
 from bidsgate.stats.correction import Correction
 from tests.app.helpers import read, run
 
@@ -44,7 +45,8 @@ def test_the_correction_helps_and_its_interval_holds(labelled):
     errors, uncorrected, held = [], [], []
     for bias in rng.laplace(0, 0.05, 300):
         residuals = bias + rng.normal(0, 0.08, labelled + 5)
-        correction, truth = Correction.of(residuals[:labelled], 0.05), residuals[labelled:].mean()
+        correction = Correction.of(residuals[:labelled], 0.05, 0.08)
+        truth = residuals[labelled:].mean()
         errors.append(abs(correction.bias - truth))
         uncorrected.append(abs(truth))
         held.append(errors[-1] <= correction.reach(5))
@@ -53,4 +55,16 @@ def test_the_correction_helps_and_its_interval_holds(labelled):
 
 
 def test_large_residuals_that_agree_are_believed():
-    assert Correction.of([-0.5, -0.52, -0.48], 0.05).bias < -0.4
+    assert Correction.of([-0.5, -0.52, -0.48], 0.05, 0.08).bias < -0.4
+
+
+def test_the_interval_holds_when_one_scan_in_five_is_far_off():
+    """As in a real cohort, where the two with masks are seldom the hard one."""
+    rng = np.random.default_rng(0)
+    held = []
+    for _ in range(400):
+        residuals = rng.normal(-0.02, 0.04, 5)
+        residuals[rng.integers(5)] -= 0.27
+        correction = Correction.of(residuals[:2], DICE_ERROR.mean, DICE_SCATTER)
+        held.append(abs(residuals[2:].mean() - correction.bias) <= correction.reach(3))
+    assert np.mean(held) >= 0.9

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from bidsgate.engine.registry import experiment
-from bidsgate.experiments.virtual.error import DICE_ERROR
+from bidsgate.experiments.virtual.error import DICE_ERROR, DICE_SCATTER
 from bidsgate.experiments.virtual.records import VirtualScores
 from bidsgate.reports.blocks import Axis, Block, Curves, Heading, Series, Table, Text
 from bidsgate.reports.figure_blocks import Headline, headline_of
@@ -56,7 +56,8 @@ def _correction(results: Results) -> Correction:
     for result in _labelled(results):
         residual = result.score.expert_dice - result.score.dice
         residuals.setdefault(result.subject, []).append(residual)
-    return Correction.of([fmean(own) for own in residuals.values()], DICE_ERROR.mean)
+    by_subject = [fmean(own) for own in residuals.values()]
+    return Correction.of(by_subject, DICE_ERROR.mean, DICE_SCATTER)
 
 
 def _of_unlabelled(results: Results) -> Estimate:

@@ -14,6 +14,7 @@ class Error:
 
 DICE_ERROR = Error(mean=0.04, most=0.11)
 F1_ERROR = Error(mean=0.05, most=0.14)
+DICE_SCATTER = 0.1  # the SD of single scans' errors in a cohort (benchmarks/accuracy/choosing.py)
 MEASURED_GENERATOR = 2  # the cases of earlier versions look otherwise
 
 CAVEAT = (
